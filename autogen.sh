@@ -1,0 +1,4 @@
+#!/bin/sh
+# Generates ./configure in a git checkout. A release tarball already has it.
+set -eu
+exec autoreconf --install "$(dirname "$0")"

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/*
+ * libcommon takes its memory straight from the kernel, never from malloc. Pages cost nothing until they are
+ * written, and all of them go back when they are freed, which keeps a long-lived watcher small.
+ */
+
+#include "base/util.h"
+
+/* Zeroed pages, or NULL. A shared block stays shared with children forked later. */
+void *pages_new(size_t size);
+void *pages_new_shared(size_t size);
+void pages_free(void *pages, size_t size);
+
+/* Gives back the stack below the caller and the free heap, after a burst of work. */
+void memory_trim(void);
+
+/* Many allocations that are freed together. Start with { .limit = bytes }. */
+struct arena {
+	struct arena_chunk *chunks;
+	size_t limit, used;
+	bool exhausted; /* an allocation has failed */
+};
+
+/* Zeroed and aligned for any type, or NULL. */
+void *arena_alloc(struct arena *arena, size_t size);
+char *arena_copy(struct arena *arena, const char *bytes, size_t length);
+char *arena_format(struct arena *arena, const char *format, ...) printf_like(2, 3);
+/* Frees everything. The arena can be used again. */
+void arena_done(struct arena *arena);
+#define cleanup_arena __attribute__((cleanup(arena_done)))

@@ -1,0 +1,188 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+struct text text_over(char *buffer, size_t size)
+{
+	buffer[0] = '\0';
+	return (struct text){ .data = buffer, .size = size };
+}
+
+void text_add_bytes(struct text *text, const char *bytes, size_t length)
+{
+	size_t room = text->size - text->length - 1;
+
+	if (length > room) {
+		length = room;
+		text->truncated = true;
+	}
+	memcpy(text->data + text->length, bytes, length);
+	text->length += length;
+	text->data[text->length] = '\0';
+}
+
+void text_add(struct text *text, const char *string)
+{
+	text_add_bytes(text, string, strlen(string));
+}
+
+void text_addv(struct text *text, const char *format, va_list arguments)
+{
+	size_t room = text->size - text->length;
+	int length = vsnprintf(text->data + text->length, room, format, arguments);
+
+	if (length < 0 || (size_t)length >= room) {
+		text->truncated = true;
+		text->length = length < 0 ? text->length : text->size - 1;
+		text->data[text->length] = '\0';
+		return;
+	}
+	text->length += (size_t)length;
+}
+
+void text_addf(struct text *text, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	text_addv(text, format, arguments);
+	va_end(arguments);
+}
+
+void text_separate(struct text *text, const char *separator)
+{
+	if (text->length > 0)
+		text_add(text, separator);
+}
+
+size_t utf8_decode(const char *string, uint32_t *ret_code)
+{
+	static const uint32_t least[] = { 0, 1, 0x80, 0x800, 0x10000 };
+	const unsigned char *bytes = (const unsigned char *)string;
+	size_t length = bytes[0] < 0x80 ? 1 : bytes[0] < 0xe0 ? 2 : bytes[0] < 0xf0 ? 3 : 4;
+	uint32_t code = length == 1 ? bytes[0] : bytes[0] & (0x7fU >> length);
+
+	if ((bytes[0] & 0xc0) == 0x80 || bytes[0] > 0xf4)
+		return 0;
+	for (size_t i = 1; i < length; i++) {
+		if ((bytes[i] & 0xc0) != 0x80)
+			return 0;
+		code = code << 6 | (bytes[i] & 0x3f);
+	}
+	if (code < least[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
+		return 0;
+	*ret_code = code;
+	return length;
+}
+
+static bool is_printable(uint32_t code)
+{
+	bool control = code < 0x20 || (code >= 0x7f && code <= 0x9f);
+	bool reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+
+	return !control && !reorders;
+}
+
+void text_add_printable(struct text *text, const char *string)
+{
+	while (*string) {
+		uint32_t code = 0;
+		size_t length = utf8_decode(string, &code);
+
+		/* Half a character at the end of the buffer would be invalid UTF-8 again. */
+		if (text->size - text->length <= 4) {
+			text->truncated = true;
+			return;
+		}
+		if (length > 0 && is_printable(code)) {
+			text_add_bytes(text, string, length);
+			string += length;
+		} else {
+			text_addf(text, "\\x%02x", (unsigned char)*string++);
+		}
+	}
+}
+
+void text_add_size(struct text *text, uint64_t bytes)
+{
+	static const char units[][4] = { "B", "KiB", "MiB", "GiB", "TiB" };
+	size_t unit = 0;
+	uint64_t tenths = 0;
+
+	for (; bytes >= 1024 && unit + 1 < ARRAY_SIZE(units); unit++) {
+		tenths = bytes % 1024 * 10 / 1024;
+		bytes /= 1024;
+	}
+	text_addf(text, "%" PRIu64, bytes);
+	if (tenths > 0)
+		text_addf(text, ".%" PRIu64, tenths);
+	text_addf(text, " %s", units[unit]);
+}
+
+void text_add_duration(struct text *text, uint64_t ms)
+{
+	if (ms > 0 && ms % HOUR_MS == 0)
+		text_addf(text, "%" PRIu64 "h", ms / HOUR_MS);
+	else if (ms > 0 && ms % MINUTE_MS == 0)
+		text_addf(text, "%" PRIu64 "m", ms / MINUTE_MS);
+	else if (ms % SECOND_MS == 0)
+		text_addf(text, "%" PRIu64 "s", ms / SECOND_MS);
+	else
+		text_addf(text, "%" PRIu64 "ms", ms);
+}
+
+void text_add_age(struct text *text, uint64_t ms)
+{
+	if (ms < 10 * SECOND_MS)
+		text_addf(text, "%" PRIu64 ".%" PRIu64 "s", ms / SECOND_MS, ms % SECOND_MS / 100);
+	else if (ms < 2 * MINUTE_MS)
+		text_addf(text, "%" PRIu64 "s", ms / SECOND_MS);
+	else if (ms < 2 * HOUR_MS)
+		text_addf(text, "%" PRIu64 "m", ms / MINUTE_MS);
+	else if (ms < 48 * HOUR_MS)
+		text_addf(text, "%" PRIu64 "h", ms / HOUR_MS);
+	else
+		text_addf(text, "%" PRIu64 "d", ms / (24 * HOUR_MS));
+}
+
+bool string_copy(char *buffer, size_t size, const char *string)
+{
+	struct text text = text_over(buffer, size);
+
+	text_add(&text, string);
+	return !text.truncated;
+}
+
+bool string_format(char *buffer, size_t size, const char *format, ...)
+{
+	struct text text = text_over(buffer, size);
+	va_list arguments;
+
+	va_start(arguments, format);
+	text_addv(&text, format, arguments);
+	va_end(arguments);
+	return !text.truncated;
+}
+
+char *string_trim(char *string)
+{
+	static const char space[] = " \t\r\n";
+	size_t length;
+
+	string += strspn(string, space);
+	length = strlen(string);
+	while (length > 0 && strchr(space, string[length - 1]))
+		string[--length] = '\0';
+	return string;
+}
+
+uint64_t string_hash(uint64_t hash, const char *string)
+{
+	/* The terminator counts, so that "ab" then "c" differs from "a" then "bc". */
+	do
+		hash = (hash ^ (unsigned char)*string) * UINT64_C(0x100000001b3);
+	while (*string++);
+	return hash;
+}

@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "format/json.h"
+
+#include <inttypes.h>
+
+#include "base/parse.h"
+
+struct json *json_get(const struct json *object, const char *key)
+{
+	struct json *found = NULL;
+
+	if (!json_is(object, JSON_OBJECT))
+		return NULL;
+	json_foreach(member, object)
+		if (streq(member->key, key))
+			found = member;
+	return found;
+}
+
+struct json *json_path(const struct json *object, const char *path)
+{
+	struct json *found = NULL;
+	char key[64];
+
+	while (next_word(&path, ".", key, sizeof(key)))
+		object = found = json_get(object, key);
+	return found;
+}
+
+const char *json_string(const struct json *value)
+{
+	return json_string_or(value, NULL);
+}
+
+const char *json_string_or(const struct json *value, const char *fallback)
+{
+	return json_is(value, JSON_STRING) ? value->text : fallback;
+}
+
+int json_integer(const struct json *value, int64_t *ret)
+{
+	uint64_t magnitude;
+	bool negative;
+
+	if (!json_is(value, JSON_NUMBER))
+		return -EINVAL;
+	negative = value->text[0] == '-';
+	if (parse_u64(value->text + negative, &magnitude) < 0 || magnitude > INT64_MAX)
+		return -ERANGE;
+	*ret = negative ? -(int64_t)magnitude : (int64_t)magnitude;
+	return 0;
+}
+
+bool json_is_true(const struct json *value)
+{
+	return json_is(value, JSON_BOOL) && streq(value->text, "true");
+}
+
+struct json *json_new(struct arena *arena, enum json_type type)
+{
+	struct json *value = arena_alloc(arena, sizeof(*value));
+
+	if (value)
+		*value = (struct json){ .type = type,
+			                .arena = arena,
+			                .text = type == JSON_NULL ? "null" : "" };
+	return value;
+}
+
+void json_link(struct json *parent, struct json *child)
+{
+	*(parent->last ? &parent->last->next : &parent->first) = child;
+	parent->last = child;
+	child->parent = parent;
+}
+
+void json_touch(struct json *value)
+{
+	for (; value; value = value->parent)
+		value->source = NULL;
+}
+
+struct json *json_add(struct json *parent, const char *key, enum json_type type)
+{
+	struct json *value, *old;
+
+	if (!json_is(parent, key ? JSON_OBJECT : JSON_ARRAY))
+		return NULL;
+	value = json_new(parent->arena, type);
+	if (!value || (key && !(value->key = arena_copy(parent->arena, key, strlen(key)))))
+		return NULL;
+	json_touch(parent);
+	old = key ? json_get(parent, key) : NULL;
+	if (!old) {
+		json_link(parent, value);
+		return value;
+	}
+	value->parent = parent;
+	value->next = old->next;
+	*old = *value;
+	return old;
+}
+
+static struct json *add_scalar(struct json *parent, const char *key, enum json_type type, const char *text)
+{
+	struct json *value = text ? json_add(parent, key, type) : NULL;
+
+	if (value)
+		value->text = text;
+	return value;
+}
+
+struct json *json_add_string(struct json *parent, const char *key, const char *string)
+{
+	if (!parent || !string)
+		return json_add(parent, key, JSON_NULL);
+	return add_scalar(parent, key, JSON_STRING, arena_copy(parent->arena, string, strlen(string)));
+}
+
+struct json *json_add_integer(struct json *parent, const char *key, int64_t number)
+{
+	return parent ? add_scalar(parent, key, JSON_NUMBER, arena_format(parent->arena, "%" PRId64, number))
+	              : NULL;
+}
+
+struct json *json_add_bool(struct json *parent, const char *key, bool value)
+{
+	return add_scalar(parent, key, JSON_BOOL, value ? "true" : "false");
+}
+
+struct json *json_ensure(struct json *object, const char *key, enum json_type type)
+{
+	struct json *member = json_get(object, key);
+
+	return json_is(member, type) ? member : json_add(object, key, type);
+}
+
+void json_remove(struct json *value)
+{
+	struct json *parent = value ? value->parent : NULL, *previous = NULL;
+
+	if (!parent)
+		return;
+	for (struct json *sibling = parent->first; sibling && sibling != value; sibling = sibling->next)
+		previous = sibling;
+	*(previous ? &previous->next : &parent->first) = value->next;
+	if (parent->last == value)
+		parent->last = previous;
+	value->parent = NULL;
+	json_touch(parent);
+}

@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/*
+ * JSON as a tree in an arena. Only json_parse.c and json_print.c know of yajl.
+ *
+ * A parsed value remembers its source, and one that nobody has changed is printed from it byte for byte.
+ * Every function takes NULL for a missing value, so lookups and edits can be chained without checks.
+ */
+
+#include "base/error.h"
+#include "base/memory.h"
+
+#define JSON_SIZE_MAX (16 * MIB)
+#define JSON_DEPTH_MAX 64
+/* Enough for the largest input, its tree and its rewritten copy, unless it is millions of tiny values. */
+#define JSON_ARENA ((struct arena){ .limit = 128 * MIB })
+
+enum json_type {
+	JSON_NULL,
+	JSON_BOOL,
+	JSON_NUMBER,
+	JSON_STRING,
+	JSON_ARRAY,
+	JSON_OBJECT,
+};
+
+struct json {
+	enum json_type type;
+	uint32_t source_length;
+	const char *source; /* NULL once the value, or anything in it, has changed */
+	const char *key;    /* if the parent is an object */
+	const char *text;   /* a string, or the spelling of another scalar; a NUL in it reads as 0x1a */
+	struct arena *arena;
+	struct json *parent, *next, *first, *last;
+};
+
+/* `name` is the place that errors name. The data must outlive the tree. */
+int json_parse(struct arena *arena, const char *data, size_t length, const char *name, struct json **ret,
+               struct error *error);
+int json_read(struct arena *arena, int fd, const char *name, struct json **ret, struct error *error);
+int json_load(struct arena *arena, const char *path, struct json **ret, struct error *error);
+
+/*
+ * Prints with a final newline, on one line if `indent` is NULL. Invalid UTF-8 in a new string becomes U+FFFD.
+ * Gives -ENOMEM if that, or any earlier edit, ran out of memory.
+ */
+int json_print(const struct json *value, const char *indent, char **ret_text, size_t *ret_length);
+int json_write(const struct json *value, const char *indent, int fd);
+
+#define json_foreach(child, parent)                                                                          \
+	for (struct json * (child) = json_first(parent); (child); (child) = (child)->next)
+
+static inline struct json *json_first(const struct json *parent)
+{
+	return parent ? parent->first : NULL;
+}
+
+static inline bool json_is(const struct json *value, enum json_type type)
+{
+	return value && value->type == type;
+}
+
+/* Of several members with one key, the last counts, as in Go. */
+struct json *json_get(const struct json *object, const char *key);
+/* json_get() along "linux.resources.devices". */
+struct json *json_path(const struct json *object, const char *path);
+/* NULL unless the value is a string. */
+const char *json_string(const struct json *value);
+const char *json_string_or(const struct json *value, const char *fallback);
+int json_integer(const struct json *value, int64_t *ret);
+bool json_is_true(const struct json *value);
+
+struct json *json_new(struct arena *arena, enum json_type type);
+/* These append to an array, whose key is NULL, or set a member of an object in its old place. */
+struct json *json_add(struct json *parent, const char *key, enum json_type type);
+/* A NULL string adds null. */
+struct json *json_add_string(struct json *parent, const char *key, const char *string);
+struct json *json_add_integer(struct json *parent, const char *key, int64_t number);
+struct json *json_add_bool(struct json *parent, const char *key, bool value);
+/* The member if it has this type; else a new, empty one. */
+struct json *json_ensure(struct json *object, const char *key, enum json_type type);
+/* Safe inside json_foreach(). */
+void json_remove(struct json *value);
+/* Has json_print() lay the value out afresh, and not from its source. */
+void json_touch(struct json *value);
+
+/* For json_parse.c: appends without looking at keys or sources. */
+void json_link(struct json *parent, struct json *child);

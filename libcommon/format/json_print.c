@@ -1,0 +1,101 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include <yajl/yajl_gen.h>
+
+#include "base/text.h"
+#include "format/json.h"
+#include "format/json_alloc.h"
+#include "sys/file.h"
+
+#define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
+
+struct printer {
+	struct json_allocator allocator;
+	yajl_gen yajl;
+};
+
+static void print_string(struct printer *printer, const char *string)
+{
+	size_t size = strlen(string) * strlen(REPLACEMENT_CHARACTER) + 1;
+	struct text valid = text_over(printer->allocator.functions.malloc(&printer->allocator, size), size);
+
+	while (*string) {
+		uint32_t code = 0;
+		size_t length = utf8_decode(string, &code);
+
+		/* yajl escapes the C0 controls, but a terminal obeys the C1 controls too. */
+		if (length == 0 || (code >= 0x80 && code <= 0x9f))
+			text_add(&valid, REPLACEMENT_CHARACTER);
+		else
+			text_add_bytes(&valid, string, length);
+		string += MAX(length, 1);
+	}
+	yajl_gen_string(printer->yajl, (const unsigned char *)valid.data, valid.length);
+}
+
+/* yajl_gen_number() copies its text unchecked, which suits anything that is JSON already. */
+static void print_verbatim(struct printer *printer, const char *json, size_t length)
+{
+	yajl_gen_number(printer->yajl, json, length);
+}
+
+static void print_value(struct printer *printer, const struct json *value)
+{
+	bool object = value->type == JSON_OBJECT;
+
+	if (value->source) {
+		print_verbatim(printer, value->source, value->source_length);
+	} else if (value->type == JSON_STRING) {
+		print_string(printer, value->text);
+	} else if (!object && value->type != JSON_ARRAY) {
+		print_verbatim(printer, value->text, strlen(value->text));
+	} else if (!value->first) {
+		print_verbatim(printer, object ? "{}" : "[]", 2);
+	} else {
+		(object ? yajl_gen_map_open : yajl_gen_array_open)(printer->yajl);
+		json_foreach(child, value) {
+			if (object)
+				print_string(printer, child->key);
+			print_value(printer, child);
+		}
+		(object ? yajl_gen_map_close : yajl_gen_array_close)(printer->yajl);
+	}
+}
+
+static int run(struct printer *printer, const struct json *value, const char *indent)
+{
+	if (setjmp(printer->allocator.exhausted))
+		return -ENOMEM;
+	printer->yajl = yajl_gen_alloc(&printer->allocator.functions);
+	if (indent) {
+		yajl_gen_config(printer->yajl, yajl_gen_beautify, 1);
+		yajl_gen_config(printer->yajl, yajl_gen_indent_string, indent);
+	}
+	print_value(printer, value);
+	/* Indented output ends with a newline by itself. */
+	if (!indent)
+		yajl_gen_reset(printer->yajl, "\n");
+	return 0;
+}
+
+int json_print(const struct json *value, const char *indent, char **ret_text, size_t *ret_length)
+{
+	struct printer printer = {};
+	int r;
+
+	if (!value || value->arena->exhausted)
+		return -ENOMEM;
+	json_allocator_init(&printer.allocator, value->arena);
+	r = run(&printer, value, indent);
+	if (r == 0)
+		yajl_gen_get_buf(printer.yajl, (const unsigned char **)ret_text, ret_length);
+	return r;
+}
+
+int json_write(const struct json *value, const char *indent, int fd)
+{
+	size_t length = 0;
+	char *text = NULL;
+	int r = json_print(value, indent, &text, &length);
+
+	return r < 0 ? r : write_all(fd, text, length);
+}

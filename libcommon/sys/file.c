@@ -1,0 +1,214 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "sys/file.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "base/parse.h"
+#include "base/text.h"
+#include "sys/clock.h"
+
+int file_open(int dir, const char *path, int flags)
+{
+	return or_errno(openat(dir, path, flags | O_CLOEXEC | O_NOCTTY, 0600));
+}
+
+static ssize_t read_full(int fd, char *buffer, size_t size)
+{
+	size_t length = 0;
+
+	while (length < size) {
+		ssize_t count = read(fd, buffer + length, size - length);
+
+		if (count == 0)
+			break;
+		if (count < 0 && errno != EINTR)
+			return last_error();
+		length += (size_t)MAX(count, 0);
+	}
+	return (ssize_t)length;
+}
+
+static int terminate(char *buffer, int length)
+{
+	buffer[MAX(length, 0)] = '\0';
+	return length;
+}
+
+int file_read(int dir, const char *path, char *buffer, size_t size)
+{
+	cleanup_close int fd = file_open(dir, path, O_RDONLY | O_NONBLOCK);
+
+	return terminate(buffer, fd < 0 ? fd : (int)read_full(fd, buffer, size - 1));
+}
+
+int file_reread(int fd, char *buffer, size_t size)
+{
+	return terminate(buffer, or_errno(pread(fd, buffer, size - 1, 0)));
+}
+
+int file_read_u64(int dir, const char *path, uint64_t *ret)
+{
+	char buffer[32];
+	int r = file_read(dir, path, buffer, sizeof(buffer));
+
+	if (r < 0)
+		return r;
+	if (skip_prefix(buffer, "max")) {
+		*ret = UINT64_MAX;
+		return 0;
+	}
+	return parse_u64(string_trim(buffer), ret);
+}
+
+int link_read(int dir, const char *path, char *buffer, size_t size)
+{
+	return terminate(buffer, or_errno(readlinkat(dir, path, buffer, size - 1)));
+}
+
+int file_load(struct arena *arena, int fd, size_t limit, char **ret_data, size_t *ret_length)
+{
+	size_t length = 0, capacity = 16 * KIB;
+	char *data = NULL;
+	struct stat status;
+
+	if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0) {
+		if ((uint64_t)status.st_size > limit)
+			return -EFBIG;
+		capacity = (size_t)status.st_size + 1;
+	}
+	for (;; capacity *= 4) {
+		char *larger;
+		ssize_t count;
+
+		capacity = MIN(capacity, limit + 1);
+		larger = arena_alloc(arena, capacity + 1);
+		if (!larger)
+			return -ENOMEM;
+		data = data ? memcpy(larger, data, length) : larger;
+		count = read_full(fd, data + length, capacity - length);
+		if (count < 0)
+			return (int)count;
+		length += (size_t)count;
+		if (length > limit)
+			return -EFBIG;
+		if (length < capacity)
+			break;
+	}
+	*ret_data = data;
+	*ret_length = length;
+	return 0;
+}
+
+int write_all(int fd, const void *data, size_t length)
+{
+	for (size_t done = 0; done < length;) {
+		ssize_t count = write(fd, (const char *)data + done, length - done);
+
+		if (count < 0 && errno != EINTR)
+			return last_error();
+		done += (size_t)MAX(count, 0);
+	}
+	return 0;
+}
+
+int file_write(int dir, const char *path, const char *string)
+{
+	cleanup_close int fd = file_open(dir, path, O_WRONLY);
+
+	return fd < 0 ? fd : write_all(fd, string, strlen(string));
+}
+
+static int fill_replacement(int fd, const void *data, size_t length, mode_t mode, unsigned flags)
+{
+	int r = write_all(fd, data, length);
+
+	if (r == 0 && mode != 0600)
+		r = or_errno(fchmod(fd, mode));
+	if (r == 0 && (flags & REPLACE_SYNC))
+		r = or_errno(fsync(fd));
+	return r;
+}
+
+int file_replace(int dir, const char *path, const void *data, size_t length, mode_t mode, unsigned flags)
+{
+	char temporary[PATH_MAX];
+	cleanup_close int fd = -1;
+	struct stat old;
+	int r = 0;
+
+	if (!FORMAT(temporary, "%.*s.new.%d", (int)(base_name(path) - path), path, getpid()))
+		return -ENAMETOOLONG;
+	fd = file_open(dir, temporary, O_WRONLY | O_CREAT | O_EXCL);
+	if (fd == -EEXIST && unlinkat(dir, temporary, 0) == 0)
+		fd = file_open(dir, temporary, O_WRONLY | O_CREAT | O_EXCL);
+	if (fd < 0)
+		return fd;
+	if ((flags & REPLACE_KEEP_OWNER) && fstatat(dir, path, &old, 0) == 0) {
+		mode = old.st_mode & 0777;
+		if (old.st_uid != geteuid() || old.st_gid != getegid())
+			r = or_errno(fchown(fd, old.st_uid, old.st_gid));
+	}
+	if (r == 0)
+		r = fill_replacement(fd, data, length, mode, flags);
+	if (r == 0)
+		r = or_errno(renameat(dir, temporary, dir, path));
+	if (r < 0)
+		unlinkat(dir, temporary, 0);
+	return r;
+}
+
+static bool lines_fill(struct lines *lines)
+{
+	ssize_t count;
+
+	memmove(lines->buffer, lines->buffer + lines->start, lines->end - lines->start);
+	lines->end -= lines->start;
+	lines->start = 0;
+	if (lines->fd < 0 || lines->end == sizeof(lines->buffer) - 1)
+		return false;
+	count = read(lines->fd, lines->buffer + lines->end, sizeof(lines->buffer) - 1 - lines->end);
+	lines->end += (size_t)MAX(count, 0);
+	return count > 0;
+}
+
+char *lines_next(struct lines *lines)
+{
+	for (;;) {
+		char *line = lines->buffer + lines->start;
+		char *newline = memchr(line, '\n', lines->end - lines->start);
+		bool skipped = lines->skipping;
+
+		if (newline) {
+			*newline = '\0';
+			lines->start = (size_t)(newline + 1 - lines->buffer);
+			lines->skipping = false;
+		} else if (lines_fill(lines)) {
+			continue;
+		} else if (lines->end == 0) {
+			return NULL;
+		} else {
+			line = lines->buffer;
+			line[lines->end] = '\0';
+			lines->skipping = lines->end == sizeof(lines->buffer) - 1;
+			lines->end = 0;
+		}
+		if (!skipped)
+			return line;
+	}
+}
+
+int file_lock(int fd, uint64_t deadline_ms)
+{
+	/* Polling, because a blocking flock() has no deadline and its holder may be stopped. */
+	for (uint64_t began = now_ms(); flock(fd, LOCK_EX | LOCK_NB) < 0;) {
+		int r = last_error();
+
+		if (r != -EWOULDBLOCK || now_ms() >= deadline_ms)
+			return r;
+		sleep_ms(backoff_ms(now_ms() - began, 10));
+	}
+	return 0;
+}

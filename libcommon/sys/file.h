@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* Files, without stdio and without the heap. `dir` is a directory descriptor or AT_FDCWD. */
+
+#include <fcntl.h>
+#include <sys/types.h>
+
+#include "base/memory.h"
+
+/* openat() with O_CLOEXEC. What it creates is private to the owner. */
+int file_open(int dir, const char *path, int flags);
+
+/* Read as much as fits, add a terminator and return the length. */
+int file_read(int dir, const char *path, char *buffer, size_t size);
+int file_reread(int fd, char *buffer, size_t size);
+/* A file that holds one number. "max" reads as UINT64_MAX. */
+int file_read_u64(int dir, const char *path, uint64_t *ret);
+int link_read(int dir, const char *path, char *buffer, size_t size);
+
+/* Reads to the end, into terminated memory. Gives -EFBIG past `limit`. */
+int file_load(struct arena *arena, int fd, size_t limit, char **ret_data, size_t *ret_length);
+
+int write_all(int fd, const void *data, size_t length);
+/* Writes to an existing file of the kernel's. */
+int file_write(int dir, const char *path, const char *string);
+
+enum replace_flags {
+	REPLACE_SYNC = 1 << 0,       /* on the disk before it is visible */
+	REPLACE_KEEP_OWNER = 1 << 1, /* with the owner and mode of the file that it replaces */
+};
+
+/* Readers see the old contents or the new, never a part. The temporary file's name starts with a dot. */
+int file_replace(int dir, const char *path, const void *data, size_t length, mode_t mode, unsigned flags);
+
+/* Reads a file of any length line by line. Start with { .fd = fd }. */
+struct lines {
+	int fd;
+	size_t start, end;
+	bool skipping;
+	char buffer[4096];
+};
+
+/* The next line without its newline, or NULL at the end. A line that is too long is cut off. */
+char *lines_next(struct lines *lines);
+
+/* Takes an exclusive flock(), or gives -EWOULDBLOCK at the deadline. A deadline of 0 tries once. */
+int file_lock(int fd, uint64_t deadline_ms);

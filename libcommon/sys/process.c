@@ -1,0 +1,204 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "sys/process.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#ifndef SYS_process_mrelease
+#define SYS_process_mrelease (SYS_pidfd_open + 14)
+#endif
+
+#define PIDFS_MAGIC 0x50494446
+
+/* The first version of the kernel's struct pidfd_info, which C libraries do not carry yet. */
+struct pidfd_report {
+	uint64_t mask, cgroup_id;
+	uint32_t ids[11];
+	int32_t wait_status;
+};
+
+#define PIDFD_REPORT _IOWR(0xff, 11, struct pidfd_report)
+#define PIDFD_REPORT_EXIT (1U << 3)
+
+int process_open_pid(struct process *process, pid_t pid)
+{
+	*process = PROCESS_NONE;
+	if (pid <= 0)
+		return -ESRCH;
+	process->proc_dir = proc_open(pid);
+	if (process->proc_dir < 0)
+		return process->proc_dir == -ENOENT ? -ESRCH : process->proc_dir;
+	process->pid = pid;
+	process->pidfd = or_errno(syscall(SYS_pidfd_open, pid, 0));
+	/* If the directory is still alive, the pid was not reused between the two calls. */
+	if (faccessat(process->proc_dir, "status", F_OK, 0) < 0 && (errno == ESRCH || errno == ENOENT)) {
+		process_close(process);
+		return -ESRCH;
+	}
+	return 0;
+}
+
+void process_close(struct process *process)
+{
+	close_fd(&process->proc_dir);
+	close_fd(&process->pidfd);
+}
+
+static uint64_t unique_inode(const struct process *process)
+{
+	struct statfs filesystem;
+	struct stat status;
+
+	if (process->pidfd < 0 || fstatfs(process->pidfd, &filesystem) < 0 ||
+	    filesystem.f_type != PIDFS_MAGIC || fstat(process->pidfd, &status) < 0)
+		return 0;
+	return status.st_ino;
+}
+
+static int verify(const struct process *process, const struct process_id *id)
+{
+	uint64_t inode = id->inode ? unique_inode(process) : 0;
+	struct task_stat stat;
+	int r;
+
+	if (inode)
+		return inode == id->inode ? 0 : -ESRCH;
+	r = task_stat_read(process->proc_dir, &stat);
+	if (r < 0)
+		return r == -ENOENT ? -ESRCH : r;
+	return stat.start_ticks == id->start_ticks ? 0 : -ESRCH;
+}
+
+int process_open(struct process *process, const struct process_id *id)
+{
+	int r = process_open_pid(process, id->pid);
+
+	if (r == 0)
+		r = verify(process, id);
+	if (r < 0)
+		process_close(process);
+	return r;
+}
+
+int process_identify(pid_t pid, struct process_id *ret)
+{
+	struct process process;
+	struct task_stat stat;
+	int r = process_open_pid(&process, pid);
+
+	if (r == 0)
+		r = task_stat_read(process.proc_dir, &stat);
+	if (r == 0)
+		*ret = (struct process_id){ pid, stat.start_ticks, unique_inode(&process) };
+	process_close(&process);
+	return r;
+}
+
+bool process_id_equal(const struct process_id *a, const struct process_id *b)
+{
+	return a->pid == b->pid && a->start_ticks == b->start_ticks &&
+	       (a->inode == b->inode || !a->inode || !b->inode);
+}
+
+bool process_id_alive(const struct process_id *id)
+{
+	struct process process;
+	int r = process_open(&process, id);
+	bool alive = r < 0 ? r != -ESRCH : !process_is_dead(&process);
+
+	process_close(&process);
+	return alive;
+}
+
+int process_signal(const struct process *process, int signal)
+{
+	int handle = process->pidfd >= 0 ? process->pidfd : process->proc_dir;
+	int r;
+
+	if (handle < 0)
+		return -ESRCH;
+	r = or_errno(syscall(SYS_pidfd_send_signal, handle, signal, NULL, 0));
+	if (r == 0 || r == -ESRCH)
+		return r;
+	/* Without pidfds, the pid would have to be freed and reused between these two calls. */
+	if (faccessat(process->proc_dir, "status", F_OK, 0) < 0)
+		return -ESRCH;
+	return or_errno(kill(process->pid, signal));
+}
+
+bool process_is_dead(const struct process *process)
+{
+	struct pollfd ended = { .fd = process->pidfd, .events = POLLIN };
+	struct task_status status;
+	int r;
+
+	if (process->pidfd >= 0)
+		return poll(&ended, 1, 0) > 0;
+	if (process->proc_dir < 0)
+		return true;
+	r = task_status_read(process->proc_dir, ".", &status);
+	if (r < 0)
+		return r == -ESRCH || r == -ENOENT;
+	return task_is_zombie(&status) && status.threads <= 1;
+}
+
+static bool all_threads_dying(const struct process *process)
+{
+	cleanup_dir struct dir threads;
+	struct task_status status;
+
+	dir_open(&threads, process->proc_dir, "task");
+	for (const char *thread; (thread = dir_next(&threads));) {
+		int r = task_status_read(threads.fd, thread, &status);
+
+		/* A thread that has just gone may have started another, which this listing can miss. */
+		if (r < 0 || !task_is_dying(&status))
+			return false;
+	}
+	return threads.error == 0;
+}
+
+bool process_is_dying(const struct process *process)
+{
+	struct task_status status;
+
+	if (task_status_read(process->proc_dir, ".", &status) < 0)
+		return process_is_dead(process);
+	if (!task_is_dying(&status))
+		return false;
+	/*
+	 * An execve() in one thread kills the others and then swaps it for the leader, and for a moment that
+	 * looks like death. The leader that comes out of it is healthy, so ask once more.
+	 */
+	return all_threads_dying(process) && task_status_read(process->proc_dir, ".", &status) == 0 &&
+	       task_is_dying(&status);
+}
+
+int process_wait_status(const struct process *process)
+{
+	struct pidfd_report report = { .mask = PIDFD_REPORT_EXIT };
+	struct task_stat stat;
+
+	/* A reader that may not trace the process is shown 0, and is also denied its namespaces. */
+	if (proc_namespace(process->proc_dir, "pid") && task_stat_read(process->proc_dir, &stat) == 0)
+		return stat.wait_status;
+	if (process->pidfd >= 0 && ioctl(process->pidfd, PIDFD_REPORT, &report) == 0 &&
+	    (report.mask & PIDFD_REPORT_EXIT))
+		return report.wait_status;
+	return -ENODATA;
+}
+
+int process_release_memory(const struct process *process)
+{
+	return or_errno(syscall(SYS_process_mrelease, process->pidfd, 0));
+}
+
+int exit_code_of(int wait_status)
+{
+	return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* A process that cannot be mistaken for a later one with the same pid. */
+
+#include "sys/procfs.h"
+
+/* The form that is stored. It holds within one boot. */
+struct process_id {
+	int32_t pid;
+	uint64_t start_ticks;
+	uint64_t inode; /* of its pidfd, which is unique from Linux 6.9; else 0 */
+};
+
+struct process {
+	pid_t pid;
+	int proc_dir;
+	int pidfd; /* readable once the process is dead; negative where the kernel has none */
+};
+
+#define PROCESS_NONE ((struct process){ .proc_dir = -1, .pidfd = -1 })
+
+/* Both give -ESRCH only if the process is provably gone. Any other failure means "unknown". */
+int process_open_pid(struct process *process, pid_t pid);
+int process_open(struct process *process, const struct process_id *id);
+void process_close(struct process *process);
+
+int process_identify(pid_t pid, struct process_id *ret);
+bool process_id_equal(const struct process_id *a, const struct process_id *b);
+/* True unless the process is provably dead. */
+bool process_id_alive(const struct process_id *id);
+
+int process_signal(const struct process *process, int signal);
+/* Every thread has ended. The process may still be a zombie. */
+bool process_is_dead(const struct process *process);
+/* Every thread is exiting or has SIGKILL pending. A main thread that exited alone does not count. */
+bool process_is_dying(const struct process *process);
+/* The wait status of a dead process, or -ENODATA if its parent was quicker and the kernel has forgotten. */
+int process_wait_status(const struct process *process);
+/* Frees a killed process's memory on the caller's CPU time. It can block. */
+int process_release_memory(const struct process *process);
+
+/* What a shell reports for a wait status: the exit code, or 128 and the signal. */
+int exit_code_of(int wait_status);

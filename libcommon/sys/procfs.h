@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* What /proc says about a task. */
+
+#include "sys/dir.h"
+
+#define COMM_SIZE 64
+#define BOOT_ID_SIZE 37
+
+/* Opens /proc/PID, which then keeps meaning that process even if the pid is reused. */
+int proc_open(pid_t pid);
+
+/* From the status file, the one that can be read whatever the task is waiting for. */
+struct task_status {
+	char state; /* R, S, D, T, t, Z, X */
+	pid_t parent, tracer;
+	unsigned threads;
+	bool has_memory; /* false from early in the task's exit */
+	bool kill_pending, dumping_core;
+};
+
+void task_status_parse(const char *text, struct task_status *ret);
+/* `path` leads from `dir` to a process or thread directory: "." or "task/123". */
+int task_status_read(int dir, const char *path, struct task_status *ret);
+bool task_is_dying(const struct task_status *status);
+bool task_is_zombie(const struct task_status *status);
+
+/* From the stat file, whose readers wait while the task is in the middle of an execve(). */
+struct task_stat {
+	uint64_t start_ticks;
+	int wait_status;
+};
+
+int task_stat_parse(const char *text, struct task_stat *ret);
+int task_stat_read(int proc_dir, struct task_stat *ret);
+
+/* Gives "?" if the process is gone. */
+void proc_read_comm(pid_t pid, char comm[static COMM_SIZE]);
+/* The inode that identifies one of a process's namespaces, such as "pid", or 0. */
+uint64_t proc_namespace(int proc_dir, const char *kind);
+/* "" if it cannot be read. */
+void boot_id_read(char boot_id[static BOOT_ID_SIZE]);
+/* False if the boot id is this boot's, or if either is unknown. */
+bool boot_is_earlier(const char *boot_id);
+/* The name of the character driver with this major number. */
+int char_driver_name(unsigned major, char *name, size_t size);
