@@ -1,0 +1,29 @@
+# Tests are built with the warnings of the source, without its static analyser.
+TEST_CFLAGS = $(COMMON_CFLAGS) $(CMOCKA_CFLAGS)
+TEST_LDADD = libcommon.a $(YAJL_LIBS) $(CONFINE_LIBS) $(CMOCKA_LIBS)
+
+# Programs that the integration tests use. They are static, to run in any throwaway host or container.
+TEST_TOOLS = tests/tools/workload
+tests_tools_workload_CFLAGS = $(COMMON_CFLAGS)
+tests_tools_workload_LDFLAGS = -static -pthread
+
+UNIT_TESTS =
+
+include tests/unit/local.mk
+
+EXTRA_PROGRAMS = $(TEST_TOOLS)
+CLEANFILES += $(TEST_TOOLS)
+
+# `make stage-tests DESTDIR=...` puts the tools beside a staged installation.
+.PHONY: stage-tests
+stage-tests: $(TEST_TOOLS)
+	$(MKDIR_P) $(DESTDIR)$(libexecdir)/quietus-tests
+	$(INSTALL) $(TEST_TOOLS) $(DESTDIR)$(libexecdir)/quietus-tests
+
+if HAVE_CMOCKA
+check_PROGRAMS += $(UNIT_TESTS)
+TESTS += $(UNIT_TESTS)
+endif
+LOG_DRIVER = env CMOCKA_MESSAGE_OUTPUT=TAP AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/tap-driver.sh
+
+EXTRA_DIST += tests/host tests/hosts tests/integration tests/run tests/stage

@@ -1,0 +1,196 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Processes that misbehave as real ones do. Each prints "ready" once it is in position. */
+#include <err.h>
+#include <fcntl.h>
+#include <linux/fuse.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#define MIB ((size_t)1 << 20)
+
+static void announce(void)
+{
+	dprintf(STDOUT_FILENO, "ready\n");
+}
+
+static void idle(void)
+{
+	for (;;)
+		pause();
+}
+
+static long number(const char *text)
+{
+	return strtol(text, NULL, 10);
+}
+
+static void occupy(size_t size)
+{
+	volatile char *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (pages == MAP_FAILED)
+		err(1, "mmap");
+	/* Small pages make the exit as slow as a real heap's. */
+	madvise((void *)pages, size, MADV_NOHUGEPAGE);
+	for (size_t offset = 0; offset < size; offset += 4096)
+		pages[offset] = 1;
+}
+
+static void hold(char **arguments)
+{
+	occupy((size_t)number(arguments[0]) * MIB);
+	announce();
+	idle();
+}
+
+static void hog(char **arguments)
+{
+	prctl(PR_SET_NAME, "hog");
+	for (int i = 0; i < 2048; i++)
+		occupy(MIB);
+}
+
+static void hang(char **arguments)
+{
+	struct stat status;
+
+	prctl(PR_SET_NAME, getenv("COMM") ?: "hung-worker");
+	if (arguments[1] && open(arguments[1], O_RDONLY) < 0)
+		err(1, "%s", arguments[1]);
+	announce();
+	if (!getenv("KEEP_OUTPUT")) {
+		close(STDOUT_FILENO);
+		close(STDERR_FILENO);
+	}
+	stat(arguments[0], &status);
+}
+
+static void hop(char **arguments)
+{
+	signal(SIGCHLD, SIG_IGN);
+	for (long i = 0; i < number(arguments[0]); i++)
+		if (fork() == 0)
+			while (1)
+				if (fork() > 0)
+					_exit(0);
+	announce();
+	idle();
+}
+
+static void *outlive_leader(void *unused)
+{
+	announce();
+	idle();
+	return NULL;
+}
+
+static void behead(char **arguments)
+{
+	pthread_t thread;
+
+	if (arguments[0] && open(arguments[0], O_RDONLY) < 0)
+		err(1, "%s", arguments[0]);
+	if (pthread_create(&thread, NULL, outlive_leader, NULL) != 0)
+		errx(1, "cannot start a thread");
+	syscall(SYS_exit, 0);
+}
+
+static void trace(char **arguments)
+{
+	if (ptrace(PTRACE_SEIZE, (pid_t)number(arguments[0]), NULL, PTRACE_O_TRACEEXIT) < 0)
+		err(1, "ptrace");
+	announce();
+	idle();
+}
+
+/* Leaves a child in another process's PID namespace, and never reaps it. */
+static void neglect(char **arguments)
+{
+	char path[64];
+	int namespace;
+
+	snprintf(path, sizeof(path), "/proc/%s/ns/pid", arguments[0]);
+	namespace = open(path, O_RDONLY);
+	if (namespace < 0 || setns(namespace, CLONE_NEWPID) < 0)
+		err(1, "%s", path);
+	if (fork() == 0) {
+		prctl(PR_SET_NAME, "neglected");
+		announce();
+	}
+	idle();
+}
+
+static void reply(int fuse, uint64_t unique, const void *body, size_t size)
+{
+	struct fuse_out_header header = { .len = (uint32_t)(sizeof(header) + size), .unique = unique };
+	const struct iovec parts[] = { { &header, sizeof(header) }, { (void *)body, size } };
+
+	if (writev(fuse, parts, 2) < 0)
+		err(1, "cannot answer the kernel");
+}
+
+/* A file system that can be mounted and bound, but takes every lookup and never answers it. */
+static void deadfs(char **arguments)
+{
+	static const struct fuse_init_out hello = { .major = 7, .minor = 31, .max_write = 4096 };
+	static const struct fuse_attr_out root = { .attr = { .ino = FUSE_ROOT_ID, .mode = S_IFDIR | 0755 } };
+	static const struct fuse_statfs_out space = { .st = { .bsize = 4096, .namelen = 255 } };
+	static union {
+		struct fuse_in_header header;
+		char bytes[MIB];
+	} request;
+	int fuse = open("/dev/fuse", O_RDWR);
+	char options[128];
+
+	snprintf(options, sizeof(options), "allow_other,user_id=0,group_id=0,rootmode=40000,fd=%d", fuse);
+	if (fuse < 0 || mount("deadfs", arguments[0], "fuse.deadfs", 0, options) < 0)
+		err(1, "cannot mount %s", arguments[0]);
+	while (read(fuse, &request, sizeof(request)) > 0)
+		if (request.header.opcode == FUSE_GETATTR) {
+			reply(fuse, request.header.unique, &root, sizeof(root));
+		} else if (request.header.opcode == FUSE_STATFS) {
+			reply(fuse, request.header.unique, &space, sizeof(space));
+		} else if (request.header.opcode == FUSE_INIT) {
+			reply(fuse, request.header.unique, &hello, sizeof(hello));
+			announce();
+		}
+}
+
+static const struct {
+	const char *name, *usage;
+	int required;
+	void (*run)(char **arguments);
+} modes[] = {
+	{ "hold", "MIB: keeps that much memory", 1, hold },
+	{ "hog", ": takes memory until it is killed", 0, hog },
+	{ "hang", "PATH [DEVICE]: opens DEVICE and blocks on PATH; see COMM and KEEP_OUTPUT", 1, hang },
+	{ "hop", "COUNT: processes that each fork and exit without end", 1, hop },
+	{ "behead", "[DEVICE]: the main thread exits and another lives on", 0, behead },
+	{ "trace", "PID: stops the process at its exit", 1, trace },
+	{ "neglect", "PID: puts a child in its PID namespace and never reaps it", 1, neglect },
+	{ "deadfs", "DIRECTORY: mounts a file system whose users cannot be killed", 1, deadfs },
+};
+
+int main(int argc, char **argv)
+{
+	for (size_t i = 0; i < sizeof(modes) / sizeof(modes[0]); i++)
+		if (argc >= 2 + modes[i].required && strcmp(argv[1], modes[i].name) == 0) {
+			modes[i].run(argv + 2);
+			return 0;
+		}
+	for (size_t i = 0; i < sizeof(modes) / sizeof(modes[0]); i++)
+		fprintf(stderr, "workload %s %s\n", modes[i].name, modes[i].usage);
+	return 2;
+}
