@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* What the commands of `quietus` share. */
+
+#include <getopt.h>
+#include <stdio.h>
+
+#include "lifecycle/host.h"
+
+enum exit_status {
+	EXIT_OK = 0,
+	EXIT_FAILED = 1,
+	EXIT_USAGE = 2,
+	EXIT_STUCK = 3,
+	EXIT_NOT_ROOT = 4,
+};
+
+struct command {
+	const char *name;
+	const char *summary; /* one line, for `quietus --help` */
+	const char *help;    /* for `quietus NAME --help`, from "Usage:" on */
+	/* argv[0] is the command's name. Returns an exit status. */
+	int (*run)(struct host *host, int argc, char **argv);
+	unsigned needs;  /* enum host_needs */
+	bool unconfined; /* it runs other programs, or confines itself later */
+};
+
+extern const struct command doctor_command, events_command, gpu_command, kill_command, metrics_command,
+	ps_command, recover_command, setup_command, why_command;
+
+/* getopt_long() for the current command. It answers --help and bad options itself, and exits. */
+int next_option(int argc, char **argv, const struct option *options);
+
+/* Each prints one line on standard error and returns the exit status. */
+int usage_error(const char *format, ...) printf_like(1, 2);
+int report_error(const struct error *error);
+/* "unknown KIND 'WORD'", with the nearest of the choices, which are separated by "|". */
+int unknown_word(const char *kind, const char *word, const char *choices);
+/* EXIT_OK for root; else says that `what` needs root. */
+int require_root(const struct host *host, const char *what);
+
+/* Prints indented JSON on standard output and returns the exit status. */
+int print_json(const struct json *value);

@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* One container's cgroups, whether the host runs v1, v2 or both. */
+
+#include "base/error.h"
+#include "sys/process.h"
+
+#define CGROUP_ROOT "/sys/fs/cgroup"
+#define CGROUP_DIRS_MAX 16
+#define CGROUP_PATH_SIZE 1024
+
+/* A v2 directory plays every role that no v1 directory does. */
+enum cgroup_role {
+	CGROUP_UNIFIED, /* the v2 directory itself */
+	CGROUP_MEMBERS, /* the one whose processes are the container's */
+	CGROUP_MEMORY,
+	CGROUP_FREEZER,
+	CGROUP_CPU,
+	CGROUP_ROLES,
+};
+
+/* What is stored: a path and an inode in each hierarchy. A path that was recreated is another cgroup. */
+struct cgroup_id {
+	unsigned count;
+	struct cgroup_dir {
+		char controllers[32]; /* as in /proc/PID/cgroup: "cpu,cpuacct", or "" for v2 */
+		uint64_t inode;
+		uint16_t path; /* an offset into `paths`, since most hierarchies share one */
+	} dirs[CGROUP_DIRS_MAX];
+	size_t paths_length;
+	char paths[2 * CGROUP_PATH_SIZE];
+};
+
+/* Every cgroup that a process is in. It proves nothing about whose they are. */
+int cgroup_id_of(pid_t pid, struct cgroup_id *ret);
+int cgroup_id_parse(char *proc_cgroup, struct cgroup_id *ret);
+int cgroup_id_add(struct cgroup_id *id, const char *controllers, const char *path, uint64_t inode);
+/* The directory that has a v1 controller, such as "blkio", or the v2 directory for "". */
+const struct cgroup_dir *cgroup_id_find(const struct cgroup_id *id, const char *controller);
+const struct cgroup_dir *cgroup_id_role(const struct cgroup_id *id, enum cgroup_role role);
+
+static inline const char *cgroup_dir_path(const struct cgroup_id *id, const struct cgroup_dir *dir)
+{
+	return id->paths + dir->path;
+}
+
+static inline bool cgroup_dir_is_v2(const struct cgroup_dir *dir)
+{
+	return !dir->controllers[0];
+}
+
+/* Opens the root of a hierarchy. */
+int cgroup_mount_open(const char *controllers);
+/* Gives -ENOENT if the cgroup is gone, or if another has taken its path. */
+int cgroup_dir_open(const struct cgroup_id *id, const struct cgroup_dir *dir);
+/* Whether one cgroup path is another, or lies below it. */
+bool cgroup_path_within(const char *path, const char *ancestor);
+
+/* The open form. A descriptor is negative if its role has no directory, or no longer has one. */
+struct cgroup {
+	const struct cgroup_id *id;
+	int dirs[CGROUP_ROLES];
+	bool v2[CGROUP_ROLES];
+	int events; /* cgroup.events: POLLPRI when "populated" or "frozen" changes */
+	int kill;   /* cgroup.kill, held so that a kill needs no free descriptor */
+};
+
+/* A cgroup that has vanished opens as an empty one. `id` must outlive the result. */
+int cgroup_open(struct cgroup *cgroup, const struct cgroup_id *id);
+void cgroup_close(struct cgroup *cgroup);
+
+/* Calls `visit` for a directory and all below it, parents first, until one returns non-zero. */
+typedef int (*cgroup_visit_fn)(int dir, void *context);
+int cgroup_walk(int dir, cgroup_visit_fn visit, void *context);
+/* The same for the directories above, nearest first, with each one's path. The root is left out. */
+typedef int (*cgroup_ancestor_fn)(int dir, const char *path, void *context);
+int cgroup_walk_up(const struct cgroup *cgroup, enum cgroup_role role, cgroup_ancestor_fn visit,
+                   void *context);
+
+/* Removes the directories and all below them. One that has vanished is a success. It can block. */
+int cgroup_remove(const struct cgroup_id *id);
+bool cgroup_exists(const struct cgroup_id *id);

@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* What the layers above ask of the GPU layer in a container's life. */
+
+#include "format/json.h"
+#include "gpu/rules.h"
+#include "store/record.h"
+#include "sys/launcher.h"
+
+#define NVML_HELPER_PATH PKGLIBEXECDIR "/quietus-nvml"
+#define NVML_LIMIT_MS (10 * SECOND_MS)
+
+struct gpu_site {
+	const struct store *store;
+	const struct gpu_rules *rules;
+	const struct launcher *nvml; /* not open where NVML is not installed */
+	/* Called with no lock held for a lease's owner that stands in the way, so that its state is current.
+	 */
+	void (*reconcile)(const struct run *owner, void *context);
+	void *context;
+};
+
+/* Whether a launcher for the NVML helper is worth forking. It is asked at every start, so it is quick. */
+bool gpu_nvml_is_installed(void);
+
+struct gpu_admission {
+	struct json *spec;
+	const struct gpu_wishes *wishes;
+	const char *runtime; /* the path of the runtime that would run the container; NULL in a hook */
+	const char *veto;    /* if set, why any request for a GPU must be refused */
+	pid_t creator;       /* the leases hold while it lives, until gpu_bind() */
+	bool edits_spec;     /* GPUs can be picked and put into `spec`; the caller saves it */
+
+	char chosen_runtime[256]; /* out: the vendor's runtime if it must run the container, else "" */
+};
+
+/*
+ * Claims what the spec grants, or picks and injects what the wishes ask for, queueing if they allow. A hook
+ * takes over the unbound leases that the wrapper made for the same id and bundle, and their token with them.
+ * It sets `record->gpus`. Returns how many GPUs the run holds, or a refusal that leaves no lease.
+ */
+int gpu_admit(const struct gpu_site *site, struct gpu_admission *admission, struct record *record,
+              struct error *error);
+
+/* From now on the leases hold until the record's init is dead and its cgroup, if it has one, is empty. */
+int gpu_bind(const struct gpu_site *site, const struct record *record, struct error *error);
+
+/* Drops the run's leases, readable or not. It takes no lock and never blocks. Returns how many. */
+unsigned gpu_release(const struct store *store, const struct run *run);
+
+/* Drops every lease whose owner is provably gone, and the places of dead waiters. Returns how many leases. */
+unsigned gpu_sweep(const struct gpu_site *site);
+
+#define GPU_STATE_NAMES "free|held|quarantined|disabled"
+enum gpu_state {
+	GPU_FREE,
+	GPU_HELD,
+	GPU_QUARANTINED,
+	GPU_DISABLED,
+	GPU_STATES
+};
+
+/* For the metrics; the same answer as `quietus gpu list`. */
+int gpu_count_states(const struct gpu_site *site, unsigned counts[static GPU_STATES], struct error *error);

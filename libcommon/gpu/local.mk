@@ -1,0 +1,3 @@
+GPU_SOURCES = \
+	libcommon/gpu/gpu.h \
+	libcommon/gpu/rules.h

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/*
+ * Brings a run's stored state in line with the kernel's, from any process and any number of times. A run
+ * that has a watcher is left to it. One that has none is finished, or given a new detached watcher.
+ */
+
+#include "lifecycle/host.h"
+#include "store/record.h"
+#include "store/request.h"
+
+enum reconciled {
+	RECONCILED_WATCHED,  /* its watcher has the request */
+	RECONCILED_REARMED,  /* a new watcher has it */
+	RECONCILED_FINISHED, /* it was over, and is in the history now */
+	RECONCILED_DAMAGED,  /* its record was unreadable and has been set aside */
+};
+
+/* Returns an enum reconciled; -EPROTONOSUPPORT for a newer release's record, which is left alone. */
+int reconcile(struct host *host, const struct run *run, struct request request);
+
+/* Every live run of a container. A `scope` other than NULL leaves out the runs of other scopes. */
+void reconcile_container(struct host *host, const char *id, const char *scope, struct request request);
+
+/*
+ * Blocks until no live run of the container is running or stopping. Returns STATE_EXITED if nothing is left
+ * of them, else the state that stands at the deadline or STATE_STUCK.
+ */
+enum state reconcile_wait(struct host *host, const char *id, const char *scope, uint64_t deadline_ms);

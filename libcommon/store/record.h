@@ -1,0 +1,197 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* All that quietus knows about one run of a container. */
+
+#include "base/text.h"
+#include "cgroup/cgroup.h"
+#include "store/store.h"
+
+/* Each list of names spells its enum, in order, for settings, records and JSON alike. */
+
+#define DOOR_NAMES "hook|wrapper|shim"
+enum door {
+	DOOR_HOOK,
+	DOOR_WRAPPER,
+	DOOR_SHIM
+};
+
+#define STATE_NAMES "running|stopping|stuck|exited"
+enum state {
+	STATE_RUNNING,
+	STATE_STOPPING,
+	STATE_STUCK,
+	STATE_EXITED
+};
+
+#define CAUSE_NAMES "none|exit|killed|oom|thrash|lost"
+enum cause {
+	CAUSE_NONE,
+	CAUSE_EXIT,
+	CAUSE_KILLED,
+	CAUSE_OOM,
+	CAUSE_THRASH,
+	CAUSE_LOST
+};
+
+/* Who began the container's end. */
+#define STOPPER_NAMES "nobody|engine|operator|policy|recovery"
+enum stopper {
+	STOPPER_NOBODY,
+	STOPPER_ENGINE,
+	STOPPER_OPERATOR,
+	STOPPER_POLICY,
+	STOPPER_RECOVERY
+};
+
+#define OOM_POLICY_NAMES "kill|stop|report"
+enum oom_policy {
+	OOM_POLICY_KILL,
+	OOM_POLICY_STOP,
+	OOM_POLICY_REPORT
+};
+
+#define KILL_METHOD_NAMES "auto|freezer|loop"
+enum kill_method {
+	KILL_METHOD_AUTO,
+	KILL_METHOD_FREEZER,
+	KILL_METHOD_LOOP
+};
+
+#define STUCK_ACTION_NAMES "abandon|wait"
+enum stuck_action {
+	STUCK_ACTION_ABANDON,
+	STUCK_ACTION_WAIT
+};
+
+/* A broken config file degrades a container: it is observed, but a kill that was asked for is finished. */
+#define MODE_NAMES "enforce|observe|degraded"
+enum mode {
+	MODE_ENFORCE,
+	MODE_OBSERVE,
+	MODE_DEGRADED
+};
+
+#define STEP_NAMES                                                                                           \
+	"start|oom|oom-hang|thrash|would-kill|would-stop|stop|core-dump|kill|freeze|freeze-timeout|thaw|"    \
+	"lift-cpu-quota|enable-oom-killer|release-memory|stuck|quarantine|stuck-program|abandon|orphan|"     \
+	"rearm|"                                                                                             \
+	"exit|release|cgroup-busy"
+enum step_kind {
+	STEP_START,
+	STEP_OOM,
+	STEP_OOM_HANG,
+	STEP_THRASH,
+	STEP_WOULD_KILL,
+	STEP_WOULD_STOP,
+	STEP_STOP,
+	STEP_CORE_DUMP,
+	STEP_KILL,
+	STEP_FREEZE,
+	STEP_FREEZE_TIMEOUT,
+	STEP_THAW,
+	STEP_LIFT_CPU_QUOTA,
+	STEP_ENABLE_OOM_KILLER,
+	STEP_RELEASE_MEMORY,
+	STEP_STUCK,
+	STEP_QUARANTINE,
+	STEP_STUCK_PROGRAM,
+	STEP_ABANDON,
+	STEP_ORPHAN,
+	STEP_REARM,
+	STEP_EXIT,
+	STEP_RELEASE,
+	STEP_CGROUP_BUSY,
+	STEP_KINDS,
+};
+
+#define OOM_LIMIT_NAMES "none|container|nested|parent|host"
+
+#define STEPS_MAX 64
+#define SURVIVORS_MAX 64
+#define SCOPE_SIZE 256
+#define BUNDLE_SIZE 1024
+
+/* The settings that are fixed at admission. */
+struct terms {
+	enum mode mode;
+	enum oom_policy oom_policy;
+	enum kill_method kill_method;
+	enum stuck_action stuck_action;
+	uint64_t stop_grace_ms, stuck_timeout_ms, check_interval_ms;
+	uint64_t thrash_timeout_ms; /* 0 is off */
+};
+
+struct oom_facts {
+	uint64_t kills, events;
+	unsigned limit;                   /* an enum oom_limit */
+	uint64_t limit_bytes, peak_bytes; /* 0 if unknown */
+	int32_t victim_pid;               /* 0 if unknown */
+	char victim[COMM_SIZE];
+};
+
+struct step {
+	enum step_kind kind;
+	uint64_t at_ms; /* wall clock */
+};
+
+struct survivor {
+	int32_t pid;
+	char state[2];
+	char comm[COMM_SIZE];
+	char wchan[64];
+	char reason[384];
+	char remedy[256];
+};
+
+struct survivors {
+	uint64_t total; /* may exceed the list */
+	unsigned count;
+	struct survivor list[SURVIVORS_MAX];
+};
+
+struct record {
+	struct run run;
+	char scope[SCOPE_SIZE]; /* the containerd namespace or the runtime's root; hooks know neither */
+	char bundle[BUNDLE_SIZE];
+	char name[128], pod[320]; /* where the spec reveals them; a pod is NAMESPACE/NAME */
+	char boot_id[BOOT_ID_SIZE];
+	enum door door;
+	struct terms terms;
+	int32_t stop_signal;
+	bool own_pid_namespace;
+	char gpus[256]; /* for people; the leases are the truth */
+	struct process_id init;
+
+	enum state state;
+	enum cause cause;
+	enum stopper stopper;
+	int32_t wait_status; /* of init; negative if unknown */
+	struct oom_facts oom;
+	unsigned step_count;
+	struct step steps[STEPS_MAX];
+	struct cgroup_id cgroup;
+	/* Last, so that its pages stay untouched for a container that dies when told to. */
+	struct survivors survivors;
+};
+
+/* NULL without memory. */
+struct record *record_new(void);
+void record_free(struct record **record);
+#define cleanup_record __attribute__((cleanup(record_free)))
+void record_clear(struct record *record);
+void record_copy(struct record *to, const struct record *from);
+
+/* Adds a step at the present time. Only an OOM is noted more than once. Returns whether it was added. */
+bool record_add_step(struct record *record, enum step_kind kind);
+/* The first such step, or NULL. */
+const struct step *record_step(const struct record *record, enum step_kind kind);
+/* Negative if unknown. */
+int record_exit_code(const struct record *record);
+
+#define RECORD_TEXT_MAX (192 * KIB)
+int record_print(const struct record *record, struct text *text);
+/* Parses in place. Gives -EBADMSG for damage and -EPROTONOSUPPORT for a newer format. */
+int record_parse(char *data, struct record *ret);
+int record_load(int dir, const char *name, struct record *ret);
+int record_save(int dir, const char *name, const struct record *record);

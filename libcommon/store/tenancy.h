@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/*
+ * Which run a cgroup belongs to. An engine may put a new container in a cgroup that an old one left empty,
+ * and path and inode cannot tell those two apart.
+ */
+
+#include "store/record.h"
+
+/* Gives -ENOENT if nobody has taken it. */
+int tenancy_holder(const struct store *store, const struct cgroup_id *cgroup, struct run *ret);
+int tenancy_take(const struct store *store, const struct cgroup_id *cgroup, const struct run *run);
+/* Whether a later run has the cgroup, so that nothing in it is this run's. It does not allocate. */
+bool tenancy_lost(const struct store *store, const struct cgroup_id *cgroup, const struct run *run);
+void tenancy_give_up(const struct store *store, const struct cgroup_id *cgroup, const struct run *run);
