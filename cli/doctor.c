@@ -1,0 +1,127 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "doctor.h"
+
+#include "cli.h"
+#include "terminal.h"
+
+void add_finding(struct checkup *checkup, enum verdict verdict, const char *fix, const char *format, ...)
+{
+	struct json *finding = json_add(checkup->findings, NULL, JSON_OBJECT);
+	char buffer[2048], name[32];
+	struct text message = TEXT(buffer);
+	va_list arguments;
+
+	va_start(arguments, format);
+	text_addv(&message, format, arguments);
+	va_end(arguments);
+	json_add_string(finding, "check", checkup->check);
+	json_add_string(finding, "status", choice_name(VERDICT_NAMES, verdict, name));
+	json_add_string(finding, "message", buffer);
+	json_add_string(finding, "fix", fix);
+	checkup->counts[verdict]++;
+}
+
+static const char *member(const struct json *object, const char *key)
+{
+	return json_string_or(json_get(object, key), "");
+}
+
+static void print_finding(const struct json *finding)
+{
+	static const enum colour colours[] = { COLOUR_GREEN, COLOUR_NONE, COLOUR_YELLOW, COLOUR_RED };
+	const char *status = member(finding, "status");
+	int verdict = parse_choice(VERDICT_NAMES, status);
+
+	print_text(colours[MAX(verdict, 0)], status);
+	printf("%*s%-12s", 9 - (int)strlen(status), "", member(finding, "check"));
+	print_text(COLOUR_NONE, member(finding, "message"));
+	if (member(finding, "fix")[0]) {
+		printf("\n%21sFix: ", "");
+		print_text(COLOUR_BOLD, member(finding, "fix"));
+	}
+	putchar('\n');
+}
+
+static int print_dependents(const struct json *dependents)
+{
+	static const char *const keys[] = { "id", "name", "door", "state" };
+	struct table table;
+
+	if (!json_first(dependents))
+		return 0;
+	printf("\nThese containers depend on quietus. Recreate them without it before you remove it:\n");
+	table_init(&table, "ID|NAME|DOOR|STATE");
+	json_foreach(container, dependents)
+		for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+			table_add(&table, COLOUR_NONE, member(container, keys[i]));
+	return table_finish(&table);
+}
+
+static int print_report(const struct checkup *checkup)
+{
+	unsigned problems = checkup->counts[VERDICT_PROBLEM], warnings = checkup->counts[VERDICT_WARNING];
+	struct error error;
+
+	json_foreach(finding, checkup->findings)
+		print_finding(finding);
+	if (print_dependents(checkup->dependents) < 0 || !checkup->findings ||
+	    checkup->findings->arena->exhausted) {
+		error_set(&error, -ENOMEM, "the report is incomplete");
+		return report_error(&error);
+	}
+	printf("\n%u problem%s, %u warning%s.\n", problems, plural(problems), warnings, plural(warnings));
+	return EXIT_OK;
+}
+
+static void run_check(struct checkup *checkup, const char *name, void (*check)(struct checkup *))
+{
+	checkup->check = name;
+	check(checkup);
+}
+
+static void examine(struct checkup *checkup)
+{
+	run_check(checkup, "kernel", check_kernel);
+	run_check(checkup, "cgroups", check_cgroups);
+	run_check(checkup, "config", check_config);
+	run_check(checkup, "engines", check_engines);
+	host_confine(checkup->host, HOST_NEEDS_NVML);
+	run_check(checkup, "state", check_state);
+	run_check(checkup, "gpus", check_gpus);
+	run_check(checkup, "containers", check_containers);
+}
+
+static int run(struct host *host, int argc, char **argv)
+{
+	static const struct option known[] = { { "json", no_argument, NULL, 'j' }, {} };
+	cleanup_arena struct arena arena = JSON_ARENA;
+	struct json *report = json_new(&arena, JSON_OBJECT);
+	struct checkup checkup = { .host = host };
+	bool as_json = false;
+	int status;
+
+	while (next_option(argc, argv, known) >= 0)
+		as_json = true;
+	if (optind < argc)
+		return usage_error("doctor takes no arguments");
+	checkup.findings = json_add(report, "findings", JSON_ARRAY);
+	checkup.dependents = json_add(report, "dependents", JSON_ARRAY);
+	examine(&checkup);
+	json_add_bool(report, "healthy", checkup.counts[VERDICT_PROBLEM] == 0);
+	status = as_json ? print_json(report) : print_report(&checkup);
+	return checkup.counts[VERDICT_PROBLEM] > 0 ? EXIT_FAILED : status;
+}
+
+const struct command doctor_command = {
+	.name = "doctor",
+	.summary = "check this host, and say how to fix what is wrong",
+	.help = "Usage: quietus doctor [--json]\n"
+		"\n"
+		"Checks the kernel, the cgroups, the config, the engines, the GPUs and the containers,\n"
+		"and lists the containers that depend on quietus.\n"
+		"It exits 1 if it finds a problem. Warnings and notes leave the exit status 0.\n"
+		"\n"
+		"  --json  print the findings as JSON\n",
+	.run = run,
+	.unconfined = true,
+};

@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The containers that quietus has admitted, and those that it failed to. */
+
+#include "doctor.h"
+#include "store/live.h"
+#include "store/unwatched.h"
+
+struct census {
+	struct checkup *checkup;
+	struct record *record;
+	unsigned watched;
+};
+
+static void add_dependent(struct checkup *checkup, const struct record *record)
+{
+	struct json *container = json_add(checkup->dependents, NULL, JSON_OBJECT);
+	char name[32];
+
+	json_add_string(container, "id", record->run.id);
+	json_add_string(container, "name", record->name[0] ? record->name : NULL);
+	json_add_string(container, "door", choice_name(DOOR_NAMES, record->door, name));
+	json_add_string(container, "state", choice_name(STATE_NAMES, record->state, name));
+}
+
+static int check_run(const struct run *run, void *context)
+{
+	struct census *census = context;
+	struct checkup *checkup = census->checkup;
+	const struct store *store = &checkup->host->store;
+	/* Asked first: a run that ends meanwhile then has no record, and is not taken for unwatched. */
+	bool watched = live_is_watched(store, run);
+	int r = live_load(store, run, census->record);
+	char fix[ID_SIZE + 16];
+
+	if (r == -EPROTONOSUPPORT)
+		add_finding(checkup, VERDICT_WARNING, "upgrade quietus", "%s was recorded by a newer release",
+		            run->id);
+	else if (r < 0 && r != -ENOENT)
+		add_finding(checkup, VERDICT_PROBLEM, "quietus recover", "the record of %s is unreadable: %s",
+		            run->id, strerror(-r));
+	if (r < 0)
+		return 0;
+	add_dependent(checkup, census->record);
+	census->watched += watched;
+	FORMAT(fix, "quietus why %s", run->id);
+	if (census->record->state == STATE_STUCK)
+		add_finding(checkup, VERDICT_PROBLEM, fix, "%s is stuck", run->id);
+	if (!watched)
+		add_finding(checkup, VERDICT_PROBLEM, "quietus recover",
+		            "%s is unwatched: its watcher has died", run->id);
+	if (census->record->terms.mode == MODE_DEGRADED)
+		add_finding(checkup, VERDICT_WARNING, "restart it once the config is valid",
+		            "%s started while the config was broken, and is only observed", run->id);
+	return 0;
+}
+
+static bool check_unwatched(const struct unwatched *container, void *context)
+{
+	if (container->alive)
+		add_finding(context, VERDICT_PROBLEM,
+		            "find the cause in the system log, then restart the container",
+		            "%s is unwatched: quietus failed when it started", container->id);
+	return false;
+}
+
+void check_containers(struct checkup *checkup)
+{
+	cleanup_record struct record *record = record_new();
+	struct census census = { checkup, record };
+	int r = record ? live_each(&checkup->host->store, NULL, check_run, &census) : -ENOMEM;
+
+	if (r < 0 && r != -ENOENT)
+		add_finding(checkup, VERDICT_PROBLEM,
+		            "correct the state directory, then run `quietus recover`",
+		            "cannot list the containers: %s", strerror(-r));
+	else
+		add_finding(checkup, VERDICT_OK, NULL, "%u watched", census.watched);
+	unwatched_each(&checkup->host->store, check_unwatched, checkup);
+}

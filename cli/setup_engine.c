@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "setup_engine.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "sys/child.h"
+#include "sys/clock.h"
+
+#define ENGINE_CONFIG_SIZE_MAX MIB
+#define PROBE_LIMIT_MS (20 * SECOND_MS)
+
+const struct engine *const engines[ENGINE_COUNT] = { &docker_engine, &containerd_engine, &podman_engine,
+	                                             &crio_engine };
+
+bool is_wrapper(const char *program)
+{
+	return program && streq(base_name(program), base_name(WRAPPER_PATH));
+}
+
+bool is_shim(const char *program)
+{
+	return program && streq(base_name(program), base_name(SHIM_PATH));
+}
+
+/* Every engine prints its version on the first line, in one write. */
+static void ask_version(const char *program, char *answer, size_t size)
+{
+	struct pollfd output = { .events = POLLIN };
+	ssize_t length = 0;
+	int ends[2];
+	pid_t pid;
+
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return;
+	pid = fork();
+	if (pid == 0) {
+		detach_stdio();
+		reset_signals();
+		if (dup2(ends[1], STDOUT_FILENO) == STDOUT_FILENO)
+			execl(program, program, "--version", NULL);
+		_exit(127);
+	}
+	close(ends[1]);
+	output.fd = ends[0];
+	if (pid > 0 && poll(&output, 1, PROBE_LIMIT_MS) > 0)
+		length = read(ends[0], answer, size - 1);
+	answer[MAX(length, 0)] = '\0';
+	close(ends[0]);
+	if (pid > 0 && kill(pid, SIGKILL) == 0)
+		waitpid(pid, NULL, 0);
+}
+
+static void probe(struct engine_config *config)
+{
+	char program[PATH_MAX], answer[256] = "", word[sizeof(config->version)];
+	const char *cursor = answer;
+
+	config->installed = find_program(config->engine->program, program, sizeof(program)) == 0;
+	if (config->installed)
+		ask_version(program, answer, sizeof(answer));
+	while (!config->version[0] && next_word(&cursor, " \n", word, sizeof(word))) {
+		char *number = word + (word[0] == 'v');
+
+		number[strspn(number, "0123456789.")] = '\0';
+		if (strchr(number, '.'))
+			COPY(config->version, number);
+	}
+}
+
+/* A config that is a link stays one: the file behind it is what changes. */
+static int resolve(struct engine_config *config, const char *path)
+{
+	struct stat status;
+
+	if (realpath(path, config->path))
+		return 0;
+	if (errno != ENOENT)
+		return fail_because(&config->error, last_error(), "cannot read %s", path);
+	if (lstat(path, &status) == 0)
+		return fail(&config->error, -ENOENT, "%s is a link to a file that does not exist", path);
+	return COPY(config->path, path) ? 0 : fail_because(&config->error, -ENAMETOOLONG, "%s", path);
+}
+
+static int read_config(struct engine_config *config)
+{
+	cleanup_close int fd = file_open(AT_FDCWD, config->path, O_RDONLY | O_NONBLOCK);
+	struct stat status;
+	size_t length = 0;
+	char *text = NULL;
+	int r = fd;
+
+	if (fd == -ENOENT)
+		return 0;
+	if (fd >= 0 && fstat(fd, &status) == 0 && !S_ISREG(status.st_mode))
+		return fail(&config->error, -EINVAL, "%s is not a regular file", config->path);
+	if (fd >= 0)
+		r = file_load(&config->arena, fd, ENGINE_CONFIG_SIZE_MAX, &text, &length);
+	if (r < 0)
+		return fail_because(&config->error, r, "cannot read %s", config->path);
+	if (memchr(text, '\0', length))
+		return fail(&config->error, -EINVAL, "%s is not UTF-8 text: it holds a NUL byte",
+		            config->path);
+	config->text = text;
+	return 0;
+}
+
+int engine_config_load(struct engine_config *config, const struct engine *engine, const struct store *store,
+                       const char *path)
+{
+	int r;
+
+	*config = (struct engine_config){ .engine = engine, .store = store, .arena.limit = 256 * MIB };
+	probe(config);
+	r = resolve(config, path ?: engine->config_path);
+	return r < 0 ? r : read_config(config);
+}
+
+int engine_config_save(struct engine_config *config)
+{
+	int r;
+
+	if (!config->text) {
+		r = or_errno(unlink(config->path));
+		return r < 0 ? fail_because(&config->error, r, "cannot remove %s", config->path) : 0;
+	}
+	r = make_parents(config->path, 0755);
+	if (r >= 0)
+		r = file_replace(AT_FDCWD, config->path, config->text, strlen(config->text), 0644,
+		                 REPLACE_SYNC | REPLACE_KEEP_OWNER);
+	return r < 0 ? fail_because(&config->error, r, "cannot write %s", config->path) : 0;
+}
+
+void engine_config_done(struct engine_config *config)
+{
+	arena_done(&config->arena);
+}
