@@ -32,6 +32,7 @@ include libcommon/local.mk
 include hooks/local.mk
 include shim/runc/local.mk
 include shim/containerd/local.mk
+include nvml/local.mk
 include cli/local.mk
 include contrib/local.mk
 include docs/local.mk

@@ -19,6 +19,8 @@ struct gpu_site {
 	 */
 	void (*reconcile)(const struct run *owner, void *context);
 	void *context;
+	const char *veto; /* if set, why every request is being refused, so that no GPU is listed as free */
+	const char *root; /* put before the paths of /proc, /sys, /dev and /etc; NULL outside tests */
 };
 
 /* Whether a launcher for the NVML helper is worth forking. It is asked at every start, so it is quick. */

@@ -1,3 +1,32 @@
 GPU_SOURCES = \
+	libcommon/gpu/admit.c \
+	libcommon/gpu/claim.c \
+	libcommon/gpu/claim.h \
+	libcommon/gpu/disabled.c \
+	libcommon/gpu/disabled.h \
+	libcommon/gpu/discover.c \
+	libcommon/gpu/discover.h \
 	libcommon/gpu/gpu.h \
-	libcommon/gpu/rules.h
+	libcommon/gpu/holders.c \
+	libcommon/gpu/holders.h \
+	libcommon/gpu/inject.c \
+	libcommon/gpu/inject.h \
+	libcommon/gpu/inventory.c \
+	libcommon/gpu/inventory.h \
+	libcommon/gpu/lease.c \
+	libcommon/gpu/lease.h \
+	libcommon/gpu/nvml.c \
+	libcommon/gpu/nvml.h \
+	libcommon/gpu/nvml_report.c \
+	libcommon/gpu/nvml_report.h \
+	libcommon/gpu/queue.c \
+	libcommon/gpu/queue.h \
+	libcommon/gpu/routes.c \
+	libcommon/gpu/routes.h \
+	libcommon/gpu/rules.c \
+	libcommon/gpu/rules.h \
+	libcommon/gpu/set.h \
+	libcommon/gpu/verdict.c \
+	libcommon/gpu/verdict.h \
+	libcommon/gpu/view.c \
+	libcommon/gpu/view.h

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* Changes to the registry: a claim, with its wait, and what becomes of its leases afterwards. */
+
+#include "gpu/view.h"
+
+struct gpu_claim {
+	const struct gpu_request *request;
+	const struct record *record;
+	pid_t creator;
+	uint64_t wait_ms;
+	enum gpu_conflict conflict;
+};
+
+/* Leases all that is asked for, or nothing. `ret` has places in the view's inventory as the claim leaves it.
+ */
+int gpu_claim(struct gpu_view *view, const struct gpu_claim *claim, struct gpu_set *ret, struct error *error);
+
+/* Gives the record the token and the GPUs of the unbound leases of its id and bundle. Returns how many. */
+int gpu_adopt(struct gpu_view *view, struct record *record, struct error *error);
+
+/* An operator's release of one GPU. Without `force` it refuses while an owner may live. Returns how many. */
+int gpu_revoke(struct gpu_view *view, unsigned gpu, bool force, struct error *error);

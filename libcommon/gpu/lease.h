@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* One run's hold on one GPU. It is a file named GPU@TOKEN, so even an unreadable one names both. */
+
+#include "gpu/inventory.h"
+#include "gpu/rules.h"
+#include "store/record.h"
+
+#define LEASES_DIR "gpus"
+#define LEASE_TEXT_MAX (24 * KIB)
+
+enum standing {
+	LEASE_GONE,       /* the owner is provably dead */
+	LEASE_STARTING,   /* not bound yet, and its creator lives */
+	LEASE_RUNNING,    /* from here on it is bound */
+	LEASE_UNREADABLE, /* so nothing can be proved */
+	LEASE_STOPPING,
+	LEASE_ORPHANED, /* init is dead, processes are left, and no watcher is ending them */
+	LEASE_STUCK,
+};
+
+struct lease {
+	/* In the file's name. */
+	char gpu[GPU_ID_SIZE];
+	struct run run; /* the id is in the file */
+
+	/* In the file. */
+	uint64_t device; /* by which the GPU is still known after `gpu_device` has renamed it */
+	char name[128], bundle[BUNDLE_SIZE], boot_id[BOOT_ID_SIZE];
+	enum gpu_mode mode;
+	int32_t claim_size; /* how many GPUs were granted together */
+	uint64_t since_ms;  /* wall clock */
+	bool bound;
+	struct process_id process; /* the creator until the lease is bound, and then init */
+	struct cgroup_id cgroup;
+
+	/* Worked out by a reader. */
+	struct lease *next;
+	unsigned place; /* in the inventory */
+	enum standing standing;
+	char detail[512]; /* who survives, or why the file cannot be read */
+};
+
+int lease_print(const struct lease *lease, struct text *text);
+/* Parses in place. Gives -EBADMSG for damage and -EPROTONOSUPPORT for a newer format. */
+int lease_parse(char *data, struct lease *lease);
+
+/* Both need the registry's lock, except to remove a lease of one's own. */
+int lease_save(int dir, const struct lease *lease);
+int lease_remove(int dir, const struct lease *lease);
+/* Every lease, as a list in the arena, with its standing. */
+int leases_load(const struct store *store, int dir, struct arena *arena, struct lease **ret);
+
+bool lease_covers(const struct lease *lease, pid_t pid, const struct cgroup_id *cgroup_of_pid);
+/* As engines show it: a long hexadecimal id is cut to 12 digits. The name follows if there is one. */
+void text_add_container(struct text *text, const char *id, const char *name);

@@ -1,0 +1,353 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "gpu/routes.h"
+
+#include <limits.h>
+#include <strings.h>
+#include <sys/sysmacros.h>
+
+#include "base/parse.h"
+#include "format/oci.h"
+#include "sys/file.h"
+
+#define NVIDIA_CONFIG_PATH "/etc/nvidia-container-runtime/config.toml"
+#define NVIDIA_MOUNTS_PATH "/var/run/nvidia-container-devices/"
+#define NAME_SIZE 160
+
+dev_t oci_device_number(const struct json *entry)
+{
+	const char *type = json_string_or(json_get(entry, "type"), "a");
+	int64_t major = -1, minor = -1;
+
+	json_integer(json_get(entry, "major"), &major);
+	/* Go leaves a zero out of a node. In a rule, a number that is left out means any. */
+	if (json_integer(json_get(entry, "minor"), &minor) < 0 && json_get(entry, "path"))
+		minor = 0;
+	if (!strchr("acu", type[0]) || major < 0 || major > UINT32_MAX || minor < 0 || minor > UINT32_MAX)
+		return 0;
+	return makedev((unsigned)major, (unsigned)minor);
+}
+
+static bool rule_is_for_everything(const struct json *rule)
+{
+	const char *type = json_string_or(json_get(rule, "type"), "");
+	int64_t major = -1;
+
+	json_integer(json_get(rule, "major"), &major);
+	return (!type[0] || streq(type, "a")) && major < 0;
+}
+
+static bool rule_allows_use(const struct json *rule)
+{
+	return json_is_true(json_get(rule, "allow")) &&
+	       strpbrk(json_string_or(json_get(rule, "access"), "rw"), "rw");
+}
+
+/* Engines allow these to every container: null, zero, full, the random ones, ttys, tun and fuse. */
+static bool is_standard_device(dev_t device)
+{
+	return major(device) == 1 || major(device) == 5 || device == makedev(10, 200) ||
+	       device == makedev(10, 229);
+}
+
+/* The device that a rule opens up, with or without a node for it in the spec; else 0. */
+static dev_t device_of_rule(const struct json *rule)
+{
+	dev_t device = rule_allows_use(rule) ? oci_device_number(rule) : 0;
+
+	return is_standard_device(device) ? 0 : device;
+}
+
+static void find_devices(struct gpu_routes *routes)
+{
+	json_foreach(rule, json_path(routes->spec, "linux.resources.devices")) {
+		if (rule_is_for_everything(rule))
+			routes->privileged = rule_allows_use(rule);
+		routes->has_devices |= device_of_rule(rule) != 0;
+	}
+	routes->has_devices |= json_first(json_path(routes->spec, "linux.devices")) != NULL;
+}
+
+static void append(const struct json *spec, const char **list, const char *names)
+{
+	if (names)
+		*list = *list ? arena_format(spec->arena, "%s,%s", *list, names) ?: "all" : names;
+}
+
+static bool runs_program(const struct json *hook, const char *prefix)
+{
+	return skip_prefix(base_name(json_string_or(json_get(hook, "path"), "")), prefix) ||
+	       skip_prefix(base_name(json_string_or(json_first(json_get(hook, "args")), "")), prefix);
+}
+
+/* `ctr --gpus` has a hook run "nvidia-container-cli ... --device=0". */
+static void find_cli_names(struct gpu_routes *routes, const struct json *hook)
+{
+	bool in_cli = runs_program(hook, "nvidia-container-cli");
+
+	json_foreach(argument, json_get(hook, "args")) {
+		const char *word = json_string_or(argument, "");
+
+		in_cli |= streq(base_name(word), "nvidia-container-cli");
+		if (in_cli && (streq(word, "--device") || streq(word, "-d")))
+			append(routes->spec, &routes->nvidia_cli_names, json_string(argument->next));
+		else if (in_cli)
+			append(routes->spec, &routes->nvidia_cli_names, skip_prefix(word, "--device="));
+	}
+}
+
+/* The value of a key in NVIDIA's config file without its quotes, or `fallback`. */
+static const char *nvidia_option(const char *config, const char *key, char value[static NAME_SIZE],
+                                 const char *fallback)
+{
+	char line[256];
+
+	while (next_word(&config, "\n", line, sizeof(line))) {
+		const char *rest = skip_prefix(string_trim(line), key);
+
+		if (rest && rest[strspn(rest, " \t")] == '=' &&
+		    next_word(&rest, " \t=\"'#", value, NAME_SIZE))
+			return value;
+	}
+	return fallback;
+}
+
+static const char *names_in_annotations(const struct json *spec)
+{
+	const char *names = NULL;
+
+	json_foreach(annotation, json_get(spec, "annotations"))
+		if (annotation->key && skip_prefix(annotation->key, "cdi.k8s.io/"))
+			append(spec, &names, json_string(annotation));
+	return names;
+}
+
+static const char *names_in_mounts(const struct json *spec)
+{
+	const char *names = NULL;
+
+	json_foreach(mount, json_get(spec, "mounts")) {
+		const char *name =
+			skip_prefix(json_string_or(json_get(mount, "destination"), ""), NVIDIA_MOUNTS_PATH);
+
+		if (name && !skip_prefix(name, "imex/") &&
+		    streq(json_string_or(json_get(mount, "source"), ""), "/dev/null"))
+			append(spec, &names, skip_prefix(name, "cdi/") ? base_name(name) : name);
+	}
+	return names;
+}
+
+static bool has_sys_admin(const struct json *spec)
+{
+	json_foreach(capability, json_path(spec, "process.capabilities.bounding"))
+		if (streq(json_string_or(capability, ""), "CAP_SYS_ADMIN"))
+			return true;
+	return false;
+}
+
+static const char *names_in_variables(const struct json *spec, const char *swarm_variables)
+{
+	const char *names = NULL;
+	char variable[NAME_SIZE];
+
+	while (next_word(&swarm_variables, ",", variable, sizeof(variable)))
+		append(spec, &names, oci_env(spec, variable));
+	names = names ?: oci_env(spec, NVIDIA_VARIABLE);
+	/* To NVIDIA's tools, an image from before that variable asks for everything. */
+	if (!names && oci_env(spec, "CUDA_VERSION") && !oci_env(spec, "NVIDIA_REQUIRE_CUDA"))
+		return "all";
+	return names;
+}
+
+/* "void" anywhere wins, and otherwise the first "all" or "none". */
+static const char *apply_nvidia_keywords(const char *names)
+{
+	const char *keyword = NULL;
+	char name[NAME_SIZE];
+	bool any = false;
+
+	for (const char *cursor = names ?: ""; next_word(&cursor, ", \t", name, sizeof(name)); any = true) {
+		if (streq(name, "void"))
+			return NULL;
+		if (!keyword && (strcasecmp(name, "all") == 0 || streq(name, "none")))
+			keyword = streq(name, "none") ? "" : "all";
+	}
+	if (keyword)
+		return keyword[0] ? keyword : NULL;
+	return any ? names : NULL;
+}
+
+/* In the order of precedence that NVIDIA's toolkit has, and under its config file. */
+static const char *find_nvidia_names(const struct json *spec, const char *root)
+{
+	char path[PATH_MAX], config[16 * KIB], value[NAME_SIZE];
+	const char *names = NULL;
+
+	FORMAT(path, "%s" NVIDIA_CONFIG_PATH, root);
+	file_read(AT_FDCWD, path, config, sizeof(config));
+	if (streq(nvidia_option(config, "mode", value, "auto"), "cdi"))
+		names = names_in_annotations(spec);
+	if (!names &&
+	    streq(nvidia_option(config, "accept-nvidia-visible-devices-as-volume-mounts", value, "false"),
+	          "true"))
+		names = names_in_mounts(spec);
+	if (!names && (has_sys_admin(spec) ||
+	               streq(nvidia_option(config, "accept-nvidia-visible-devices-envvar-when-unprivileged",
+	                                   value, "true"),
+	                     "true")))
+		names = names_in_variables(spec, nvidia_option(config, "swarm-resource", value, ""));
+	return apply_nvidia_keywords(names);
+}
+
+static const char *find_amd_names(const struct json *spec)
+{
+	const char *names = oci_env(spec, AMD_VARIABLE);
+
+	json_foreach(entry, json_path(spec, "process.env")) {
+		const char *rest = skip_prefix(json_string_or(entry, ""), "DOCKER_RESOURCE_");
+
+		if (rest && strchr(rest, '='))
+			append(spec, &names, strchr(rest, '=') + 1);
+	}
+	return apply_nvidia_keywords(names);
+}
+
+void gpu_routes_find(const struct json *spec, const char *runtime, const char *root, struct gpu_routes *ret)
+{
+	static const char stages[][24] = { "hooks.prestart", "hooks.createRuntime" };
+	const char *program = base_name(runtime ?: "");
+	bool amd_acts = skip_prefix(program, AMD_RUNTIME);
+
+	*ret = (struct gpu_routes){ .spec = spec };
+	find_devices(ret);
+	for (size_t i = 0; i < ARRAY_SIZE(stages); i++)
+		json_foreach(hook, json_path(spec, stages[i])) {
+			ret->has_nvidia_hook |= runs_program(hook, NVIDIA_RUNTIME "-hook") ||
+			                        runs_program(hook, "nvidia-container-toolkit");
+			amd_acts |= runs_program(hook, AMD_RUNTIME);
+			find_cli_names(ret, hook);
+		}
+	ret->nvidia_cli_names = apply_nvidia_keywords(ret->nvidia_cli_names);
+	if (ret->has_nvidia_hook || skip_prefix(program, NVIDIA_RUNTIME))
+		ret->nvidia_names = find_nvidia_names(spec, root);
+	if (amd_acts)
+		ret->amd_names = find_amd_names(spec);
+}
+
+unsigned gpu_routes_docker_count(const struct gpu_routes *routes)
+{
+	const char *cursor = routes->nvidia_names;
+	uint64_t count = 0, index = 0;
+
+	if (!routes->has_nvidia_hook || !cursor || cursor != oci_env(routes->spec, NVIDIA_VARIABLE) ||
+	    routes->nvidia_cli_names || routes->amd_names)
+		return 0;
+	while (parse_digits(&cursor, 10, &index) == 0 && index == count++) {
+		if (!*cursor)
+			return (unsigned)count;
+		if (*cursor++ != ',')
+			break;
+	}
+	return 0;
+}
+
+static void add_device(const struct inventory *inventory, dev_t device, struct gpu_set *set)
+{
+	int gpu = device ? inventory_find_device(inventory, device) : -ENOENT;
+
+	if (gpu >= 0)
+		gpu_set_add(set, (unsigned)gpu);
+}
+
+struct gpu_set gpu_routes_by_device(const struct gpu_routes *routes, const struct inventory *inventory)
+{
+	struct gpu_set set = { 0 };
+
+	json_foreach(rule, json_path(routes->spec, "linux.resources.devices")) {
+		if (rule_is_for_everything(rule))
+			set = (struct gpu_set){ 0 };
+		add_device(inventory, device_of_rule(rule), &set);
+	}
+	json_foreach(node, json_path(routes->spec, "linux.devices"))
+		add_device(inventory, oci_device_number(node), &set);
+	/* A slice comes with the node of its whole GPU. */
+	gpu_set_foreach(i, &set) {
+		int whole = inventory_find_address(inventory, inventory->gpus[i].address);
+
+		if (inventory->gpus[i].is_slice && whole >= 0)
+			gpu_set_remove(&set, (unsigned)whole);
+	}
+	return set;
+}
+
+static int add_name(const struct inventory *inventory, const char *name, enum gpu_vendor vendor,
+                    struct gpu_set *set, struct error *error)
+{
+	int gpu = inventory_resolve(inventory, name, vendor, error);
+	struct gpu_set all = inventory_all(inventory, vendor);
+
+	if (gpu >= 0) {
+		gpu_set_add(set, (unsigned)gpu);
+		return 0;
+	}
+	if (strcasecmp(name, "all") != 0)
+		return gpu;
+	gpu_set_foreach(i, &all)
+		gpu_set_add(set, i);
+	return 0;
+}
+
+/* AMD's runtime also takes a range of indexes, and a unique id that several partitions share. */
+static int add_amd_name(const struct inventory *inventory, const char *name, struct gpu_set *set,
+                        struct error *error)
+{
+	const char *cursor = name;
+	uint64_t first = 0, last = 0;
+	char index[24];
+	int r = 0;
+
+	if (parse_digits(&cursor, 10, &first) == 0 && *cursor == '-' && parse_u64(cursor + 1, &last) == 0) {
+		for (; r == 0 && first <= last; first++) {
+			FORMAT(index, "%u", (unsigned)MIN(first, GPUS_MAX));
+			r = add_name(inventory, index, GPU_VENDOR_AMD, set, error);
+		}
+		return r;
+	}
+	r = add_name(inventory, name, GPU_VENDOR_AMD, set, error);
+	if (r != -ENOTUNIQ)
+		return r;
+	for (unsigned i = 0; i < inventory->count; i++)
+		if (gpu_has_uuid(&inventory->gpus[i], name))
+			gpu_set_add(set, i);
+	return 0;
+}
+
+static int add_names(const struct inventory *inventory, const char *names, enum gpu_vendor vendor,
+                     const char *place, struct gpu_set *set, struct error *error)
+{
+	char word[NAME_SIZE];
+	struct error cause;
+	int result = 0;
+
+	while (names && next_word(&names, ", \t", word, sizeof(word))) {
+		/* A CDI name is VENDOR/CLASS=NAME. Other classes, such as IMEX channels, are no GPUs. */
+		const char *equals = strchr(word, '='), *name = equals ? equals + 1 : word;
+		int r;
+
+		if (equals && !strstr(word, "nvidia.com/gpu=") && !skip_prefix(word, "amd.com/gpu="))
+			continue;
+		r = vendor == GPU_VENDOR_AMD ? add_amd_name(inventory, name, set, &cause)
+		                             : add_name(inventory, name, vendor, set, &cause);
+		if (r < 0 && result == 0)
+			result = fail(error, r, "%s: %s", place, cause.text);
+	}
+	return result;
+}
+
+int gpu_routes_by_name(const struct gpu_routes *routes, const struct inventory *inventory,
+                       struct gpu_set *set, struct error *error)
+{
+	int amd = add_names(inventory, routes->amd_names, GPU_VENDOR_AMD, AMD_VARIABLE, set, error);
+	int cli = add_names(inventory, routes->nvidia_cli_names, GPU_VENDOR_NVIDIA, "--gpus", set, error);
+
+	return add_names(inventory, routes->nvidia_names, GPU_VENDOR_NVIDIA, NVIDIA_VARIABLE, set, error) ?: cli ?: amd;
+}

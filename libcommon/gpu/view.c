@@ -1,0 +1,256 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "gpu/view.h"
+
+#include <sys/file.h>
+
+#include "gpu/verdict.h"
+#include "sys/clock.h"
+
+#define READER_LOCK_LIMIT_MS SECOND_MS
+
+static int load_inventory(struct gpu_view *view, struct error *error)
+{
+	int r = inventory_load(&view->inventory, view->site->rules->devices, view->site->root ?: "");
+
+	return r < 0 ? fail_because(error, r, "cannot list the GPUs") : 0;
+}
+
+int gpu_view_new(const struct gpu_site *site, struct gpu_view **ret, struct error *error)
+{
+	struct gpu_view *view = pages_new(sizeof(*view));
+
+	*ret = view;
+	if (!view)
+		return fail_because(error, -ENOMEM, "cannot list the GPUs");
+	view->site = site;
+	view->dir = -1;
+	view->arena.limit = 256 * MIB;
+	return load_inventory(view, error);
+}
+
+void gpu_view_free(struct gpu_view **view)
+{
+	if (!*view)
+		return;
+	close_fd(&(*view)->dir);
+	arena_done(&(*view)->arena);
+	pages_free((*view)->holders, sizeof(struct holders));
+	pages_free(*view, sizeof(**view));
+	*view = NULL;
+}
+
+int gpu_view_examine(struct gpu_view *view, bool scan, struct error *error)
+{
+	const struct gpu_site *site = view->site;
+	int r = view->holders ? load_inventory(view, error) : 0;
+
+	if (r < 0)
+		return r;
+	/* New pages each time, since a scan that was given up on may still write to the old ones. */
+	pages_free(view->holders, sizeof(struct holders));
+	view->holders = pages_new_shared(sizeof(struct holders));
+	if (!view->holders)
+		return fail_because(error, -ENOMEM, "cannot examine the GPUs");
+	memset(view->opinions, 0, sizeof(view->opinions));
+	if (site->nvml && site->nvml->fd >= 0)
+		nvml_consult(site->nvml, &view->inventory, view->holders, site->rules->ignored_holders,
+		             view->opinions);
+	view->scanned = scan || site->rules->foreign_holders == GPU_FOREIGN_QUARANTINE;
+	if (view->scanned && view->inventory.count > 0)
+		holders_scan(view->holders, &view->inventory, site->rules->ignored_holders);
+	view->examined_ms = now_ms();
+	return 0;
+}
+
+/* A GPU that has gone from the inventory stays in sight for as long as it is leased. */
+static int place_lease(struct inventory *inventory, struct lease *lease)
+{
+	int place = inventory_find_id(inventory, lease->gpu);
+	struct gpu *gone;
+
+	if (place < 0)
+		place = inventory_find_device(inventory, (dev_t)lease->device);
+	if (place < 0) {
+		gone = inventory_add(inventory, lease->gpu);
+		if (!gone)
+			return -ENOSPC;
+		gone->missing = true;
+		place = (int)inventory->count - 1;
+	}
+	lease->place = (unsigned)place;
+	return 0;
+}
+
+static int sort_out_leases(struct gpu_view *view, bool locked)
+{
+	for (struct lease **link = &view->leases, *lease; (lease = *link);) {
+		int r;
+
+		if (lease->standing == LEASE_GONE) {
+			*link = lease->next;
+			lease->next = view->expired;
+			view->expired = lease;
+			r = locked ? lease_remove(view->dir, lease) : 0;
+		} else {
+			link = &lease->next;
+			r = place_lease(&view->inventory, lease);
+		}
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+/* Leases are written only under the lock, so a temporary file that is seen under it was left by a crash. */
+static void remove_temporaries(int leases)
+{
+	cleanup_dir struct dir dir;
+
+	dir_open(&dir, leases, ".");
+	for (const char *name; (name = dir_next(&dir));)
+		if (name[0] == '.')
+			unlinkat(leases, name, 0);
+}
+
+static int read_registry(struct gpu_view *view, bool locked, struct error *error)
+{
+	const struct store *store = view->site->store;
+	int r = 0;
+
+	arena_done(&view->arena);
+	view->leases = view->expired = NULL;
+	if (locked)
+		remove_temporaries(view->dir);
+	if (view->dir >= 0)
+		r = leases_load(store, view->dir, &view->arena, &view->leases)
+		            ?: sort_out_leases(view, locked);
+	if (r == 0)
+		r = queue_load(store, &view->arena, locked, &view->waiters);
+	if (r < 0)
+		return fail_because(error, r, "cannot read the GPU registry in %s", store->run_path);
+	r = disabled_marks_load(store, &view->arena, &view->marks);
+	return r < 0 ? store_fail(store, STORE_LIB, r, error) : 0;
+}
+
+int gpu_view_lock(struct gpu_view *view, struct error *error)
+{
+	const struct store *store = view->site->store;
+	int r;
+
+	if (view->dir < 0)
+		view->dir = store_ensure(store, STORE_RUN, LEASES_DIR);
+	if (view->dir < 0)
+		return store_fail(store, STORE_RUN, view->dir, error);
+	r = file_lock(view->dir, now_ms() + REGISTRY_LOCK_LIMIT_MS);
+	if (r == -EWOULDBLOCK)
+		return fail(error, r,
+		            "%s/" LEASES_DIR " stays locked by another process; `lslocks` shows which",
+		            store->run_path);
+	if (r < 0)
+		return fail_because(error, r, "cannot lock %s/" LEASES_DIR, store->run_path);
+	r = read_registry(view, true, error);
+	if (r < 0)
+		gpu_view_unlock(view);
+	return r;
+}
+
+void gpu_view_unlock(struct gpu_view *view)
+{
+	if (view->dir >= 0)
+		flock(view->dir, LOCK_UN);
+}
+
+/* A reader creates nothing, and still answers when the lock is stuck. */
+static int read_as_reader(struct gpu_view *view, struct error *error)
+{
+	const struct store *store = view->site->store;
+	int r;
+
+	view->dir = store_open(store, STORE_RUN, LEASES_DIR);
+	if (view->dir < 0 && view->dir != -ENOENT)
+		return store_fail(store, STORE_RUN, view->dir, error);
+	r = read_registry(view, view->dir >= 0 && file_lock(view->dir, now_ms() + READER_LOCK_LIMIT_MS) == 0,
+	                  error);
+	gpu_view_unlock(view);
+	return r;
+}
+
+int gpu_view_inspect(const struct gpu_site *site, bool scan, struct gpu_view **ret, struct error *error)
+{
+	int r = gpu_view_new(site, ret, error);
+
+	if (r == 0)
+		r = gpu_view_examine(*ret, scan, error);
+	if (r == 0)
+		r = read_as_reader(*ret, error);
+	if (r == 0)
+		gpu_judge(*ret, UINT64_MAX);
+	return r;
+}
+
+static void reconcile_owners(const struct gpu_site *site, const struct lease *list)
+{
+	for (const struct lease *lease = list; lease; lease = lease->next) {
+		const struct lease *first = list;
+
+		while (!streq(first->run.token, lease->run.token))
+			first = first->next;
+		if (first == lease && lease->bound && lease->standing != LEASE_RUNNING)
+			site->reconcile(&lease->run, site->context);
+	}
+}
+
+void gpu_view_reconcile(const struct gpu_view *view, bool only_expired)
+{
+	if (!view->site->reconcile)
+		return;
+	reconcile_owners(view->site, view->expired);
+	if (!only_expired)
+		reconcile_owners(view->site, view->leases);
+}
+
+bool gpu_view_lease_touches(const struct gpu_view *view, const struct lease *lease, unsigned gpu)
+{
+	return gpus_overlap(&view->inventory.gpus[lease->place], &view->inventory.gpus[gpu]);
+}
+
+bool gpu_view_is_foreign(const struct gpu_view *view, const struct holder *holder, unsigned gpu)
+{
+	char path[32];
+
+	if (holder->ignored || !gpu_set_has(&holder->gpus, gpu))
+		return false;
+	for (const struct lease *lease = view->leases; lease; lease = lease->next)
+		if (gpu_view_lease_touches(view, lease, gpu) &&
+		    lease_covers(lease, holder->pid, &holder->cgroup))
+			return false;
+	/* It may have been an owner's, and have ended since the scan. */
+	FORMAT(path, "/proc/%d", holder->pid);
+	return holder->from_nvml || access(path, F_OK) == 0;
+}
+
+unsigned gpu_sweep(const struct gpu_site *site)
+{
+	cleanup_gpu_view struct gpu_view *view = NULL;
+	unsigned count = 0;
+
+	if (site->store->rootless || gpu_view_new(site, &view, NULL) < 0 || read_as_reader(view, NULL) < 0)
+		return 0;
+	for (const struct lease *lease = view->expired; lease; lease = lease->next)
+		count++;
+	return count;
+}
+
+int gpu_count_states(const struct gpu_site *site, unsigned counts[static GPU_STATES], struct error *error)
+{
+	cleanup_gpu_view struct gpu_view *view = NULL;
+	int r;
+
+	memset(counts, 0, GPU_STATES * sizeof(counts[0]));
+	if (site->store->rootless)
+		return 0;
+	r = gpu_view_inspect(site, false, &view, error);
+	for (unsigned i = 0; r == 0 && i < view->inventory.count; i++)
+		counts[view->status[i].state]++;
+	return r;
+}
