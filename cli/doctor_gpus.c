@@ -1,20 +1,110 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+/* The GPUs' states, and who really has each one open. */
+
 #include "doctor.h"
+#include "gpu/view.h"
+
+static const char *cgroup_of(const struct holder *holder)
+{
+	const struct cgroup_dir *dir = cgroup_id_role(&holder->cgroup, CGROUP_MEMBERS);
+
+	return dir ? cgroup_dir_path(&holder->cgroup, dir) : "/";
+}
+
+static uint64_t mount_namespace_of(pid_t pid)
+{
+	cleanup_close int proc_dir = proc_open(pid);
+
+	return proc_dir < 0 ? 0 : proc_namespace(proc_dir, "mnt");
+}
+
+/* A container that quietus never saw shows only by its mount namespace and its cgroup. */
+static bool is_contained(const struct holder *holder)
+{
+	uint64_t namespace = mount_namespace_of(holder->pid);
+
+	return namespace != 0 && namespace != mount_namespace_of(getpid());
+}
+
+static bool is_first_of_its_cgroup(const struct gpu_view *view, const struct holder *holder, unsigned gpu)
+{
+	for (const struct holder *earlier = view->holders->list; earlier < holder; earlier++)
+		if (gpu_view_is_foreign(view, earlier, gpu) &&
+		    is_contained(earlier) == is_contained(holder) &&
+		    streq(cgroup_of(earlier), cgroup_of(holder)))
+			return false;
+	return true;
+}
+
+static void check_users(struct checkup *checkup, const struct gpu_view *view, unsigned gpu)
+{
+	unsigned owners = view->status[gpu].owners, unknown_containers = 0, foreigners = 0;
+	const char *id = view->inventory.gpus[gpu].id;
+	bool all_agreed = true;
+	char buffer[1536];
+	struct text users = TEXT(buffer);
+
+	for (const struct lease *lease = view->leases; lease; lease = lease->next)
+		if (gpu_view_lease_touches(view, lease, gpu)) {
+			all_agreed &= lease->mode == GPU_MODE_SHARED || lease->place != gpu;
+			text_separate(&users, ", ");
+			text_add_container(&users, lease->run.id, lease->name);
+		}
+	for (unsigned i = 0; i < view->holders->count; i++) {
+		const struct holder *holder = &view->holders->list[i];
+
+		if (!gpu_view_is_foreign(view, holder, gpu) || !is_first_of_its_cgroup(view, holder, gpu))
+			continue;
+		foreigners++;
+		unknown_containers += is_contained(holder);
+		text_separate(&users, ", ");
+		text_addf(&users, "%s (pid %d in %s)", holder->comm, holder->pid, cgroup_of(holder));
+	}
+	if (owners + unknown_containers > 1 && (unknown_containers > 0 || !all_agreed))
+		add_finding(checkup, VERDICT_WARNING,
+		            "give each its own GPU, or run them all with gpu_mode = shared",
+		            "%s is shared by several containers: %s", id, buffer);
+	else if (foreigners > 0)
+		add_finding(checkup, VERDICT_WARNING,
+		            "run it under quietus, or name its program in gpu_ignore_holder",
+		            "%s is in use without a lease: %s", id, buffer);
+}
+
+static void check_gpu(struct checkup *checkup, const struct gpu_view *view, unsigned gpu)
+{
+	const struct gpu_status *status = &view->status[gpu];
+	const char *id = view->inventory.gpus[gpu].id;
+	char fix[GPU_ID_SIZE + 32];
+
+	FORMAT(fix, "quietus gpu enable %s", id);
+	if (status->state == GPU_QUARANTINED)
+		add_finding(checkup, VERDICT_PROBLEM, "remove the cause, and the GPU returns by itself",
+		            "%s is quarantined: %s", id, status->reason);
+	if (status->state == GPU_DISABLED)
+		add_finding(checkup, VERDICT_NOTE, fix, "%s is disabled: %s", id, status->reason);
+	check_users(checkup, view, gpu);
+}
 
 void check_gpus(struct checkup *checkup)
 {
 	const struct gpu_site site = host_gpu_site(checkup->host);
-	unsigned counts[GPU_STATES] = {};
+	cleanup_gpu_view struct gpu_view *view = NULL;
+	unsigned available = 0;
 	struct error error;
 
 	if (checkup->host->store.rootless)
 		return;
-	if (gpu_count_states(&site, counts, &error) < 0)
-		add_finding(checkup, VERDICT_PROBLEM, "correct gpu_device in " CONFIG_PATH, "%s", error.text);
-	else
-		add_finding(checkup, VERDICT_OK, NULL, "%u free, %u held", counts[GPU_FREE],
-		            counts[GPU_HELD]);
-	if (counts[GPU_QUARANTINED])
-		add_finding(checkup, VERDICT_PROBLEM, "quietus gpu list", "%u quarantined",
-		            counts[GPU_QUARANTINED]);
+	if (gpu_view_inspect(&site, true, &view, &error) < 0) {
+		add_finding(checkup, VERDICT_PROBLEM, "correct that; until then no container gets a GPU",
+		            "%s", error.text);
+		return;
+	}
+	for (unsigned i = 0; i < view->inventory.count; i++)
+		available += view->status[i].state == GPU_FREE;
+	add_finding(checkup, VERDICT_OK, NULL, "%u known, %u free", view->inventory.count, available);
+	if (view->holders->failure[0])
+		add_finding(checkup, VERDICT_WARNING, "look for processes in state D",
+		            "some users of GPUs may be missing: %s", view->holders->failure);
+	for (unsigned i = 0; i < view->inventory.count; i++)
+		check_gpu(checkup, view, i);
 }
