@@ -1,0 +1,120 @@
+quietus(8)
+
+# NAME
+
+quietus - see and finish the end of a container
+
+# SYNOPSIS
+
+*quietus* _COMMAND_ [_OPTION_...] [_ARGUMENT_...]
+
+*quietus* *--help* | *--version*
+
+# DESCRIPTION
+
+quietus notices an OOM kill anywhere in a container, finishes kills that would
+hang, says why a process cannot die, and hands a GPU on only when it is free.
+It has no daemon. An engine reaches it through one of three doors:
+*containerd-shim-quietus-v2*(8), *quietus-runc*(8) or *quietus-hook*(8).
+
+An _ID_ is a container's id, a unique prefix of it, or the engine's name for the
+container where the spec reveals it. A _DURATION_ is such as *250ms*, *10s* or
+*1h30m*. Every command takes *--help*. Fields and values may be added to the
+JSON in later releases.
+
+# COMMANDS
+
+*ps* [*--all*] [*--json*]
+	List the live containers, and with *--all* the finished ones too.
+
+*why* [*--json*] _ID_
+	Say what happened to a container, what quietus did, and what to do next. It
+	works after the container's removal too.
+
+*events* [*--follow*] [*--since*=_TIME_|_DURATION_] [*--json*] [_ID_]
+	Show what quietus has seen and done. *--follow* waits for more, and *--json*
+	prints one object a line. A _TIME_ is in the form of RFC 3339.
+
+*kill* [*--grace*=_DURATION_] _ID_...
+	End containers, and return when they are gone or stuck. *--grace* is the time
+	between the stop signal and SIGKILL.
+
+*recover* [*--json*]
+	Give a new watcher to each container that has lost its own, finish orphans
+	and release what is no longer held. It succeeds even if an orphan resists.
+	quietus-recover.service runs it at boot, and quietus-recover.timer every five
+	minutes.
+
+*metrics* [*--output*=_FILE_]
+	Print metrics in the text format of Prometheus, or replace _FILE_ with them
+	atomically. quietus-metrics.timer does that for node_exporter.
+
+*gpu list* [*--json*]
+	Show each GPU's state, its owners and the reason.
+
+*gpu disable* [*--reason*=_TEXT_] _GPU_..., *gpu enable* _GPU_...
+	Withhold a GPU from new containers, also across reboots, or give it back.
+
+*gpu release* [*--force*] _GPU_...
+	Drop the leases on a GPU. It takes *--force* if an owner still has processes.
+
+*doctor* [*--json*]
+	Check the kernel, the cgroups, the config, the engines, the GPUs and the
+	containers, and give the fix for each finding. List the containers that
+	depend on quietus. A problem makes the exit status 1; a warning does not.
+
+*setup* *docker*|*containerd*|*podman*|*crio* [_OPTION_...]
+	Add a runtime named quietus to that engine's config file, and say how to
+	reload the engine. A file that cannot be parsed is left alone.
+
+	*--default*
+		Also make it the default runtime.
+
+	*--dry-run*
+		Show the change without making it.
+
+	*--undo*
+		Remove the runtime, and bring back the former default.
+
+	*--config*=_FILE_
+		Edit this file instead of the usual one.
+
+# EXIT STATUS
+
+*0*
+	Success.
+
+*1*
+	Failure, or *doctor* found a problem.
+
+*2*
+	The command line is wrong.
+
+*3*
+	*kill* left a container stuck.
+
+*4*
+	The command needs root.
+
+# ENVIRONMENT
+
+*NO_COLOR*
+	Turns off colour, which is otherwise used on a terminal.
+
+*XDG_RUNTIME_DIR*, *XDG_STATE_HOME*
+	Hold the state of a user's rootless containers.
+
+# FILES
+
+_/etc/quietus/quietus.conf_
+	The settings.
+
+_/run/quietus_
+	Live records, counters and GPU leases.
+
+_/var/lib/quietus_
+	The history, disabled GPUs, and what *setup* needs to undo an edit.
+
+# SEE ALSO
+
+*quietus.conf*(5)

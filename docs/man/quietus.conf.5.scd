@@ -1,0 +1,130 @@
+quietus.conf(5)
+
+# NAME
+
+quietus.conf - the settings of quietus
+
+# DESCRIPTION
+
+_/etc/quietus/quietus.conf_ holds lines of _key_ = _value_, and comments that
+start with #. No file is needed. A container keeps the settings that it started
+with, so there is nothing to reload.
+
+While the file has a bad line, the other lines apply, new containers are only
+observed, and requests for GPUs are refused. *quietus doctor* names the line.
+
+A duration is such as *250ms*, *10s* or *1h30m*. Each key is shown with its
+default.
+
+# SETTINGS THAT A CONTAINER CAN OVERRIDE
+
+For *oom_policy*, a container sets the variable *QUIETUS_OOM_POLICY* or the
+annotation *io.quietus.oom-policy*, which wins; likewise for the others. A bad
+value, or a key that *container_settings* does not list, refuses its start.
+
+*oom_policy* = kill
+	What follows an OOM kill of any process: *kill* the container, *stop* it
+	gracefully, or only *report* it. Under Kubernetes the default is *report*.
+
+*stop_grace* = 10s
+	The time between the stop signal and SIGKILL, for stops that quietus starts.
+	A container may ask for up to 10m.
+
+*stuck_timeout* = 5s
+	A killed container that makes no progress for this long is stuck. A container
+	may ask for 1s to 5m.
+
+*thrash_timeout* = off
+	Stop a container that has been stalled on memory for this long. It needs
+	cgroup v2.
+
+*gpu_wait* = 0s
+	How long a start may queue for a GPU. A container may ask for up to 10m.
+
+*gpu_mode* = exclusive
+	Or *shared*, with other containers that say *shared*.
+
+The host must add the next three to *container_settings*.
+
+*gpus*
+	For containers only, and not under Kubernetes: a count, *all*, or
+	*device=*_ID_,... The shim or the wrapper picks free GPUs, adds them to the
+	container and sets *QUIETUS_ASSIGNED_GPUS*.
+
+*gpu_exempt* = false
+	For containers only: claim no GPU. It is meant for monitors.
+
+*stuck_action* = abandon
+	Once the engine has sent SIGKILL, the shim reports a stuck container as
+	exited (*abandon*) or keeps the engine waiting (*wait*). Under Kubernetes the
+	default is *wait*.
+
+# SETTINGS OF THE HOST
+
+*container_settings* = oom_policy stop_grace stuck_timeout thrash_timeout gpu_wait gpu_mode
+	The keys that containers may set. An image's environment counts too.
+
+*mode* = enforce
+	With *observe*, quietus records what it would do, and neither kills nor
+	refuses.
+
+*on_error* = continue
+	When quietus cannot supervise a container: *continue* starts it unwatched and
+	counts it, and *refuse* fails the start.
+
+*check_interval* = 2s
+	How often a watcher looks for what raises no event.
+
+*kill_method* = auto
+	Where a kill starts: *auto* with cgroup.kill where the kernel has it,
+	*freezer* with a bounded freeze, *loop* with plain sweeps.
+
+*stuck_program*
+	A program that is run once for a container that stays stuck, with the JSON
+	of *quietus why* on its input.
+
+*stuck_program_delay* = 60s
+	How long a container is stuck before that program runs.
+
+*history_limit* = 1000
+	How many finished containers are remembered.
+
+*runtime* = runc
+	The OCI runtime behind the shim and the wrapper, unless the engine names one.
+
+*gpu_runtime* = auto
+	The runtime for containers whose GPUs quietus picked. *auto* takes
+	nvidia-container-runtime where it is installed.
+
+*gpu_device* = _NAME_ _PATH_...
+	One GPU and its device nodes. Repeat it for each. Without it, NVIDIA and AMD
+	compute GPUs are discovered.
+
+*gpu_conflict* = refuse
+	What a second claim on a held GPU gets: *refuse* or *report*. Under
+	Kubernetes the default is *report*.
+
+*gpu_foreign_holders* = report
+	With *quarantine*, a GPU that any other process has open is withheld.
+
+*gpu_ignore_holder* = _PATH_
+	A program that may keep GPUs open. Repeat it for each. The default is the
+	vendors' own daemons.
+
+*gpu_leak_action* = quarantine
+	With *refuse-all*, every request for a GPU fails while one is quarantined.
+
+*gpu_docker_count* = first
+	How *docker run --gpus* _N_ is read: as the *first* _N_, which is what Docker
+	means, or as *any* _N_ that are free.
+
+# EXAMPLE
+
+```
+oom_policy = stop
+stop_grace = 30s
+```
+
+# SEE ALSO
+
+*quietus*(8)
