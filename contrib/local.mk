@@ -1,15 +1,44 @@
 hooksdir = $(pkgdatadir)/hooks.d
+kubernetesdir = $(pkgdatadir)/kubernetes
+prometheusdir = $(pkgdatadir)/prometheus
 systemdunitdir = $(prefix)/lib/systemd/system
+bashcompletiondir = $(datadir)/bash-completion/completions
+fishcompletiondir = $(datadir)/fish/vendor_completions.d
+zshcompletiondir = $(datadir)/zsh/site-functions
 
 pkgdata_DATA = contrib/hooks/hooks.json
 dist_pkgdata_DATA = contrib/quietus.conf
 hooks_DATA = contrib/hooks/quietus-poststop.json contrib/hooks/quietus-prestart.json
+pkglibexec_SCRIPTS = contrib/packaging/before-removal
 systemdunit_DATA = contrib/systemd/quietus-metrics.service contrib/systemd/quietus-recover.service
 dist_systemdunit_DATA = contrib/systemd/quietus-metrics.timer contrib/systemd/quietus-recover.timer
+dist_kubernetes_DATA = \
+	contrib/kubernetes/containerd.toml \
+	contrib/kubernetes/installer.yaml \
+	contrib/kubernetes/runtimeclass.yaml
+dist_prometheus_DATA = contrib/prometheus/alerts.yml contrib/prometheus/grafana-dashboard.json
+dist_bashcompletion_DATA = contrib/completions/bash/quietus
+dist_fishcompletion_DATA = contrib/completions/fish/quietus.fish
+dist_zshcompletion_DATA = contrib/completions/zsh/_quietus
 
-CONTRIB_FILLED = $(pkgdata_DATA) $(hooks_DATA) $(systemdunit_DATA)
+CONTRIB_FILLED = $(pkgdata_DATA) $(hooks_DATA) $(pkglibexec_SCRIPTS) $(systemdunit_DATA)
 $(CONTRIB_FILLED): %: %.in Makefile
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(SUBSTITUTE) -e 's|@localstatedir[@]|$(localstatedir)|g' <$< >$@
 
 CLEANFILES += $(CONTRIB_FILLED)
-EXTRA_DIST += $(CONTRIB_FILLED:=.in)
+EXTRA_DIST += \
+	$(CONTRIB_FILLED:=.in) \
+	contrib/demo \
+	contrib/kubernetes/Containerfile \
+	contrib/kubernetes/install-on-node \
+	contrib/packaging/quietus.spec \
+	contrib/prometheus/alerts_test.yml \
+	debian/changelog \
+	debian/control \
+	debian/copyright \
+	debian/postrm \
+	debian/prerm \
+	debian/rules \
+	debian/source \
+	tests/kubernetes \
+	tests/packaging
