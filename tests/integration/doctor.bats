@@ -1,0 +1,94 @@
+#!/usr/bin/env bats
+
+load lib/common
+
+setup() { use_door runc; }
+
+teardown() {
+	rm -f /etc/docker/daemon.json /etc/containerd/config.toml
+	clean_up
+}
+
+# found STATUS TEXT: prints the fix.
+found() {
+	{ quietus doctor --json || true; } | jq -er --arg status "$1" --arg text "$2" \
+		'first(.findings[] | select(.status == $status and (.message | contains($text)))) | .fix // ""'
+}
+
+exits_with() {
+	run quietus doctor
+	equal "$status" "$1" || { echo "$output" && false; }
+}
+
+@test "a sound host exits 0, and is told how to set up an engine" {
+	exits_with 0
+	equal "$(found note Docker)" 'quietus setup docker'
+	found warning "no engine's config"
+	quietus setup docker --default
+	found ok 'as its default runtime'
+	not found warning "no engine's config"
+}
+
+@test "the cgroup layout is named, and a host without cgroups is a problem" {
+	if is_v2; then found ok v2; else found ok v1; fi
+	run unshare --mount sh -c 'mount -t tmpfs empty /sys/fs/cgroup && quietus doctor'
+	equal "$status" 1
+	contains "$output" 'no cgroups are mounted'
+}
+
+@test "a bad line or a missing runtime in the config is a problem" {
+	configure '' 'oom_policy = maybe'
+	exits_with 1
+	found problem quietus.conf:2
+	configure 'runtime = absent'
+	found problem 'no such program'
+}
+
+@test "wiring that cannot work is a problem" {
+	mkdir -p /etc/docker
+	echo '{"runtimes": {"quietus": {"path": "/gone/quietus-runc"}}}' >/etc/docker/daemon.json
+	contains "$(found problem 'which is missing')" 'quietus setup docker'
+	echo '{"default-runtime": "quietus"}' >/etc/docker/daemon.json
+	found problem 'no such runtime'
+	echo '{' >/etc/docker/daemon.json
+	found problem daemon.json
+
+	rm -f /etc/containerd/config.toml
+	quietus setup containerd
+	printf '%s\n' '[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]' 'SystemdCgroup = true' \
+		>>/etc/containerd/config.toml
+	found problem SystemdCgroup
+}
+
+@test "dependents are listed, and one whose watcher died is a problem until its fix is run" {
+	launch patient -- workload hold 1
+	equal "$(quietus doctor --json | jq -r '.dependents[] | "\(.id) \(.door)"')" 'patient hook'
+	exits_with 0
+	contains "$output" patient
+	kill -KILL "$(watcher_of patient)"
+	eventually found problem 'patient is unwatched'
+	exits_with 1
+	$(found problem 'patient is unwatched')
+	exits_with 0
+}
+
+@test "a stuck container and its quarantined GPU are problems" {
+	configure 'gpu_device = gpu0 /dev/tty61' 'stuck_timeout = 1s'
+	dead_filesystem
+	launch reader --mount "$DEAD" --device /dev/tty61 -- sh -c "workload hang $DEAD/file & exec sleep 999"
+	run quietus kill --grace=0 reader
+	equal "$(found problem 'reader is stuck')" 'quietus why reader'
+	found problem 'gpu0 is quarantined'
+}
+
+@test "containers that already share a GPU are found, although quietus never saw them" {
+	configure 'gpu_device = gpu0 /dev/tty61'
+	STOCK=1 launch one --device /dev/tty61 -- sh -c 'exec 4</dev/tty61; sleep 999 & workload hold 1'
+	found warning 'in use without a lease'
+	not found warning 'shared by'
+	STOCK=1 launch two --device /dev/tty61 -- sh -c 'exec 4</dev/tty61; workload hold 1'
+	found warning 'gpu0 is shared by several containers'
+	exits_with 0
+	contains "$output" /tests/one
+	contains "$output" /tests/two
+}

@@ -1,0 +1,71 @@
+#!/usr/bin/env bats
+# The man pages and the completions must keep up with the programs. tests/unit/test_manual.c checks the settings.
+
+load lib/common
+
+TOP=$BATS_TEST_DIRNAME/../..
+
+commands() { quietus --help | sed -n 's/^  \([a-z]\+\)  .*/\1/p'; }
+options_of() { quietus "$1" --help | grep -oP '(?<![\w-])--[a-z][a-z-]+' | sort -u; }
+
+# offered_by_SHELL WORD...: what the shell completes the last word to.
+offered_by_bash() {
+	source /usr/share/bash-completion/completions/quietus
+	COMP_WORDS=(quietus "$@") COMP_CWORD=$#
+	_quietus quietus "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"
+	echo "${COMPREPLY[*]}"
+}
+
+offered_by_fish() {
+	fish --no-config -c 'source /usr/share/fish/vendor_completions.d/quietus.fish; complete -C "quietus $argv"' -- "$*"
+}
+
+offered_by_zsh() {
+	zsh -fc 'zmodload zsh/zpty
+		zpty shell zsh -fi
+		zpty -w shell "fpath+=/usr/share/zsh/site-functions; autoload compinit; compinit -uD; unsetopt list_ambiguous"
+		zpty -w shell "done-listing() { zle list-choices; echo FIN\"\"ISHED; }; zle -N done-listing; bindkey ^T done-listing"
+		zpty -wn shell "quietus $1"$'"'\\C-T'"'
+		zpty -r shell listing "*FINISHED*"
+		zpty -d shell
+		print -r -- $listing' zsh "$*" 3>&-
+}
+
+@test "every program has a man page" {
+	for program in /usr/bin/*quietus* /usr/libexec/quietus/quietus-*; do
+		[[ -s /usr/share/man/man8/${program##*/}.8 ]]
+	done
+}
+
+@test "every command and option is in the man page" {
+	(($(commands | wc -l) >= 9))
+	for command in $(commands); do
+		section=$(sed -n '/^# COMMANDS/,/^# EXIT/p' "$TOP/docs/man/quietus.8.scd" |
+			awk -v name="$command" '/^\*/ { inside = $0 ~ "^\\*" name "[* ]" } inside')
+		contains "$section" "*$command"
+		for option in $(options_of "$command"); do contains "$section *--help*" "*$option*"; done
+	done
+}
+
+@test "bash, zsh and fish offer every command and option" {
+	for shell in bash zsh fish; do
+		offered=$("offered_by_$shell" '')
+		for command in $(commands); do
+			contains "$offered" "$command"
+			actions=('')
+			[[ $command == gpu ]] && actions=(list disable release)
+			flags=$(for action in "${actions[@]}"; do "offered_by_$shell" "$command" ${action:+"$action"} --; done)
+			for option in $(options_of "$command"); do contains "$shell $command: $flags" "$option"; done
+		done
+	done
+}
+
+@test "bash, zsh and fish offer containers and engines" {
+	use_door runc
+	launch candidate -- workload hold 1
+	for shell in bash zsh fish; do
+		contains "$("offered_by_$shell" why '')" candidate
+		contains "$("offered_by_$shell" setup '')" podman
+	done
+	clean_up
+}

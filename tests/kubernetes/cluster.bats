@@ -1,0 +1,84 @@
+#!/usr/bin/env bats
+# The files of contrib/kubernetes and the shim, under a real kubelet. Each test builds on those before it.
+
+load cluster
+
+setup_file() {
+	start_cluster
+	mkdir "$WORK/installer"
+	cp -a /opt/payload contrib/kubernetes/install-on-node "$WORK/installer"
+	import_image localhost/quietus-installer:latest "$WORK/installer"
+	cp /etc/containerd/config.toml "$WORK/config.before"
+}
+
+# create_pod NAME JQ-FILTER: the filter completes the manifest.
+create_pod() {
+	jq -n --arg name "$1" --arg image "$IMAGE" '
+		def container($name; $script): {$name, $image, imagePullPolicy: "Never", command: ["sh", "-c", $script]};
+		def serve: "trap \"exit 0\" TERM; sleep 9999 & wait";
+		def lose_worker: container("job"; "workload hog; echo survived; " + serve) | .resources.limits.memory = "64Mi";
+		{apiVersion: "v1", kind: "Pod", metadata: {$name}, spec: {runtimeClassName: "quietus", restartPolicy: "Never"}}
+		| '"$2" | kubectl create --validate=false --filename=-
+}
+
+container_id() { kubectl get pod "$1" --output=json | jq -r '.status.containerStatuses[0].containerID[13:]'; }
+has_logged() { contains "$(kubectl logs "$1" --container="$2")" "$3"; }
+has_no_shim() { not pgrep -f containerd-shim-quietus; }
+
+@test "the DaemonSet installs quietus on a labelled node" {
+	not command -v quietus
+	kubectl create --filename=contrib/kubernetes/{runtimeclass,installer}.yaml
+	kubectl label node node quietus=enabled
+	patiently kubectl --namespace=kube-system wait --for=jsonpath=.status.numberReady=1 daemonset/quietus-installer
+	contains "$(quietus doctor)" 'has the shim'
+	systemctl is-active quietus-recover.timer
+}
+
+@test "a pod of two containers starts, execs and logs through one shim" {
+	create_pod pair '.spec.containers = [container("first"; "echo one; " + serve), container("second"; "echo two; " + serve)]'
+	patiently pod_is pair '[.status.containerStatuses[].ready] | all' true
+	equal "$(pgrep -fc containerd-shim-quietus)" 1
+	equal "$(quietus ps --json | jq length)" 3
+	patiently has_logged pair first one
+	patiently has_logged pair second two
+	equal "$(echo hello | kubectl exec --stdin pair --container=second -- tr a-z A-Z)" HELLO
+	run kubectl exec pair --container=first -- sh -c 'exit 7'
+	equal "$status" 7
+}
+
+@test "the pod outlives a restart of containerd, and then stops cleanly" {
+	id=$(container_id pair)
+	systemctl restart containerd
+	patiently kubectl exec pair --container=first -- true
+	kubectl delete pod pair --timeout=600s
+	why_is "$id" '[.state, .exit_code] | join(" ")' 'exited 0'
+	patiently has_no_shim
+}
+
+@test "a pod with oom_policy = kill shows OOMKilled when its worker is killed" {
+	create_pod strict '.metadata.annotations["io.quietus.oom-policy"] = "kill" | .spec.containers = [lose_worker]'
+	patiently pod_is strict '.status.containerStatuses[0].state.terminated | "\(.reason) \(.exitCode)"' 'OOMKilled 137'
+}
+
+@test "quietus why finds the container by its Kubernetes names" {
+	id=$(container_id strict)
+	for name in job strict default/strict default/strict/job; do
+		why_is "$name" '"\(.id) \(.cause)"' "$id oom"
+	done
+}
+
+@test "by default a pod's lost worker is only reported" {
+	create_pod lenient '.spec.containers = [lose_worker]'
+	patiently has_logged lenient job survived
+	eventually why_is "$(container_id lenient)" '"\(.state) \(.oom.kills)"' 'running 1'
+	pod_is lenient .status.phase Running
+	kubectl delete pod strict lenient --timeout=600s
+	patiently has_no_shim
+	equal "$(quietus ps --json | jq length)" 0
+}
+
+@test "the DaemonSet with --undo gives containerd its config back" {
+	kubectl --namespace=kube-system patch daemonset quietus-installer --type=json \
+		--patch='[{"op": "add", "path": "/spec/template/spec/initContainers/0/args", "value": ["--undo"]}]'
+	patiently cmp /etc/containerd/config.toml "$WORK/config.before"
+}

@@ -1,0 +1,77 @@
+#!/usr/bin/env bats
+# The Debian package on a fresh host. tests/packaging/run builds it.
+
+load ../integration/lib/common
+load ../integration/lib/walk
+
+install_package() { dpkg --install "$PACKAGES"/quietus_*.deb 3>&-; }
+
+setup() { install_package; }
+
+teardown() {
+	clean_up
+	stop_engines
+	dpkg --purge quietus
+	rm -rf /usr/bin/quietus-runc /usr/libexec/quietus
+}
+
+# start_both OPTION...: "wrapped" under Docker and "shimmed" under containerd.
+start_both() {
+	mkdir -p /etc/docker
+	echo '{}' >/etc/docker/daemon.json
+	quietus setup docker --default
+	start_own_docker
+	launch wrapped "$@" -- workload hold 1
+	use_door ctr
+	launch shimmed "$@" -- workload hold 1
+}
+
+@test "installing changes no engine, and purging leaves no file" {
+	[[ ! -e /etc/docker/daemon.json && ! -e /etc/containers/containers.conf ]]
+	configure 'oom_policy = stop'
+	dpkg --purge quietus
+	equal "$(find /etc /usr/{bin,lib/systemd,libexec,share} /var/lib -iname '*quietus*' ! -name quietus-tests)" ''
+}
+
+@test "the program, the package and the RPM spec have one version" {
+	version=$(dpkg-query --show --showformat='${Version}' quietus)
+	contains "$(quietus --version)" "$version"
+	grep -x "Version: *$version" contrib/packaging/quietus.spec
+}
+
+@test "the package serves Docker" { walk_docker; }
+@test "the package serves containerd" { walk_containerd; }
+@test "the package serves Podman" { walk_podman; }
+
+@test "containers stay supervised through an upgrade" {
+	start_both --memory 32
+	dpkg-deb --raw-extract "$PACKAGES"/quietus_*.deb "$WORK/next"
+	sed -i 's/^Version: .*/&+next/' "$WORK/next/DEBIAN/control"
+	dpkg-deb -Znone --build "$WORK/next" "$WORK/next.deb"
+	dpkg --install "$WORK/next.deb"
+	grep -q quietus /etc/docker/daemon.json
+	quietus doctor
+	run docker exec wrapped workload hog
+	run ctr task exec --exec-id hog shimmed workload hog
+	for name in wrapped shimmed; do eventually why_is "$name" '"\(.state) \(.cause)"' 'exited oom'; done
+}
+
+@test "containers can still be entered and stopped after a purge, and new ones start" {
+	start_both
+	dpkg --purge quietus
+	not command -v /usr/bin/quietus
+	equal "$(</etc/docker/daemon.json)" '{}'
+	equal "$(ctr task exec --exec-id echo shimmed echo here)" here
+	engine_kill shimmed
+	equal "$(exit_code_of shimmed)" 137
+
+	DOOR=docker
+	equal "$(docker exec wrapped echo here)" here
+	engine_kill wrapped
+	equal "$(exit_code_of wrapped)" 137
+	start_own_docker
+	STOCK=1 launch later -- workload hold 1
+
+	install_package
+	[[ ! -L /usr/bin/quietus-runc && ! -L /usr/libexec/quietus/quietus-hook ]]
+}

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* No setting may be missing from the man page, and the example config must be one that parses. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+#include <cmocka.h>
+
+#include "policy/settings.h"
+
+static char text[32 * KIB];
+
+static void every_setting_is_in_the_man_page(void **state)
+{
+	char heading[64];
+	size_t count = 0;
+
+	assert_true(file_read(AT_FDCWD, TOP_SRCDIR "/docs/man/quietus.conf.5.scd", text, sizeof(text)) > 0);
+	for (; setting_name(count); count++) {
+		const char *found;
+
+		FORMAT(heading, "\n\n*%s*", setting_name(count));
+		found = strstr(text, heading);
+		if (!found || !skip_prefix(strchrnul(found + 2, '\n'), "\n\t"))
+			fail_msg("quietus.conf(5) lacks %s", setting_name(count));
+	}
+	assert_true(count > 0);
+}
+
+static void the_example_is_valid_with_every_line_turned_on(void **state)
+{
+	static struct settings settings;
+	int length = file_read(AT_FDCWD, TOP_SRCDIR "/contrib/quietus.conf", text, sizeof(text));
+
+	assert_true(length > 0);
+	for (char *line = text; (line = strstr(line, "\n#")); line++)
+		if (line[2] != ' ')
+			line[1] = ' ';
+	settings_parse(&settings, text, (size_t)length, "example");
+	assert_string_equal(settings.problem.text, "");
+	assert_true(settings.set != 0);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(every_setting_is_in_the_man_page),
+		cmocka_unit_test(the_example_is_valid_with_every_line_turned_on),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

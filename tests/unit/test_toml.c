@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+#include <cmocka.h>
+
+#undef fail
+#include "../../cli/setup_toml.h"
+#include "base/text.h"
+
+static struct arena arena = { .limit = 64 * MIB };
+static struct error error;
+static struct toml toml = { .arena = &arena, .error = &error, .name = "f" };
+
+static const char sample[] = "top = 0x1f # [not.a.table]\n"
+			     "when = 1979-05-27 07:32:00Z\n"
+			     "poem = \"\"\"\n[engine]\nruntime = \\\n  \"x\"\"\"\"\n"
+			     "[ a . 'b.c' . \"\\u0064\" ]\r\n"
+			     "list = [ # first\n 'C:\\', [1_000, -inf], { k = 1 },\n]\n"
+			     "inner = { x.y = \"z\\t\" }\n"
+			     "[[many]]\nk = 1\n[many.sub]\n[[many]]\nk = 2\n[many.sub]\n"
+			     "[a]\n"
+			     "last = '''it's'''";
+
+static void keys_are_found_however_they_are_spelt(void **state)
+{
+	assert_int_equal(toml_scan(&toml, sample), 0);
+	assert_string_equal(toml_string(&toml, "", "poem"), "[engine]\nruntime = \"x\"");
+	assert_string_equal(toml_string(&toml, "a.\"b.c\".d", "list"), "C:\\");
+	assert_string_equal(toml_string(&toml, "a.\"b.c\".d.inner", "x.y"), "z\t");
+	assert_string_equal(toml_string(&toml, "a", "last"), "it's");
+	assert_null(toml_find(&toml, "engine", ""));
+	assert_null(toml_find(&toml, "to", "p"));
+}
+
+static void what_is_not_toml_is_refused_with_its_line(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "\na = \"open\nb = 1", "f:2: a string is not closed" },
+		{ "a = '''\n\n", "f:3: a string is not closed" },
+		{ "a = \"\\q\"", "f:1: a bad escape in a string" },
+		{ "a = \"\\u12\"", "f:1: a bad escape in a string" },
+		{ "a = yes", "f:1: expected a value; a string needs quotes" },
+		{ "a = 01", "f:1: expected the end of the line" },
+		{ "a = 1 b = 2", "f:1: expected the end of the line" },
+		{ "a = [1\n2]", "f:2: expected , or ] in an array" },
+		{ "a = {b = 1,}", "f:1: expected a key" },
+		{ "a", "f:1: expected = after the key" },
+		{ "[a", "f:1: expected ] after the table's name" },
+		{ "a = 1\n'a' = 2", "f:2: a is already defined on line 1" },
+		{ "a = 1\n[a.b]", "f:2: a.b is already defined on line 1" },
+		{ "a.b = 1\n[a]", "f:2: a is already defined on line 1" },
+		{ "[[a]]\n[a]", "f:2: a is already defined on line 1" },
+		{ "a = [[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[", "f:1: values are nested too deeply" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		assert_int_equal(toml_scan(&toml, cases[i][0]), -EINVAL);
+		assert_string_equal(error.text, cases[i][1]);
+	}
+}
+
+/* Cutting the sample at each byte gives hundreds of files, good and bad, with every kind of ending. */
+static void edits_to_any_valid_file_are_taken_back_exactly(void **state)
+{
+	unsigned valid = 0;
+
+	for (size_t length = 0; length < sizeof(sample); length++) {
+		const char *text = arena_copy(&arena, sample, length);
+
+		if (toml_scan(&toml, text) < 0)
+			continue;
+		valid++;
+		assert_int_equal(toml_set(&toml, "", "top", "'new'"), 0);
+		assert_int_equal(toml_set(&toml, "engine.runtimes", "q", "[\n'p']"), 0);
+		assert_int_equal(toml_set(&toml, "a", "k", "'v'"), 0);
+		assert_string_equal(toml_string(&toml, "", "top"), "new");
+		assert_string_equal(toml_string(&toml, "engine", "runtimes.q"), "p");
+		assert_string_equal(toml_string(&toml, "a", "k"), "v");
+		assert_int_equal(toml_revert(&toml), 0);
+		assert_string_equal(toml.text, text);
+		arena_done(&arena);
+	}
+	assert_true(valid > 40);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(keys_are_found_however_they_are_spelt),
+		cmocka_unit_test(what_is_not_toml_is_refused_with_its_line),
+		cmocka_unit_test(edits_to_any_valid_file_are_taken_back_exactly),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
