@@ -39,17 +39,54 @@ LIBCOMMON_SOURCES = \
 	libcommon/format/json_alloc.h \
 	libcommon/format/json_parse.c \
 	libcommon/format/json_print.c \
+	libcommon/format/oci.c \
 	libcommon/format/oci.h \
+	libcommon/cgroup/cgroup.c \
 	libcommon/cgroup/cgroup.h \
+	libcommon/cgroup/control.c \
+	libcommon/cgroup/control.h \
+	libcommon/cgroup/members.c \
 	libcommon/cgroup/members.h \
+	libcommon/cgroup/oom.c \
+	libcommon/cgroup/oom.h \
+	libcommon/cgroup/oom_log.c \
+	libcommon/cgroup/oom_log.h \
+	libcommon/cgroup/proof.c \
+	libcommon/cgroup/proof.h \
+	libcommon/cgroup/shelter.c \
+	libcommon/cgroup/shelter.h \
+	libcommon/cgroup/usage.c \
+	libcommon/cgroup/usage.h \
+	libcommon/store/cgroup_lines.c \
 	libcommon/store/cgroup_lines.h \
+	libcommon/store/counters.c \
+	libcommon/store/counters.h \
+	libcommon/store/events.c \
 	libcommon/store/events.h \
+	libcommon/store/history.c \
+	libcommon/store/history.h \
+	libcommon/store/live.c \
 	libcommon/store/live.h \
+	libcommon/store/record.c \
 	libcommon/store/record.h \
 	libcommon/store/request.h \
+	libcommon/store/runtime_pin.c \
+	libcommon/store/runtime_pin.h \
+	libcommon/store/store.c \
 	libcommon/store/store.h \
+	libcommon/store/tenancy.c \
 	libcommon/store/tenancy.h \
+	libcommon/store/unwatched.c \
+	libcommon/store/unwatched.h \
+	libcommon/policy/config_file.c \
+	libcommon/policy/container_settings.c \
+	libcommon/policy/ladder.c \
+	libcommon/policy/ladder.h \
+	libcommon/policy/setting_table.c \
+	libcommon/policy/setting_table.h \
 	libcommon/policy/settings.h \
+	libcommon/policy/verdict.c \
+	libcommon/policy/verdict.h \
 	libcommon/lifecycle/admit.h \
 	libcommon/lifecycle/host.h \
 	libcommon/lifecycle/reconcile.h \

@@ -24,6 +24,7 @@ const char *choice_name(const char *choices, unsigned index, char name[static 32
 
 /* The characters that runc allows, which also makes an id safe as a file name. */
 bool id_is_valid(const char *id);
+#define ID_RULE "an id has up to 255 letters, digits and \"_+-.\", and is not \".\" or \"..\""
 
 /* The rest of the line that starts with `key` and then a colon or a blank, or NULL. */
 const char *keyed_find(const char *lines, const char *key);

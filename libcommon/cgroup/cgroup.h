@@ -34,6 +34,8 @@ struct cgroup_id {
 
 /* Every cgroup that a process is in. It proves nothing about whose they are. */
 int cgroup_id_of(pid_t pid, struct cgroup_id *ret);
+/* The same from a /proc/PID/cgroup file or its text, with paths but no inodes. */
+int cgroup_id_read(int dir, const char *path, struct cgroup_id *ret);
 int cgroup_id_parse(char *proc_cgroup, struct cgroup_id *ret);
 int cgroup_id_add(struct cgroup_id *id, const char *controllers, const char *path, uint64_t inode);
 /* The directory that has a v1 controller, such as "blkio", or the v2 directory for "". */
@@ -50,8 +52,15 @@ static inline bool cgroup_dir_is_v2(const struct cgroup_dir *dir)
 	return !dir->controllers[0];
 }
 
+/* A file that was open when its cgroup was removed gives ENODEV. */
+static inline bool cgroup_error_means_gone(int code)
+{
+	return code == -ENOENT || code == -ENODEV;
+}
+
 /* Opens the root of a hierarchy. */
 int cgroup_mount_open(const char *controllers);
+int cgroup_path_open(const char *controllers, const char *path, uint64_t *ret_inode);
 /* Gives -ENOENT if the cgroup is gone, or if another has taken its path. */
 int cgroup_dir_open(const struct cgroup_id *id, const struct cgroup_dir *dir);
 /* Whether one cgroup path is another, or lies below it. */
@@ -73,7 +82,7 @@ void cgroup_close(struct cgroup *cgroup);
 /* Calls `visit` for a directory and all below it, parents first, until one returns non-zero. */
 typedef int (*cgroup_visit_fn)(int dir, void *context);
 int cgroup_walk(int dir, cgroup_visit_fn visit, void *context);
-/* The same for the directories above, nearest first, with each one's path. The root is left out. */
+/* The same for the directories above, nearest first, with each one's path. */
 typedef int (*cgroup_ancestor_fn)(int dir, const char *path, void *context);
 int cgroup_walk_up(const struct cgroup *cgroup, enum cgroup_role role, cgroup_ancestor_fn visit,
                    void *context);

@@ -46,5 +46,8 @@ void settings_parse(struct settings *settings, char *data, size_t length, const 
 int settings_for_container(const struct settings *settings, const struct json *spec, struct choices *ret,
                            struct error *error);
 
+/* Whether the container sets `gpus`, validly or not. */
+bool settings_ask_for_gpus(const struct json *spec);
+
 /* The keys, for documentation checks and completions. NULL past the last. */
 const char *setting_name(size_t index);

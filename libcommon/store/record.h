@@ -4,7 +4,7 @@
 /* All that quietus knows about one run of a container. */
 
 #include "base/text.h"
-#include "cgroup/cgroup.h"
+#include "cgroup/oom.h"
 #include "store/store.h"
 
 /* Each list of names spells its enum, in order, for settings, records and JSON alike. */
@@ -105,8 +105,6 @@ enum step_kind {
 	STEP_KINDS,
 };
 
-#define OOM_LIMIT_NAMES "none|container|nested|parent|host"
-
 #define STEPS_MAX 64
 #define SURVIVORS_MAX 64
 #define SCOPE_SIZE 256
@@ -120,14 +118,6 @@ struct terms {
 	enum stuck_action stuck_action;
 	uint64_t stop_grace_ms, stuck_timeout_ms, check_interval_ms;
 	uint64_t thrash_timeout_ms; /* 0 is off */
-};
-
-struct oom_facts {
-	uint64_t kills, events;
-	unsigned limit;                   /* an enum oom_limit */
-	uint64_t limit_bytes, peak_bytes; /* 0 if unknown */
-	int32_t victim_pid;               /* 0 if unknown */
-	char victim[COMM_SIZE];
 };
 
 struct step {

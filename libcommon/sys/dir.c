@@ -2,6 +2,7 @@
 #include "sys/dir.h"
 
 #include <limits.h>
+#include <signal.h>
 #include <sys/stat.h>
 
 #include "base/parse.h"
@@ -85,4 +86,16 @@ int make_parents(const char *path, mode_t mode)
 		*slash = '/';
 	}
 	return 0;
+}
+
+void remove_unfinished_files(int dir)
+{
+	cleanup_dir struct dir files;
+	uint64_t writer;
+
+	dir_open(&files, dir, ".");
+	for (const char *name; (name = dir_next(&files));)
+		if (parse_u64(skip_prefix(name, UNFINISHED_PREFIX) ?: "", &writer) == 0 && writer <= INT_MAX &&
+		    kill((pid_t)writer, 0) < 0 && errno == ESRCH)
+			unlinkat(dir, name, 0);
 }

@@ -31,3 +31,5 @@ int subdir_open(int parent, const char *path);
 int subdir_ensure(int parent, const char *path);
 /* mkdir -p of everything before the last component. */
 int make_parents(const char *path, mode_t mode);
+/* Removes what file_replace() left behind in a process that was killed. */
+void remove_unfinished_files(int dir);

@@ -139,7 +139,7 @@ int file_replace(int dir, const char *path, const void *data, size_t length, mod
 	struct stat old;
 	int r = 0;
 
-	if (!FORMAT(temporary, "%.*s.new.%d", (int)(base_name(path) - path), path, getpid()))
+	if (!FORMAT(temporary, "%.*s" UNFINISHED_PREFIX "%d", (int)(base_name(path) - path), path, getpid()))
 		return -ENAMETOOLONG;
 	fd = file_open(dir, temporary, O_WRONLY | O_CREAT | O_EXCL);
 	if (fd == -EEXIST && unlinkat(dir, temporary, 0) == 0)
@@ -170,6 +170,7 @@ static bool lines_fill(struct lines *lines)
 	if (lines->fd < 0 || lines->end == sizeof(lines->buffer) - 1)
 		return false;
 	count = read(lines->fd, lines->buffer + lines->end, sizeof(lines->buffer) - 1 - lines->end);
+	lines->error = count < 0 ? last_error() : 0;
 	lines->end += (size_t)MAX(count, 0);
 	return count > 0;
 }

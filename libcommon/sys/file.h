@@ -25,6 +25,8 @@ int write_all(int fd, const void *data, size_t length);
 /* Writes to an existing file of the kernel's. */
 int file_write(int dir, const char *path, const char *string);
 
+#define UNFINISHED_PREFIX ".new." /* and the writer's pid */
+
 enum replace_flags {
 	REPLACE_SYNC = 1 << 0,       /* on the disk before it is visible */
 	REPLACE_KEEP_OWNER = 1 << 1, /* with the owner and mode of the file that it replaces */
@@ -36,6 +38,7 @@ int file_replace(int dir, const char *path, const void *data, size_t length, mod
 /* Reads a file of any length line by line. Start with { .fd = fd }. */
 struct lines {
 	int fd;
+	int error; /* why the lines ended early, or 0 */
 	size_t start, end;
 	bool skipping;
 	char buffer[4096];

@@ -50,3 +50,27 @@ void log_to_syslog(int priority, const char *message)
 		sendto(fd, line, strlen(line), MSG_NOSIGNAL, (const struct sockaddr *)&address,
 		       sizeof(address));
 }
+
+static void (*warning_sink)(const char *message);
+
+void log_divert_warnings(void (*sink)(const char *message))
+{
+	warning_sink = sink;
+}
+
+void log_warning(const char *format, ...)
+{
+	char raw_buffer[LINE_SIZE], buffer[LINE_SIZE];
+	struct text raw = TEXT(raw_buffer), message = TEXT(buffer);
+	va_list arguments;
+
+	va_start(arguments, format);
+	text_addv(&raw, format, arguments);
+	va_end(arguments);
+	text_add_printable(&message, raw_buffer);
+	log_to_syslog(LOG_WARNING, buffer);
+	if (warning_sink)
+		warning_sink(buffer);
+	else
+		log_line("warning: %s", buffer);
+}

@@ -9,5 +9,9 @@
 
 /* "quietus: TEXT" on standard error, made printable. A closed pipe raises no SIGPIPE. */
 void log_line(const char *format, ...) printf_like(1, 2);
+/* The same with "warning: ", and to syslog too, since engines show a runtime's output only on failure. */
+void log_warning(const char *format, ...) printf_like(1, 2);
+/* Has log_warning() call this in place of writing to standard error, which may be the container's. */
+void log_divert_warnings(void (*sink)(const char *message));
 /* To the journal or syslog. The message must already be printable. */
 void log_to_syslog(int priority, const char *message);

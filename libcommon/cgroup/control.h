@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* What a kill writes to a container's cgroups. Nothing here allocates, and nothing touches a parent. */
+
+#include "cgroup/cgroup.h"
+
+/* SIGKILL for the subtree, through cgroup.kill. Fails where the kernel has none. */
+int cgroup_kill(const struct cgroup *cgroup);
+
+int cgroup_freeze(const struct cgroup *cgroup);
+bool cgroup_is_frozen(const struct cgroup *cgroup);
+
+/* These cover nested cgroups too, and return whether they changed anything. */
+bool cgroup_thaw(const struct cgroup *cgroup);
+bool cgroup_lift_cpu_quota(const struct cgroup *cgroup);
+bool cgroup_enable_oom_killer(const struct cgroup *cgroup);
+
+/* About one directory, which may be a parent's. */
+bool cgroup_dir_freezes(int dir, bool v2);
+bool cgroup_dir_has_cpu_quota(int dir, bool v2);

@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "cgroup/members.h"
+
+#include <limits.h>
+
+#include "base/parse.h"
+#include "base/text.h"
+
+struct pid_visit {
+	cgroup_pid_fn visit;
+	void *context;
+};
+
+static int visit_listed(int dir, void *context)
+{
+	const struct pid_visit *pids = context;
+	cleanup_close int fd = file_open(dir, "cgroup.procs", O_RDONLY);
+	struct lines lines = { .fd = fd };
+	int r = MIN(fd, 0);
+	uint64_t pid;
+
+	/* A process in another PID namespace is listed as 0. */
+	for (const char *line; r == 0 && (line = lines_next(&lines));)
+		if (parse_u64(line, &pid) == 0 && pid > 0 && pid <= INT_MAX)
+			r = pids->visit((pid_t)pid, pids->context);
+	/* A threaded cgroup cannot be listed; its processes show in the domain above it. */
+	return r ?: (lines.error == -EOPNOTSUPP ? 0 : lines.error);
+}
+
+int cgroup_dir_each_pid(int dir, cgroup_pid_fn visit, void *context)
+{
+	return cgroup_walk(dir, visit_listed, &(struct pid_visit){ visit, context });
+}
+
+int cgroup_each_pid(const struct cgroup *cgroup, cgroup_pid_fn visit, void *context)
+{
+	return cgroup_dir_each_pid(cgroup->dirs[CGROUP_MEMBERS], visit, context);
+}
+
+static int stop_at_first(pid_t pid, void *context)
+{
+	return 1;
+}
+
+bool cgroup_is_populated(const struct cgroup *cgroup)
+{
+	uint64_t populated = 1;
+	char events[256];
+
+	/* From Linux 7.0 the lists hide a task that is exiting, and only this flag knows of it. */
+	if (cgroup->events >= 0) {
+		int r = file_reread(cgroup->events, events, sizeof(events));
+
+		keyed_u64(events, "populated", &populated);
+		if (populated && !cgroup_error_means_gone(r))
+			return true;
+	}
+	return !cgroup->v2[CGROUP_MEMBERS] && cgroup_each_pid(cgroup, stop_at_first, NULL) != 0;
+}
+
+bool cgroup_id_is_populated(const struct cgroup_id *id)
+{
+	struct cgroup cgroup;
+	bool populated = cgroup_open(&cgroup, id) < 0 || cgroup_is_populated(&cgroup);
+
+	cgroup_close(&cgroup);
+	return populated;
+}
+
+static bool task_is_member(const struct cgroup *cgroup, int dir, const char *task)
+{
+	static const enum cgroup_role roles[] = { CGROUP_MEMBERS, CGROUP_UNIFIED };
+	struct cgroup_id found;
+	char path[48];
+
+	FORMAT(path, "%s/cgroup", task);
+	if (cgroup_id_read(dir, path, &found) < 0)
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(roles); i++) {
+		const struct cgroup_dir *own = cgroup_id_role(cgroup->id, roles[i]);
+		const struct cgroup_dir *its = own ? cgroup_id_find(&found, own->controllers) : NULL;
+
+		if (its && cgroup_path_within(cgroup_dir_path(&found, its), cgroup_dir_path(cgroup->id, own)))
+			return true;
+	}
+	return false;
+}
+
+bool cgroup_contains(const struct cgroup *cgroup, const struct process *process)
+{
+	cleanup_dir struct dir threads = { .fd = -1 };
+
+	if (task_is_member(cgroup, process->proc_dir, "."))
+		return true;
+	/* v1 shows a leader that has exited in the root, wherever its threads are. */
+	dir_open(&threads, process->proc_dir, "task");
+	for (const char *thread; (thread = dir_next(&threads));)
+		if (task_is_member(cgroup, threads.fd, thread))
+			return true;
+	return false;
+}
+
+struct sweep {
+	const struct cgroup *cgroup;
+	int signal;
+	unsigned count;
+};
+
+static int signal_member(pid_t pid, void *context)
+{
+	struct sweep *sweep = context;
+	struct process process;
+
+	/* The pid may have passed to a stranger since it was listed. */
+	if (pid != getpid() && process_open_pid(&process, pid) == 0) {
+		if (cgroup_contains(sweep->cgroup, &process) && process_signal(&process, sweep->signal) == 0)
+			sweep->count++;
+		process_close(&process);
+	}
+	return 0;
+}
+
+unsigned cgroup_signal(const struct cgroup *cgroup, int signal)
+{
+	struct sweep sweep = { cgroup, signal, 0 };
+
+	cgroup_each_pid(cgroup, signal_member, &sweep);
+	return sweep.count;
+}

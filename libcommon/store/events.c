@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "store/events.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "format/fields.h"
+#include "sys/clock.h"
+#include "sys/log.h"
+
+#define CURRENT "events"
+#define PREVIOUS "events.old"
+#define ROTATE_AT ((off_t)(2 * MIB))
+/* Each line stands alone, so each carries the format's version. */
+#define TAG "quietus-event-1"
+
+static const struct field event_fields[] = {
+	FIELD("at_ms", FIELD_U64, struct event, at_ms),
+	FIELD("id", FIELD_STRING, struct event, id),
+	FIELD("name", FIELD_STRING, struct event, name),
+	FIELD("kind", FIELD_STRING, struct event, kind),
+	FIELD("message", FIELD_STRING, struct event, message),
+	{},
+};
+
+static void append(const struct store *store, const struct text *line)
+{
+	cleanup_close int dir = store_ensure(store, STORE_RUN, ".");
+	cleanup_close int fd = file_open(dir, CURRENT, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK);
+	struct stat written, named;
+
+	if (fd < 0 || write_all(fd, line->data, line->length) < 0)
+		return;
+	/* Of several that find it full, only the one with the lock rotates, and only if nobody has yet. */
+	if (fstat(fd, &written) == 0 && written.st_size > ROTATE_AT && file_lock(fd, 0) == 0 &&
+	    fstatat(dir, CURRENT, &named, 0) == 0 && named.st_ino == written.st_ino)
+		renameat(dir, CURRENT, dir, PREVIOUS);
+}
+
+void event_emit(const struct store *store, int priority, const char *id, const char *name, const char *kind,
+		const char *message)
+{
+	struct event event = { .at_ms = wall_ms() };
+	char buffer[4096];
+	struct text line = TEXT(buffer);
+
+	COPY(event.id, id);
+	COPY(event.name, name);
+	COPY(event.kind, kind);
+	COPY(event.message, message);
+	fields_print(&line, TAG, event_fields, &event);
+	if (!line.truncated)
+		append(store, &line);
+
+	line = TEXT(buffer);
+	text_add_printable(&line, event.id);
+	text_separate(&line, " ");
+	text_addf(&line, "%s: ", event.kind);
+	text_add_printable(&line, event.message);
+	log_to_syslog(priority, buffer);
+}
+
+void event_reader_open(struct event_reader *reader, const struct store *store)
+{
+	*reader = (struct event_reader){ .store = store, .lines.fd = -1 };
+}
+
+void event_reader_close(struct event_reader *reader)
+{
+	close_fd(&reader->lines.fd);
+}
+
+static bool switch_to(struct event_reader *reader, const char *name)
+{
+	cleanup_close int dir = store_open(reader->store, STORE_RUN, ".");
+	cleanup_close int fd = file_open(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+	struct stat status;
+
+	if (fd < 0 || fstat(fd, &status) < 0 || status.st_ino == reader->inode)
+		return false;
+	event_reader_close(reader);
+	reader->inode = status.st_ino;
+	reader->lines = (struct lines){ .fd = take_fd(&fd) };
+	return true;
+}
+
+bool event_reader_next(struct event_reader *reader, struct event *ret)
+{
+	if (reader->inode == 0)
+		switch_to(reader, PREVIOUS);
+	do {
+		for (char *line; (line = lines_next(&reader->lines));) {
+			/* A full disk can leave half a line, which the next one then continues. */
+			char *start = strstr(line, TAG " ");
+
+			for (char *later; start && (later = strstr(start + 1, TAG " "));)
+				start = later;
+			*ret = (struct event){};
+			if (start && fields_parse(start + strlen(TAG " "), event_fields, ret) == 0)
+				return true;
+		}
+	} while (switch_to(reader, CURRENT));
+	return false;
+}

@@ -1,0 +1,127 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "store/history.h"
+
+#include <inttypes.h>
+
+#include "sys/clock.h"
+
+#define HISTORY "history"
+#define STAMP_DIGITS 16
+#define STAMPS_PER_MS 1000
+#define BUCKETS 256
+
+static int each_in(const struct store *store, enum store_area area, history_visit_fn visit, void *context)
+{
+	cleanup_dir struct dir files = { .fd = store_open(store, area, HISTORY) };
+	struct history_entry entry = { .dir = files.fd };
+	int r = 0;
+
+	/* The name is "STAMP-ID". */
+	while (r == 0 && (entry.name = dir_next(&files))) {
+		const char *cursor = entry.name;
+
+		if (parse_digits(&cursor, 16, &entry.stamp) < 0 || *cursor != '-')
+			continue;
+		entry.id = cursor + 1;
+		r = visit(&entry, context);
+	}
+	return r;
+}
+
+int history_each(const struct store *store, history_visit_fn visit, void *context)
+{
+	return each_in(store, STORE_LIB, visit, context) ?: each_in(store, STORE_RUN, visit, context);
+}
+
+/* The last stamp is kept in a link beside the entries, so that adding one never has to list them. */
+static uint64_t next_stamp(struct store *store, int dir)
+{
+	char digits[STAMP_DIGITS + 1];
+	const char *cursor = digits;
+	uint64_t last = 0;
+
+	link_read(dir, ".last", digits, sizeof(digits));
+	parse_digits(&cursor, 16, &last);
+	store->history_stamp = MAX(MAX(last, store->history_stamp) + 1, wall_ms() * STAMPS_PER_MS);
+	FORMAT(digits, "%016" PRIx64, store->history_stamp);
+	unlinkat(dir, ".last", 0);
+	if (symlinkat(digits, dir, ".last") < 0) {
+		/* Another process has just put its own stamp there, which is as good. */
+	}
+	return store->history_stamp;
+}
+
+static int add_to(struct store *store, enum store_area area, const struct record *record)
+{
+	cleanup_close int dir = store_ensure(store, area, HISTORY);
+	char name[STAMP_DIGITS + HISTORY_ID_LENGTH + 2];
+
+	if (dir < 0)
+		return dir;
+	FORMAT(name, "%016" PRIx64 "-%s", next_stamp(store, dir), record->run.id);
+	return record_save(dir, name, record);
+}
+
+int history_add(struct store *store, const struct record *record)
+{
+	return add_to(store, STORE_LIB, record) == 0 ? 0 : add_to(store, STORE_RUN, record);
+}
+
+/* A histogram of the stamps in a range, with the range that they really span. */
+struct survey {
+	uint64_t low, high, width;
+	uint64_t least, most, count, buckets[BUCKETS];
+};
+
+static int survey_entry(const struct history_entry *entry, void *context)
+{
+	struct survey *survey = context;
+
+	if (entry->stamp < survey->low || entry->stamp > survey->high)
+		return 0;
+	survey->buckets[(entry->stamp - survey->low) / survey->width]++;
+	survey->least = MIN(survey->least, entry->stamp);
+	survey->most = MAX(survey->most, entry->stamp);
+	survey->count++;
+	return 0;
+}
+
+/* The newest stamp that must go, found by narrowing a histogram instead of sorting. False if none must. */
+static bool find_cutoff(const struct store *store, uint64_t keep, uint64_t *ret)
+{
+	for (uint64_t low = 0, high = UINT64_MAX;;) {
+		struct survey survey = { low, high, (high - low) / BUCKETS + 1, .least = UINT64_MAX };
+		size_t bucket = BUCKETS - 1;
+
+		history_each(store, survey_entry, &survey);
+		if (survey.count <= keep) {
+			*ret = low - 1;
+			return low > 0;
+		}
+		/* One too many is the usual case, and needs no second look. */
+		if (survey.count == keep + 1 || survey.least == survey.most) {
+			*ret = survey.least;
+			return true;
+		}
+		while (survey.buckets[bucket] <= keep)
+			keep -= survey.buckets[bucket--];
+		low += bucket * survey.width;
+		high = survey.most - low < survey.width ? survey.most : low + survey.width - 1;
+		low = MAX(low, survey.least);
+	}
+}
+
+static int remove_if_old(const struct history_entry *entry, void *cutoff)
+{
+	if (entry->stamp <= *(const uint64_t *)cutoff)
+		unlinkat(entry->dir, entry->name, 0);
+	return 0;
+}
+
+void history_trim(const struct store *store, uint64_t limit)
+{
+	uint64_t cutoff;
+
+	if (find_cutoff(store, limit, &cutoff))
+		history_each(store, remove_if_old, &cutoff);
+}

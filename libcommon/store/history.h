@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* The records of finished runs. What the disk cannot take is kept under /run instead. */
+
+#include "store/record.h"
+
+/* It can block on the disk. */
+int history_add(struct store *store, const struct record *record);
+/* Removes all but the newest `limit`, in constant memory. */
+void history_trim(const struct store *store, uint64_t limit);
+
+struct history_entry {
+	int dir;
+	const char *name; /* for record_load() */
+	const char *id;   /* cut off if it is very long */
+	uint64_t stamp;   /* rises with each entry, whatever the wall clock does */
+};
+
+/* Calls `visit` for each entry, in no order and without opening it, until one returns non-zero. */
+typedef int (*history_visit_fn)(const struct history_entry *entry, void *context);
+int history_each(const struct store *store, history_visit_fn visit, void *context);
+#define HISTORY_ID_LENGTH 200

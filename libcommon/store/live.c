@@ -1,0 +1,221 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "store/live.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+
+#define CONTAINERS "containers"
+#define CREATE_ATTEMPTS 4
+
+struct file_name {
+	char text[TOKEN_SIZE + 16];
+};
+
+static struct file_name file_name(const struct run *run, const char *suffix)
+{
+	struct file_name name;
+
+	FORMAT(name.text, "%s.%s", run->token, suffix);
+	return name;
+}
+
+static int container_dir_open(const struct store *store, const char *id)
+{
+	cleanup_close int containers = store_open(store, STORE_RUN, CONTAINERS);
+
+	return containers < 0 ? containers : subdir_open(containers, id);
+}
+
+static void remove_container_dir(const struct store *store, const char *id)
+{
+	cleanup_close int containers = store_open(store, STORE_RUN, CONTAINERS);
+
+	unlinkat(containers, id, AT_REMOVEDIR);
+}
+
+int live_load(const struct store *store, const struct run *run, struct record *ret)
+{
+	cleanup_close int dir = container_dir_open(store, run->id);
+	int r = dir < 0 ? dir : record_load(dir, file_name(run, "record").text, ret);
+
+	if (r == 0 && (!streq(ret->run.id, run->id) || !streq(ret->run.token, run->token)))
+		return -EBADMSG;
+	return r;
+}
+
+static bool run_from_name(struct run *run, const char *name, const char *suffix)
+{
+	COPY(run->token, name);
+	return token_is_valid(run->token) && streq(name, file_name(run, suffix).text);
+}
+
+/*
+ * Lists the FIFOs and not the records, since a listing can miss a file that is being replaced by rename.
+ * A record without a FIFO has no watcher to replace it, and is listed too.
+ */
+static int each_run(int containers, const char *id, live_visit_fn visit, void *context)
+{
+	cleanup_dir struct dir files = { .fd = -1 };
+	struct run run;
+	int r = 0;
+
+	if (!id_is_valid(id))
+		return 0;
+	COPY(run.id, id);
+	dir_open(&files, containers, id);
+	for (const char *name; r == 0 && (name = dir_next(&files));)
+		if (run_from_name(&run, name, "control") ||
+		    (run_from_name(&run, name, "record") &&
+		     faccessat(files.fd, file_name(&run, "control").text, F_OK, 0) < 0))
+			r = visit(&run, context);
+	return r;
+}
+
+int live_each(const struct store *store, const char *id_or_null, live_visit_fn visit, void *context)
+{
+	cleanup_dir struct dir ids = { .fd = store_open(store, STORE_RUN, CONTAINERS) };
+	int r = 0;
+
+	if (ids.fd < 0)
+		return ids.fd == -ENOENT ? 0 : ids.fd;
+	if (id_or_null)
+		return each_run(ids.fd, id_or_null, visit, context);
+	for (const char *id; r == 0 && (id = dir_next(&ids));)
+		r = each_run(ids.fd, id, visit, context);
+	return r ?: ids.error;
+}
+
+/* Opening a FIFO to write, without waiting, succeeds only while somebody has it open to read. */
+static int control_open(const struct store *store, const struct run *run, int *ret_dir)
+{
+	*ret_dir = container_dir_open(store, run->id);
+	if (*ret_dir < 0)
+		return *ret_dir;
+	return file_open(*ret_dir, file_name(run, "control").text, O_WRONLY | O_NONBLOCK | O_NOFOLLOW);
+}
+
+int live_send(const struct store *store, const struct run *run, struct request request)
+{
+	cleanup_close int dir = -1, probe = control_open(store, run, &dir), control = -1;
+
+	if (probe < 0)
+		return probe == -ENOENT ? -ENXIO : probe;
+	/* As a reader too, so that a watcher that exits just now cannot cause a SIGPIPE. */
+	control = file_open(dir, file_name(run, "control").text, O_RDWR | O_NONBLOCK | O_NOFOLLOW);
+	return control < 0 ? control : write_all(control, &request, sizeof(request));
+}
+
+bool live_exists(const struct store *store, const struct run *run)
+{
+	cleanup_close int dir = -1, control = control_open(store, run, &dir);
+
+	return control != -ENOENT;
+}
+
+bool live_is_watched(const struct store *store, const struct run *run)
+{
+	cleanup_close int dir = -1, control = control_open(store, run, &dir);
+
+	return control >= 0;
+}
+
+static int sit_down(struct seat *seat, const struct run *run)
+{
+	struct file_name name = file_name(run, "control");
+	struct stat status;
+	int r;
+
+	if (seat->dir < 0)
+		return seat->dir;
+	if (mkfifoat(seat->dir, name.text, 0600) < 0 && errno != EEXIST)
+		return last_error();
+	seat->control = file_open(seat->dir, name.text, O_RDWR | O_NONBLOCK | O_NOFOLLOW);
+	r = seat->control < 0 ? seat->control : file_lock(seat->control, 0);
+	if (r < 0)
+		return r;
+	if (fstat(seat->control, &status) < 0)
+		return last_error();
+	/* The last holder may have abolished the seat between our open and our lock. */
+	if (status.st_nlink == 0)
+		return -ENOENT;
+	if (S_ISFIFO(status.st_mode))
+		return 0;
+	close_fd(&seat->control);
+	return unlinkat(seat->dir, name.text, 0) < 0 ? last_error() : sit_down(seat, run);
+}
+
+int seat_create(struct seat *seat, const struct store *store, const struct run *run)
+{
+	cleanup_close int containers = store_ensure(store, STORE_RUN, CONTAINERS);
+	int r = containers;
+
+	*seat = SEAT_NONE;
+	/* An earlier run's end removes the directory, and a reconcile removes a seat that has no record yet. */
+	for (int attempt = 0; containers >= 0 && attempt < CREATE_ATTEMPTS; attempt++) {
+		seat->dir = subdir_ensure(containers, run->id);
+		r = sit_down(seat, run);
+		if (r == 0)
+			return 0;
+		if (r != -ENOENT && r != -EWOULDBLOCK)
+			break;
+		seat_leave(seat);
+		usleep(1000);
+	}
+	seat_abolish(seat, store, run);
+	return r;
+}
+
+int seat_take(struct seat *seat, const struct store *store, const struct run *run)
+{
+	int r;
+
+	*seat = (struct seat){ .dir = container_dir_open(store, run->id), .control = -1 };
+	r = sit_down(seat, run);
+	if (r < 0)
+		seat_leave(seat);
+	return r;
+}
+
+int seat_save(const struct seat *seat, const struct record *record)
+{
+	return record_save(seat->dir, file_name(&record->run, "record").text, record);
+}
+
+bool seat_receive(const struct seat *seat, struct request *ret)
+{
+	return seat->control >= 0 && read(seat->control, ret, sizeof(*ret)) == sizeof(*ret);
+}
+
+void seat_set_aside(const struct seat *seat, const struct store *store, const struct run *run)
+{
+	cleanup_close int damaged = store_ensure(store, STORE_RUN, "damaged");
+	struct file_name name = file_name(run, "record");
+
+	renameat(seat->dir, name.text, damaged, name.text);
+}
+
+void seat_abolish(struct seat *seat, const struct store *store, const struct run *run)
+{
+	unlinkat(seat->dir, file_name(run, "record").text, 0);
+	unlinkat(seat->dir, file_name(run, "control").text, 0);
+	remove_container_dir(store, run->id);
+	seat_leave(seat);
+}
+
+void seat_leave(struct seat *seat)
+{
+	close_fd(&seat->dir);
+	close_fd(&seat->control);
+}
+
+void live_tidy(const struct store *store)
+{
+	cleanup_dir struct dir ids = { .fd = store_open(store, STORE_RUN, CONTAINERS) };
+
+	for (const char *id; (id = dir_next(&ids));) {
+		cleanup_close int dir = subdir_open(ids.fd, id);
+
+		remove_unfinished_files(dir);
+		unlinkat(ids.fd, id, AT_REMOVEDIR);
+	}
+}

@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "store/store.h"
+
+#include <inttypes.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "sys/clock.h"
+
+/* Rootless Podman runs hooks as "root" in a user namespace, where the real root's files belong to nobody. */
+static bool is_rootless(void)
+{
+	struct stat top;
+
+	return geteuid() != 0 || (stat("/", &top) == 0 && top.st_uid != 0 && access("/proc/1/ns/pid", F_OK) < 0);
+}
+
+static uint64_t host_uid(void)
+{
+	char map[128], word[16];
+	const char *cursor = map;
+	uint64_t uid = geteuid();
+
+	file_read(AT_FDCWD, "/proc/self/uid_map", map, sizeof(map));
+	if (uid == 0 && next_word(&cursor, " ", word, sizeof(word)) && next_word(&cursor, " ", word, sizeof(word)))
+		parse_u64(word, &uid);
+	return uid;
+}
+
+/* A hook may be given no environment, and a static program cannot ask NSS. */
+static void find_home(uint64_t uid, char *home, size_t size)
+{
+	enum { UID = 2, HOME = 5 };
+	cleanup_close int fd = file_open(AT_FDCWD, "/etc/passwd", O_RDONLY);
+	struct lines lines = { .fd = fd };
+
+	string_copy(home, size, getenv("HOME") ?: "");
+	for (char *line; (line = lines_next(&lines));) {
+		const char *columns[HOME + 1];
+		uint64_t found;
+
+		for (size_t i = 0; i < ARRAY_SIZE(columns); i++)
+			columns[i] = strsep(&line, ":") ?: "";
+		if (parse_u64(columns[UID], &found) == 0 && found == uid) {
+			string_copy(home, size, columns[HOME]);
+			return;
+		}
+	}
+}
+
+static const char *directory_from(const char *variable)
+{
+	const char *path = getenv(variable);
+
+	return path && path[0] == '/' ? path : NULL;
+}
+
+static void locate_for_user(struct store *store)
+{
+	const char *runtime = directory_from("XDG_RUNTIME_DIR"), *state = directory_from("XDG_STATE_HOME");
+	char home[STORE_PATH_SIZE];
+	uint64_t uid = host_uid();
+
+	if (runtime)
+		FORMAT(store->run_path, "%s/quietus", runtime);
+	else
+		FORMAT(store->run_path, "/run/user/%" PRIu64 "/quietus", uid);
+	find_home(uid, home, sizeof(home));
+	if (state)
+		FORMAT(store->lib_path, "%s/quietus", state);
+	else
+		FORMAT(store->lib_path, "%s/.local/state/quietus", home);
+}
+
+void store_locate(struct store *store)
+{
+	*store = (struct store){ .run_path = RUNSTATEDIR "/quietus",
+				 .lib_path = LOCALSTATEDIR "/lib/quietus",
+				 .rootless = is_rootless() };
+	if (store->rootless)
+		locate_for_user(store);
+}
+
+static const char *area_path(const struct store *store, enum store_area area)
+{
+	return area == STORE_RUN ? store->run_path : store->lib_path;
+}
+
+static int open_in_area(const struct store *store, enum store_area area, const char *name, bool create)
+{
+	const char *path = area_path(store, area);
+	cleanup_close int top = subdir_open(AT_FDCWD, path);
+	struct stat status;
+
+	if (top == -ENOENT && create) {
+		make_parents(path, store->rootless ? 0700 : 0755);
+		top = subdir_ensure(AT_FDCWD, path);
+	}
+	if (top < 0)
+		return top == -ELOOP || top == -ENOTDIR ? -EPERM : top;
+	if (fstat(top, &status) < 0)
+		return last_error();
+	if (status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)))
+		return -EPERM;
+	return create ? subdir_ensure(top, name) : subdir_open(top, name);
+}
+
+int store_open(const struct store *store, enum store_area area, const char *name)
+{
+	return open_in_area(store, area, name, false);
+}
+
+int store_ensure(const struct store *store, enum store_area area, const char *name)
+{
+	return open_in_area(store, area, name, true);
+}
+
+int store_fail(const struct store *store, enum store_area area, int code, struct error *error)
+{
+	if (code == -EPERM)
+		return fail(error, code, "%s must be a directory, not a link, that only its user owns and can write",
+			    area_path(store, area));
+	return fail_because(error, code, "cannot use %s", area_path(store, area));
+}
+
+void run_init(struct run *run, const char *id)
+{
+	uint64_t token;
+
+	if (getrandom(&token, sizeof(token), GRND_NONBLOCK) != sizeof(token))
+		token = wall_ms() << 22 | (uint64_t)getpid();
+	COPY(run->id, id);
+	FORMAT(run->token, "%016" PRIx64, token);
+}
+
+bool token_is_valid(const char *token)
+{
+	return strspn(token, "0123456789abcdef") == TOKEN_SIZE - 1 && !token[TOKEN_SIZE - 1];
+}

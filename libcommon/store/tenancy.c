@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "store/tenancy.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "store/live.h"
+
+#define TENANCIES "cgroups"
+
+/* Each is a symbolic link, named for the cgroup's inode, whose target reads "TOKEN/ID". */
+struct tenancy {
+	int dir;
+	char name[24];
+};
+
+static void tenancy_close(struct tenancy *tenancy)
+{
+	close_fd(&tenancy->dir);
+}
+
+#define cleanup_tenancy __attribute__((cleanup(tenancy_close)))
+
+static struct tenancy tenancy_open(const struct store *store, const struct cgroup_id *cgroup, bool create)
+{
+	const struct cgroup_dir *members = cgroup_id_role(cgroup, CGROUP_MEMBERS);
+	struct tenancy tenancy = { .dir = -ENOENT };
+
+	if (members) {
+		tenancy.dir = (create ? store_ensure : store_open)(store, STORE_RUN, TENANCIES);
+		FORMAT(tenancy.name, "%" PRIu64, members->inode);
+	}
+	return tenancy;
+}
+
+static int read_holder(int dir, const char *name, struct run *ret)
+{
+	char target[sizeof(*ret)];
+	int length = dir < 0 ? dir : link_read(dir, name, target, sizeof(target));
+
+	if (length < 0)
+		return length;
+	if (length <= TOKEN_SIZE)
+		return -EBADMSG;
+	COPY(ret->token, target);
+	COPY(ret->id, target + TOKEN_SIZE);
+	return token_is_valid(ret->token) && id_is_valid(ret->id) ? 0 : -EBADMSG;
+}
+
+int tenancy_holder(const struct store *store, const struct cgroup_id *cgroup, struct run *ret)
+{
+	cleanup_tenancy struct tenancy tenancy = tenancy_open(store, cgroup, false);
+
+	return read_holder(tenancy.dir, tenancy.name, ret);
+}
+
+int tenancy_take(const struct store *store, const struct cgroup_id *cgroup, const struct run *run)
+{
+	cleanup_tenancy struct tenancy tenancy = tenancy_open(store, cgroup, true);
+	char target[sizeof(*run)], temporary[32];
+	int r;
+
+	if (tenancy.dir < 0)
+		return tenancy.dir;
+	FORMAT(target, "%s/%s", run->token, run->id);
+	r = or_errno(symlinkat(target, tenancy.dir, tenancy.name));
+	if (r != -EEXIST)
+		return r;
+	FORMAT(temporary, UNFINISHED_PREFIX "%d", getpid());
+	unlinkat(tenancy.dir, temporary, 0);
+	r = or_errno(symlinkat(target, tenancy.dir, temporary));
+	if (r == 0 && (r = or_errno(renameat(tenancy.dir, temporary, tenancy.dir, tenancy.name))) < 0)
+		unlinkat(tenancy.dir, temporary, 0);
+	return r;
+}
+
+bool tenancy_lost(const struct store *store, const struct cgroup_id *cgroup, const struct run *run)
+{
+	struct run holder;
+
+	return tenancy_holder(store, cgroup, &holder) == 0 && !streq(holder.token, run->token);
+}
+
+void tenancy_give_up(const struct store *store, const struct cgroup_id *cgroup, const struct run *run)
+{
+	cleanup_tenancy struct tenancy tenancy = tenancy_open(store, cgroup, false);
+	struct run holder;
+
+	if (read_holder(tenancy.dir, tenancy.name, &holder) == 0 && streq(holder.token, run->token))
+		unlinkat(tenancy.dir, tenancy.name, 0);
+}
+
+void tenancy_tidy(const struct store *store)
+{
+	cleanup_dir struct dir links = { .fd = store_open(store, STORE_RUN, TENANCIES) };
+	struct run holder;
+
+	for (const char *name; (name = dir_next(&links));) {
+		int r = read_holder(links.fd, name, &holder);
+
+		if (r == -EBADMSG || r == -EINVAL || (r == 0 && !live_exists(store, &holder)))
+			unlinkat(links.fd, name, 0);
+	}
+}
