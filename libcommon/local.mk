@@ -87,9 +87,35 @@ LIBCOMMON_SOURCES = \
 	libcommon/policy/settings.h \
 	libcommon/policy/verdict.c \
 	libcommon/policy/verdict.h \
+	libcommon/lifecycle/admit.c \
 	libcommon/lifecycle/admit.h \
+	libcommon/lifecycle/blockage.c \
+	libcommon/lifecycle/blockage.h \
+	libcommon/lifecycle/detach.c \
+	libcommon/lifecycle/detach.h \
+	libcommon/lifecycle/diagnose.c \
+	libcommon/lifecycle/diagnose.h \
+	libcommon/lifecycle/host.c \
 	libcommon/lifecycle/host.h \
+	libcommon/lifecycle/reconcile.c \
 	libcommon/lifecycle/reconcile.h \
-	libcommon/lifecycle/watcher.h
+	libcommon/lifecycle/recover.c \
+	libcommon/lifecycle/recover.h \
+	libcommon/lifecycle/stop.c \
+	libcommon/lifecycle/stop.h \
+	libcommon/lifecycle/story.c \
+	libcommon/lifecycle/story.h \
+	libcommon/lifecycle/story_json.c \
+	libcommon/lifecycle/succession.c \
+	libcommon/lifecycle/succession.h \
+	libcommon/lifecycle/terminate.c \
+	libcommon/lifecycle/terminate.h \
+	libcommon/lifecycle/watcher.c \
+	libcommon/lifecycle/watcher.h \
+	libcommon/lifecycle/watcher_books.c \
+	libcommon/lifecycle/watcher_end.c \
+	libcommon/lifecycle/watcher_memory.c \
+	libcommon/lifecycle/watcher_parts.h \
+	libcommon/lifecycle/watcher_stuck.c
 
 libcommon_a_SOURCES = $(LIBCOMMON_SOURCES)

@@ -20,6 +20,7 @@ struct admission {
 	const char *scope;   /* the containerd namespace or the runtime's root, or "" */
 	const char *runtime; /* the runtime that the engine named, or NULL */
 	pid_t creator;       /* leases hold while this process lives, until admit_attach() binds them */
+	pid_t init; /* if it exists already, as in a hook; else 0 */
 	bool edits_spec;     /* false once the runtime has read it, as in a hook */
 
 	/* admit_prepare() fills these in, unless the container is refused. */
@@ -39,7 +40,7 @@ enum admitted {
 /*
  * Before the runtime's `create`: reads the spec and the settings, and claims GPUs. With `edits_spec` it also
  * rewrites config.json, for the GPUs that it picked and so that quietus's hooks run once (wrapper) or not
- * at all (shim). Returns 0, or a refusal that leaves nothing behind.
+ * at all (shim). Returns 0, ADMITTED_ALREADY if `init` is set, or a refusal that leaves nothing behind.
  */
 int admit_prepare(struct host *host, struct admission *admission, struct record *record, struct error *error);
 

@@ -22,6 +22,8 @@ int watcher_start(struct host *host, const struct record *record, bool embedded,
 /* Takes over a run whose watcher has died. Gives -EWOULDBLOCK if it has one, or the error of its record. */
 int watcher_resume(struct host *host, const struct run *run, struct watcher **ret);
 void watcher_free(struct watcher *watcher);
+/* The same, and removes the record, for a container that is refused after all. */
+void watcher_discard(struct watcher *watcher);
 
 /* Call watcher_poll() when the descriptor is readable or the deadline has come. Early calls are harmless. */
 int watcher_fd(const struct watcher *watcher);
@@ -43,3 +45,6 @@ void watcher_request(struct watcher *watcher, struct request request);
 void watcher_init_reaped(struct watcher *watcher, int wait_status);
 
 const struct record *watcher_record(const struct watcher *watcher);
+bool watcher_has_processes(struct watcher *watcher);
+/* For a process that has been forked to run this watcher alone. */
+void watcher_close_other_fds(const struct watcher *watcher);

@@ -105,6 +105,13 @@ int live_send(const struct store *store, const struct run *run, struct request r
 	return control < 0 ? control : write_all(control, &request, sizeof(request));
 }
 
+bool live_has_container(const struct store *store, const char *id)
+{
+	cleanup_close int dir = container_dir_open(store, id);
+
+	return dir >= 0;
+}
+
 bool live_exists(const struct store *store, const struct run *run)
 {
 	cleanup_close int dir = -1, control = control_open(store, run, &dir);

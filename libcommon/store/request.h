@@ -14,6 +14,7 @@ enum request_kind {
 	REQUEST_DELETED = 4, /* the runtime has deleted the container; what is left is quietus's to remove */
 	REQUEST_ORPHAN = 5,  /* recovery has waited in vain: count that */
 	REQUEST_LOST = 6,    /* the shim has died: kill, with the cause `lost` */
+	REQUEST_REWRITE = 7, /* a check that also stores the record afresh, in case it was damaged */
 };
 
 struct request {

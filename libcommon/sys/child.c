@@ -43,6 +43,13 @@ void close_other_fds(const int *keep, size_t keep_count)
 	}
 }
 
+void ensure_stdio(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+			return;
+}
+
 void detach_stdio(void)
 {
 	int null = open("/dev/null", O_RDWR);

@@ -35,6 +35,8 @@ bool helper_wait(struct helper *helper);
 
 /* Closes everything above standard error that is not listed. Negative entries are ignored. */
 void close_other_fds(const int *keep, size_t keep_count);
+/* Opens /dev/null as any of the three that is closed, so that no state file takes its number. */
+void ensure_stdio(void);
 /* Points standard input, output and error at /dev/null. */
 void detach_stdio(void);
 /* Unblocks every signal and gives each its default action, as a program expects to be started. */

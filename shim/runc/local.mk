@@ -1,0 +1,9 @@
+bin_PROGRAMS += quietus-runc
+quietus_runc_SOURCES = \
+	shim/runc/command_line.c \
+	shim/runc/command_line.h \
+	shim/runc/engine_log.c \
+	shim/runc/engine_log.h \
+	shim/runc/main.c
+quietus_runc_LDFLAGS = $(PROGRAM_LDFLAGS)
+quietus_runc_LDADD = $(PROGRAM_LDADD)

@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "lifecycle/detach.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+
+#include "cgroup/shelter.h"
+#include "sys/child.h"
+#include "sys/clock.h"
+#include "sys/confine.h"
+
+/* A container that is over by then never pays for the move between cgroups. */
+#define SETTLE_AFTER_MS 100
+
+bool watcher_run_until(struct watcher *watcher, uint64_t deadline_ms)
+{
+	struct pollfd ready = { .fd = watcher_fd(watcher), .events = POLLIN };
+
+	while (!(watcher_poll(watcher) & WATCHER_FINISHED)) {
+		if (now_ms() >= deadline_ms)
+			return false;
+		poll(&ready, 1, timeout_until(MIN(deadline_ms, watcher_deadline(watcher))));
+	}
+	return true;
+}
+
+static void become_watcher(struct watcher *watcher, struct host *host)
+{
+	prctl(PR_SET_NAME, "quietus-watch");
+	watcher_close_other_fds(watcher);
+	host->nvml = LAUNCHER_NONE;
+	detach_stdio();
+	reset_signals();
+	signal(SIGCHLD, SIG_IGN);
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGHUP, SIG_IGN);
+	/* The engine removes the bundle, and its file system may have to be unmounted. */
+	if (chdir("/") == 0)
+		host_open_launchers(host, HOST_NEEDS_WATCHERS);
+	file_write(AT_FDCWD, "/proc/self/oom_score_adj", "-1000");
+	host->confined = true;
+	confine(CONFINE_WATCHING);
+}
+
+static void live(struct watcher *watcher, const struct host *host)
+{
+	pid_t launcher = host->stuck_program.pid;
+
+	if (watcher_run_until(watcher, now_ms() + SETTLE_AFTER_MS))
+		return;
+	shelter_enter(getpid());
+	if (launcher > 0)
+		shelter_enter(launcher);
+	memory_trim();
+	watcher_run_until(watcher, NEVER);
+	shelter_leave(launcher);
+}
+
+int watcher_detach(struct watcher *watcher, struct host *host)
+{
+	int r = fork_detached();
+
+	if (r != 0)
+		return MIN(r, 0);
+	become_watcher(watcher, host);
+	live(watcher, host);
+	_exit(0);
+}

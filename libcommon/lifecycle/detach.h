@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* Runs a watcher to its end, for the doors that have no loop of their own. */
+
+#include "lifecycle/watcher.h"
+
+/* In a small, confined process of its own. The caller then frees its copy, whether this succeeds or not. */
+int watcher_detach(struct watcher *watcher, struct host *host);
+
+/* In this process. Returns whether the watcher finished before the deadline. */
+bool watcher_run_until(struct watcher *watcher, uint64_t deadline_ms);

@@ -1,0 +1,196 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "lifecycle/diagnose.h"
+
+#include "cgroup/control.h"
+#include "cgroup/members.h"
+#include "lifecycle/blockage.h"
+#include "lifecycle/terminate.h"
+
+struct inquiry {
+	struct termination container;
+	struct survivors *survivors;
+	uint64_t pid_namespace; /* 0 unless the container has its own */
+};
+
+/* The thread that holds the process back: one that sleeps or is stopped, else any that has not ended. */
+static int open_worst_thread(pid_t pid, struct task_status *ret)
+{
+	cleanup_close int process = proc_open(pid);
+	cleanup_dir struct dir threads;
+	char worst[16] = "";
+	int worst_rank = 0;
+
+	dir_open(&threads, process, "task");
+	for (const char *thread; (thread = dir_next(&threads));) {
+		struct task_status status;
+		int rank;
+
+		if (task_status_read(threads.fd, thread, &status) < 0)
+			continue;
+		rank = task_is_zombie(&status) ? 1 : strchr("Dt", status.state) ? 3 : 2;
+		if (rank > worst_rank) {
+			worst_rank = rank;
+			*ret = status;
+			COPY(worst, thread);
+		}
+	}
+	return worst[0] ? subdir_open(threads.fd, worst) : -ESRCH;
+}
+
+static bool is_listed(const struct survivors *survivors, pid_t pid)
+{
+	for (unsigned i = 0; i < survivors->count; i++)
+		if (survivors->list[i].pid == pid)
+			return true;
+	return false;
+}
+
+static void add_survivor(struct survivors *survivors, pid_t pid)
+{
+	struct task_status status = {};
+	cleanup_close int task = is_listed(survivors, pid) ? -EEXIST : open_worst_thread(pid, &status);
+	struct survivor *survivor;
+
+	if (task < 0)
+		return;
+	survivors->total++;
+	if (survivors->count == SURVIVORS_MAX)
+		return;
+	survivor = &survivors->list[survivors->count];
+	*survivor = (struct survivor){ .pid = pid, .state = { status.state } };
+	COPY(survivor->reason, "it has not exited, and could not be examined in time");
+	proc_read_comm(pid, survivor->comm);
+	file_read(task, "wchan", survivor->wchan, sizeof(survivor->wchan));
+	if (streq(survivor->wchan, "0"))
+		survivor->wchan[0] = '\0';
+	survivors->count++;
+}
+
+static int add_member(pid_t pid, void *context)
+{
+	struct inquiry *inquiry = context;
+
+	if (pid != inquiry->container.init.pid)
+		add_survivor(inquiry->survivors, pid);
+	return 0;
+}
+
+/* The cgroup's lists leave out zombies, and on newer kernels whatever has begun to exit. */
+static void add_unlisted(struct inquiry *inquiry)
+{
+	cleanup_dir struct dir processes;
+	struct process process;
+
+	dir_open(&processes, AT_FDCWD, "/proc");
+	for (pid_t pid; inquiry->survivors->count < SURVIVORS_MAX && (pid = dir_next_pid(&processes));) {
+		if (pid == inquiry->container.init.pid || process_open_pid(&process, pid) < 0)
+			continue;
+		if (inquiry->pid_namespace ? proc_namespace(process.proc_dir, "pid") == inquiry->pid_namespace :
+					     !process_is_dead(&process) && cgroup_contains(&inquiry->container.cgroup, &process))
+			add_survivor(inquiry->survivors, pid);
+		process_close(&process);
+	}
+}
+
+struct parent_search {
+	bool (*obstructs)(int dir, bool v2);
+	bool v2;
+	char path[CGROUP_PATH_SIZE];
+};
+
+static int check_parent(int dir, const char *path, void *context)
+{
+	struct parent_search *search = context;
+
+	return search->obstructs(dir, search->v2) && COPY(search->path, path);
+}
+
+static bool blame_parent_cgroup(const struct cgroup *cgroup, const struct task_status *status, struct survivor *survivor)
+{
+	struct parent_search freezer = { cgroup_dir_freezes, cgroup->v2[CGROUP_FREEZER] };
+	struct parent_search quota = { cgroup_dir_has_cpu_quota, cgroup->v2[CGROUP_CPU] };
+
+	/* SIGKILL passes the v2 freezer, so only v1's can be the cause. */
+	if (status->state == 'D' && !freezer.v2 && cgroup_walk_up(cgroup, CGROUP_FREEZER, check_parent, &freezer) > 0) {
+		FORMAT(survivor->reason, "frozen by the parent cgroup %s, which is not quietus's to thaw", freezer.path);
+		FORMAT(survivor->remedy, "Write THAWED to freezer.state in the cgroup %s.", freezer.path);
+	} else if (status->state == 'R' && cgroup_walk_up(cgroup, CGROUP_CPU, check_parent, &quota) > 0) {
+		FORMAT(survivor->reason, "throttled by the CPU quota of the parent cgroup %s, which is not quietus's to lift",
+		       quota.path);
+		FORMAT(survivor->remedy, "Raise or lift the CPU quota of the cgroup %s.", quota.path);
+	} else {
+		return false;
+	}
+	return true;
+}
+
+static bool blame_other_process(const struct inquiry *inquiry, const struct task_status *status,
+				struct survivor *survivor)
+{
+	bool traced = status->tracer > 0 && (status->state == 't' || task_is_zombie(status));
+	pid_t culprit = traced ? status->tracer : status->parent;
+	char comm[COMM_SIZE];
+
+	if (!traced && !task_is_zombie(status))
+		return false;
+	proc_read_comm(culprit, comm);
+	if (traced) {
+		FORMAT(survivor->reason, "held at its exit by its tracer, process %d (%s)", culprit, comm);
+		FORMAT(survivor->remedy, "Have process %d detach, or end it.", culprit);
+	} else if (culprit == inquiry->container.init.pid || is_listed(inquiry->survivors, culprit)) {
+		FORMAT(survivor->reason, "a zombie, which goes when its parent, process %d (%s), does", culprit, comm);
+	} else {
+		FORMAT(survivor->reason, "a zombie that its parent outside the container, process %d (%s), does not reap",
+		       culprit, comm);
+		FORMAT(survivor->remedy, "Have process %d reap its child (continue it, if it is stopped), or end it.", culprit);
+	}
+	return true;
+}
+
+static void explain(const struct inquiry *inquiry, struct survivor *survivor)
+{
+	struct task_status status = {};
+	cleanup_close int task = open_worst_thread(survivor->pid, &status);
+	bool is_init = survivor->pid == inquiry->container.init.pid;
+
+	if (task < 0) {
+		COPY(survivor->reason, "it exited while it was being examined");
+	} else if (blame_other_process(inquiry, &status, survivor) ||
+		   blame_parent_cgroup(&inquiry->container.cgroup, &status, survivor)) {
+		return;
+	} else if (is_init && inquiry->pid_namespace && !status.has_memory && status.state == 'S') {
+		COPY(survivor->reason, "the container's init, which waits in its exit for the other processes");
+	} else if (status.dumping_core) {
+		COPY(survivor->reason, "writing a core dump");
+		COPY(survivor->remedy, "Look at the program or file system in /proc/sys/kernel/core_pattern.");
+	} else if (status.state == 'D') {
+		blockage_explain(task, survivor);
+	} else if (!task_is_dying(&status)) {
+		COPY(survivor->reason, "it has not been sent SIGKILL");
+		FORMAT(survivor->remedy, "Run `quietus kill %s`.", inquiry->container.record->run.id);
+	} else {
+		COPY(survivor->reason, "killed, and still busy in the kernel");
+		COPY(survivor->remedy, "Look in the kernel's log (dmesg), and at /proc/PID/stack.");
+	}
+}
+
+void diagnose(const struct store *store, const struct record *record, struct survivors *survivors)
+{
+	struct inquiry inquiry = { .survivors = survivors };
+	const struct process *init = &inquiry.container.init;
+	bool init_lives;
+
+	if (termination_open(&inquiry.container, store, record) == 0) {
+		init_lives = !process_is_dead(init);
+		if (init_lives && record->own_pid_namespace)
+			inquiry.pid_namespace = proc_namespace(init->proc_dir, "pid");
+		cgroup_each_pid(&inquiry.container.cgroup, add_member, &inquiry);
+		add_unlisted(&inquiry);
+		/* Last, since it is usually only waiting for the others. */
+		if (init_lives)
+			add_survivor(survivors, init->pid);
+		for (unsigned i = 0; i < survivors->count; i++)
+			explain(&inquiry, &survivors->list[i]);
+	}
+	termination_close(&inquiry.container);
+}

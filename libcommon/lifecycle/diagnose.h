@@ -1,0 +1,9 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* Who is left of a killed container, and why. It can block, so it runs in a helper. */
+
+#include "store/record.h"
+
+/* Lists every survivor before it explains any, so that a partial result is still of use. */
+void diagnose(const struct store *store, const struct record *record, struct survivors *survivors);

@@ -1,0 +1,156 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "lifecycle/recover.h"
+
+#include "cgroup/members.h"
+#include "lifecycle/reconcile.h"
+#include "store/history.h"
+#include "store/live.h"
+#include "store/runtime_pin.h"
+#include "store/tenancy.h"
+#include "sys/child.h"
+#include "sys/clock.h"
+
+#define ORPHANS_AT_ONCE 64
+/* After its timeout, a watcher needs a moment to examine the survivors and to count. */
+#define ANSWER_LIMIT_MS (4 * SECOND_MS)
+#define TRIM_LIMIT_MS (10 * MINUTE_MS)
+
+struct orphan {
+	struct run run;
+	uint64_t deadline_ms;
+	bool given_up;
+};
+
+struct recovery_run {
+	struct host *host;
+	struct recovery_report *report;
+	struct record *record;
+	bool orphans_seen;
+	size_t waiting;
+	struct orphan orphans[ORPHANS_AT_ONCE];
+};
+
+static void tell(struct recovery_run *recovery, const struct run *run, enum recovery outcome, int code)
+{
+	recovery->report->counts[outcome]++;
+	recovery->report->tell(run, outcome, code);
+}
+
+static bool load_if_orphan(struct recovery_run *recovery, const struct run *run)
+{
+	const struct store *store = &recovery->host->store;
+	struct record *record = recovery->record;
+
+	return live_load(store, run, record) == 0 && record->state != STATE_EXITED && !boot_is_earlier(record->boot_id) &&
+	       !process_id_alive(&record->init) && cgroup_id_is_populated(&record->cgroup) &&
+	       !tenancy_lost(store, &record->cgroup, run);
+}
+
+/* The first pass leaves the orphans alone, so that none of them delays the rest. */
+static int settle_unless_orphan(const struct run *run, void *context)
+{
+	static const enum recovery outcomes[] = {
+		[RECONCILED_WATCHED] = RECOVERY_WATCHED,
+		[RECONCILED_REARMED] = RECOVERY_REARMED,
+		[RECONCILED_FINISHED] = RECOVERY_FINISHED,
+		[RECONCILED_DAMAGED] = RECOVERY_DAMAGED,
+	};
+	struct recovery_run *recovery = context;
+	int r;
+
+	if (load_if_orphan(recovery, run)) {
+		recovery->orphans_seen = true;
+		return 0;
+	}
+	r = reconcile(recovery->host, run, (struct request){ REQUEST_REWRITE });
+	tell(recovery, run, r >= 0 ? outcomes[r] : r == -EPROTONOSUPPORT ? RECOVERY_NEWER : RECOVERY_FAILED, r);
+	return 0;
+}
+
+/* Returns true when there is nothing more to wait for. */
+static bool attend(struct recovery_run *recovery, struct orphan *orphan)
+{
+	const struct record *record = recovery->record;
+	uint64_t now = now_ms();
+
+	if (live_load(&recovery->host->store, &orphan->run, recovery->record) < 0 || record->state == STATE_EXITED) {
+		tell(recovery, &orphan->run, RECOVERY_ORPHAN_FINISHED, 0);
+		return true;
+	}
+	if (!orphan->given_up && (record->state == STATE_STUCK || now >= orphan->deadline_ms)) {
+		reconcile(recovery->host, &orphan->run, (struct request){ REQUEST_ORPHAN });
+		orphan->given_up = true;
+		orphan->deadline_ms = now + ANSWER_LIMIT_MS;
+	}
+	if (now < orphan->deadline_ms && !(record_step(record, STEP_ORPHAN) && record->state == STATE_STUCK))
+		return false;
+	tell(recovery, &orphan->run, RECOVERY_ORPHAN_LEFT, 0);
+	return true;
+}
+
+static void wait_until_at_most(struct recovery_run *recovery, size_t most)
+{
+	for (uint64_t began = now_ms(); recovery->waiting > most;) {
+		sleep_ms(backoff_ms(now_ms() - began, 100));
+		for (size_t i = recovery->waiting; i-- > 0;)
+			if (attend(recovery, &recovery->orphans[i]))
+				recovery->orphans[i] = recovery->orphans[--recovery->waiting];
+	}
+}
+
+static int start_if_orphan(const struct run *run, void *context)
+{
+	struct recovery_run *recovery = context;
+	uint64_t timeout_ms;
+	int r;
+
+	if (!load_if_orphan(recovery, run))
+		return 0;
+	timeout_ms = recovery->record->terms.stuck_timeout_ms;
+	wait_until_at_most(recovery, ORPHANS_AT_ONCE - 1);
+	r = reconcile(recovery->host, run, (struct request){ REQUEST_CHECK });
+	if (r < 0)
+		tell(recovery, run, RECOVERY_FAILED, r);
+	else
+		recovery->orphans[recovery->waiting++] = (struct orphan){ *run, now_ms() + timeout_ms };
+	return 0;
+}
+
+static void trim_history(void *context)
+{
+	const struct host *host = context;
+
+	history_trim(&host->store, host->settings.history_limit);
+}
+
+static void tidy(struct host *host, struct recovery_report *report)
+{
+	const struct gpu_site site = host_gpu_site(host);
+	struct helper helper = HELPER_NONE;
+
+	reconcile_unwatched(host);
+	report->leases_dropped = gpu_sweep(&site);
+	live_tidy(&host->store);
+	tenancy_tidy(&host->store);
+	runtime_pin_tidy(&host->store);
+	/* Not waited for, so that recovery takes no longer with a large history. */
+	if (host->store.history_stamp + report->counts[RECOVERY_FINISHED] > 0 && !host->settings.broken)
+		helper_start(&helper, TRIM_LIMIT_MS, trim_history, host, NULL, 0);
+	close_fd(&helper.fd);
+}
+
+int recover(struct host *host, struct recovery_report *report, struct error *error)
+{
+	cleanup_record struct record *record = record_new();
+	struct recovery_run recovery = { host, report, record };
+	int r;
+
+	if (!record)
+		return fail_because(error, -ENOMEM, "cannot recover");
+	r = live_each(&host->store, NULL, settle_unless_orphan, &recovery);
+	if (recovery.orphans_seen)
+		live_each(&host->store, NULL, start_if_orphan, &recovery);
+	wait_until_at_most(&recovery, 0);
+	tidy(host, report);
+	return r < 0 ? store_fail(&host->store, STORE_RUN, r, error) : 0;
+}

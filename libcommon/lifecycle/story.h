@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* A record in words and in JSON: what `why`, the events and stuck_program say. The words are not yet printable. */
+
+#include "format/json.h"
+#include "store/record.h"
+
+#define STORY_SIZE 1024
+
+/* One sentence: how the container stands, or how it ended. */
+void story_message(struct text *text, const struct record *record);
+/* What happened at a step, in a few words. */
+void story_step(struct text *text, const struct record *record, enum step_kind kind);
+/* What the operator can do next; nothing if there is nothing to do. */
+void story_advice(struct text *text, const struct record *record);
+
+/* The object of `quietus why --json`. NULL without memory. */
+struct json *story_json(struct arena *arena, const struct record *record);
+/* Its members that describe the container in a list, as `quietus ps --json` does. */
+void story_add_summary(struct json *object, const struct record *record);
+void story_add_time(struct json *object, const char *key, uint64_t wall_time_ms);

@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "lifecycle/story.h"
+#include "sys/clock.h"
+
+static void add_choice(struct json *object, const char *key, const char *choices, unsigned index)
+{
+	char name[32];
+
+	json_add_string(object, key, streq(choice_name(choices, index, name), "none") ? NULL : name);
+}
+
+static void add_text_or_null(struct json *object, const char *key, const char *string)
+{
+	json_add_string(object, key, string[0] ? string : NULL);
+}
+
+static void add_number_or_null(struct json *object, const char *key, int64_t number, bool known)
+{
+	if (known)
+		json_add_integer(object, key, number);
+	else
+		json_add(object, key, JSON_NULL);
+}
+
+void story_add_time(struct json *object, const char *key, uint64_t wall_time_ms)
+{
+	char buffer[48];
+	struct text time = TEXT(buffer);
+
+	text_add_time(&time, wall_time_ms);
+	json_add_string(object, key, buffer);
+}
+
+void story_add_summary(struct json *object, const struct record *record)
+{
+	char buffer[STORY_SIZE], gpu[64];
+	struct text message = TEXT(buffer);
+	struct json *gpus;
+
+	json_add_string(object, "id", record->run.id);
+	add_text_or_null(object, "name", record->name);
+	add_text_or_null(object, "pod", record->pod);
+	add_choice(object, "state", STATE_NAMES, record->state);
+	add_choice(object, "cause", CAUSE_NAMES, record->cause);
+	add_number_or_null(object, "exit_code", record_exit_code(record), record_exit_code(record) >= 0);
+	story_message(&message, record);
+	json_add_string(object, "message", buffer);
+	add_choice(object, "door", DOOR_NAMES, record->door);
+	add_number_or_null(object, "pid", record->init.pid, record->init.pid > 0);
+	gpus = json_add(object, "gpus", JSON_ARRAY);
+	for (const char *cursor = record->gpus; next_word(&cursor, ", ", gpu, sizeof(gpu));)
+		json_add_string(gpus, NULL, gpu);
+}
+
+static void add_oom(struct json *object, const struct oom_facts *oom)
+{
+	json_add_integer(object, "kills", (int64_t)oom->kills);
+	json_add_integer(object, "events", (int64_t)oom->events);
+	add_choice(object, "limit", OOM_LIMIT_NAMES, oom->limit);
+	add_number_or_null(object, "limit_bytes", (int64_t)oom->limit_bytes, oom->limit_bytes > 0);
+	add_number_or_null(object, "peak_bytes", (int64_t)oom->peak_bytes, oom->peak_bytes > 0);
+	add_text_or_null(object, "victim", oom->victim);
+	add_number_or_null(object, "victim_pid", oom->victim_pid, oom->victim_pid > 0);
+}
+
+static void add_survivor(struct json *object, const struct survivor *survivor)
+{
+	json_add_integer(object, "pid", survivor->pid);
+	json_add_string(object, "comm", survivor->comm);
+	json_add_string(object, "state", survivor->state);
+	json_add_string(object, "wchan", survivor->wchan);
+	json_add_string(object, "reason", survivor->reason);
+	add_text_or_null(object, "remedy", survivor->remedy);
+}
+
+struct json *story_json(struct arena *arena, const struct record *record)
+{
+	struct json *object = json_new(arena, JSON_OBJECT), *list;
+	char buffer[STORY_SIZE];
+	struct text advice = TEXT(buffer);
+
+	story_add_summary(object, record);
+	story_advice(&advice, record);
+	add_text_or_null(object, "advice", buffer);
+	add_oom(json_add(object, "oom", JSON_OBJECT), &record->oom);
+	list = json_add(object, "steps", JSON_ARRAY);
+	for (unsigned i = 0; i < record->step_count; i++) {
+		struct json *step = json_add(list, NULL, JSON_OBJECT);
+
+		add_choice(step, "step", STEP_NAMES, record->steps[i].kind);
+		story_add_time(step, "at", record->steps[i].at_ms);
+	}
+	/* The record remembers who held up a container that has since exited, but they survive no longer. */
+	list = json_add(object, "survivors", JSON_ARRAY);
+	for (unsigned i = 0; record->state != STATE_EXITED && i < record->survivors.count; i++)
+		add_survivor(json_add(list, NULL, JSON_OBJECT), &record->survivors.list[i]);
+	return object;
+}

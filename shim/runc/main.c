@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * quietus-runc: stands where an engine expects runc. It tells libcommon what is about to happen and then
+ * becomes the real runtime, with the same arguments, descriptors, signal state and privileges.
+ */
+#include <signal.h>
+
+#include "engine_log.h"
+#include "lifecycle/admit.h"
+#include "lifecycle/reconcile.h"
+#include "store/live.h"
+#include "store/runtime_pin.h"
+
+static struct host host;
+
+static int prepare(const struct command_line *line, char runtime[static RUNTIME_SIZE], struct error *error)
+{
+	static struct record record;
+	char bundle[PATH_MAX], pinned[RUNTIME_SIZE];
+	struct admission admission = {
+		.door = DOOR_WRAPPER,
+		.id = line->id,
+		.bundle = bundle,
+		.scope = line->root,
+		.creator = getpid(),
+		.edits_spec = true,
+	};
+	int r;
+
+	if (!realpath(line->bundle, bundle))
+		return fail_because(error, last_error(), "cannot find the bundle %s", line->bundle);
+	r = admit_prepare(&host, &admission, &record, error);
+	if (r < 0)
+		return r;
+	string_copy(runtime, RUNTIME_SIZE, admission.runtime_path);
+	/* If the id is in use, the runtime is about to say so, and the pin is the other container's. */
+	if (!live_has_container(&host.store, line->id) ||
+	    runtime_pin_get(&host.store, line->root, line->id, pinned, sizeof(pinned)) < 0)
+		runtime_pin_set(&host.store, line->root, line->id, runtime, bundle);
+	return 0;
+}
+
+static int pass_on(const struct command_line *line, char runtime[static RUNTIME_SIZE], struct error *error)
+{
+	bool deleting = streq(line->command, "delete");
+	bool killing = deleting ? line->force : streq(line->command, "kill") && parse_signal(line->signal ?: "") == SIGKILL;
+
+	if (!line->id || line->help || !id_is_valid(line->id))
+		return runtime_resolve(&host, NULL, runtime, error);
+	/* A delete takes the cgroup, and with it the last evidence for a container whose watcher has died. */
+	if (killing || deleting)
+		reconcile_container(&host, line->id, line->root,
+				    (struct request){ killing ? REQUEST_EXPECT_KILL : REQUEST_CHECK });
+	if (runtime_pin_get(&host.store, line->root, line->id, runtime, RUNTIME_SIZE) < 0 || access(runtime, X_OK) < 0)
+		return runtime_resolve(&host, NULL, runtime, error);
+	/* A creation that failed early ran no poststop hook to do this. */
+	if (deleting && !live_has_container(&host.store, line->id))
+		runtime_pin_remove(&host.store, line->root, line->id);
+	return 0;
+}
+
+static int choose_runtime(const struct command_line *line, char runtime[static RUNTIME_SIZE], struct error *error)
+{
+	bool creating = streq(line->command, "create") || streq(line->command, "run") || streq(line->command, "restore");
+
+	/* A vendor's runtime that was told to use this wrapper has come back to it. */
+	if (getenv(SUPERVISED_VARIABLE))
+		return runtime_resolve(&host, NULL, runtime, error);
+	return creating && line->id && !line->help ? prepare(line, runtime, error) : pass_on(line, runtime, error);
+}
+
+int main(int argc, char **argv)
+{
+	char runtime[RUNTIME_SIZE];
+	struct command_line line;
+	struct error error;
+
+	command_line_parse(&line, argc, argv);
+	engine_log_open(&line);
+	host_open(&host);
+	if (choose_runtime(&line, runtime, &error) == 0) {
+		setenv(SUPERVISED_VARIABLE, "1", true);
+		argv[0] = runtime;
+		execv(runtime, argv);
+		error_set(&error, last_error(), "cannot run %s", runtime);
+	}
+	engine_log_error(error.text);
+	return 1;
+}
