@@ -29,6 +29,8 @@ struct command {
 extern const struct command doctor_command, events_command, gpu_command, kill_command, metrics_command,
 	ps_command, recover_command, setup_command, why_command;
 
+/* Names the command whose help the functions below refer to. */
+void cli_begin(const struct command *command);
 /* getopt_long() for the current command. It answers --help and bad options itself, and exits. */
 int next_option(int argc, char **argv, const struct option *options);
 
@@ -37,6 +39,10 @@ int usage_error(const char *format, ...) printf_like(1, 2);
 int report_error(const struct error *error);
 /* "unknown KIND 'WORD'", with the nearest of the choices, which are separated by "|". */
 int unknown_word(const char *kind, const char *word, const char *choices);
+/* EXIT_OK if next_option() has left no argument over. */
+int require_no_operands(int argc, char **argv);
+/* EXIT_OK for root, and for a user who has rootless containers under quietus. */
+int require_state(const struct host *host);
 /* EXIT_OK for root; else says that `what` needs root. */
 int require_root(const struct host *host, const char *what);
 

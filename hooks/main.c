@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* quietus-hook: the door for hooks.json and hooks.d, and the part of the wrapper that runs inside the runtime. */
+/* quietus-hook: the door for hooks.json and hooks.d, and the part of the wrapper that runs inside the
+ * runtime. */
 #include <signal.h>
 #include <stdio.h>
 
@@ -15,10 +16,11 @@
 /* Long enough for a watcher to record an exit that has already happened. */
 #define RECORD_WAIT_MS (2 * SECOND_MS)
 
-static const char usage[] = "Usage: quietus-hook prestart|createRuntime|poststop\n"
-			    "\n"
-			    "An OCI hook that puts a container under quietus. It reads the container's state on\n"
-			    "standard input. " PKGDATADIR " has hooks.json and hooks.d, which set it up.\n";
+static const char usage[] =
+	"Usage: quietus-hook prestart|createRuntime|poststop\n"
+	"\n"
+	"An OCI hook that puts a container under quietus. It reads the container's state on\n"
+	"standard input. " PKGDATADIR " has hooks.json and hooks.d, which set it up.\n";
 
 static struct host host;
 
@@ -95,7 +97,8 @@ static int run(bool starting, const char *root, struct error *error)
 
 int main(int argc, char **argv)
 {
-	const char *stage = argc > 1 ? argv[1] : "", *root = argc > 2 ? skip_prefix(argv[2], "--root=") : NULL;
+	const char *stage = argc > 1 ? argv[1] : "",
+		   *root = argc > 2 ? skip_prefix(argv[2], "--root=") : NULL;
 	bool starting = streq(stage, "prestart") || streq(stage, "createRuntime");
 	struct error error;
 

@@ -44,7 +44,8 @@ int cgroup_id_parse(char *proc_cgroup, struct cgroup_id *ret)
 		controllers = strsep(&path, ":");
 		if (!path)
 			return -EBADMSG;
-		/* One that is refused lies outside our cgroup namespace, where it could not be opened anyway. */
+		/* One that is refused lies outside our cgroup namespace, where it could not be opened anyway.
+		 */
 		cgroup_id_add(ret, controllers, path, 0);
 	}
 	return 0;
@@ -125,7 +126,8 @@ int cgroup_id_of(pid_t pid, struct cgroup_id *ret)
 		return r;
 	for (unsigned i = 0; i < ret->count; i++) {
 		struct cgroup_dir *dir = &ret->dirs[i];
-		cleanup_close int fd = cgroup_path_open(dir->controllers, cgroup_dir_path(ret, dir), &dir->inode);
+		cleanup_close int fd =
+			cgroup_path_open(dir->controllers, cgroup_dir_path(ret, dir), &dir->inode);
 
 		if (fd >= 0)
 			ret->dirs[mounted++] = *dir;
@@ -248,7 +250,8 @@ int cgroup_walk(int dir, cgroup_visit_fn visit, void *context)
 	return cgroup_error_means_gone(r) ? 0 : r;
 }
 
-int cgroup_walk_up(const struct cgroup *cgroup, enum cgroup_role role, cgroup_ancestor_fn visit, void *context)
+int cgroup_walk_up(const struct cgroup *cgroup, enum cgroup_role role, cgroup_ancestor_fn visit,
+                   void *context)
 {
 	const struct cgroup_dir *own = cgroup_id_role(cgroup->id, role);
 	char path[CGROUP_PATH_SIZE];

@@ -18,7 +18,7 @@ static const struct obstacle quotas[2] = {
 	{ "cpu.max", "", "max", "cpu.max", "max" },
 };
 static const struct obstacle disabled_oom_killer = { "memory.oom_control", "oom_kill_disable 1", "0",
-						     "memory.oom_control", "0" };
+	                                             "memory.oom_control", "0" };
 
 static bool stands_in(int dir, const struct obstacle *obstacle)
 {

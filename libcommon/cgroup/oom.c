@@ -100,7 +100,8 @@ static int arm_notifier(struct oom_watch *watch)
 	return 0;
 }
 
-int oom_watch_open(struct oom_watch *watch, const struct cgroup *cgroup, pid_t init, const struct oom_facts *facts)
+int oom_watch_open(struct oom_watch *watch, const struct cgroup *cgroup, pid_t init,
+                   const struct oom_facts *facts)
 {
 	*watch = (struct oom_watch){
 		.cgroup = cgroup,
@@ -114,7 +115,8 @@ int oom_watch_open(struct oom_watch *watch, const struct cgroup *cgroup, pid_t i
 	};
 	if (memory_dir(watch) < 0)
 		return 0;
-	watch->counters = file_open(memory_dir(watch), watch->v2 ? "memory.events" : "memory.oom_control", O_RDONLY);
+	watch->counters =
+		file_open(memory_dir(watch), watch->v2 ? "memory.events" : "memory.oom_control", O_RDONLY);
 	if (watch->counters < 0)
 		return cgroup_error_means_gone(watch->counters) ? 0 : watch->counters;
 	watch->log = oom_log_open();
@@ -180,7 +182,8 @@ static int read_counters(struct oom_watch *watch, struct oom_facts *facts, uint6
 /* Whose limit it was, by the counters alone. */
 static enum oom_limit infer_limit(struct oom_watch *watch, const struct oom_facts *facts)
 {
-	uint64_t own = suspects_in(watch, OOM_LIMIT_CONTAINER).hits, parents = suspects_in(watch, OOM_LIMIT_PARENT).hits;
+	uint64_t own = suspects_in(watch, OOM_LIMIT_CONTAINER).hits,
+		 parents = suspects_in(watch, OOM_LIMIT_PARENT).hits;
 	bool raised = facts->events > watch->events_before;
 	bool own_rose = own > watch->own_hits_before, parents_rose = parents > watch->parent_hits_before;
 
@@ -189,7 +192,10 @@ static enum oom_limit infer_limit(struct oom_watch *watch, const struct oom_fact
 		watch->own_hits_before = own;
 		watch->parent_hits_before = parents;
 		/* `oom` is counted where the limit is, and in every cgroup above that. */
-		return own_rose ? OOM_LIMIT_CONTAINER : raised ? OOM_LIMIT_NESTED : parents_rose ? OOM_LIMIT_PARENT : OOM_LIMIT_HOST;
+		return own_rose       ? OOM_LIMIT_CONTAINER
+		       : raised       ? OOM_LIMIT_NESTED
+		       : parents_rose ? OOM_LIMIT_PARENT
+		                      : OOM_LIMIT_HOST;
 	}
 	/* The notifier is raised where the limit is, and in every cgroup below that. */
 	if (raised || (watch->notifier < 0 && (own || parents)))
@@ -208,7 +214,8 @@ static void blame(const struct oom_watch *watch, struct oom_facts *facts, enum o
 
 void oom_watch_blame_hang(struct oom_watch *watch, struct oom_facts *facts)
 {
-	blame(watch, facts, suspects_in(watch, OOM_LIMIT_CONTAINER).hits ? OOM_LIMIT_CONTAINER : OOM_LIMIT_PARENT);
+	blame(watch, facts,
+	      suspects_in(watch, OOM_LIMIT_CONTAINER).hits ? OOM_LIMIT_CONTAINER : OOM_LIMIT_PARENT);
 }
 
 /*
@@ -216,7 +223,7 @@ void oom_watch_blame_hang(struct oom_watch *watch, struct oom_facts *facts)
  * it does not place is this container's only if the container was known to be at its limit.
  */
 static uint64_t kills_after_removal(const struct oom_watch *watch, const struct oom_facts *facts,
-				    const struct oom_log *log)
+                                    const struct oom_log *log)
 {
 	return log->kills ?: log->unplaced > 0 && facts->events > watch->events_before;
 }
@@ -248,7 +255,8 @@ struct oom_news oom_watch_read(struct oom_watch *watch, struct oom_facts *facts)
 			return news;
 	}
 	limit = removed ? OOM_LIMIT_CONTAINER : infer_limit(watch, facts);
-	/* The log is exact where it covers every kill. It also knows best when it blames more than a nested limit. */
+	/* The log is exact where it covers every kill. It also knows best when it blames more than a nested
+	 * limit. */
 	if (log.limit != OOM_LIMIT_NONE && (log.kills >= news.kills || log.limit != OOM_LIMIT_NESTED))
 		limit = log.limit;
 	news.only_nested = limit == OOM_LIMIT_NESTED;

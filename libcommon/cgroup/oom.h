@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Notices OOM kills anywhere in a container, and finds whose limit it was. It neither blocks nor allocates. */
+/* Notices OOM kills anywhere in a container, and finds whose limit it was. It neither blocks nor allocates.
+ */
 
 #include "cgroup/oom_log.h"
 
@@ -27,8 +28,10 @@ struct oom_watch {
 	uint64_t events_before, own_hits_before, parent_hits_before;
 };
 
-/* Goes on from `facts`, which an earlier watcher may have filled in. Without a memory cgroup it sees nothing. */
-int oom_watch_open(struct oom_watch *watch, const struct cgroup *cgroup, pid_t init, const struct oom_facts *facts);
+/* Goes on from `facts`, which an earlier watcher may have filled in. Without a memory cgroup it sees nothing.
+ */
+int oom_watch_open(struct oom_watch *watch, const struct cgroup *cgroup, pid_t init,
+                   const struct oom_facts *facts);
 void oom_watch_close(struct oom_watch *watch);
 
 struct oom_news {

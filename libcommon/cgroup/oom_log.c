@@ -95,7 +95,8 @@ static void note_victim(struct oom_log *log, pid_t pid, const char *escaped_name
 	log->kills++;
 }
 
-/* "oom-kill:constraint=...,oom_memcg=PATH,task_memcg=PATH,task=NAME,pid=N,uid=N". NAME is the victim's choice. */
+/* "oom-kill:constraint=...,oom_memcg=PATH,task_memcg=PATH,task=NAME,pid=N,uid=N". NAME is the victim's
+ * choice. */
 static void parse_summary(struct oom_log *log, char *line)
 {
 	pid_t pid = read_pid(cut_at(line, ",pid=", true));
@@ -138,8 +139,9 @@ void oom_log_parse(struct oom_log *log, char *record)
 	*strchrnul(message, '\n') = '\0';
 	if (skip_prefix(message, "oom-kill:"))
 		parse_summary(log, message);
-	else if ((skip_prefix(message, "Memory cgroup out of memory") || skip_prefix(message, "Out of memory")) &&
-		 (message = cut_at(message, ": Killed process ", false)))
+	else if ((skip_prefix(message, "Memory cgroup out of memory") ||
+	          skip_prefix(message, "Out of memory")) &&
+	         (message = cut_at(message, ": Killed process ", false)))
 		parse_kill(log, message);
 }
 

@@ -6,7 +6,13 @@
 #include "cgroup/cgroup.h"
 
 #define OOM_LIMIT_NAMES "none|container|nested|parent|host"
-enum oom_limit { OOM_LIMIT_NONE, OOM_LIMIT_CONTAINER, OOM_LIMIT_NESTED, OOM_LIMIT_PARENT, OOM_LIMIT_HOST };
+enum oom_limit {
+	OOM_LIMIT_NONE,
+	OOM_LIMIT_CONTAINER,
+	OOM_LIMIT_NESTED,
+	OOM_LIMIT_PARENT,
+	OOM_LIMIT_HOST
+};
 
 /* What the log has said of one container since it was last read. */
 struct oom_log {
@@ -15,13 +21,14 @@ struct oom_log {
 	bool path_is_whole; /* false in a cgroup namespace, where the kernel's paths have more in front */
 	pid_t init;         /* as the kernel's log would give it, or 0 in a PID namespace */
 
-	unsigned kills;     /* proven to be the container's */
-	unsigned unplaced;  /* kills whose summary line the kernel left out, as it does after ten in five seconds */
+	unsigned kills;       /* proven to be the container's */
+	unsigned unplaced;    /* kills whose summary line the kernel left out, as it does after ten in five
+	                         seconds */
 	enum oom_limit limit; /* `nested` only if every proven kill was */
 	pid_t victim_pid;
 	char victim[COMM_SIZE];
 
-	pid_t summarised;   /* the victim of the last summary line */
+	pid_t summarised; /* the victim of the last summary line */
 };
 
 /* Opens the log at its end. It needs CAP_SYSLOG; reading does not. */

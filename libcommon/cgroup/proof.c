@@ -33,8 +33,8 @@ bool cgroup_has_payload(const char *path)
 	return has_suffix(path, ".scope");
 }
 
-static int prove_dir(const struct cgroup_id *all, const struct cgroup_dir *dir, const struct cgroup_id *callers,
-		     struct family *family, struct cgroup_id *proven)
+static int prove_dir(const struct cgroup_id *all, const struct cgroup_dir *dir,
+                     const struct cgroup_id *callers, struct family *family, struct cgroup_id *proven)
 {
 	const struct cgroup_dir *caller = cgroup_id_find(callers, dir->controllers);
 	cleanup_close int fd = -1;
@@ -77,9 +77,10 @@ int cgroup_prove(pid_t init, struct cgroup_id *ret, struct error *error)
 
 	members = cgroup_id_role(&all, CGROUP_MEMBERS);
 	if (!members || !family.stranger || cgroup_id_of(init, ret) < 0)
-		return fail(error, -EPERM, "it has no cgroup of its own: %s is a root cgroup or the runtime's",
-			    members ? cgroup_dir_path(&all, members) : "/");
+		return fail(error, -EPERM,
+		            "it has no cgroup of its own: %s is a root cgroup or the runtime's",
+		            members ? cgroup_dir_path(&all, members) : "/");
 	proc_read_comm(family.stranger, comm);
-	return fail(error, -EEXIST, "its cgroup %s also holds process %d (%s)", cgroup_dir_path(&all, members),
-		    family.stranger, comm);
+	return fail(error, -EEXIST, "its cgroup %s also holds process %d (%s)",
+	            cgroup_dir_path(&all, members), family.stranger, comm);
 }

@@ -18,7 +18,8 @@ int oci_state_parse(const struct json *json, struct oci_state *ret, struct error
 	if (!id)
 		return fail(error, -EINVAL, "the state on standard input has no \"id\" string");
 	if (!id_is_valid(id))
-		return fail(error, -EINVAL, "the state on standard input has an invalid id '%.300s': " ID_RULE, id);
+		return fail(error, -EINVAL,
+		            "the state on standard input has an invalid id '%.300s': " ID_RULE, id);
 	if (!bundle || !bundle[0])
 		return fail(error, -EINVAL, "the state on standard input has no \"bundle\" path");
 	if (pid && (json_integer(pid, &number) < 0 || number < 0 || number > INT_MAX))
@@ -46,12 +47,18 @@ int oci_spec_check(const struct json *spec, const char *name, struct error *erro
 		char parent[16], key[16];
 		enum json_type type;
 	} fields[] = {
-		{ "", "process", JSON_OBJECT },        { "", "annotations", JSON_OBJECT },
-		{ "", "hooks", JSON_OBJECT },          { "", "linux", JSON_OBJECT },
-		{ "", "mounts", JSON_ARRAY },          { "process", "env", JSON_ARRAY },
-		{ "hooks", "prestart", JSON_ARRAY },   { "hooks", "createRuntime", JSON_ARRAY },
-		{ "hooks", "poststop", JSON_ARRAY },   { "linux", "devices", JSON_ARRAY },
-		{ "linux", "namespaces", JSON_ARRAY }, { "linux", "resources", JSON_OBJECT },
+		{ "", "process", JSON_OBJECT },
+		{ "", "annotations", JSON_OBJECT },
+		{ "", "hooks", JSON_OBJECT },
+		{ "", "linux", JSON_OBJECT },
+		{ "", "mounts", JSON_ARRAY },
+		{ "process", "env", JSON_ARRAY },
+		{ "hooks", "prestart", JSON_ARRAY },
+		{ "hooks", "createRuntime", JSON_ARRAY },
+		{ "hooks", "poststop", JSON_ARRAY },
+		{ "linux", "devices", JSON_ARRAY },
+		{ "linux", "namespaces", JSON_ARRAY },
+		{ "linux", "resources", JSON_OBJECT },
 		{ "linux.resources", "devices", JSON_ARRAY },
 	};
 
@@ -63,11 +70,11 @@ int oci_spec_check(const struct json *spec, const char *name, struct error *erro
 		const struct json *value = json_get(object, key);
 
 		if (is_ambiguous(object, key))
-			return fail(error, -EINVAL, "%s: %s%s%s appears twice or in other letter case", name, parent,
-				    dot, key);
+			return fail(error, -EINVAL, "%s: %s%s%s appears twice or in other letter case", name,
+			            parent, dot, key);
 		if (value && value->type != JSON_NULL && value->type != fields[i].type)
 			return fail(error, -EINVAL, "%s: %s%s%s is not an %s", name, parent, dot, key,
-				    fields[i].type == JSON_ARRAY ? "array" : "object");
+			            fields[i].type == JSON_ARRAY ? "array" : "object");
 	}
 	return 0;
 }
@@ -124,22 +131,23 @@ void oci_set_env(struct json *spec, const char *name, const char *value)
 		if (value_if_named(variable, name))
 			json_remove(variable);
 	if (value)
-		json_add_string(json_ensure(json_ensure(spec, "process", JSON_OBJECT), "env", JSON_ARRAY), NULL,
-				arena_format(spec->arena, "%s=%s", name, value));
+		json_add_string(json_ensure(json_ensure(spec, "process", JSON_OBJECT), "env", JSON_ARRAY),
+		                NULL, arena_format(spec->arena, "%s=%s", name, value));
 }
 
 /* containerd's annotation, else CRI-O's. */
 static const char *cri_container_type(const struct json *spec)
 {
-	return oci_annotation(spec, "io.kubernetes.cri.container-type") ?:
-		       oci_annotation(spec, "io.kubernetes.cri-o.ContainerType");
+	return oci_annotation(spec, "io.kubernetes.cri.container-type")
+	               ?: oci_annotation(spec, "io.kubernetes.cri-o.ContainerType");
 }
 
 bool oci_under_cri(const struct json *spec)
 {
 	/* Podman sets CRI-O's annotation too, but never a pod's Kubernetes name. */
 	return oci_annotation(spec, "io.kubernetes.cri.container-type") ||
-	       (cri_container_type(spec) && !streq(oci_annotation(spec, "io.container.manager") ?: "", "libpod"));
+	       (cri_container_type(spec) &&
+	        !streq(oci_annotation(spec, "io.container.manager") ?: "", "libpod"));
 }
 
 bool oci_is_sandbox(const struct json *spec)
@@ -183,12 +191,12 @@ int oci_stop_signal(const struct json *spec)
 
 void oci_names(const struct json *spec, char *name, size_t name_size, char *pod, size_t pod_size)
 {
-	const char *pod_name = oci_annotation(spec, "io.kubernetes.cri.sandbox-name") ?:
-				       oci_annotation(spec, "io.kubernetes.pod.name");
-	const char *namespace = oci_annotation(spec, "io.kubernetes.cri.sandbox-namespace") ?:
-					oci_annotation(spec, "io.kubernetes.pod.namespace");
-	const char *own = oci_annotation(spec, "io.kubernetes.cri.container-name") ?:
-				  oci_annotation(spec, "io.kubernetes.container.name");
+	const char *pod_name = oci_annotation(spec, "io.kubernetes.cri.sandbox-name")
+	                               ?: oci_annotation(spec, "io.kubernetes.pod.name");
+	const char *namespace = oci_annotation(spec, "io.kubernetes.cri.sandbox-namespace")
+	                                ?: oci_annotation(spec, "io.kubernetes.pod.namespace");
+	const char *own = oci_annotation(spec, "io.kubernetes.cri.container-name")
+	                          ?: oci_annotation(spec, "io.kubernetes.container.name");
 
 	string_copy(name, name_size, own ?: oci_annotation(spec, "nerdctl/name") ?: pod_name ?: "");
 	pod[0] = '\0';

@@ -12,7 +12,8 @@
 
 #define WRAPPER_NAME "quietus-runc"
 
-int runtime_resolve(const struct host *host, const char *named, char path[static RUNTIME_SIZE], struct error *error)
+int runtime_resolve(const struct host *host, const char *named, char path[static RUNTIME_SIZE],
+                    struct error *error)
 {
 	/* A shim that is told to use the wrapper has nothing to gain from it. */
 	bool engine_chose = named && named[0] && !streq(base_name(named), WRAPPER_NAME);
@@ -24,7 +25,7 @@ int runtime_resolve(const struct host *host, const char *named, char path[static
 	if (!engine_chose && streq(name, "runc") && find_program("crun", path, RUNTIME_SIZE) == 0)
 		return 0;
 	return fail(error, -ENOENT, "cannot find the OCI runtime '%s', which %s names", name,
-		    engine_chose ? "the engine" : "the setting `runtime` in " CONFIG_PATH);
+	            engine_chose ? "the engine" : "the setting `runtime` in " CONFIG_PATH);
 }
 
 void admit_cancel(struct host *host, const struct record *record)
@@ -42,7 +43,8 @@ static int refuse(struct host *host, const struct record *record, int code, cons
 }
 
 /* For a refusal that is a matter of policy, which a container that is only observed is spared. */
-static int refuse_if_enforcing(struct host *host, const struct record *record, int code, const struct error *error)
+static int refuse_if_enforcing(struct host *host, const struct record *record, int code,
+                               const struct error *error)
 {
 	if (code >= 0 || record->terms.mode == MODE_ENFORCE)
 		return code;
@@ -51,7 +53,7 @@ static int refuse_if_enforcing(struct host *host, const struct record *record, i
 }
 
 int admit_unwatched(struct host *host, const struct admission *admission, struct record *record, int code,
-		    struct error *error)
+                    struct error *error)
 {
 	bool strict = host->settings.on_error == ON_ERROR_REFUSE && record->terms.mode == MODE_ENFORCE;
 
@@ -92,8 +94,8 @@ static void read_spec(const struct json *spec, struct admission *admission, stru
 	admission->root_gid = oci_root_id(spec, "gidMappings");
 }
 
-static int choose_terms(struct host *host, const struct json *spec, struct choices *choices, struct record *record,
-			struct error *error)
+static int choose_terms(struct host *host, const struct json *spec, struct choices *choices,
+                        struct record *record, struct error *error)
 {
 	const struct settings *settings = &host->settings;
 	int r = settings_for_container(settings, spec, choices, error);
@@ -102,17 +104,21 @@ static int choose_terms(struct host *host, const struct json *spec, struct choic
 	if (settings->broken) {
 		if (record->terms.mode == MODE_ENFORCE)
 			record->terms.mode = MODE_DEGRADED;
-		log_warning("%s; until that is mended, new containers are only observed", settings->problem.text);
-		event_emit(&host->store, LOG_WARNING, record->run.id, record->name, "bad-config", settings->problem.text);
+		log_warning("%s; until that is mended, new containers are only observed",
+		            settings->problem.text);
+		event_emit(&host->store, LOG_WARNING, record->run.id, record->name, "bad-config",
+		           settings->problem.text);
 	}
 	/* To start a container without the GPUs that it asked for would be no kindness. */
 	if (r < 0 && !choices->gpu.gpus[0] && settings_ask_for_gpus(spec))
-		return settings->broken ? fail(error, r, "GPU requests are refused: %s", settings->problem.text) : r;
+		return settings->broken
+		               ? fail(error, r, "GPU requests are refused: %s", settings->problem.text)
+		               : r;
 	return refuse_if_enforcing(host, record, r, error);
 }
 
 static int claim_gpus(struct host *host, struct admission *admission, struct json *spec,
-		      const struct gpu_wishes *wishes, struct record *record, struct error *error)
+                      const struct gpu_wishes *wishes, struct record *record, struct error *error)
 {
 	const struct gpu_site site = host_gpu_site(host);
 	struct gpu_admission request = {
@@ -135,7 +141,7 @@ static int claim_gpus(struct host *host, struct admission *admission, struct jso
 }
 
 static int rewrite_spec(struct host *host, const struct admission *admission, struct json *spec,
-			struct record *record, struct error *error)
+                        struct record *record, struct error *error)
 {
 	int r;
 
@@ -189,7 +195,7 @@ int admit_prepare(struct host *host, struct admission *admission, struct record 
 }
 
 int admit_attach(struct host *host, const struct admission *admission, struct record *record, pid_t init,
-		 struct error *error)
+                 struct error *error)
 {
 	const struct gpu_site site = host_gpu_site(host);
 	int r = record->init.pid == init ? 0 : process_identify(init, &record->init);
@@ -199,14 +205,16 @@ int admit_attach(struct host *host, const struct admission *admission, struct re
 		record->init.pid = init;
 		/* A hook that names no live process has been given bad input. */
 		if (r == -ESRCH && admission->init)
-			return refuse(host, record, fail(error, r, "container %s: %s", record->run.id, error->text), error);
+			return refuse(host, record,
+			              fail(error, r, "container %s: %s", record->run.id, error->text), error);
 		return admit_unwatched(host, admission, record, r, error);
 	}
 	/* Taking over a wrapper's leases changes the token, so an early tenancy is taken again. */
 	if (record->cgroup.count == 0 || admission->holds_gpus)
 		r = succession_take_cgroup(host, record, error);
 	if (r == -EBUSY && record->terms.mode == MODE_ENFORCE)
-		return refuse(host, record, fail(error, r, "container %s: %s", record->run.id, error->text), error);
+		return refuse(host, record, fail(error, r, "container %s: %s", record->run.id, error->text),
+		              error);
 	if (r == 0 && admission->holds_gpus)
 		r = gpu_bind(&site, record, error);
 	return r < 0 ? admit_unwatched(host, admission, record, r, error) : ADMITTED_WATCHED;

@@ -20,7 +20,7 @@ struct admission {
 	const char *scope;   /* the containerd namespace or the runtime's root, or "" */
 	const char *runtime; /* the runtime that the engine named, or NULL */
 	pid_t creator;       /* leases hold while this process lives, until admit_attach() binds them */
-	pid_t init; /* if it exists already, as in a hook; else 0 */
+	pid_t init;          /* if it exists already, as in a hook; else 0 */
 	bool edits_spec;     /* false once the runtime has read it, as in a hook */
 
 	/* admit_prepare() fills these in, unless the container is refused. */

@@ -6,14 +6,16 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#define CALLS_WITH_PATH \
-	"open creat stat lstat access statfs chdir mkdir rmdir unlink rename readlink truncate chmod chown execve " \
+#define CALLS_WITH_PATH                                                                                      \
+	"open creat stat lstat access statfs chdir mkdir rmdir unlink rename readlink truncate chmod chown " \
+	"execve "                                                                                            \
 	"getxattr lgetxattr umount2"
-#define CALLS_WITH_DIR_AND_PATH \
-	"openat openat2 newfstatat statx faccessat faccessat2 mkdirat mknodat unlinkat renameat renameat2 " \
+#define CALLS_WITH_DIR_AND_PATH                                                                              \
+	"openat openat2 newfstatat statx faccessat faccessat2 mkdirat mknodat unlinkat renameat renameat2 "  \
 	"readlinkat fchmodat fchownat utimensat execveat"
-#define CALLS_WITH_FD \
-	"read write pread64 pwrite64 readv writev preadv pwritev ioctl fsync fdatasync syncfs fstat fstatfs " \
+#define CALLS_WITH_FD                                                                                        \
+	"read write pread64 pwrite64 readv writev preadv pwritev ioctl fsync fdatasync syncfs fstat "        \
+	"fstatfs "                                                                                           \
 	"getdents64 ftruncate fallocate flock fcntl lseek sendfile"
 
 /* What the kernel function that a task sleeps in gives away. */
@@ -98,7 +100,8 @@ static void target_from_path(int task, int dir, uint64_t address, struct target 
 		target_from_fd(task, dir, target);
 	length = strlen(target->path);
 	if (path[0]) {
-		string_format(target->path + length, sizeof(target->path) - length, "%s%s", length > 1 ? "/" : "", path);
+		string_format(target->path + length, sizeof(target->path) - length, "%s%s",
+		              length > 1 ? "/" : "", path);
 		target->mount_id = 0;
 		target->fd = -1;
 	}
@@ -140,9 +143,10 @@ static bool find_mount(int task, const struct target *target, const char *type, 
 			continue;
 		if (type[0] && skip_prefix(entry.type, type) && count_of_type++ == 0)
 			of_type = entry;
-		if (target->mount_id ? entry.id == target->mount_id :
-				       target->path[0] == '/' && cgroup_path_within(target->path, entry.point) &&
-					       strlen(entry.point) >= strlen(ret->point))
+		if (target->mount_id
+		            ? entry.id == target->mount_id
+		            : target->path[0] == '/' && cgroup_path_within(target->path, entry.point) &&
+		                      strlen(entry.point) >= strlen(ret->point))
 			*ret = entry;
 	}
 	if (!skip_prefix(ret->type, type))
@@ -155,7 +159,8 @@ static const struct suspect *find_suspect(const char *wchan)
 	char function[32];
 
 	for (size_t i = 0; i < ARRAY_SIZE(suspects); i++)
-		for (const char *cursor = suspects[i].functions; next_word(&cursor, " ", function, sizeof(function));)
+		for (const char *cursor = suspects[i].functions;
+		     next_word(&cursor, " ", function, sizeof(function));)
 			if (strstr(wchan, function))
 				return &suspects[i];
 	return NULL;
@@ -184,7 +189,8 @@ static bool find_driver(int task, const struct target *target, const char *wchan
 
 	FORMAT(name, "fd/%d", target->fd);
 	/* Cached attributes only: the file's own file system may be what hangs. */
-	if (target->fd >= 0 && statx(task, name, AT_STATX_DONT_SYNC, STATX_TYPE, &device) == 0 && S_ISCHR(device.stx_mode))
+	if (target->fd >= 0 && statx(task, name, AT_STATX_DONT_SYNC, STATX_TYPE, &device) == 0 &&
+	    S_ISCHR(device.stx_mode))
 		return char_driver_name(device.stx_rdev_major, driver, size) == 0;
 	return !target->path[0] && wchan[0] && find_module(wchan, driver, size);
 }
@@ -201,14 +207,17 @@ void blockage_explain(int task, struct survivor *survivor)
 	text_add(&reason, "in uninterruptible sleep");
 	if (suspect)
 		text_addf(&reason, ", waiting for %s", suspect->what);
-	COPY(survivor->remedy, suspect ? suspect->remedy :
-					 "Look in the kernel's log (dmesg) for the device or file system that hangs.");
+	COPY(survivor->remedy,
+	     suspect ? suspect->remedy
+	             : "Look in the kernel's log (dmesg) for the device or file system that hangs.");
 	find_target(task, &target);
 	if (!suspect && find_driver(task, &target, survivor->wchan, driver, sizeof(driver))) {
 		text_addf(&reason, ", inside the %s driver", driver);
-		COPY(survivor->remedy, "Look in the kernel's log (dmesg); reset the device, or failing that, reboot.");
+		COPY(survivor->remedy,
+		     "Look in the kernel's log (dmesg); reset the device, or failing that, reboot.");
 	} else if (find_mount(task, &target, suspect ? suspect->type : "", &mount)) {
-		text_addf(&reason, ", on the mount %s (type %s, from %s)", mount.point, mount.type, mount.source);
+		text_addf(&reason, ", on the mount %s (type %s, from %s)", mount.point, mount.type,
+		          mount.source);
 	}
 	if (target.path[0])
 		text_addf(&reason, ", over %s", target.path);

@@ -85,8 +85,9 @@ static void add_unlisted(struct inquiry *inquiry)
 	for (pid_t pid; inquiry->survivors->count < SURVIVORS_MAX && (pid = dir_next_pid(&processes));) {
 		if (pid == inquiry->container.init.pid || process_open_pid(&process, pid) < 0)
 			continue;
-		if (inquiry->pid_namespace ? proc_namespace(process.proc_dir, "pid") == inquiry->pid_namespace :
-					     !process_is_dead(&process) && cgroup_contains(&inquiry->container.cgroup, &process))
+		if (inquiry->pid_namespace ? proc_namespace(process.proc_dir, "pid") == inquiry->pid_namespace
+		                           : !process_is_dead(&process) &&
+		                                     cgroup_contains(&inquiry->container.cgroup, &process))
 			add_survivor(inquiry->survivors, pid);
 		process_close(&process);
 	}
@@ -105,17 +106,21 @@ static int check_parent(int dir, const char *path, void *context)
 	return search->obstructs(dir, search->v2) && COPY(search->path, path);
 }
 
-static bool blame_parent_cgroup(const struct cgroup *cgroup, const struct task_status *status, struct survivor *survivor)
+static bool blame_parent_cgroup(const struct cgroup *cgroup, const struct task_status *status,
+                                struct survivor *survivor)
 {
 	struct parent_search freezer = { cgroup_dir_freezes, cgroup->v2[CGROUP_FREEZER] };
 	struct parent_search quota = { cgroup_dir_has_cpu_quota, cgroup->v2[CGROUP_CPU] };
 
 	/* SIGKILL passes the v2 freezer, so only v1's can be the cause. */
-	if (status->state == 'D' && !freezer.v2 && cgroup_walk_up(cgroup, CGROUP_FREEZER, check_parent, &freezer) > 0) {
-		FORMAT(survivor->reason, "frozen by the parent cgroup %s, which is not quietus's to thaw", freezer.path);
+	if (status->state == 'D' && !freezer.v2 &&
+	    cgroup_walk_up(cgroup, CGROUP_FREEZER, check_parent, &freezer) > 0) {
+		FORMAT(survivor->reason, "frozen by the parent cgroup %s, which is not quietus's to thaw",
+		       freezer.path);
 		FORMAT(survivor->remedy, "Write THAWED to freezer.state in the cgroup %s.", freezer.path);
 	} else if (status->state == 'R' && cgroup_walk_up(cgroup, CGROUP_CPU, check_parent, &quota) > 0) {
-		FORMAT(survivor->reason, "throttled by the CPU quota of the parent cgroup %s, which is not quietus's to lift",
+		FORMAT(survivor->reason,
+		       "throttled by the CPU quota of the parent cgroup %s, which is not quietus's to lift",
 		       quota.path);
 		FORMAT(survivor->remedy, "Raise or lift the CPU quota of the cgroup %s.", quota.path);
 	} else {
@@ -125,7 +130,7 @@ static bool blame_parent_cgroup(const struct cgroup *cgroup, const struct task_s
 }
 
 static bool blame_other_process(const struct inquiry *inquiry, const struct task_status *status,
-				struct survivor *survivor)
+                                struct survivor *survivor)
 {
 	bool traced = status->tracer > 0 && (status->state == 't' || task_is_zombie(status));
 	pid_t culprit = traced ? status->tracer : status->parent;
@@ -138,11 +143,14 @@ static bool blame_other_process(const struct inquiry *inquiry, const struct task
 		FORMAT(survivor->reason, "held at its exit by its tracer, process %d (%s)", culprit, comm);
 		FORMAT(survivor->remedy, "Have process %d detach, or end it.", culprit);
 	} else if (culprit == inquiry->container.init.pid || is_listed(inquiry->survivors, culprit)) {
-		FORMAT(survivor->reason, "a zombie, which goes when its parent, process %d (%s), does", culprit, comm);
-	} else {
-		FORMAT(survivor->reason, "a zombie that its parent outside the container, process %d (%s), does not reap",
+		FORMAT(survivor->reason, "a zombie, which goes when its parent, process %d (%s), does",
 		       culprit, comm);
-		FORMAT(survivor->remedy, "Have process %d reap its child (continue it, if it is stopped), or end it.", culprit);
+	} else {
+		FORMAT(survivor->reason,
+		       "a zombie that its parent outside the container, process %d (%s), does not reap",
+		       culprit, comm);
+		FORMAT(survivor->remedy,
+		       "Have process %d reap its child (continue it, if it is stopped), or end it.", culprit);
 	}
 	return true;
 }
@@ -156,13 +164,15 @@ static void explain(const struct inquiry *inquiry, struct survivor *survivor)
 	if (task < 0) {
 		COPY(survivor->reason, "it exited while it was being examined");
 	} else if (blame_other_process(inquiry, &status, survivor) ||
-		   blame_parent_cgroup(&inquiry->container.cgroup, &status, survivor)) {
+	           blame_parent_cgroup(&inquiry->container.cgroup, &status, survivor)) {
 		return;
 	} else if (is_init && inquiry->pid_namespace && !status.has_memory && status.state == 'S') {
-		COPY(survivor->reason, "the container's init, which waits in its exit for the other processes");
+		COPY(survivor->reason,
+		     "the container's init, which waits in its exit for the other processes");
 	} else if (status.dumping_core) {
 		COPY(survivor->reason, "writing a core dump");
-		COPY(survivor->remedy, "Look at the program or file system in /proc/sys/kernel/core_pattern.");
+		COPY(survivor->remedy,
+		     "Look at the program or file system in /proc/sys/kernel/core_pattern.");
 	} else if (status.state == 'D') {
 		blockage_explain(task, survivor);
 	} else if (!task_is_dying(&status)) {

@@ -22,7 +22,8 @@ void host_open_launchers(struct host *host, unsigned needs)
 
 	if (host->confined)
 		return;
-	if ((needs & HOST_NEEDS_NVML) && host->nvml.fd < 0 && !host->store.rootless && gpu_nvml_is_installed())
+	if ((needs & HOST_NEEDS_NVML) && host->nvml.fd < 0 && !host->store.rootless &&
+	    gpu_nvml_is_installed())
 		launcher_open(&host->nvml, NVML_HELPER_PATH, NVML_LIMIT_MS);
 	if ((needs & HOST_NEEDS_WATCHERS) && host->stuck_program.fd < 0 && stuck_program[0])
 		launcher_open(&host->stuck_program, stuck_program, STUCK_PROGRAM_LIMIT_MS);

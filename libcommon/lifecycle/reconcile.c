@@ -37,7 +37,8 @@ static int drop_unusable(struct host *host, const struct run *run, bool damaged)
 	/* The seat was free for a moment, in which an admission may have stored the record. */
 	if (live_load(&host->store, run, record) != (damaged ? -EBADMSG : -ENOENT))
 		r = RECONCILED_WATCHED;
-	else if (damaged && (r = archive_as_lost(host, run, "its record was unreadable, and has been set aside")) == 0)
+	else if (damaged &&
+	         (r = archive_as_lost(host, run, "its record was unreadable, and has been set aside")) == 0)
 		r = RECONCILED_DAMAGED;
 	else if (!damaged)
 		r = RECONCILED_FINISHED;
@@ -58,7 +59,8 @@ static int take_over(struct host *host, struct watcher *watcher, struct request 
 		return RECONCILED_FINISHED;
 	r = watcher_detach(watcher, host);
 	/* Without a process to spare, a kill that was asked for still has to happen. */
-	if (r < 0 && request.kind != REQUEST_EXPECT_KILL && watcher_run_until(watcher, now_ms() + FINISH_LIMIT_MS))
+	if (r < 0 && request.kind != REQUEST_EXPECT_KILL &&
+	    watcher_run_until(watcher, now_ms() + FINISH_LIMIT_MS))
 		return RECONCILED_FINISHED;
 	return r < 0 ? r : RECONCILED_REARMED;
 }
@@ -125,7 +127,7 @@ static int note_state(const struct run *run, void *context)
 
 	/* Under another runtime root, a container of the same id may be in good health. */
 	if (is_selected(selection, run) && (selection->scope || selection->record->state != STATE_RUNNING ||
-					    !process_id_alive(&selection->record->init)))
+	                                    !process_id_alive(&selection->record->init)))
 		selection->state = MIN(selection->state, selection->record->state);
 	return 0;
 }

@@ -41,9 +41,9 @@ static bool load_if_orphan(struct recovery_run *recovery, const struct run *run)
 	const struct store *store = &recovery->host->store;
 	struct record *record = recovery->record;
 
-	return live_load(store, run, record) == 0 && record->state != STATE_EXITED && !boot_is_earlier(record->boot_id) &&
-	       !process_id_alive(&record->init) && cgroup_id_is_populated(&record->cgroup) &&
-	       !tenancy_lost(store, &record->cgroup, run);
+	return live_load(store, run, record) == 0 && record->state != STATE_EXITED &&
+	       !boot_is_earlier(record->boot_id) && !process_id_alive(&record->init) &&
+	       cgroup_id_is_populated(&record->cgroup) && !tenancy_lost(store, &record->cgroup, run);
 }
 
 /* The first pass leaves the orphans alone, so that none of them delays the rest. */
@@ -63,7 +63,11 @@ static int settle_unless_orphan(const struct run *run, void *context)
 		return 0;
 	}
 	r = reconcile(recovery->host, run, (struct request){ REQUEST_REWRITE });
-	tell(recovery, run, r >= 0 ? outcomes[r] : r == -EPROTONOSUPPORT ? RECOVERY_NEWER : RECOVERY_FAILED, r);
+	tell(recovery, run,
+	     r >= 0                  ? outcomes[r]
+	     : r == -EPROTONOSUPPORT ? RECOVERY_NEWER
+	                             : RECOVERY_FAILED,
+	     r);
 	return 0;
 }
 
@@ -73,7 +77,8 @@ static bool attend(struct recovery_run *recovery, struct orphan *orphan)
 	const struct record *record = recovery->record;
 	uint64_t now = now_ms();
 
-	if (live_load(&recovery->host->store, &orphan->run, recovery->record) < 0 || record->state == STATE_EXITED) {
+	if (live_load(&recovery->host->store, &orphan->run, recovery->record) < 0 ||
+	    record->state == STATE_EXITED) {
 		tell(recovery, &orphan->run, RECOVERY_ORPHAN_FINISHED, 0);
 		return true;
 	}

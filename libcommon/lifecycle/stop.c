@@ -14,7 +14,8 @@
 static uint64_t patience_ms(const struct record *record, uint64_t grace_ms)
 {
 	const struct terms *terms = &record->terms;
-	uint64_t dump_ms = record_step(record, STEP_CORE_DUMP) ? terms->stop_grace_ms + terms->stuck_timeout_ms : 0;
+	uint64_t dump_ms =
+		record_step(record, STEP_CORE_DUMP) ? terms->stop_grace_ms + terms->stuck_timeout_ms : 0;
 
 	if (record->state == STATE_RUNNING)
 		return ANSWER_LIMIT_MS;
@@ -22,7 +23,7 @@ static uint64_t patience_ms(const struct record *record, uint64_t grace_ms)
 }
 
 int stop_and_wait(struct host *host, struct record *record, uint64_t grace_ms,
-		  void (*progress)(const struct record *record, uint64_t waited_ms))
+                  void (*progress)(const struct record *record, uint64_t waited_ms))
 {
 	const struct request request = { REQUEST_STOP, (uint32_t)MIN(grace_ms, UINT32_MAX) };
 	cleanup_record struct record *latest = record_new();
@@ -36,12 +37,15 @@ int stop_and_wait(struct host *host, struct record *record, uint64_t grace_ms,
 			return STATE_EXITED;
 		if (r == 0)
 			record_copy(record, latest);
-		/* A container that was only observed can be stuck for want of a kill, which is about to come. */
-		if (record->state == STATE_EXITED || (record->state == STATE_STUCK && record->terms.mode == MODE_ENFORCE))
+		/* A container that was only observed can be stuck for want of a kill, which is about to come.
+		 */
+		if (record->state == STATE_EXITED ||
+		    (record->state == STATE_STUCK && record->terms.mode == MODE_ENFORCE))
 			return (int)record->state;
 		if (record->state == STATE_STUCK && waited_ms > ANSWER_LIMIT_MS)
 			return STATE_STUCK;
-		asked = live_is_watched(&host->store, &record->run) || reconcile(host, &record->run, request) >= 0;
+		asked = live_is_watched(&host->store, &record->run) ||
+		        reconcile(host, &record->run, request) >= 0;
 		progress(record, waited_ms);
 		sleep_ms(backoff_ms(waited_ms, 100));
 		waited_ms = now_ms() - began;

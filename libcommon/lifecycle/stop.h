@@ -11,4 +11,4 @@
  * the ladder itself. `progress` is called with the record now and then.
  */
 int stop_and_wait(struct host *host, struct record *record, uint64_t grace_ms,
-		  void (*progress)(const struct record *record, uint64_t waited_ms));
+                  void (*progress)(const struct record *record, uint64_t waited_ms));

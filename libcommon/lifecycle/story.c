@@ -76,11 +76,13 @@ static void add_end(struct text *text, const struct record *record)
 	if (record->cause == CAUSE_OOM || record->cause == CAUSE_THRASH) {
 		add_trouble(text, record);
 	} else if (record->cause == CAUSE_LOST) {
-		text_add(text, record->stopper == STOPPER_RECOVERY ?
-				       "Lost: its supervisor died first, so nothing saw how the container ended" :
-				       "Lost: quietus had no usable record of the container when it ended");
+		text_add(text,
+		         record->stopper == STOPPER_RECOVERY
+		                 ? "Lost: its supervisor died first, so nothing saw how the container ended"
+		                 : "Lost: quietus had no usable record of the container when it ended");
 	} else if (record->stopper == STOPPER_OPERATOR) {
-		text_addf(text, "%s by `quietus kill`", record_step(record, STEP_KILL) ? "Killed" : "Stopped");
+		text_addf(text, "%s by `quietus kill`",
+		          record_step(record, STEP_KILL) ? "Killed" : "Stopped");
 	} else if (record->cause == CAUSE_KILLED && record->stopper == STOPPER_ENGINE) {
 		text_add(text, "Killed at the engine's request");
 	} else if (record->state != STATE_EXITED) {
@@ -107,7 +109,8 @@ static void add_survivor(struct text *text, const struct record *record)
 	const struct survivor *survivor = chief_survivor(record);
 
 	if (survivor)
-		text_addf(text, "'%s' (pid %d) cannot die: %s", survivor->comm, survivor->pid, survivor->reason);
+		text_addf(text, "'%s' (pid %d) cannot die: %s", survivor->comm, survivor->pid,
+		          survivor->reason);
 	else
 		text_add(text, "a process cannot die, and could not be examined");
 }
@@ -179,10 +182,11 @@ void story_advice(struct text *text, const struct record *record)
 	const struct survivor *survivor = chief_survivor(record);
 
 	if (survivor && record->state != STATE_EXITED)
-		text_addf(text, "%s%squietus finishes the clean-up by itself once the process can die.", survivor->remedy,
-			  survivor->remedy[0] ? " " : "");
+		text_addf(text, "%s%squietus finishes the clean-up by itself once the process can die.",
+		          survivor->remedy, survivor->remedy[0] ? " " : "");
 	else if (record->cause == CAUSE_LOST)
-		text_add(text, "Look in the host's log for a crash, a reboot, or what killed the watcher or shim.");
+		text_add(text,
+		         "Look in the host's log for a crash, a reboot, or what killed the watcher or shim.");
 	else if (record_step(record, STEP_THRASH))
 		text_add(text, for_limits[OOM_LIMIT_CONTAINER]);
 	else

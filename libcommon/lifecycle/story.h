@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* A record in words and in JSON: what `why`, the events and stuck_program say. The words are not yet printable. */
+/* A record in words and in JSON: what `why`, the events and stuck_program say. The words are not yet
+ * printable. */
 
 #include "format/json.h"
 #include "store/record.h"

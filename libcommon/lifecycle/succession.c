@@ -20,8 +20,8 @@ static int has_init(const struct run *run, void *context)
 	const struct init_search *search = context;
 	cleanup_record struct record *record = record_new();
 
-	return record && live_load(search->store, run, record) == 0 && process_id_equal(&record->init, search->init) &&
-	       !boot_is_earlier(record->boot_id);
+	return record && live_load(search->store, run, record) == 0 &&
+	       process_id_equal(&record->init, search->init) && !boot_is_earlier(record->boot_id);
 }
 
 bool succession_is_supervised(const struct host *host, const char *id, const struct process_id *init)
@@ -75,13 +75,14 @@ static int settle_run(const struct run *run, void *context)
 	if (earlier->state == STATE_RUNNING || earlier->state == STATE_EXITED ||
 	    tenancy_lost(store, &earlier->cgroup, run))
 		return 0;
-	return fail(settlement->error, -EBUSY, "an earlier run of %s still has processes; see `quietus why %s`",
-		    run->id, run->id);
+	return fail(settlement->error, -EBUSY,
+	            "an earlier run of %s still has processes; see `quietus why %s`", run->id, run->id);
 }
 
 int succession_settle(struct host *host, const struct record *record, struct error *error)
 {
-	int r = live_each(&host->store, record->run.id, settle_run, &(struct settlement){ host, record, error });
+	int r = live_each(&host->store, record->run.id, settle_run,
+	                  &(struct settlement){ host, record, error });
 
 	return r == -EBUSY ? r : 0;
 }
@@ -92,7 +93,8 @@ int succession_take_cgroup(struct host *host, struct record *record, struct erro
 	struct run holder;
 
 	if (r == -EEXIST && tenancy_holder(&host->store, &record->cgroup, &holder) == 0)
-		r = fail(error, -EBUSY, "%s, of container %s; two containers cannot share one", error->text, holder.id);
+		r = fail(error, -EBUSY, "%s, of container %s; two containers cannot share one", error->text,
+		         holder.id);
 	if (r == 0 && (r = tenancy_take(&host->store, &record->cgroup, &record->run)) < 0)
 		store_fail(&host->store, STORE_RUN, r, error);
 	if (r < 0)

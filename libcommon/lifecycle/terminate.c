@@ -87,10 +87,12 @@ static struct sight look(struct termination *termination, bool examine_init)
 		return sight;
 	if (!idle)
 		release_reserve(termination);
-	sight.init_dying = termination->init_dead || ((examine_init || !idle) && process_is_dying(&termination->init));
+	sight.init_dying =
+		termination->init_dead || ((examine_init || !idle) && process_is_dying(&termination->init));
 	if (idle && !sight.init_dying)
 		return sight;
-	cgroup_each_pid(&termination->cgroup, count_process, &(struct census){ &sight, ladder_asks_about_dumps(ladder) });
+	cgroup_each_pid(&termination->cgroup, count_process,
+	                &(struct census){ &sight, ladder_asks_about_dumps(ladder) });
 	sight.memory_bytes = cgroup_memory_used(&termination->cgroup);
 	sight.frozen = ladder->phase == LADDER_FREEZING && cgroup_is_frozen(&termination->cgroup);
 	return sight;
@@ -102,7 +104,8 @@ static uint32_t kill_processes(struct termination *termination, unsigned actions
 	uint32_t steps = 0;
 
 	if (actions & DO_KILL_INIT) {
-		termination->killed_init |= process_signal(&termination->init, SIGKILL) == 0 && !sight->init_dying;
+		termination->killed_init |=
+			process_signal(&termination->init, SIGKILL) == 0 && !sight->init_dying;
 		steps |= step_bit(STEP_KILL);
 	}
 	if ((actions & DO_FREEZE) && cgroup_freeze(cgroup) == 0)

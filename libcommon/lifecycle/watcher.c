@@ -51,7 +51,8 @@ int watcher_listen(struct watcher *watcher, int fd, uint32_t events)
 	return fd < 0 ? 0 : or_errno(epoll_ctl(watcher->epoll, EPOLL_CTL_ADD, fd, &event));
 }
 
-int watcher_delegate(struct watcher *watcher, struct helper *helper, uint64_t limit_ms, void (*job)(void *), int keep)
+int watcher_delegate(struct watcher *watcher, struct helper *helper, uint64_t limit_ms, void (*job)(void *),
+                     int keep)
 {
 	int r = helper_start(helper, limit_ms, job, watcher, &keep, 1);
 
@@ -81,7 +82,7 @@ static int arm(struct watcher *watcher)
 }
 
 int watcher_start(struct host *host, const struct record *record, bool embedded, struct watcher **ret,
-		  struct error *error)
+                  struct error *error)
 {
 	struct watcher *watcher = watcher_new(host);
 	int r;
@@ -118,7 +119,8 @@ static void pick_up(struct watcher *watcher)
 		return;
 	if (termination_is_alive(&watcher->termination))
 		watcher_note(watcher, STEP_REARM);
-	if (watcher->termination.init_dead && record->stopper == STOPPER_NOBODY && record->state == STATE_RUNNING)
+	if (watcher->termination.init_dead && record->stopper == STOPPER_NOBODY &&
+	    record->state == STATE_RUNNING)
 		record->stopper = STOPPER_RECOVERY;
 	if (record_step(record, STEP_STOP) && !record_step(record, STEP_KILL))
 		ladder_stop(ladder, now_ms(), record->terms.stop_grace_ms);
@@ -169,10 +171,19 @@ void watcher_close_other_fds(const struct watcher *watcher)
 {
 	const struct termination *termination = &watcher->termination;
 	const struct oom_watch *oom = &watcher->memory.watch;
-	int keep[32] = { watcher->host->stuck_program.fd, watcher->epoll, watcher->seat.dir, watcher->seat.control,
-			 watcher->stuck.helper.fd, watcher->ending.helper.fd, termination->init.proc_dir,
-			 termination->init.pidfd, termination->cgroup.events, termination->cgroup.kill, oom->counters,
-			 oom->notifier, oom->log };
+	int keep[32] = { watcher->host->stuck_program.fd,
+		         watcher->epoll,
+		         watcher->seat.dir,
+		         watcher->seat.control,
+		         watcher->stuck.helper.fd,
+		         watcher->ending.helper.fd,
+		         termination->init.proc_dir,
+		         termination->init.pidfd,
+		         termination->cgroup.events,
+		         termination->cgroup.kill,
+		         oom->counters,
+		         oom->notifier,
+		         oom->log };
 	int *reserve = keep + ARRAY_SIZE(keep) - RESERVED_FDS;
 
 	memcpy(reserve, termination->reserve, sizeof(termination->reserve));
@@ -281,7 +292,7 @@ static void drive(struct watcher *watcher, bool periodic)
 	}
 	if (steps & step_bit(STEP_RELEASE_MEMORY))
 		watcher_delegate(watcher, &helper, RELEASE_MEMORY_LIMIT_MS, release_memory,
-				 termination->cgroup.dirs[CGROUP_MEMBERS]);
+		                 termination->cgroup.dirs[CGROUP_MEMBERS]);
 	close_fd(&helper.fd);
 	if (record->state == STATE_RUNNING && termination->ladder.phase != LADDER_IDLE) {
 		record->state = STATE_STOPPING;

@@ -50,12 +50,13 @@ static void announce(const struct watcher *watcher, enum step_kind kind)
 	else
 		story_step(&message, record, kind);
 	event_emit(&watcher->host->store, priority_of(kind), record->run.id, record->name,
-		   choice_name(STEP_NAMES, kind, name), buffer);
+	           choice_name(STEP_NAMES, kind, name), buffer);
 }
 
 void watcher_keep_books(struct watcher *watcher)
 {
-	/* The start is in the record from the first, and an OOM is news even when the record has no room for it. */
+	/* The start is in the record from the first, and an OOM is news even when the record has no room for
+	 * it. */
 	uint32_t announced = watcher->new_steps & (step_bit(STEP_START) | step_bit(STEP_OOM));
 
 	if (watcher->new_oom_kills > 0 || (announced & step_bit(STEP_START)))

@@ -21,7 +21,8 @@ void watcher_conclude(struct watcher *watcher)
 	watcher_check_memory(watcher, false);
 	if (record->wait_status < 0)
 		record->wait_status = MAX(process_wait_status(&termination->init), -1);
-	if (record->wait_status < 0 && (termination->killed_init || record->oom.victim_pid == record->init.pid))
+	if (record->wait_status < 0 &&
+	    (termination->killed_init || record->oom.victim_pid == record->init.pid))
 		record->wait_status = SIGKILL;
 	record->cause = verdict_cause(record, watcher_oom_is_recent(watcher));
 	record->state = STATE_EXITED;
@@ -39,7 +40,8 @@ static bool cgroup_is_ours(const struct watcher *watcher)
 {
 	const struct record *record = &watcher->record;
 
-	return !boot_is_earlier(record->boot_id) && !tenancy_lost(&watcher->host->store, &record->cgroup, &record->run);
+	return !boot_is_earlier(record->boot_id) &&
+	       !tenancy_lost(&watcher->host->store, &record->cgroup, &record->run);
 }
 
 /* The live record goes last, so whoever finds it gone knows that everything else was done. */
@@ -50,7 +52,8 @@ static bool archive(struct watcher *watcher)
 	struct seat files = { .dir = dup(watcher->seat.dir), .control = -1 };
 	bool done = true;
 
-	for (uint64_t began = now_ms(); done && cgroup_is_ours(watcher) && cgroup_remove(&record->cgroup) < 0;) {
+	for (uint64_t began = now_ms();
+	     done && cgroup_is_ours(watcher) && cgroup_remove(&record->cgroup) < 0;) {
 		done = now_ms() - began < BRIEFLY_BUSY_MS;
 		sleep_ms(backoff_ms(now_ms() - began, 50));
 	}
@@ -91,7 +94,8 @@ static void after_attempt(struct watcher *watcher)
 		watcher_note(watcher, STEP_CGROUP_BUSY);
 		watcher_keep_books(watcher);
 	}
-	watcher->ending.next_ms = watcher->now_ms + backoff_ms(watcher->now_ms - watcher->ending.since_ms, 2 * SECOND_MS);
+	watcher->ending.next_ms =
+		watcher->now_ms + backoff_ms(watcher->now_ms - watcher->ending.since_ms, 2 * SECOND_MS);
 }
 
 void watcher_clean_up(struct watcher *watcher)
@@ -109,8 +113,10 @@ void watcher_clean_up(struct watcher *watcher)
 		after_attempt(watcher);
 	} else if (!helper_is_running(helper) && watcher->now_ms >= watcher->ending.next_ms) {
 		watcher->ending.tried = true;
-		if (watcher_delegate(watcher, helper, ARCHIVE_LIMIT_MS, archive_and_trim, watcher->seat.dir) < 0) {
-			/* A process of its own has nobody else to hold up. The shim waits until it can fork. */
+		if (watcher_delegate(watcher, helper, ARCHIVE_LIMIT_MS, archive_and_trim, watcher->seat.dir) <
+		    0) {
+			/* A process of its own has nobody else to hold up. The shim waits until it can fork.
+			 */
 			if (!watcher->embedded)
 				archive(watcher);
 			after_attempt(watcher);

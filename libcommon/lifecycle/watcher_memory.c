@@ -13,7 +13,8 @@ static void apply_policy(struct watcher *watcher, enum oom_policy policy, enum c
 	struct record *record = &watcher->record;
 	bool graceful = policy == OOM_POLICY_STOP;
 
-	if (policy == OOM_POLICY_REPORT || (record->stopper != STOPPER_NOBODY && record->stopper != STOPPER_RECOVERY))
+	if (policy == OOM_POLICY_REPORT ||
+	    (record->stopper != STOPPER_NOBODY && record->stopper != STOPPER_RECOVERY))
 		return;
 	if (record->terms.mode != MODE_ENFORCE) {
 		watcher_note(watcher, graceful ? STEP_WOULD_STOP : STEP_WOULD_KILL);
@@ -21,7 +22,8 @@ static void apply_policy(struct watcher *watcher, enum oom_policy policy, enum c
 	}
 	record->stopper = STOPPER_POLICY;
 	record->cause = cause;
-	ladder_stop(&watcher->termination.ladder, watcher->now_ms, graceful ? record->terms.stop_grace_ms : 0);
+	ladder_stop(&watcher->termination.ladder, watcher->now_ms,
+	            graceful ? record->terms.stop_grace_ms : 0);
 }
 
 static void check_kills(struct watcher *watcher)
@@ -76,11 +78,12 @@ static void check_thrashing(struct watcher *watcher)
 	struct thrash_meter *meter = &watcher->memory.thrash;
 
 	/* A check that was asked for can come too soon after the last to say anything. */
-	if (terms->thrash_timeout_ms == 0 || watcher->now_ms - meter->sampled_ms < terms->check_interval_ms / 2 ||
+	if (terms->thrash_timeout_ms == 0 ||
+	    watcher->now_ms - meter->sampled_ms < terms->check_interval_ms / 2 ||
 	    watcher_has_noted(watcher, STEP_THRASH))
 		return;
 	if (thrash_meter_sample(meter, watcher->now_ms, cgroup_memory_stall_us(&watcher->termination.cgroup),
-				terms->thrash_timeout_ms)) {
+	                        terms->thrash_timeout_ms)) {
 		watcher_note(watcher, STEP_THRASH);
 		apply_policy(watcher, OOM_POLICY_STOP, CAUSE_THRASH);
 	}

@@ -66,7 +66,8 @@ static inline void watcher_wake_by(struct watcher *watcher, uint64_t time_ms)
 /* Has a change on the descriptor wake the watcher. */
 int watcher_listen(struct watcher *watcher, int fd, uint32_t events);
 /* Starts a helper on the watcher, and wakes for its end. */
-int watcher_delegate(struct watcher *watcher, struct helper *helper, uint64_t limit_ms, void (*job)(void *), int keep);
+int watcher_delegate(struct watcher *watcher, struct helper *helper, uint64_t limit_ms, void (*job)(void *),
+                     int keep);
 
 /* OOM kills, hangs at the limit, thrashing, and the policy for each. */
 void watcher_check_memory(struct watcher *watcher, bool periodic);

@@ -76,8 +76,9 @@ static void while_stuck(struct watcher *watcher)
 	const struct record *record = &watcher->record;
 	uint64_t due_ms;
 
-	if (watcher->embedded && watcher->engine_killed && record->terms.stuck_action == STUCK_ACTION_ABANDON &&
-	    verdict_may_act(record) && !watcher_has_noted(watcher, STEP_ABANDON)) {
+	if (watcher->embedded && watcher->engine_killed &&
+	    record->terms.stuck_action == STUCK_ACTION_ABANDON && verdict_may_act(record) &&
+	    !watcher_has_noted(watcher, STEP_ABANDON)) {
 		watcher_note(watcher, STEP_ABANDON);
 		watcher->news |= WATCHER_ABANDONED;
 	}
@@ -98,12 +99,13 @@ void watcher_check_stuck(struct watcher *watcher)
 	struct record *record = &watcher->record;
 	bool newly_stuck = ladder->stuck && record->state != STATE_STUCK;
 	/* A slow exit is not stuck, but `why` should say what slows it. */
-	bool overdue = ladder->phase >= LADDER_KILLING && watcher->now_ms >= ladder->began_ms + record->terms.stuck_timeout_ms;
+	bool overdue = ladder->phase >= LADDER_KILLING &&
+	               watcher->now_ms >= ladder->began_ms + record->terms.stuck_timeout_ms;
 
 	if (helper_collect(&watcher->stuck.helper))
 		collect_diagnosis(watcher);
 	else if (!helper_is_running(&watcher->stuck.helper) && watcher->stuck.next_ms != NEVER &&
-		 (newly_stuck || (overdue && watcher->now_ms >= watcher->stuck.next_ms)))
+	         (newly_stuck || (overdue && watcher->now_ms >= watcher->stuck.next_ms)))
 		start_diagnosis(watcher);
 
 	if (helper_is_running(&watcher->stuck.helper)) {

@@ -133,7 +133,8 @@ static void parse_line(struct reader *reader, char *line)
 	else if (!setting)
 		complain(reader, "unknown setting '%.200s'", key);
 	else if (!(setting->sources & FROM_HOST))
-		complain(reader, "%s is for a container to set; allow that with container_settings", setting->name);
+		complain(reader, "%s is for a container to set; allow that with container_settings",
+		         setting->name);
 	else if (!unquote(value))
 		complain(reader, "the value of %s has no closing quote", setting->name);
 	else
@@ -179,7 +180,8 @@ void settings_load(struct settings *settings, const char *path)
 	set_defaults(settings);
 	settings->broken = r != -ENOENT;
 	if (r == -EFBIG)
-		error_set(&settings->problem, 0, "%s: larger than the limit of %zu MiB", path, CONFIG_SIZE_MAX / MIB);
+		error_set(&settings->problem, 0, "%s: larger than the limit of %zu MiB", path,
+		          CONFIG_SIZE_MAX / MIB);
 	else if (settings->broken)
 		error_set(&settings->problem, r, "cannot read %s", path);
 }

@@ -45,35 +45,38 @@ static void collect_all(struct wishes *wishes, const struct json *spec)
 		const char *equals = key ? strchr(key, '=') : NULL;
 
 		if (equals)
-			collect(wishes, (struct wish){ VARIABLE_PREFIX, key, equals + 1, (int)(equals - key) });
+			collect(wishes,
+			        (struct wish){ VARIABLE_PREFIX, key, equals + 1, (int)(equals - key) });
 	}
 	json_foreach(annotation, json_get(spec, "annotations")) {
 		const char *key = skip_prefix(annotation->key, ANNOTATION_PREFIX);
 
 		if (key)
-			collect(wishes, (struct wish){ ANNOTATION_PREFIX, key, annotation->text, (int)strlen(key) });
+			collect(wishes,
+			        (struct wish){ ANNOTATION_PREFIX, key, annotation->text, (int)strlen(key) });
 	}
 }
 
 static int apply(const struct settings *settings, const struct setting *setting, const struct wish *wish,
-		 struct choices *choices, struct error *error)
+                 struct choices *choices, struct error *error)
 {
 	char buffer[512];
 	struct text valid = TEXT(buffer);
 
 	if (!(settings->container_settings & setting_bit(setting))) {
 		setting_list(&valid, settings->container_settings);
-		return fail(error, -EPERM, "%s%.*s: containers may not set %s here; container_settings in %s allows %s",
-			    wish->prefix, wish->key_length, wish->key, setting->name, CONFIG_PATH, buffer);
+		return fail(error, -EPERM,
+		            "%s%.*s: containers may not set %s here; container_settings in %s allows %s",
+		            wish->prefix, wish->key_length, wish->key, setting->name, CONFIG_PATH, buffer);
 	}
 	if (!setting_parse(setting, wish->value, FROM_CONTAINER, place_of(choices, setting), &valid))
-		return fail(error, -EINVAL, "%s%.*s cannot be '%.200s': expected %s", wish->prefix, wish->key_length,
-			    wish->key, wish->value, buffer);
+		return fail(error, -EINVAL, "%s%.*s cannot be '%.200s': expected %s", wish->prefix,
+		            wish->key_length, wish->key, wish->value, buffer);
 	return 0;
 }
 
 int settings_for_container(const struct settings *settings, const struct json *spec, struct choices *ret,
-			   struct error *error)
+                           struct error *error)
 {
 	bool under_cri = oci_under_cri(spec);
 	struct wishes wishes = {};
@@ -88,7 +91,8 @@ int settings_for_container(const struct settings *settings, const struct json *s
 		const struct wish *wish = &wishes.list[i];
 
 		if (under_cri && setting->under_cri && !(settings->set & setting_bit(setting)))
-			setting_parse(setting, setting->under_cri, FROM_HOST, place_of(ret, setting), &expected);
+			setting_parse(setting, setting->under_cri, FROM_HOST, place_of(ret, setting),
+			              &expected);
 		/* An empty value is how a user cancels a variable that the image sets. */
 		if (wish->value && wish->value[0]) {
 			int result = apply(settings, setting, wish, ret, r < 0 ? NULL : error);

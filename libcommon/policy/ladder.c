@@ -73,13 +73,15 @@ static unsigned strike(struct ladder *ladder, uint64_t now_ms, const struct sigh
 	}
 	if (ladder->rounds > 0 && has_newcomers(&ladder->last, sight))
 		ladder->churning_rounds++;
-	if (ladder->churning_rounds >= CHURNING_ROUNDS_MAX || (method == KILL_METHOD_FREEZER && ladder->rounds == 0)) {
+	if (ladder->churning_rounds >= CHURNING_ROUNDS_MAX ||
+	    (method == KILL_METHOD_FREEZER && ladder->rounds == 0)) {
 		ladder->phase = LADDER_FREEZING;
 		ladder->deadline_ms = now_ms + FREEZE_LIMIT_MS;
 		ladder->churning_rounds = 0;
 		return actions | DO_FREEZE;
 	}
-	/* cgroup.kill can race with a fork, and on a hybrid host covers one hierarchy only: sweep if it failed. */
+	/* cgroup.kill can race with a fork, and on a hybrid host covers one hierarchy only: sweep if it
+	 * failed. */
 	if (method == KILL_METHOD_AUTO)
 		actions = ladder->rounds == 0 ? DO_KILL_INIT | DO_KILL_CGROUP : actions | DO_KILL_CGROUP;
 	return actions | DO_THAW | DO_CLEAR_OBSTACLES;
@@ -97,7 +99,8 @@ static unsigned step_killing(struct ladder *ladder, uint64_t now_ms, const struc
 		actions = strike(ladder, now_ms, sight);
 		ladder->last = *sight;
 		ladder->rounds++;
-		ladder->next_ms = now_ms + backoff_ms(waited_ms, ladder->stuck ? terms->check_interval_ms : KILL_POLL_MS);
+		ladder->next_ms = now_ms + backoff_ms(waited_ms, ladder->stuck ? terms->check_interval_ms
+		                                                               : KILL_POLL_MS);
 	}
 	if (!ladder->memory_released && waited_ms >= RELEASE_MEMORY_AFTER_MS) {
 		ladder->memory_released = true;

@@ -21,20 +21,20 @@ enum ladder_phase {
 
 /* What the caller sees of the container. */
 struct sight {
-	bool alive;            /* init has not ended, or the cgroup is populated */
-	bool init_dying;       /* or dead */
+	bool alive;      /* init has not ended, or the cgroup is populated */
+	bool init_dying; /* or dead */
 	bool frozen, dumping_core;
 	unsigned processes;
-	uint64_t pid_sum;      /* changes when the set of processes does */
+	uint64_t pid_sum; /* changes when the set of processes does */
 	uint64_t memory_bytes;
 };
 
 /* To be carried out in this order. */
 enum ladder_action {
-	DO_SIGNAL = 1 << 0,          /* the stop signal, then SIGCONT */
-	DO_KILL_INIT = 1 << 1,       /* always first, so that whoever takes over finds the kill begun */
+	DO_SIGNAL = 1 << 0,    /* the stop signal, then SIGCONT */
+	DO_KILL_INIT = 1 << 1, /* always first, so that whoever takes over finds the kill begun */
 	DO_FREEZE = 1 << 2,
-	DO_KILL_CGROUP = 1 << 3,     /* cgroup.kill, else a sweep */
+	DO_KILL_CGROUP = 1 << 3, /* cgroup.kill, else a sweep */
 	DO_SWEEP = 1 << 4,
 	DO_THAW = 1 << 5,
 	DO_CLEAR_OBSTACLES = 1 << 6, /* the CPU quota and a disabled OOM killer */

@@ -10,37 +10,42 @@
 #define DAY_MS (24 * HOUR_MS)
 
 const struct setting setting_table[] = {
-	{ "oom_policy", SETTING_CHOICE, FROM_BOTH, AT(choices.terms.oom_policy), "kill", "report", OOM_POLICY_NAMES },
+	{ "oom_policy", SETTING_CHOICE, FROM_BOTH, AT(choices.terms.oom_policy), "kill", "report",
+	  OOM_POLICY_NAMES },
 	{ "stop_grace", SETTING_DURATION, FROM_BOTH, AT(choices.terms.stop_grace_ms), "10s", .most = DAY_MS,
 	  .most_for_container = 10 * MINUTE_MS },
-	{ "stuck_timeout", SETTING_DURATION, FROM_BOTH, AT(choices.terms.stuck_timeout_ms), "5s", .least = SECOND_MS,
-	  .most = DAY_MS, .most_for_container = 5 * MINUTE_MS },
+	{ "stuck_timeout", SETTING_DURATION, FROM_BOTH, AT(choices.terms.stuck_timeout_ms), "5s",
+	  .least = SECOND_MS, .most = DAY_MS, .most_for_container = 5 * MINUTE_MS },
 	{ "thrash_timeout", SETTING_DURATION_OR_OFF, FROM_BOTH, AT(choices.terms.thrash_timeout_ms), "off",
 	  .least = SECOND_MS, .most = DAY_MS },
 	{ "gpu_wait", SETTING_DURATION, FROM_BOTH, AT(choices.gpu.wait_ms), "0s", .most = DAY_MS,
 	  .most_for_container = 10 * MINUTE_MS },
-	{ "gpu_mode", SETTING_CHOICE, FROM_BOTH, AT(choices.gpu.mode), "exclusive", .choices = GPU_MODE_NAMES },
+	{ "gpu_mode", SETTING_CHOICE, FROM_BOTH, AT(choices.gpu.mode), "exclusive",
+	  .choices = GPU_MODE_NAMES },
 	{ "gpus", SETTING_GPUS, FROM_CONTAINER, AT(choices.gpu.gpus) },
 	{ "gpu_exempt", SETTING_BOOL, FROM_CONTAINER, AT(choices.gpu.exempt), "false" },
 	{ "stuck_action", SETTING_CHOICE, FROM_BOTH, AT(choices.terms.stuck_action), "abandon", "wait",
 	  STUCK_ACTION_NAMES },
 	{ "container_settings", SETTING_KEYS, FROM_HOST, AT(container_settings),
 	  "oom_policy stop_grace stuck_timeout thrash_timeout gpu_wait gpu_mode" },
-	{ "mode", SETTING_CHOICE, FROM_HOST, AT(choices.terms.mode), "enforce", .choices = "enforce|observe" },
+	{ "mode", SETTING_CHOICE, FROM_HOST, AT(choices.terms.mode), "enforce",
+	  .choices = "enforce|observe" },
 	{ "on_error", SETTING_CHOICE, FROM_HOST, AT(on_error), "continue", .choices = ON_ERROR_NAMES },
-	{ "check_interval", SETTING_DURATION, FROM_HOST, AT(choices.terms.check_interval_ms), "2s", .least = 10,
-	  .most = HOUR_MS },
+	{ "check_interval", SETTING_DURATION, FROM_HOST, AT(choices.terms.check_interval_ms), "2s",
+	  .least = 10, .most = HOUR_MS },
 	{ "kill_method", SETTING_CHOICE, FROM_HOST, AT(choices.terms.kill_method), "auto",
 	  .choices = KILL_METHOD_NAMES },
 	{ "stuck_program", SETTING_PATH_OR_NONE, FROM_HOST, AT(stuck_program), "none" },
-	{ "stuck_program_delay", SETTING_DURATION, FROM_HOST, AT(stuck_program_delay_ms), "60s", .most = DAY_MS },
+	{ "stuck_program_delay", SETTING_DURATION, FROM_HOST, AT(stuck_program_delay_ms), "60s",
+	  .most = DAY_MS },
 	{ "history_limit", SETTING_COUNT, FROM_HOST, AT(history_limit), "1000", .most = 100000000 },
 	{ "runtime", SETTING_PROGRAM, FROM_HOST, AT(runtime), "runc" },
 	{ "gpu_runtime", SETTING_PROGRAM, FROM_HOST, AT(gpu.runtime), "auto" },
 	{ "gpu_device", SETTING_DEVICE_LINES, FROM_HOST, AT(gpu.devices) },
 	{ "gpu_conflict", SETTING_CHOICE, FROM_HOST, AT(choices.gpu.conflict), "refuse", "report",
 	  GPU_CONFLICT_NAMES },
-	{ "gpu_docker_count", SETTING_CHOICE, FROM_HOST, AT(gpu.docker_count), "first", .choices = GPU_COUNT_NAMES },
+	{ "gpu_docker_count", SETTING_CHOICE, FROM_HOST, AT(gpu.docker_count), "first",
+	  .choices = GPU_COUNT_NAMES },
 	{ "gpu_foreign_holders", SETTING_CHOICE, FROM_HOST, AT(gpu.foreign_holders), "report",
 	  .choices = GPU_FOREIGN_NAMES },
 	{ "gpu_ignore_holder", SETTING_PATH_LINES, FROM_HOST, AT(gpu.ignored_holders) },
@@ -71,7 +76,8 @@ static const struct setting *nearest(const char *name, unsigned most_edits)
 	normalise(name, normal);
 	for (size_t i = 0; i < setting_count; i++) {
 		const char *candidate = setting_table[i].name;
-		unsigned edits = most_edits == 0 ? !streq(normal, candidate) : edit_distance(normal, candidate);
+		unsigned edits =
+			most_edits == 0 ? !streq(normal, candidate) : edit_distance(normal, candidate);
 
 		if (edits <= most_edits) {
 			best = &setting_table[i];
@@ -112,7 +118,8 @@ static bool expect(struct text *expected, const char *what)
 	return false;
 }
 
-static bool parse_one_of(const struct setting *setting, const char *value, unsigned *place, struct text *expected)
+static bool parse_one_of(const struct setting *setting, const char *value, unsigned *place,
+                         struct text *expected)
 {
 	const char *cursor = setting->choices;
 	int index;
@@ -132,15 +139,16 @@ static bool parse_one_of(const struct setting *setting, const char *value, unsig
 }
 
 static bool parse_span(const struct setting *setting, const char *value, enum setting_sources source,
-		       uint64_t *place, struct text *expected)
+                       uint64_t *place, struct text *expected)
 {
-	uint64_t most = source == FROM_CONTAINER && setting->most_for_container ? setting->most_for_container :
-										  setting->most;
+	uint64_t most = source == FROM_CONTAINER && setting->most_for_container ? setting->most_for_container
+	                                                                        : setting->most;
 	bool may_be_off = setting->type == SETTING_DURATION_OR_OFF;
 	uint64_t ms = 0;
 
 	if ((may_be_off && strcasecmp(value, "off") == 0) ||
-	    (parse_duration(value, &ms) == 0 && ms <= most && (ms >= setting->least || (may_be_off && ms == 0)))) {
+	    (parse_duration(value, &ms) == 0 && ms <= most &&
+	     (ms >= setting->least || (may_be_off && ms == 0)))) {
 		*place = ms;
 		return true;
 	}
@@ -151,7 +159,8 @@ static bool parse_span(const struct setting *setting, const char *value, enum se
 	return false;
 }
 
-static bool parse_count(const struct setting *setting, const char *value, uint64_t *place, struct text *expected)
+static bool parse_count(const struct setting *setting, const char *value, uint64_t *place,
+                        struct text *expected)
 {
 	uint64_t count;
 
@@ -194,7 +203,8 @@ static bool store_string(const struct setting *setting, const char *value, char 
 		text_addf(expected, "at most %" PRIu32 " characters in all", setting->size - 2);
 		return false;
 	}
-	string_format(place + used, setting->size - used, "%s%s", value, setting_repeats(setting) ? "\n" : "");
+	string_format(place + used, setting->size - used, "%s%s", value,
+	              setting_repeats(setting) ? "\n" : "");
 	return true;
 }
 
@@ -208,7 +218,8 @@ static bool parse_string(const struct setting *setting, const char *value, char 
 		value = "auto";
 	else if (setting->type == SETTING_PROGRAM && value[0] != '/' && (!value[0] || strpbrk(value, "/ \t")))
 		complaint = "a program's name or its absolute path";
-	else if ((setting->type == SETTING_PATH_OR_NONE || setting->type == SETTING_PATH_LINES) && value[0] != '/')
+	else if ((setting->type == SETTING_PATH_OR_NONE || setting->type == SETTING_PATH_LINES) &&
+	         value[0] != '/')
 		complaint = "an absolute path";
 	else if (setting->type == SETTING_GPUS && gpu_wish_is_valid(value, &complaint))
 		complaint = NULL;
@@ -218,7 +229,7 @@ static bool parse_string(const struct setting *setting, const char *value, char 
 }
 
 bool setting_parse(const struct setting *setting, const char *value, enum setting_sources source, void *place,
-		   struct text *expected)
+                   struct text *expected)
 {
 	switch ((enum setting_type)setting->type) {
 	case SETTING_CHOICE:

@@ -53,6 +53,6 @@ static inline bool setting_repeats(const struct setting *setting)
 
 /* Stores the value at `place`, or leaves that alone and adds to `expected` what would have been valid. */
 bool setting_parse(const struct setting *setting, const char *value, enum setting_sources source, void *place,
-		   struct text *expected);
+                   struct text *expected);
 /* Adds the names whose bits are set. */
 void setting_list(struct text *text, uint32_t bits);

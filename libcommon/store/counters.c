@@ -14,7 +14,8 @@ static const char header[32] = "quietus-counters 1\n";
 
 static bool read_file(int fd, struct counters_file *file)
 {
-	return pread(fd, file, sizeof(*file), 0) == sizeof(*file) && memcmp(file->header, header, sizeof(header)) == 0;
+	return pread(fd, file, sizeof(*file), 0) == sizeof(*file) &&
+	       memcmp(file->header, header, sizeof(header)) == 0;
 }
 
 /* Safe beside another process that does the same, or is counting already: it never writes a value. */
@@ -28,7 +29,8 @@ static bool initialise(int fd)
 	    memcmp(file.header, header, sizeof(header)) != 0)
 		return false;
 	/* With its page allocated, writing through the mapping cannot raise SIGBUS. */
-	return fallocate(fd, 0, 0, sizeof(file)) == 0 && pwrite(fd, header, sizeof(header), 0) == sizeof(header);
+	return fallocate(fd, 0, 0, sizeof(file)) == 0 &&
+	       pwrite(fd, header, sizeof(header), 0) == sizeof(header);
 }
 
 void counter_add(const struct store *store, enum counter counter, uint64_t amount)

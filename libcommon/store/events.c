@@ -26,7 +26,8 @@ static const struct field event_fields[] = {
 static void append(const struct store *store, const struct text *line)
 {
 	cleanup_close int dir = store_ensure(store, STORE_RUN, ".");
-	cleanup_close int fd = file_open(dir, CURRENT, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK);
+	cleanup_close int fd =
+		file_open(dir, CURRENT, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK);
 	struct stat written, named;
 
 	if (fd < 0 || write_all(fd, line->data, line->length) < 0)
@@ -38,7 +39,7 @@ static void append(const struct store *store, const struct text *line)
 }
 
 void event_emit(const struct store *store, int priority, const char *id, const char *name, const char *kind,
-		const char *message)
+                const char *message)
 {
 	struct event event = { .at_ms = wall_ms() };
 	char buffer[4096];

@@ -33,6 +33,62 @@ int history_each(const struct store *store, history_visit_fn visit, void *contex
 	return each_in(store, STORE_LIB, visit, context) ?: each_in(store, STORE_RUN, visit, context);
 }
 
+struct index {
+	struct arena arena;
+	struct history_entry *entries;
+	size_t count, capacity;
+	int dir; /* outlives the listing that is being indexed */
+};
+
+static int count_entry(const struct history_entry *entry, void *index)
+{
+	((struct index *)index)->capacity++;
+	return 0;
+}
+
+static int index_entry(const struct history_entry *entry, void *context)
+{
+	struct index *index = context;
+	const char *name = arena_copy(&index->arena, entry->name, strlen(entry->name));
+
+	if (!name)
+		return -ENOMEM;
+	if (index->count < index->capacity)
+		index->entries[index->count++] =
+			(struct history_entry){ index->dir, name, name + (entry->id - entry->name),
+			                        entry->stamp };
+	return 0;
+}
+
+static int newest_first(const void *a, const void *b)
+{
+	uint64_t first = ((const struct history_entry *)a)->stamp,
+		 second = ((const struct history_entry *)b)->stamp;
+
+	return (first < second) - (first > second);
+}
+
+int history_each_newest_first(const struct store *store, history_visit_fn visit, void *context)
+{
+	cleanup_close int lasting = store_open(store, STORE_LIB, HISTORY),
+			  spare = store_open(store, STORE_RUN, HISTORY);
+	struct index index = { .arena.limit = SIZE_MAX / 2, .capacity = 1, .dir = lasting };
+	int r;
+
+	history_each(store, count_entry, &index);
+	index.entries = arena_alloc(&index.arena, index.capacity * sizeof(*index.entries));
+	if (!index.entries)
+		return -ENOMEM;
+	r = each_in(store, STORE_LIB, index_entry, &index);
+	index.dir = spare;
+	r = r ?: each_in(store, STORE_RUN, index_entry, &index);
+	qsort(index.entries, index.count, sizeof(*index.entries), newest_first);
+	for (size_t i = 0; r == 0 && i < index.count; i++)
+		r = visit(&index.entries[i], context);
+	arena_done(&index.arena);
+	return r;
+}
+
 /* The last stamp is kept in a link beside the entries, so that adding one never has to list them. */
 static uint64_t next_stamp(struct store *store, int dir)
 {

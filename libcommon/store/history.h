@@ -20,4 +20,6 @@ struct history_entry {
 /* Calls `visit` for each entry, in no order and without opening it, until one returns non-zero. */
 typedef int (*history_visit_fn)(const struct history_entry *entry, void *context);
 int history_each(const struct store *store, history_visit_fn visit, void *context);
+/* This one needs memory for every name. */
+int history_each_newest_first(const struct store *store, history_visit_fn visit, void *context);
 #define HISTORY_ID_LENGTH 200

@@ -115,7 +115,8 @@ void record_clear(struct record *record)
 
 void record_copy(struct record *to, const struct record *from)
 {
-	memcpy(to, from, offsetof(struct record, survivors.list) + from->survivors.count * sizeof(struct survivor));
+	memcpy(to, from,
+	       offsetof(struct record, survivors.list) + from->survivors.count * sizeof(struct survivor));
 }
 
 const struct step *record_step(const struct record *record, enum step_kind kind)
@@ -145,7 +146,8 @@ int record_print(const struct record *record, struct text *text)
 {
 	document_begin(text, RECORD_KIND, RECORD_VERSION);
 	for (size_t i = 0; i < ARRAY_SIZE(sections); i++)
-		fields_print(text, sections[i].tag, sections[i].fields, (const char *)record + sections[i].offset);
+		fields_print(text, sections[i].tag, sections[i].fields,
+		             (const char *)record + sections[i].offset);
 	cgroup_lines_print(text, &record->cgroup);
 	for (unsigned i = 0; i < record->step_count; i++)
 		fields_print(text, "step", step_fields, &record->steps[i]);
@@ -168,7 +170,7 @@ static int parse_line(const char *tag, char *pairs, void *context)
 		return fields_parse(pairs, step_fields, &record->steps[record->step_count++]);
 	if (streq(tag, "survivor") && survivors->count < SURVIVORS_MAX)
 		return fields_parse(pairs, survivor_fields,
-				    memset(&survivors->list[survivors->count++], 0, sizeof(struct survivor)));
+		                    memset(&survivors->list[survivors->count++], 0, sizeof(struct survivor)));
 	return 0;
 }
 

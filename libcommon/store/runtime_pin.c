@@ -29,7 +29,7 @@ static const char *pin_name(const char *root, const char *id, char name[static 9
 }
 
 void runtime_pin_set(const struct store *store, const char *root, const char *id, const char *runtime,
-		     const char *bundle)
+                     const char *bundle)
 {
 	cleanup_close int dir = store_ensure(store, STORE_RUN, PINS);
 	char buffer[PIN_TEXT_SIZE], name[96];

@@ -10,7 +10,7 @@
 
 /* `root` is the runtime's --root, or "". */
 void runtime_pin_set(const struct store *store, const char *root, const char *id, const char *runtime,
-		     const char *bundle);
+                     const char *bundle);
 int runtime_pin_get(const struct store *store, const char *root, const char *id, char *runtime, size_t size);
 void runtime_pin_remove(const struct store *store, const char *root, const char *id);
 /* Removes the pins whose bundle is gone. */

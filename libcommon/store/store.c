@@ -13,7 +13,8 @@ static bool is_rootless(void)
 {
 	struct stat top;
 
-	return geteuid() != 0 || (stat("/", &top) == 0 && top.st_uid != 0 && access("/proc/1/ns/pid", F_OK) < 0);
+	return geteuid() != 0 ||
+	       (stat("/", &top) == 0 && top.st_uid != 0 && access("/proc/1/ns/pid", F_OK) < 0);
 }
 
 static uint64_t host_uid(void)
@@ -23,7 +24,8 @@ static uint64_t host_uid(void)
 	uint64_t uid = geteuid();
 
 	file_read(AT_FDCWD, "/proc/self/uid_map", map, sizeof(map));
-	if (uid == 0 && next_word(&cursor, " ", word, sizeof(word)) && next_word(&cursor, " ", word, sizeof(word)))
+	if (uid == 0 && next_word(&cursor, " ", word, sizeof(word)) &&
+	    next_word(&cursor, " ", word, sizeof(word)))
 		parse_u64(word, &uid);
 	return uid;
 }
@@ -31,7 +33,10 @@ static uint64_t host_uid(void)
 /* A hook may be given no environment, and a static program cannot ask NSS. */
 static void find_home(uint64_t uid, char *home, size_t size)
 {
-	enum { UID = 2, HOME = 5 };
+	enum {
+		UID = 2,
+		HOME = 5
+	};
 	cleanup_close int fd = file_open(AT_FDCWD, "/etc/passwd", O_RDONLY);
 	struct lines lines = { .fd = fd };
 
@@ -76,8 +81,8 @@ static void locate_for_user(struct store *store)
 void store_locate(struct store *store)
 {
 	*store = (struct store){ .run_path = RUNSTATEDIR "/quietus",
-				 .lib_path = LOCALSTATEDIR "/lib/quietus",
-				 .rootless = is_rootless() };
+		                 .lib_path = LOCALSTATEDIR "/lib/quietus",
+		                 .rootless = is_rootless() };
 	if (store->rootless)
 		locate_for_user(store);
 }
@@ -119,8 +124,9 @@ int store_ensure(const struct store *store, enum store_area area, const char *na
 int store_fail(const struct store *store, enum store_area area, int code, struct error *error)
 {
 	if (code == -EPERM)
-		return fail(error, code, "%s must be a directory, not a link, that only its user owns and can write",
-			    area_path(store, area));
+		return fail(error, code,
+		            "%s must be a directory, not a link, that only its user owns and can write",
+		            area_path(store, area));
 	return fail_because(error, code, "cannot use %s", area_path(store, area));
 }
 

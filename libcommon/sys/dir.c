@@ -95,7 +95,7 @@ void remove_unfinished_files(int dir)
 
 	dir_open(&files, dir, ".");
 	for (const char *name; (name = dir_next(&files));)
-		if (parse_u64(skip_prefix(name, UNFINISHED_PREFIX) ?: "", &writer) == 0 && writer <= INT_MAX &&
-		    kill((pid_t)writer, 0) < 0 && errno == ESRCH)
+		if (parse_u64(skip_prefix(name, UNFINISHED_PREFIX) ?: "", &writer) == 0 &&
+		    writer <= INT_MAX && kill((pid_t)writer, 0) < 0 && errno == ESRCH)
 			unlinkat(dir, name, 0);
 }

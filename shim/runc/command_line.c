@@ -5,12 +5,14 @@
 
 /* The options whose value may be the next argument. Any other is taken for a switch. */
 #define GLOBAL_VALUES "root log log-format log-level criu rootless cgroup-manager"
-#define COMMAND_VALUES \
-	"bundle b config console-socket pidfd-socket pid-file preserve-fds image-path work-path parent-path " \
-	"page-server status-fd manage-cgroups-mode empty-ns lsm-profile lsm-mount-context network-lock " \
-	"process cwd env user additional-gids process-label apparmor cap cgroup format resources interval " \
-	"blkio-weight cpu-period cpu-quota cpu-burst cpu-share cpu-idle cpu-rt-period cpu-rt-runtime cpuset-cpus " \
-	"cpuset-mems memory memory-reservation memory-swap kernel-memory kernel-memory-tcp pids-limit " \
+#define COMMAND_VALUES                                                                                       \
+	"bundle b config console-socket pidfd-socket pid-file preserve-fds image-path work-path "            \
+	"parent-path "                                                                                       \
+	"page-server status-fd manage-cgroups-mode empty-ns lsm-profile lsm-mount-context network-lock "     \
+	"process cwd env user additional-gids process-label apparmor cap cgroup format resources interval "  \
+	"blkio-weight cpu-period cpu-quota cpu-burst cpu-share cpu-idle cpu-rt-period cpu-rt-runtime "       \
+	"cpuset-cpus "                                                                                       \
+	"cpuset-mems memory memory-reservation memory-swap kernel-memory kernel-memory-tcp pids-limit "      \
 	"l3-cache-schema mem-bw-schema"
 #define EXEC_SHORT_VALUES "p e u g c"
 
@@ -37,7 +39,8 @@ static bool takes_value(const char *command, const char *name)
 		return !streq(command, "delete");
 	if (streq(name, "r"))
 		return streq(command, "update");
-	return is_one_of(name, COMMAND_VALUES) || (streq(command, "exec") && is_one_of(name, EXEC_SHORT_VALUES));
+	return is_one_of(name, COMMAND_VALUES) ||
+	       (streq(command, "exec") && is_one_of(name, EXEC_SHORT_VALUES));
 }
 
 static bool is_set(const struct option *option)
@@ -82,7 +85,9 @@ void command_line_parse(struct command_line *line, int argc, char **argv)
 {
 	bool options_ended = false;
 
-	*line = (struct command_line){ .root = "", .log = "", .log_format = "", .command = "", .bundle = "." };
+	*line = (struct command_line){
+		.root = "", .log = "", .log_format = "", .command = "", .bundle = "."
+	};
 	/* After the id, `exec` has the program's own arguments. */
 	for (int i = 1; i < argc && !(line->id && streq(line->command, "exec")); i++) {
 		const char *cursor = argv[i];

@@ -43,15 +43,17 @@ static int prepare(const struct command_line *line, char runtime[static RUNTIME_
 static int pass_on(const struct command_line *line, char runtime[static RUNTIME_SIZE], struct error *error)
 {
 	bool deleting = streq(line->command, "delete");
-	bool killing = deleting ? line->force : streq(line->command, "kill") && parse_signal(line->signal ?: "") == SIGKILL;
+	bool killing = deleting ? line->force
+	                        : streq(line->command, "kill") && parse_signal(line->signal ?: "") == SIGKILL;
 
 	if (!line->id || line->help || !id_is_valid(line->id))
 		return runtime_resolve(&host, NULL, runtime, error);
 	/* A delete takes the cgroup, and with it the last evidence for a container whose watcher has died. */
 	if (killing || deleting)
 		reconcile_container(&host, line->id, line->root,
-				    (struct request){ killing ? REQUEST_EXPECT_KILL : REQUEST_CHECK });
-	if (runtime_pin_get(&host.store, line->root, line->id, runtime, RUNTIME_SIZE) < 0 || access(runtime, X_OK) < 0)
+		                    (struct request){ killing ? REQUEST_EXPECT_KILL : REQUEST_CHECK });
+	if (runtime_pin_get(&host.store, line->root, line->id, runtime, RUNTIME_SIZE) < 0 ||
+	    access(runtime, X_OK) < 0)
 		return runtime_resolve(&host, NULL, runtime, error);
 	/* A creation that failed early ran no poststop hook to do this. */
 	if (deleting && !live_has_container(&host.store, line->id))
@@ -59,14 +61,17 @@ static int pass_on(const struct command_line *line, char runtime[static RUNTIME_
 	return 0;
 }
 
-static int choose_runtime(const struct command_line *line, char runtime[static RUNTIME_SIZE], struct error *error)
+static int choose_runtime(const struct command_line *line, char runtime[static RUNTIME_SIZE],
+                          struct error *error)
 {
-	bool creating = streq(line->command, "create") || streq(line->command, "run") || streq(line->command, "restore");
+	bool creating = streq(line->command, "create") || streq(line->command, "run") ||
+	                streq(line->command, "restore");
 
 	/* A vendor's runtime that was told to use this wrapper has come back to it. */
 	if (getenv(SUPERVISED_VARIABLE))
 		return runtime_resolve(&host, NULL, runtime, error);
-	return creating && line->id && !line->help ? prepare(line, runtime, error) : pass_on(line, runtime, error);
+	return creating && line->id && !line->help ? prepare(line, runtime, error)
+	                                           : pass_on(line, runtime, error);
 }
 
 int main(int argc, char **argv)

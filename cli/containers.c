@@ -1,0 +1,169 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "containers.h"
+
+#include "lifecycle/reconcile.h"
+#include "store/history.h"
+#include "store/live.h"
+
+#define SHORT_ID_LENGTH 12
+#define LONG_ID_LENGTH 32
+
+enum match {
+	MATCH_NONE,
+	MATCH_POD,
+	MATCH_PREFIX,
+	MATCH_NAME,
+	MATCH_ID
+};
+
+struct search {
+	const struct store *store;
+	const char *wanted;
+	struct record *best, *candidate;
+	enum match match;
+	uint64_t rank;
+	bool reads_history_names;
+	char rival[ID_SIZE]; /* another container that matches as well */
+	int unreadable;
+};
+
+const char *short_id(const char *id, char buffer[static ID_SIZE])
+{
+	bool is_long_hex = strlen(id) >= LONG_ID_LENGTH && !id[strspn(id, "0123456789abcdef")];
+
+	string_copy(buffer, is_long_hex ? SHORT_ID_LENGTH + 1 : ID_SIZE, id);
+	return buffer;
+}
+
+void add_container_name(struct text *text, const struct record *record)
+{
+	text_add(text, record->pod);
+	if (!streq(base_name(record->pod), record->name))
+		text_addf(text, "%s%s", record->pod[0] ? "/" : "", record->name);
+}
+
+enum colour container_colour(const struct record *record)
+{
+	if (record->state == STATE_STUCK || record->cause >= CAUSE_OOM)
+		return COLOUR_RED;
+	return record->state == STATE_RUNNING    ? COLOUR_GREEN
+	       : record->state == STATE_STOPPING ? COLOUR_YELLOW
+	                                         : COLOUR_NONE;
+}
+
+/* Whether `wanted` is the path, or its last components. */
+static bool ends_path(const char *path, const char *wanted)
+{
+	return has_suffix(path, wanted) &&
+	       (streq(path, wanted) || path[strlen(path) - strlen(wanted) - 1] == '/');
+}
+
+static enum match match_record(const struct record *record, const char *wanted)
+{
+	char buffer[sizeof(record->pod) + sizeof(record->name)];
+	struct text name = TEXT(buffer);
+
+	add_container_name(&name, record);
+	if (streq(record->run.id, wanted))
+		return MATCH_ID;
+	/* A sandbox has its pod's name, but someone who names a pod means the container that does the work.
+	 */
+	if (ends_path(buffer, wanted))
+		return streq(buffer, record->pod) ? MATCH_POD : MATCH_NAME;
+	if (skip_prefix(record->run.id, wanted))
+		return MATCH_PREFIX;
+	return ends_path(record->pod, wanted) ? MATCH_PREFIX : MATCH_NONE;
+}
+
+/* Kubernetes gives each restart a new id under the same name. */
+static bool same_container(const struct record *a, const struct record *b)
+{
+	return streq(a->run.id, b->run.id) ||
+	       (a->name[0] && streq(a->name, b->name) && streq(a->pod, b->pod));
+}
+
+static void consider(struct search *search, uint64_t rank)
+{
+	enum match match = match_record(search->candidate, search->wanted);
+
+	if (match == MATCH_NONE || match < search->match)
+		return;
+	if (match > search->match)
+		search->rival[0] = '\0';
+	else if (!same_container(search->best, search->candidate))
+		COPY(search->rival, (rank > search->rank ? search->best : search->candidate)->run.id);
+	if (match > search->match || rank > search->rank) {
+		search->match = match;
+		search->rank = rank;
+		record_copy(search->best, search->candidate);
+	}
+}
+
+static int consider_live(const struct run *run, void *context)
+{
+	struct search *search = context;
+	const struct record *record = search->candidate;
+	int r = live_load(search->store, run, search->candidate);
+
+	/* Above any stamp in the history, and highest for a run that has not exited. */
+	if (r == 0)
+		consider(search, (record->state == STATE_EXITED ? UINT64_MAX / 2 : UINT64_MAX / 4 * 3) +
+		                         record->steps[0].at_ms);
+	else if (r != -ENOENT && skip_prefix(run->id, search->wanted))
+		search->unreadable = r;
+	return 0;
+}
+
+static int consider_finished(const struct history_entry *entry, void *context)
+{
+	struct search *search = context;
+	bool promising =
+		strncmp(entry->id, search->wanted, MIN(strlen(search->wanted), HISTORY_ID_LENGTH)) == 0;
+
+	if (promising != search->reads_history_names &&
+	    record_load(entry->dir, entry->name, search->candidate) == 0)
+		consider(search, entry->stamp);
+	return 0;
+}
+
+static int search_everywhere(struct search *search)
+{
+	int r = live_each(search->store, search->wanted, consider_live, search);
+
+	if (r < 0 || search->match == MATCH_ID)
+		return r;
+	/* Live first: a run that finishes meanwhile is then in the history. */
+	live_each(search->store, NULL, consider_live, search);
+	history_each(search->store, consider_finished, search);
+	/* Names are inside the records, so this reads all of them. */
+	search->reads_history_names = true;
+	if (search->match != MATCH_ID &&
+	    !(search->match == MATCH_PREFIX && strlen(search->wanted) >= SHORT_ID_LENGTH &&
+	      skip_prefix(search->best->run.id, search->wanted)))
+		history_each(search->store, consider_finished, search);
+	return 0;
+}
+
+int find_container(struct host *host, const char *wanted, struct record *ret, struct error *error)
+{
+	cleanup_record struct record *candidate = record_new();
+	struct search search = { &host->store, wanted, ret, candidate };
+	char first[ID_SIZE], second[ID_SIZE];
+	int r = !candidate ? -ENOMEM : wanted[0] ? search_everywhere(&search) : 0;
+
+	if (r < 0)
+		return store_fail(&host->store, STORE_RUN, r, error);
+	if (search.unreadable == -EPROTONOSUPPORT && search.match != MATCH_ID)
+		return fail(error, search.unreadable, "the record of '%s' is from a newer release of quietus",
+		            wanted);
+	if (search.unreadable && search.match != MATCH_ID)
+		return fail(error, -EBADMSG,
+		            "the record of '%s' cannot be read; `quietus recover` deals with that", wanted);
+	if (search.match == MATCH_NONE)
+		return fail(error, -ENOENT, "no container '%s' is known; `quietus ps --all` lists them",
+		            wanted);
+	if (search.rival[0])
+		return fail(error, -ENOTUNIQ, "'%s' matches more than one container, such as %s and %s",
+		            wanted, short_id(ret->run.id, first), short_id(search.rival, second));
+	return 0;
+}

@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include <inttypes.h>
+
+#include "cli.h"
+#include "store/counters.h"
+#include "store/live.h"
+#include "store/unwatched.h"
+
+struct census {
+	const struct store *store;
+	struct record *record;
+	uint64_t states[STATE_EXITED + 1], unwatched;
+};
+
+static int count_run(const struct run *run, void *context)
+{
+	struct census *census = context;
+	int r = live_load(census->store, run, census->record);
+
+	if (r == 0)
+		census->states[census->record->state]++;
+	if (r != -ENOENT && (r < 0 || census->record->state != STATE_EXITED) &&
+	    !live_is_watched(census->store, run))
+		census->unwatched++;
+	return 0;
+}
+
+static bool count_unwatched(const struct unwatched *container, void *census)
+{
+	((struct census *)census)->unwatched += container->alive;
+	return false;
+}
+
+static void add_family(struct text *text, const char *name, const char *help)
+{
+	text_addf(text, "# HELP quietus_%s %s\n# TYPE quietus_%s %s\n", name, help, name,
+	          has_suffix(name, "_total") ? "counter" : "gauge");
+}
+
+static void add_single(struct text *text, const char *name, const char *help, uint64_t value)
+{
+	add_family(text, name, help);
+	text_addf(text, "quietus_%s %" PRIu64 "\n", name, value);
+}
+
+static void add_series(struct text *text, const char *name, const char *label, const char *word,
+                       uint64_t value)
+{
+	text_addf(text, "quietus_%s{%s=\"%s\"} %" PRIu64 "\n", name, label, word, value);
+}
+
+static void add_counters(struct text *text, const struct store *store)
+{
+	uint64_t values[COUNTERS];
+
+	counters_read(store, values);
+	add_family(text, "destroy_failures_total",
+	           "Teardowns that became stuck, and orphans that recovery could not finish.");
+	add_series(text, "destroy_failures_total", "kind", "container", values[COUNTER_FAILED_DESTROYS]);
+	add_series(text, "destroy_failures_total", "kind", "orphan", values[COUNTER_FAILED_ORPHANS]);
+	add_single(text, "oom_kills_total", "Processes of containers that the OOM killer took.",
+	           values[COUNTER_OOM_KILLS]);
+	add_single(text, "freezer_timeouts_total", "Teardowns in which the freezer missed its deadline.",
+	           values[COUNTER_FREEZER_TIMEOUTS]);
+	add_single(text, "cpu_quota_lifts_total", "Killed containers whose CPU quota was lifted.",
+	           values[COUNTER_CPU_QUOTA_LIFTS]);
+}
+
+static void add_containers(struct text *text, const struct store *store)
+{
+	static struct record record;
+	struct census census = { store, &record };
+	char word[32];
+
+	/* With its state directory out of order, quietus most needs to show the containers that it missed. */
+	live_each(store, NULL, count_run, &census);
+	unwatched_each(store, count_unwatched, &census);
+	add_family(text, "containers", "Containers under quietus.");
+	for (enum state state = 0; state < STATE_EXITED; state++)
+		add_series(text, "containers", "state", choice_name(STATE_NAMES, state, word),
+		           census.states[state]);
+	add_single(text, "stuck_containers", "Killed containers with a process that cannot die.",
+	           census.states[STATE_STUCK]);
+	add_single(text, "unwatched_containers", "Containers that should have a watcher and have none.",
+	           census.unwatched);
+}
+
+static void add_gpus(struct text *text, struct host *host)
+{
+	const struct gpu_site site = host_gpu_site(host);
+	unsigned counts[GPU_STATES] = {};
+	struct error error;
+	char word[32];
+
+	if (!host->store.rootless && gpu_count_states(&site, counts, &error) < 0)
+		report_error(&error);
+	add_family(text, "gpus", "GPUs in the registry.");
+	for (enum gpu_state state = 0; state < GPU_STATES; state++)
+		add_series(text, "gpus", "state", choice_name(GPU_STATE_NAMES, state, word), counts[state]);
+}
+
+static int run(struct host *host, int argc, char **argv)
+{
+	static const struct option options[] = { { "output", required_argument, NULL, 'o' }, {} };
+	const char *output = NULL;
+	char buffer[4096];
+	struct text text = TEXT(buffer);
+	struct error error;
+	int r;
+
+	while (next_option(argc, argv, options) == 'o')
+		output = optarg;
+	r = require_no_operands(argc, argv) ?: require_state(host);
+	if (r != EXIT_OK)
+		return r;
+	add_counters(&text, &host->store);
+	add_containers(&text, &host->store);
+	add_gpus(&text, host);
+	if (!output)
+		return fputs(buffer, stdout) < 0;
+	r = file_replace(AT_FDCWD, output, buffer, text.length, 0644, 0);
+	if (r == 0)
+		return EXIT_OK;
+	error_set(&error, r, "cannot write %s", output);
+	return report_error(&error);
+}
+
+const struct command metrics_command = {
+	.name = "metrics",
+	.summary = "print counters and gauges for Prometheus",
+	.help = "Usage: quietus metrics [--output=FILE]\n"
+		"\n"
+		"Prints every series in the Prometheus text format. Counters start from zero at boot.\n"
+		"\n"
+		"  --output=FILE  replace FILE atomically, for node_exporter's textfile collector\n",
+	.run = run,
+	.needs = HOST_NEEDS_NVML | HOST_NEEDS_WATCHERS,
+};

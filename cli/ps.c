@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include <inttypes.h>
+
+#include "containers.h"
+#include "lifecycle/story.h"
+#include "store/history.h"
+#include "store/live.h"
+#include "store/unwatched.h"
+#include "sys/clock.h"
+#include "sys/log.h"
+
+struct listing {
+	const struct store *store;
+	struct record *record;
+	struct json *json; /* NULL for a table */
+	struct table table;
+};
+
+static void add_row(struct table *table, const struct record *record, bool unwatched)
+{
+	char buffer[STORY_SIZE], word[32];
+	struct text text;
+
+	table_add(table, COLOUR_NONE, short_id(record->run.id, buffer));
+	text = TEXT(buffer);
+	add_container_name(&text, record);
+	table_add(table, COLOUR_NONE, buffer);
+	FORMAT(buffer, "%s%s", choice_name(STATE_NAMES, record->state, word),
+	       unwatched ? " (unwatched)" : "");
+	table_add(table, unwatched ? COLOUR_RED : container_colour(record), buffer);
+	table_add(table, COLOUR_NONE,
+	          record->cause == CAUSE_NONE ? "" : choice_name(CAUSE_NAMES, record->cause, word));
+	text = TEXT(buffer);
+	if (record->step_count > 0)
+		text_add_age(&text, wall_age_ms(record->steps[0].at_ms));
+	table_add(table, COLOUR_NONE, buffer);
+	table_add(table, COLOUR_NONE, choice_name(DOOR_NAMES, record->door, word));
+	FORMAT(buffer, "%" PRIu64, record->oom.kills);
+	table_add(table, record->oom.kills > 0 ? COLOUR_YELLOW : COLOUR_NONE, buffer);
+	table_add(table, COLOUR_NONE, record->state == STATE_EXITED ? "" : record->gpus);
+}
+
+static void add(struct listing *listing, bool watched)
+{
+	const struct record *record = listing->record;
+	struct json *object = json_add(listing->json, NULL, JSON_OBJECT);
+
+	if (!listing->json) {
+		add_row(&listing->table, record, !watched && record->state != STATE_EXITED);
+		return;
+	}
+	story_add_summary(object, record);
+	json_add_bool(object, "watched", watched);
+	json_add_integer(object, "oom_kills", (int64_t)record->oom.kills);
+	if (record->step_count > 0)
+		story_add_time(object, "started_at", record->steps[0].at_ms);
+	else
+		json_add(object, "started_at", JSON_NULL);
+}
+
+struct live_listing {
+	struct listing *listing;
+	bool all;
+};
+
+static int add_live(const struct run *run, void *context)
+{
+	const struct live_listing *live = context;
+	struct listing *listing = live->listing;
+	int r = live_load(listing->store, run, listing->record);
+
+	if (r == 0 && (live->all || listing->record->state != STATE_EXITED))
+		add(listing, live_is_watched(listing->store, run));
+	else if (r < 0 && r != -ENOENT)
+		log_line("the record of %s cannot be read; `quietus recover` says more", run->id);
+	return 0;
+}
+
+static bool add_unwatched(const struct unwatched *container, void *context)
+{
+	struct listing *listing = context;
+
+	if (container->alive) {
+		record_clear(listing->record);
+		COPY(listing->record->run.id, container->id);
+		listing->record->init = container->init;
+		add(listing, false);
+	}
+	return false;
+}
+
+static int add_finished(const struct history_entry *entry, void *context)
+{
+	struct listing *listing = context;
+
+	if (record_load(entry->dir, entry->name, listing->record) == 0)
+		add(listing, false);
+	return 0;
+}
+
+static int list(struct listing *listing, bool all, struct error *error)
+{
+	int r = live_each(listing->store, NULL, add_live, &(struct live_listing){ listing, all });
+
+	if (r < 0)
+		return store_fail(listing->store, STORE_RUN, r, error);
+	unwatched_each(listing->store, add_unwatched, listing);
+	r = all ? history_each_newest_first(listing->store, add_finished, listing) : 0;
+	if (r == 0 && !listing->json)
+		r = table_finish(&listing->table);
+	return r < 0 ? fail_because(error, r, "cannot list the containers") : 0;
+}
+
+static int run(struct host *host, int argc, char **argv)
+{
+	static const struct option options[] = { { "all", no_argument, NULL, 'a' },
+		                                 { "json", no_argument, NULL, 'j' },
+		                                 {} };
+	cleanup_arena struct arena arena = { .limit = 1024 * MIB };
+	static struct record record;
+	struct listing listing = { &host->store, &record };
+	bool all = false, json = false;
+	struct error error;
+	int status;
+
+	for (int option; (option = next_option(argc, argv, options)) >= 0;)
+		*(option == 'a' ? &all : &json) = true;
+	status = require_no_operands(argc, argv) ?: require_state(host);
+	if (status != EXIT_OK)
+		return status;
+	if (json && !(listing.json = json_new(&arena, JSON_ARRAY)))
+		return print_json(NULL);
+	if (!json)
+		table_init(&listing.table, "ID|NAME|STATE|CAUSE|AGE|DOOR|OOMS|GPUS");
+	if (list(&listing, all, &error) < 0)
+		return report_error(&error);
+	return json ? print_json(listing.json) : EXIT_OK;
+}
+
+const struct command ps_command = {
+	.name = "ps",
+	.summary = "list the containers under quietus",
+	.help = "Usage: quietus ps [--all] [--json]\n"
+		"\n"
+		"Lists the containers that are running, stopping or stuck.\n"
+		"\n"
+		"  --all   also those that have exited, newest first\n"
+		"  --json  print JSON\n",
+	.run = run,
+};
