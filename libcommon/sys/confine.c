@@ -22,7 +22,7 @@
 
 /* A name that this architecture or this libseccomp does not know is passed over. */
 static const char allowed_calls[] =
-	"read pread64 write writev lseek _llseek close close_range openat getdents64 fcntl fcntl64 flock "
+	"read pread64 write pwrite64 writev lseek _llseek close close_range openat getdents64 fcntl fcntl64 flock "
         "dup2 dup3 "
 	"pipe2 fstat fstat64 newfstatat fstatat64 statx fstatfs fstatfs64 access faccessat readlink "
         "readlinkat "
