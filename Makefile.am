@@ -23,6 +23,7 @@ bin_PROGRAMS =
 pkglibexec_PROGRAMS =
 check_PROGRAMS =
 noinst_LIBRARIES =
+LINT_CPPFLAGS =
 BUILT_SOURCES =
 CLEANFILES =
 TESTS =
@@ -37,3 +38,8 @@ include cli/local.mk
 include contrib/local.mk
 include docs/local.mk
 include tests/local.mk
+
+# For .ci/lint: how to compile any file of the tree, one argument on each line.
+.PHONY: print-lint-flags
+print-lint-flags:
+	@printf '%s\n' -std=gnu11 -I. -I$(srcdir) $(AM_CPPFLAGS) $(CMOCKA_CFLAGS) $(LINT_CPPFLAGS)
