@@ -68,7 +68,7 @@ exits_with() {
 	kill -KILL "$(watcher_of patient)"
 	eventually found problem 'patient is unwatched'
 	exits_with 1
-	$(found problem 'patient is unwatched')
+	sh -c "$(found problem 'patient is unwatched')"
 	exits_with 0
 }
 

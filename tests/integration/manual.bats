@@ -10,12 +10,14 @@ options_of() { quietus "$1" --help | grep -oP '(?<![\w-])--[a-z][a-z-]+' | sort 
 
 # offered_by_SHELL WORD...: what the shell completes the last word to.
 offered_by_bash() {
+	# shellcheck source=/dev/null
 	source /usr/share/bash-completion/completions/quietus
 	COMP_WORDS=(quietus "$@") COMP_CWORD=$#
 	_quietus quietus "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"
 	echo "${COMPREPLY[*]}"
 }
 
+# shellcheck disable=SC2016
 offered_by_fish() {
 	fish --no-config -c 'source /usr/share/fish/vendor_completions.d/quietus.fish; complete -C "quietus $argv"' -- "$*"
 }

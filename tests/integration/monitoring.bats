@@ -19,7 +19,7 @@ has_result() { query "$1" | jq -e '.data.result | length > 0'; }
 }
 
 @test "the rules and the dashboard name only series that exist" {
-	for name in $(grep -ohP 'quietus_\w+' "$RULES"/{alerts.yml,grafana-dashboard.json} | sort -u); do
+	grep -ohP 'quietus_\w+' "$RULES"/{alerts.yml,grafana-dashboard.json} | sort -u | while read -r name; do
 		contains "$(quietus metrics)" "# TYPE $name "
 	done
 }

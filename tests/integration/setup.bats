@@ -146,10 +146,10 @@ refused() {
 	mount -t tmpfs -o size=8k full "${FILE%/*}"
 	write '[engine]\n'
 	run set_up podman
-	unchanged && left=$(ls -A "${FILE%/*}" | xargs)
+	unchanged && left=$(ls -Am "${FILE%/*}")
 	umount "${FILE%/*}"
 	contains "$status $output" 'No space left'
-	equal "$left" 'config config.before'
+	equal "$left" 'config, config.before'
 }
 
 @test "a mistyped engine gets a suggestion, and anyone but root a clear answer" {

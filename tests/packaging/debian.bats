@@ -65,7 +65,7 @@ start_both() {
 	engine_kill shimmed
 	equal "$(exit_code_of shimmed)" 137
 
-	DOOR=docker
+	use_door docker
 	equal "$(docker exec wrapped echo here)" here
 	engine_kill wrapped
 	equal "$(exit_code_of wrapped)" 137
