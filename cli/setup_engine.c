@@ -25,11 +25,24 @@ bool is_shim(const char *program)
 	return program && streq(base_name(program), base_name(SHIM_PATH));
 }
 
-/* Every engine prints its version on the first line, in one write. */
-static void ask_version(const char *program, char *answer, size_t size)
+/* Returns false if the deadline comes before the end. */
+static bool read_answer(int fd, struct text *answer, uint64_t deadline_ms)
 {
-	struct pollfd output = { .events = POLLIN };
-	ssize_t length = 0;
+	struct pollfd output = { .fd = fd, .events = POLLIN };
+	char part[256];
+
+	while (now_ms() < deadline_ms && poll(&output, 1, timeout_until(deadline_ms)) > 0) {
+		ssize_t length = read(fd, part, sizeof(part));
+
+		if (length <= 0)
+			return true;
+		text_add_bytes(answer, part, (size_t)length);
+	}
+	return false;
+}
+
+static void ask_version(const char *program, struct text *answer)
+{
 	int ends[2];
 	pid_t pid;
 
@@ -44,23 +57,22 @@ static void ask_version(const char *program, char *answer, size_t size)
 		_exit(127);
 	}
 	close(ends[1]);
-	output.fd = ends[0];
-	if (pid > 0 && poll(&output, 1, PROBE_LIMIT_MS) > 0)
-		length = read(ends[0], answer, size - 1);
-	answer[MAX(length, 0)] = '\0';
+	if (pid > 0 && !read_answer(ends[0], answer, now_ms() + PROBE_LIMIT_MS))
+		kill(pid, SIGKILL);
 	close(ends[0]);
-	if (pid > 0 && kill(pid, SIGKILL) == 0)
+	if (pid > 0)
 		waitpid(pid, NULL, 0);
 }
 
 static void probe(struct engine_config *config)
 {
-	char program[PATH_MAX], answer[256] = "", word[sizeof(config->version)];
+	char program[PATH_MAX], answer[256], word[sizeof(config->version)];
+	struct text output = TEXT(answer);
 	const char *cursor = answer;
 
 	config->installed = find_program(config->engine->program, program, sizeof(program)) == 0;
 	if (config->installed)
-		ask_version(program, answer, sizeof(answer));
+		ask_version(program, &output);
 	while (!config->version[0] && next_word(&cursor, " \n", word, sizeof(word))) {
 		char *number = word + (word[0] == 'v');
 

@@ -6,6 +6,7 @@
 
 #define RUNC_TYPE "io.containerd.runc.v2"
 #define ANNOTATIONS "\"io.quietus.*\""
+#define MADE_BY_SETUP "# This file was made by quietus setup.\n"
 #define CRIO_CONMON "/usr/libexec/crio/conmon"
 
 /* Where an engine keeps its runtimes. */
@@ -155,7 +156,7 @@ static int open_config(struct engine_config *config, struct toml *toml, struct l
 	int r;
 
 	*toml = (struct toml){ .arena = &config->arena, .error = &config->error, .name = config->path };
-	r = toml_scan(toml, config->text ?: "");
+	r = toml_scan(toml, config->text ?: MADE_BY_SETUP);
 	if (r < 0)
 		return r;
 	if (config->engine == &podman_engine)
@@ -251,7 +252,7 @@ static int unwire(struct engine_config *config)
 		r = toml_remove(&toml,
 		                arena_format(&config->arena, "%s.%s", layout.table, layout.default_key));
 	if (r == 0 && config->text && toml.text != config->text)
-		config->text = toml.text[0] ? toml.text : NULL;
+		config->text = streq(toml.text, MADE_BY_SETUP) ? NULL : toml.text;
 	return r;
 }
 

@@ -11,8 +11,8 @@ teardown() {
 
 # found STATUS TEXT: prints the fix.
 found() {
-	{ quietus doctor --json || true; } | jq -er --arg status "$1" --arg text "$2" \
-		'first(.findings[] | select(.status == $status and (.message | contains($text)))) | .fix // ""'
+	{ quietus doctor --json || true; } | jq -ner --arg status "$1" --arg text "$2" \
+		'first(input.findings[] | select(.status == $status and (.message | contains($text)))) | .fix // ""'
 }
 
 exits_with() {

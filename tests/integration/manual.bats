@@ -22,15 +22,19 @@ offered_by_fish() {
 	fish --no-config -c 'source /usr/share/fish/vendor_completions.d/quietus.fish; complete -C "quietus $argv"' -- "$*"
 }
 
+# zsh completes only on a terminal. Its matches are caught on their way into compadd.
 offered_by_zsh() {
-	zsh -fc 'zmodload zsh/zpty
+	LINE="quietus $*" MATCHES=$BATS_TEST_TMPDIR/matches zsh -f 3>&- <<-'ZSH'
+		zmodload zsh/zpty
+		: >$MATCHES
 		zpty shell zsh -fi
-		zpty -w shell "fpath+=/usr/share/zsh/site-functions; autoload compinit; compinit -uD; unsetopt list_ambiguous"
-		zpty -w shell "done-listing() { zle list-choices; echo FIN\"\"ISHED; }; zle -N done-listing; bindkey ^T done-listing"
-		zpty -wn shell "quietus $1"$'"'\\C-T'"'
-		zpty -r shell listing "*FINISHED*"
+		zpty -w shell 'fpath+=/usr/share/zsh/site-functions; autoload compinit; compinit -uD'
+		zpty -w shell 'compadd() { local -a m; builtin compadd -O m "$@"; print -- $m >>$MATCHES; builtin compadd "$@" }'
+		zpty -w shell 'try() { BUFFER=$LINE CURSOR=$#LINE; zle complete-word; echo FIN""ISHED }; zle -N zle-line-init try'
+		zpty -r shell screen '*FINISHED*'
 		zpty -d shell
-		print -r -- $listing' zsh "$*" 3>&-
+		cat $MATCHES
+	ZSH
 }
 
 @test "every program has a man page" {

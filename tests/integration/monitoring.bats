@@ -11,7 +11,7 @@ expressions() {
 }
 
 query() { curl --silent --fail --noproxy '*' --data-urlencode "query=$1" http://127.0.0.1:9090/api/v1/query; }
-has_result() { query "$1" | jq -e '.data.result | length > 0'; }
+has_result() { equal "$(query "$1" | jq '.data.result | length > 0')" true; }
 
 @test "the alert rules pass their tests" {
 	promtool check rules "$RULES/alerts.yml"

@@ -1,0 +1,8 @@
+UNIT_TESTS += tests/unit/test_manual
+tests_unit_test_manual_CFLAGS = $(TEST_CFLAGS) -DTOP_SRCDIR='"$(abs_top_srcdir)"'
+tests_unit_test_manual_LDADD = $(TEST_LDADD)
+
+UNIT_TESTS += tests/unit/test_toml
+tests_unit_test_toml_SOURCES = tests/unit/test_toml.c cli/setup_toml.c cli/setup_toml_scan.c
+tests_unit_test_toml_CFLAGS = $(TEST_CFLAGS)
+tests_unit_test_toml_LDADD = $(TEST_LDADD)

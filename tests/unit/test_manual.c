@@ -6,6 +6,7 @@
 
 #include <cmocka.h>
 
+#undef fail
 #include "policy/settings.h"
 
 static char text[32 * KIB];
@@ -22,7 +23,7 @@ static void every_setting_is_in_the_man_page(void **state)
 		FORMAT(heading, "\n\n*%s*", setting_name(count));
 		found = strstr(text, heading);
 		if (!found || !skip_prefix(strchrnul(found + 2, '\n'), "\n\t"))
-			fail_msg("quietus.conf(5) lacks %s", setting_name(count));
+			assert_string_equal(setting_name(count), "a heading in quietus.conf(5)");
 	}
 	assert_true(count > 0);
 }

@@ -8,7 +8,7 @@ loses_worker() {
 	remove_containers
 }
 
-has_runtime() { docker info --format '{{json .Runtimes}}' | jq -e .quietus; }
+has_runtime() { contains "$(docker info --format '{{json .Runtimes}}')" '"quietus"'; }
 reload_docker() { kill -HUP "$(<"$WORK/dockerd.pid")"; }
 
 start_own_docker() {
