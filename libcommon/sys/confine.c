@@ -25,7 +25,7 @@ static const char allowed_calls[] =
 	"read pread64 write pwrite64 writev lseek _llseek close close_range openat getdents64 fcntl fcntl64 flock "
         "dup2 dup3 "
 	"pipe2 fstat fstat64 newfstatat fstatat64 statx fstatfs fstatfs64 access faccessat readlink "
-        "readlinkat "
+        "readlinkat faccessat2 "
 	"mkdir mkdirat mknodat unlink unlinkat rmdir renameat renameat2 symlinkat fchmod fchown fsync "
         "fallocate "
 	"chdir memfd_create mmap mmap2 munmap mremap mprotect madvise brk getrandom "
