@@ -10,6 +10,7 @@ tests_tools_workload_LDFLAGS = -static -pthread
 UNIT_TESTS =
 
 include tests/unit/local.mk
+include tests/gpu.mk
 
 EXTRA_PROGRAMS = $(TEST_TOOLS)
 CLEANFILES += $(TEST_TOOLS)

@@ -53,8 +53,8 @@ static int request_what_the_spec_grants(struct application *application, struct 
 			return r;
 	}
 	r = gpu_routes_by_name(&application->routes, &view->inventory, &gpus, error);
-	if (r < 0 && (admission->veto || (record->terms.mode == MODE_ENFORCE &&
-	                                  admission->wishes->conflict == GPU_CONFLICT_REFUSE)))
+	if (r < 0 && (view->site->veto || (record->terms.mode == MODE_ENFORCE &&
+	                                   admission->wishes->conflict == GPU_CONFLICT_REFUSE)))
 		return r;
 	if (r < 0)
 		event_emit(view->site->store, LOG_WARNING, record->run.id, record->name, "gpu-unknown",
@@ -184,14 +184,15 @@ static int claim(struct application *application, struct error *error)
 	return (int)gpu_set_count(&granted);
 }
 
-static int refuse_by_veto(const struct gpu_admission *admission, struct error *error)
+static int refuse_by_veto(const struct gpu_site *site, struct error *error)
 {
-	return fail(error, -EPERM, "no GPU is granted: %s", admission->veto);
+	return fail(error, -EPERM, "GPU requests are refused: %s", site->veto);
 }
 
 static int apply(struct application *application, struct error *error)
 {
 	const struct gpu_admission *admission = application->admission;
+	const struct gpu_site *site = application->view->site;
 	bool wished = has_wish(admission->wishes);
 	int r = 0;
 
@@ -199,13 +200,13 @@ static int apply(struct application *application, struct error *error)
 		r = gpu_adopt(application->view, application->record, error);
 	if (r != 0)
 		return r;
-	if (wished && admission->veto)
-		return refuse_by_veto(admission, error);
+	if (wished && site->veto)
+		return refuse_by_veto(site, error);
 	r = wished ? request_wish(application, error) : request_what_the_spec_grants(application, error);
 	if (r == 0 && application->request.count == 0 && !application->request.ids[0])
 		return 0;
-	if (admission->veto)
-		return refuse_by_veto(admission, error);
+	if (site->veto)
+		return refuse_by_veto(site, error);
 	return r < 0 ? r : claim(application, error);
 }
 
@@ -223,8 +224,10 @@ __attribute__((noinline)) static int admit(const struct gpu_site *site, struct g
 		.request.mode = admission->wishes->mode,
 	};
 	struct gpu_set granted;
-	int r = gpu_view_new(site, &view, error);
+	int r = gpu_view_new(site, &view, error) ?: gpu_view_load_inventory(view, error);
 
+	if (r == 0 && record->terms.mode != MODE_OBSERVE && !routes->privileged)
+		r = gpu_routes_check_nodes(routes, &view->inventory, error);
 	if (r < 0)
 		return r;
 	application.view = view;

@@ -26,6 +26,7 @@ struct attempt {
 	struct process_id creator;
 	struct ticket ticket;
 	uint64_t began_ms;
+	uint64_t doubted_ms; /* since when a GPU has been withheld on a doubt alone, or 0 */
 	bool just_examined;
 	struct gpu_set granted;
 };
@@ -168,6 +169,7 @@ static uint64_t patience_ms(const struct attempt *attempt)
 {
 	const struct gpu_claim *claim = attempt->claim;
 	struct gpu_set gpus;
+	uint64_t settled_ms;
 
 	if (!gpu_select(attempt->view, claim->request, REACH_QUARANTINED, &gpus))
 		return 0;
@@ -175,9 +177,8 @@ static uint64_t patience_ms(const struct attempt *attempt)
 		return claim->wait_ms;
 	if (gpu_select(attempt->view, claim->request, REACH_STOPPING, &gpus))
 		return MAX(claim->wait_ms, STOPPING_LIMIT_MS);
-	if (attempt->view->all_refused)
-		return 0;
-	return MAX(claim->wait_ms, is_withheld_on_doubt(attempt) ? SETTLING_LIMIT_MS : 0);
+	settled_ms = attempt->doubted_ms ? attempt->doubted_ms - attempt->began_ms + SETTLING_LIMIT_MS : 0;
+	return attempt->view->all_refused ? settled_ms : MAX(claim->wait_ms, settled_ms);
 }
 
 static int keep_place(struct attempt *attempt, struct error *error)
@@ -205,15 +206,16 @@ static int decide(struct attempt *attempt, struct error *error)
 {
 	struct gpu_view *view = attempt->view;
 	uint64_t now = now_ms(), age = attempt->just_examined ? 0 : now - view->examined_ms;
+	bool settling;
 
 	gpu_judge(view, attempt->ticket.number);
 	if (gpu_select(view, attempt->claim->request, REACH_AVAILABLE, &attempt->granted))
 		return age > EXAMINATION_LIFE_MS ? NEEDS_EXAMINATION : write_leases(attempt, error);
+	attempt->doubted_ms = is_withheld_on_doubt(attempt) ? attempt->doubted_ms ?: now : 0;
 	if (now - attempt->began_ms >= patience_ms(attempt))
 		return overrule_or_refuse(attempt, error);
-	if (age > (is_withheld_on_doubt(attempt) ? SETTLING_LIMIT_MS / 4 : REEXAMINATION_MS))
-		return NEEDS_EXAMINATION;
-	return WAITING;
+	settling = attempt->doubted_ms && now - attempt->doubted_ms < SETTLING_LIMIT_MS;
+	return age > (settling ? SETTLING_LIMIT_MS / 4 : REEXAMINATION_MS) ? NEEDS_EXAMINATION : WAITING;
 }
 
 static int try_once(struct attempt *attempt, struct error *error)

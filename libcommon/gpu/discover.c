@@ -7,9 +7,11 @@
 #include <sys/sysmacros.h>
 
 #include "base/parse.h"
+#include "sys/child.h"
 #include "sys/dir.h"
 
-#define NVIDIA_GPU_MINOR_MAX 247
+#define NVIDIA_GPUS_MAX 64
+#define DRIVER_LIMIT_MS (3 * SECOND_MS)
 #define DRM_MAJOR 226
 #define AMD_PCI_VENDOR 0x1002
 
@@ -144,14 +146,32 @@ static void add_slices(struct inventory *inventory, const char *root, const stru
 	}
 }
 
-static void add_nvidia(struct inventory *inventory, const char *root, const char *name)
+/* Reading a GPU's "information" takes the driver's locks, which a hung GPU can hold for ever. */
+struct enquiry {
+	const char *root;
+	char address[GPU_ADDRESS_SIZE];
+	struct helper helper;
+	bool answered;
+	char information[2048];
+};
+
+static void enquire(void *argument)
 {
-	char buffer[2048], address[GPU_ADDRESS_SIZE], excluded[8] = "", path[32];
-	const char *information = READ(buffer, "%s" NVIDIA_PROC_PATH "/gpus/%s/information", root, name);
+	struct enquiry *enquiry = argument;
+
+	READ(enquiry->information, "%s" NVIDIA_PROC_PATH "/gpus/%s/information", enquiry->root,
+	     enquiry->address);
+	enquiry->answered = true;
+}
+
+static void add_nvidia(struct inventory *inventory, const char *root, const struct enquiry *enquiry)
+{
+	const char *information = enquiry->answered ? enquiry->information : "";
+	char address[GPU_ADDRESS_SIZE], excluded[8] = "", path[32];
 	uint64_t minor = 0;
 	struct gpu *gpu;
 
-	if (!pci_address_parse(name, address) || !(gpu = inventory_add(inventory, address)))
+	if (!pci_address_parse(enquiry->address, address) || !(gpu = inventory_add(inventory, address)))
 		return;
 	gpu->vendor = GPU_VENDOR_NVIDIA;
 	COPY(gpu->address, address);
@@ -165,12 +185,43 @@ static void add_nvidia(struct inventory *inventory, const char *root, const char
 	gpu->excluded = strcasecmp(excluded, "Yes") == 0;
 	/* It keeps its place, so that the indexes of the others do not move. */
 	gpu->missing = keyed_u64(information, "Device Minor", &minor) < 0 || minor > NVIDIA_GPU_MINOR_MAX;
+	gpu->unidentified = gpu->missing && !gpu->excluded;
 	if (gpu->missing)
 		return;
 	FORMAT(path, "/dev/nvidia%u", (unsigned)minor);
 	gpu_add_node(gpu, root, path, makedev(NVIDIA_MAJOR, (unsigned)minor), false);
 	if (!gpu->excluded)
 		add_slices(inventory, root, gpu, (unsigned)minor);
+}
+
+static int add_nvidia_gpus(struct inventory *inventory, const char *root)
+{
+	const size_t size = NVIDIA_GPUS_MAX * sizeof(struct enquiry);
+	cleanup_dir struct dir dir;
+	struct enquiry *enquiries;
+	unsigned count = 0;
+
+	open_rooted(&dir, root, NVIDIA_PROC_PATH "/gpus");
+	if (dir.fd < 0)
+		return dir.fd == -ENOENT ? 0 : dir.fd;
+	enquiries = pages_new_shared(size);
+	if (!enquiries)
+		return -ENOMEM;
+	for (const char *name; count < NVIDIA_GPUS_MAX && (name = dir_next(&dir));) {
+		struct enquiry *enquiry = &enquiries[count++];
+
+		enquiry->root = root;
+		enquiry->helper = HELPER_NONE;
+		COPY(enquiry->address, name);
+		helper_start(&enquiry->helper, DRIVER_LIMIT_MS, enquire, enquiry, NULL, 0);
+	}
+	for (unsigned i = 0; i < count; i++) {
+		if (helper_is_running(&enquiries[i].helper))
+			helper_wait(&enquiries[i].helper);
+		add_nvidia(inventory, root, &enquiries[i]);
+	}
+	pages_free(enquiries, size);
+	return dir.error;
 }
 
 static void add_amd(struct inventory *inventory, const char *root, const char *node)
@@ -273,20 +324,14 @@ static void add_drm_nodes(struct gpu *gpu, const char *root)
 	}
 }
 
-static void add_each(struct inventory *inventory, const char *root, const char *path,
-                     void (*add)(struct inventory *, const char *root, const char *name))
+int discover_gpus(struct inventory *inventory, const char *root)
 {
-	cleanup_dir struct dir dir;
+	cleanup_dir struct dir kfd_nodes;
+	int r = add_nvidia_gpus(inventory, root);
 
-	open_rooted(&dir, root, path);
-	for (const char *name; (name = dir_next(&dir));)
-		add(inventory, root, name);
-}
-
-void discover_gpus(struct inventory *inventory, const char *root)
-{
-	add_each(inventory, root, NVIDIA_PROC_PATH "/gpus", add_nvidia);
-	add_each(inventory, root, KFD_SYS_PATH "/topology/nodes", add_amd);
+	open_rooted(&kfd_nodes, root, KFD_SYS_PATH "/topology/nodes");
+	for (const char *name; (name = dir_next(&kfd_nodes));)
+		add_amd(inventory, root, name);
 	sort(inventory);
 	name_in_order(inventory);
 	for (unsigned i = 0; i < inventory->count; i++) {
@@ -300,4 +345,5 @@ void discover_gpus(struct inventory *inventory, const char *root)
 		if (!gpu->is_slice && !gpu->missing)
 			add_drm_nodes(gpu, root);
 	}
+	return r;
 }

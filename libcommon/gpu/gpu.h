@@ -19,7 +19,7 @@ struct gpu_site {
 	 */
 	void (*reconcile)(const struct run *owner, void *context);
 	void *context;
-	const char *veto; /* if set, why every request is being refused, so that no GPU is listed as free */
+	const char *veto; /* if set, why any request for a GPU must be refused */
 	const char *root; /* put before the paths of /proc, /sys, /dev and /etc; NULL outside tests */
 };
 
@@ -30,7 +30,6 @@ struct gpu_admission {
 	struct json *spec;
 	const struct gpu_wishes *wishes;
 	const char *runtime; /* the path of the runtime that would run the container; NULL in a hook */
-	const char *veto;    /* if set, why any request for a GPU must be refused */
 	pid_t creator;       /* the leases hold while it lives, until gpu_bind() */
 	bool edits_spec;     /* GPUs can be picked and put into `spec`; the caller saves it */
 

@@ -135,8 +135,7 @@ int inventory_load(struct inventory *inventory, const char *devices, const char 
 	inventory->count = 0;
 	if (devices[0])
 		return load_listed(inventory, devices, root);
-	discover_gpus(inventory, root);
-	return 0;
+	return discover_gpus(inventory, root);
 }
 
 int inventory_find_id(const struct inventory *inventory, const char *id)

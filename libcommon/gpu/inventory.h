@@ -43,6 +43,7 @@ struct gpu {
 	uint64_t kfd_id;                         /* AMD's number for it under /sys/class/kfd */
 	bool excluded;                           /* by the driver */
 	bool missing;                            /* it is configured or leased, but not there */
+	bool unidentified; /* missing because its driver does not say which node it has */
 	unsigned node_count;
 	struct gpu_node nodes[GPU_NODES_MAX];
 };

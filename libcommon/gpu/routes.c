@@ -7,6 +7,7 @@
 
 #include "base/parse.h"
 #include "format/oci.h"
+#include "gpu/discover.h"
 #include "sys/file.h"
 
 #define NVIDIA_CONFIG_PATH "/etc/nvidia-container-runtime/config.toml"
@@ -277,6 +278,24 @@ struct gpu_set gpu_routes_by_device(const struct gpu_routes *routes, const struc
 			gpu_set_remove(&set, (unsigned)whole);
 	}
 	return set;
+}
+
+int gpu_routes_check_nodes(const struct gpu_routes *routes, const struct inventory *inventory,
+                           struct error *error)
+{
+	json_foreach(node, json_path(routes->spec, "linux.devices")) {
+		dev_t device = oci_device_number(node);
+
+		if (major(device) != NVIDIA_MAJOR || minor(device) > NVIDIA_GPU_MINOR_MAX ||
+		    inventory_find_device(inventory, device) >= 0)
+			continue;
+		for (unsigned i = 0; i < inventory->count; i++)
+			if (inventory->gpus[i].unidentified)
+				return fail(error, -EIO,
+				            "device %u:%u may be GPU %s, whose driver does not answer",
+				            major(device), minor(device), inventory->gpus[i].id);
+	}
+	return 0;
 }
 
 static int add_name(const struct inventory *inventory, const char *name, enum gpu_vendor vendor,

@@ -33,6 +33,9 @@ unsigned gpu_routes_docker_count(const struct gpu_routes *routes);
 
 /* The GPUs whose nodes the spec grants. */
 struct gpu_set gpu_routes_by_device(const struct gpu_routes *routes, const struct inventory *inventory);
+/* Refuses a node that may be a GPU's although the inventory cannot tell. */
+int gpu_routes_check_nodes(const struct gpu_routes *routes, const struct inventory *inventory,
+                           struct error *error);
 /* Adds the GPUs that it names. After an unknown name it goes on, and fails at the end. */
 int gpu_routes_by_name(const struct gpu_routes *routes, const struct inventory *inventory,
                        struct gpu_set *set, struct error *error);

@@ -123,7 +123,8 @@ static void judge_one(struct gpu_view *view, unsigned place)
 	if (view->opinions[place].lost)
 		worsen(status, GPU_QUARANTINED, 0, "%s", view->opinions[place].doubt);
 	if (gpu->missing)
-		worsen(status, GPU_QUARANTINED, 0, "its device is missing");
+		worsen(status, GPU_QUARANTINED, 0,
+		       gpu->unidentified ? "its driver does not answer" : "its device is missing");
 	if (gpu->excluded)
 		worsen(status, GPU_DISABLED, 0, "the driver excludes it");
 	weigh_marks(view, place, status);

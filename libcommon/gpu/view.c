@@ -8,7 +8,7 @@
 
 #define READER_LOCK_LIMIT_MS SECOND_MS
 
-static int load_inventory(struct gpu_view *view, struct error *error)
+int gpu_view_load_inventory(struct gpu_view *view, struct error *error)
 {
 	int r = inventory_load(&view->inventory, view->site->rules->devices, view->site->root ?: "");
 
@@ -25,7 +25,7 @@ int gpu_view_new(const struct gpu_site *site, struct gpu_view **ret, struct erro
 	view->site = site;
 	view->dir = -1;
 	view->arena.limit = 256 * MIB;
-	return load_inventory(view, error);
+	return 0;
 }
 
 void gpu_view_free(struct gpu_view **view)
@@ -42,7 +42,7 @@ void gpu_view_free(struct gpu_view **view)
 int gpu_view_examine(struct gpu_view *view, bool scan, struct error *error)
 {
 	const struct gpu_site *site = view->site;
-	int r = view->holders ? load_inventory(view, error) : 0;
+	int r = view->holders ? gpu_view_load_inventory(view, error) : 0;
 
 	if (r < 0)
 		return r;
@@ -179,6 +179,8 @@ int gpu_view_inspect(const struct gpu_site *site, bool scan, struct gpu_view **r
 {
 	int r = gpu_view_new(site, ret, error);
 
+	if (r == 0)
+		r = gpu_view_load_inventory(*ret, error);
 	if (r == 0)
 		r = gpu_view_examine(*ret, scan, error);
 	if (r == 0)

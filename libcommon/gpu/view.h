@@ -60,9 +60,10 @@ bool gpu_view_lease_touches(const struct gpu_view *view, const struct lease *lea
 /* Whether a holder has this GPU open, is not ignored, and belongs to none of its owners. */
 bool gpu_view_is_foreign(const struct gpu_view *view, const struct holder *holder, unsigned gpu);
 
-/* The steps of gpu_view_inspect(), for those who change the registry. The first loads only the inventory. */
+/* The steps of gpu_view_inspect(), for those who change the registry. */
 int gpu_view_new(const struct gpu_site *site, struct gpu_view **ret, struct error *error);
-/* Loads the inventory afresh, asks NVML, and scans for holders. It can take seconds: do not hold the lock. */
+int gpu_view_load_inventory(struct gpu_view *view, struct error *error);
+/* Asks NVML and scans for holders; a later call reloads the inventory too. Do not hold the lock. */
 int gpu_view_examine(struct gpu_view *view, bool scan, struct error *error);
 /* Takes the lock, reads the registry and removes what has expired. A failure leaves it unlocked. */
 int gpu_view_lock(struct gpu_view *view, struct error *error);

@@ -125,8 +125,8 @@ static int claim_gpus(struct host *host, struct admission *admission, struct jso
 		.spec = spec,
 		.wishes = wishes,
 		.runtime = admission->edits_spec ? admission->runtime_path : NULL,
-		.veto = host->settings.broken ? host->settings.problem.text : NULL,
-		.creator = admission->creator,
+		/* A hook outlives a container that is killed while it waits in the queue. */
+		.creator = admission->init ?: admission->creator,
 		.edits_spec = admission->edits_spec,
 	};
 	int r;

@@ -47,5 +47,12 @@ static void reconcile_owner(const struct run *owner, void *host)
 
 struct gpu_site host_gpu_site(struct host *host)
 {
-	return (struct gpu_site){ &host->store, &host->settings.gpu, &host->nvml, reconcile_owner, host };
+	return (struct gpu_site){
+		.store = &host->store,
+		.rules = &host->settings.gpu,
+		.nvml = &host->nvml,
+		.reconcile = reconcile_owner,
+		.context = host,
+		.veto = host->settings.broken ? host->settings.problem.text : NULL,
+	};
 }

@@ -107,6 +107,17 @@ static void behead(char **arguments)
 	syscall(SYS_exit, 0);
 }
 
+static void map(char **arguments)
+{
+	int fd = open(arguments[0], O_RDONLY);
+
+	if (fd < 0 || mmap(NULL, MIB, PROT_READ, MAP_PRIVATE, fd, 0) == MAP_FAILED)
+		err(1, "%s", arguments[0]);
+	close(fd);
+	announce();
+	idle();
+}
+
 static void trace(char **arguments)
 {
 	if (ptrace(PTRACE_SEIZE, (pid_t)number(arguments[0]), NULL, PTRACE_O_TRACEEXIT) < 0)
@@ -178,6 +189,7 @@ static const struct {
 	{ "hang", "PATH [DEVICE]: opens DEVICE and blocks on PATH; see COMM and KEEP_OUTPUT", 1, hang },
 	{ "hop", "COUNT: processes that each fork and exit without end", 1, hop },
 	{ "behead", "[DEVICE]: the main thread exits and another lives on", 0, behead },
+	{ "map", "DEVICE: maps it and closes the descriptor", 1, map },
 	{ "trace", "PID: stops the process at its exit", 1, trace },
 	{ "neglect", "PID: puts a child in its PID namespace and never reaps it", 1, neglect },
 	{ "deadfs", "DIRECTORY: mounts a file system whose users cannot be killed", 1, deadfs },

@@ -1,0 +1,23 @@
+# The GPU layer's tests and the stand-ins for its hardware.
+GPU_RIG = tests/unit/gpu_rig.c tests/unit/gpu_rig.h
+GPU_TEST_CFLAGS = $(TEST_CFLAGS) -DFIXTURES='"$(abs_top_srcdir)/tests/fixtures"'
+
+UNIT_TESTS += tests/unit/test_gpu_inventory tests/unit/test_gpu_registry tests/unit/test_gpu_routes
+tests_unit_test_gpu_inventory_SOURCES = tests/unit/test_gpu_inventory.c $(GPU_RIG)
+tests_unit_test_gpu_inventory_CFLAGS = $(GPU_TEST_CFLAGS)
+tests_unit_test_gpu_inventory_LDADD = $(TEST_LDADD)
+tests_unit_test_gpu_registry_SOURCES = tests/unit/test_gpu_registry.c $(GPU_RIG)
+tests_unit_test_gpu_registry_CFLAGS = $(GPU_TEST_CFLAGS)
+tests_unit_test_gpu_registry_LDADD = $(TEST_LDADD)
+tests_unit_test_gpu_routes_SOURCES = tests/unit/test_gpu_routes.c $(GPU_RIG)
+tests_unit_test_gpu_routes_CFLAGS = $(GPU_TEST_CFLAGS)
+tests_unit_test_gpu_routes_LDADD = $(TEST_LDADD)
+
+TEST_TOOLS += tests/tools/gpu-stress tests/tools/nvml-stand-in
+tests_tools_gpu_stress_CFLAGS = $(COMMON_CFLAGS)
+tests_tools_gpu_stress_LDFLAGS = $(PROGRAM_LDFLAGS)
+tests_tools_gpu_stress_LDADD = $(PROGRAM_LDADD)
+tests_tools_nvml_stand_in_CFLAGS = $(COMMON_CFLAGS) -fPIC
+tests_tools_nvml_stand_in_LDFLAGS = -shared
+
+EXTRA_DIST += tests/fixtures/gpu-formats tests/fixtures/gpu-host

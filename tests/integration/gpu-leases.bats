@@ -1,0 +1,145 @@
+#!/usr/bin/env bats
+# A lease lasts exactly as long as something of its container can use the GPU.
+
+load lib/common
+load lib/gpus
+
+setup() { use_door wrapper && two_gpus "$ALLOW_GPUS"; }
+teardown() { unplug && clean_up; }
+teardown_file() { stop_engines; }
+
+# Leaves a container of the current door stuck, with gpu0 open.
+get_stuck() {
+	dead_filesystem
+	launch victim --host-pid --mount "$DEAD" --device "$NODES/gpu0" --env QUIETUS_STUCK_TIMEOUT=1s \
+		-- sh -c "workload hang $DEAD/x $NODES/gpu0 & exec sleep 600"
+	eventually pgrep -x hung-worker
+	eventually grep -q fuse "/proc/$(pgrep -x hung-worker)/stack" "/proc/$(pgrep -x hung-worker)/wchan"
+	kill -KILL "$(pid_of victim)"
+}
+
+quarantines_and_returns() {
+	use_door "$1"
+	get_stuck
+	refused 'gpu0 is quarantined' --device "$NODES/gpu0"
+	contains "$(gpu_field gpu0 .reason)" "pid $(pgrep -x hung-worker) (hung-worker) cannot be killed"
+	metric_is 'quietus_gpus{state="quarantined"}' 1
+	idle healthy --device "$NODES/gpu1"
+	revive_filesystem
+	eventually gpu_is gpu0 free
+	idle next --device "$NODES/gpu0"
+}
+
+@test "MESOS-10119: under Docker a survivor's GPU is quarantined, alone, and returns by itself" {
+	quarantines_and_returns docker
+}
+
+@test "MESOS-10119: the same under Podman's hooks" { quarantines_and_returns podman; }
+@test "MESOS-10119: the same under the shim" { quarantines_and_returns ctr; }
+
+@test "MESOS-10119: a GPU returns although its watcher died and its cgroup vanished" {
+	idle job --device "$NODES/gpu0"
+	kill -KILL "$(watcher_of job)"
+	gpu_is gpu0 held
+	runc delete --force job
+	idle next --device "$NODES/gpu0"
+}
+
+@test "release refuses while a survivor lives, unless forced" {
+	get_stuck
+	eventually gpu_is gpu0 quarantined
+	run quietus gpu release gpu0
+	equal "$status" 1
+	contains "$output" '--force releases it'
+	quietus gpu release --force gpu0
+	gpu_is gpu0 free
+	gpu_field_is gpu0 '.foreign_holders[0].comm' hung-worker
+}
+
+@test "refuse-all fails every request while one GPU is quarantined" {
+	two_gpus 'gpu_leak_action = refuse-all'
+	get_stuck
+	eventually gpu_is gpu1 quarantined
+	refused 'gpu_leak_action is refuse-all, and gpu0 is quarantined' --device "$NODES/gpu1"
+	revive_filesystem
+	eventually gpu_is gpu0 free
+	idle next --device "$NODES/gpu1"
+}
+
+@test "a claim waits for a holder that is already stopping" {
+	launch slow --device "$NODES/gpu0" -- sh -c 'trap "" TERM; echo ready; sleep 600'
+	background quietus kill --grace=2s slow
+	eventually why_is slow .state stopping
+	idle next --device "$NODES/gpu0"
+	gpu_field_is gpu0 '.owners | join(" ")' next
+}
+
+@test "of eight containers that race for one GPU, one gets it" {
+	local racers=() racer winners=0
+	for racer in {1..8}; do
+		idle "racer$racer" --device "$NODES/gpu0" 2>/dev/null 3>&- &
+		racers+=($!)
+	done
+	for racer in "${racers[@]}"; do if wait "$racer"; then winners=$((winners + 1)); fi; done
+	equal "$winners" 1
+}
+
+@test "a picked GPU can be opened, and no other" {
+	use_door docker
+	local probe="mknod /tmp/gpu0 c 4 41; mknod /tmp/gpu1 c 4 42
+		for gpu in /tmp/gpu? $NODES/*; do true 2>/dev/null <\$gpu && echo \${gpu##*/}; done 2>/dev/null
+		echo ready; sleep 600"
+	launch first --env QUIETUS_GPUS=1 -- sh -c "$probe"
+	launch second --env QUIETUS_GPUS=1 -- sh -c "$probe"
+	equal "$(output_of first | grep gpu | sort -u)" gpu0
+	equal "$(output_of second | grep gpu | sort -u)" gpu1
+	equal "$(variable_of second QUIETUS_ASSIGNED_GPUS)" gpu1
+}
+
+@test "docker restart and a restart policy keep exactly one lease" {
+	use_door docker
+	idle job --env QUIETUS_GPUS=device=gpu0 --option --restart=always
+	docker restart -t 0 job
+	equal "$(lease_count)" 1
+	kill -KILL "$(pid_of job)"
+	restarted() { [[ $(docker inspect -f '{{.RestartCount}} {{.State.Status}}' job) == '1 running' ]]; }
+	eventually restarted
+	equal "$(lease_count)" 1
+	equal "$(gpus_of job)" gpu0
+}
+
+@test "a create that fails after its claim costs no GPU" {
+	run start broken --env QUIETUS_GPUS=2 -- /no/such/program
+	SPEC_EDIT='.root.path = "/no/such/root"' run idle early --env QUIETUS_GPUS=2
+	equal "$status" 1
+	idle next --env QUIETUS_GPUS=2
+}
+
+@test "the wrapper and the hooks together claim once" {
+	SPEC_EDIT=".hooks = $(jq -c .hooks /usr/share/quietus/hooks.json)" idle job --env QUIETUS_GPUS=1
+	equal "$(lease_count)" 1
+	DOOR=runc refused 'a hook cannot add GPUs' --env QUIETUS_GPUS=1
+}
+
+@test "shared containers share only with each other, and an exempt one claims nothing" {
+	idle a --device "$NODES/gpu0" --env QUIETUS_GPU_MODE=shared
+	idle b --device "$NODES/gpu0" --env QUIETUS_GPU_MODE=shared
+	idle monitor --device "$NODES/gpu0" --device "$NODES/gpu1" --env QUIETUS_GPU_EXEMPT=true
+	refused 'shared by a' --device "$NODES/gpu0"
+	gpu_field_is gpu0 '.owners | join(" ")' 'a b'
+	idle alone --device "$NODES/gpu1"
+	refused 'in use by alone' --device "$NODES/gpu1" --env QUIETUS_GPU_MODE=shared
+}
+
+@test "under Kubernetes a second claim is reported and not refused" {
+	SPEC_EDIT='.annotations["io.kubernetes.cri.container-type"] = "container"'
+	idle a --device "$NODES/gpu0"
+	idle b --device "$NODES/gpu0"
+	contains "$(quietus events)" 'granted although GPU gpu0 is held: in use by a'
+}
+
+@test "a broken config refuses GPUs and lists none as free" {
+	two_gpus 'oom_policy = sometimes'
+	refused 'quietus.conf:3' --device "$NODES/gpu0"
+	gpu_is gpu0 disabled
+}

@@ -1,0 +1,206 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "gpu_rig.h"
+
+#include <sys/sysmacros.h>
+
+static struct inventory inventory;
+
+static void load(const char *parts, const char *devices)
+{
+	rig_open(parts);
+	assert_int_equal(inventory_load(&inventory, devices, rig.root), 0);
+}
+
+static const struct gpu *resolve(const char *name, enum gpu_vendor vendor)
+{
+	int place = inventory_resolve(&inventory, name, vendor, &rig.error);
+
+	if (place < 0)
+		fail_msg("%s", rig.error.text);
+	return &inventory.gpus[place];
+}
+
+static const char *ids_of(struct gpu_set set)
+{
+	static char ids[GPU_IDS_SIZE];
+	struct text text = TEXT(ids);
+
+	text_add_gpu_ids(&text, &inventory, &set, " ");
+	return ids;
+}
+
+static void an_index_follows_the_address_and_not_the_minor(void **state)
+{
+	static const struct {
+		const char *index, *id;
+		unsigned minor;
+		int numa_node;
+	} expected[] = { { "0", GPU0, 2, 0 }, { "1", GPU1, 3, 0 }, { "2", GPU2, 0, 1 }, { "3", GPU3, 1, 1 } };
+
+	load("nvidia", "");
+	for (size_t i = 0; i < ARRAY_SIZE(expected); i++) {
+		const struct gpu *gpu = resolve(expected[i].index, GPU_VENDOR_NONE);
+
+		assert_string_equal(gpu->id, expected[i].id);
+		assert_int_equal(gpu->nodes[0].device, makedev(195, expected[i].minor));
+		assert_int_equal(gpu->numa_node, expected[i].numa_node);
+	}
+	assert_string_equal(resolve(GPU0, GPU_VENDOR_NONE)->model, "NVIDIA A100-SXM4-40GB");
+	assert_string_equal(resolve(GPU2, GPU_VENDOR_NONE)->uuid, "");
+	assert_string_equal(resolve(GPU3, GPU_VENDOR_NONE)->uuid, "");
+	assert_string_equal(ids_of(inventory_all(&inventory, GPU_VENDOR_NONE)),
+	                    GPU0 " " GPU1 " " GPU2 " " GPU3);
+}
+
+static void every_spelling_finds_the_gpu(void **state)
+{
+	static const char *const names[] = {
+		GPU0, "00000000:0F:00.0", "0f:00.0", UUID0, "gpu-AAAAAAAA", "0"
+	};
+	static const char *const wrong[] = {
+		"", "4", "GPU-", "GPU-aaaaaaab", "0:0", "0f:00", "MIG-/1/", "-1"
+	};
+
+	load("nvidia", "");
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		assert_string_equal(resolve(names[i], GPU_VENDOR_NVIDIA)->id, GPU0);
+	for (size_t i = 0; i < ARRAY_SIZE(wrong); i++)
+		assert_refused(inventory_resolve(&inventory, wrong[i], GPU_VENDOR_NONE, &rig.error),
+		               "this host has " GPU0 " (0), " GPU1 " (1), " GPU2 " (2)");
+}
+
+static void control_nodes_and_other_drm_devices_are_no_gpus(void **state)
+{
+	load("nvidia amd", "");
+	assert_int_equal(inventory_find_device(&inventory, makedev(195, 255)), -ENOENT);
+	assert_int_equal(inventory_find_device(&inventory, makedev(195, 254)), -ENOENT);
+	assert_int_equal(inventory_find_device(&inventory, makedev(226, 128)), -ENOENT);
+	assert_true(gpu_owns_device(resolve(GPU0, GPU_VENDOR_NONE), makedev(226, 140)));
+}
+
+static void a_slice_overlaps_its_gpu_and_not_its_siblings(void **state)
+{
+	const struct gpu *first, *second, *third;
+
+	load("nvidia mig", "");
+	first = resolve("1:0", GPU_VENDOR_NVIDIA);
+	second = resolve("MIG-" UUID1 "/2/0", GPU_VENDOR_NVIDIA);
+	third = resolve(GPU1 "-gi2-ci1", GPU_VENDOR_NONE);
+	assert_string_equal(first->id, GPU1 "-gi1-ci0");
+	assert_string_equal(second->index, "1:1");
+	assert_true(gpu_owns_device(third, makedev(508, 428)));
+	assert_true(gpus_overlap(third, resolve("1", GPU_VENDOR_NONE)));
+	assert_false(gpus_overlap(third, resolve("0", GPU_VENDOR_NONE)));
+	assert_false(gpus_overlap(first, second));
+	assert_false(gpus_overlap(second, third));
+	assert_string_equal(ids_of(inventory_pool(&inventory)), GPU0 " " GPU2 " " GPU3);
+}
+
+static void a_host_with_only_divided_gpus_offers_slices(void **state)
+{
+	load("nvidia mig", "");
+	rig_remove("/proc/driver/nvidia/gpus/" GPU0);
+	rig_remove("/proc/driver/nvidia/gpus/" GPU2);
+	rig_remove("/proc/driver/nvidia/gpus/" GPU3);
+	inventory_load(&inventory, "", rig.root);
+	assert_string_equal(ids_of(inventory_pool(&inventory)),
+	                    GPU1 "-gi1-ci0 " GPU1 "-gi2-ci0 " GPU1 "-gi2-ci1");
+}
+
+static void amd_gpus_and_partitions_are_found(void **state)
+{
+	const struct gpu *gpu;
+
+	load("amd", "");
+	assert_string_equal(ids_of(inventory_pool(&inventory)),
+	                    "0000:83:00.0 0000:c6:00.0 0000:c6:00.0-render131");
+	gpu = resolve("0x1A1A1A1A1A1A1A1A", GPU_VENDOR_NONE);
+	assert_string_equal(gpu->index, "0");
+	assert_string_equal(gpu->model, "AMD Instinct MI210");
+	assert_int_equal(gpu->numa_node, -1);
+	assert_string_equal(gpu->nodes[0].path, "/dev/dri/renderD129");
+	assert_string_equal(gpu->nodes[1].path, "/dev/dri/card1");
+	assert_string_equal(resolve("2", GPU_VENDOR_AMD)->nodes[1].path, "/dev/dri/card3");
+}
+
+static void an_index_that_two_vendors_have_is_ambiguous(void **state)
+{
+	load("nvidia amd", "");
+	assert_refused(inventory_resolve(&inventory, "0", GPU_VENDOR_NONE, &rig.error), "ambiguous GPU '0'");
+	assert_string_equal(resolve("0", GPU_VENDOR_AMD)->id, "0000:83:00.0");
+	assert_string_equal(resolve("0", GPU_VENDOR_NVIDIA)->id, GPU0);
+}
+
+static void a_damaged_driver_file_moves_no_index(void **state)
+{
+	load("nvidia", "");
+	rig_write("/proc/driver/nvidia/gpus/" GPU0 "/information", "Model: \t\t NVI");
+	inventory_load(&inventory, "", rig.root);
+	assert_string_equal(resolve("1", GPU_VENDOR_NONE)->id, GPU1);
+	assert_string_equal(ids_of(inventory_pool(&inventory)), GPU1 " " GPU2 " " GPU3);
+}
+
+static void a_static_inventory_replaces_discovery(void **state)
+{
+	load("nvidia",
+	     "a /dev/zero /dev/random\nb /dev/full /dev/random\nlost /dev/no-such-node\nalias /dev/zero\n");
+	assert_int_equal(inventory.count, 4);
+	assert_string_equal(resolve("1", GPU_VENDOR_NVIDIA)->id, "b");
+	assert_int_equal(inventory_find_device(&inventory, makedev(1, 8)), -ENOENT);
+	assert_false(gpus_overlap(&inventory.gpus[0], &inventory.gpus[1]));
+	assert_true(gpus_overlap(&inventory.gpus[0], &inventory.gpus[3]));
+	assert_string_equal(ids_of(inventory_pool(&inventory)), "a b");
+}
+
+static void a_listed_gpu_keeps_the_names_that_discovery_gives_it(void **state)
+{
+	char link[128];
+
+	load("nvidia", "");
+	rig_write("/dev/null", "");
+	FORMAT(link, "%s/dev/nvidia3", rig.root);
+	assert_int_equal(symlink("/dev/zero", link), 0);
+	inventory_load(&inventory, "mine /dev/zero\n", rig.root);
+	assert_string_equal(resolve(UUID1, GPU_VENDOR_NVIDIA)->id, "mine");
+	assert_string_equal(resolve("1", GPU_VENDOR_NVIDIA)->id, "mine");
+	assert_string_equal(resolve(GPU1, GPU_VENDOR_NONE)->id, "mine");
+	assert_true(inventory_resolve(&inventory, "0", GPU_VENDOR_NVIDIA, NULL) < 0);
+}
+
+static void settings_are_checked(void **state)
+{
+	static const char *const bad_lines[] = {
+		"",          "gpu",        "gpu dev/x",  "a/b /dev/x", "a@b /dev/x",
+		".. /dev/x", "a,b /dev/x", "all /dev/x", "old /dev/x", "g /1 /2 /3 /4 /5 /6 /7 /8 /9"
+	};
+	static const char *const bad_wishes[] = { "0", "-1", "two", "device=", "device=,", "1,2", "1.5" };
+	static const char *const good_wishes[] = { "", "none", "1", "16", "all", "device=0", "device=a,b" };
+	const char *expected = NULL;
+
+	assert_true(gpu_device_line_is_valid("older /dev/a\t/dev/b", "old /dev/y\n", &expected));
+	for (size_t i = 0; i < ARRAY_SIZE(bad_lines); i++)
+		assert_false(gpu_device_line_is_valid(bad_lines[i], "first /dev/z\nold /dev/y\n", &expected));
+	for (size_t i = 0; i < ARRAY_SIZE(bad_wishes); i++)
+		assert_false(gpu_wish_is_valid(bad_wishes[i], &expected));
+	for (size_t i = 0; i < ARRAY_SIZE(good_wishes); i++)
+		assert_true(gpu_wish_is_valid(good_wishes[i], &expected));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		RIG_TEST(an_index_follows_the_address_and_not_the_minor),
+		RIG_TEST(every_spelling_finds_the_gpu),
+		RIG_TEST(control_nodes_and_other_drm_devices_are_no_gpus),
+		RIG_TEST(a_slice_overlaps_its_gpu_and_not_its_siblings),
+		RIG_TEST(a_host_with_only_divided_gpus_offers_slices),
+		RIG_TEST(amd_gpus_and_partitions_are_found),
+		RIG_TEST(an_index_that_two_vendors_have_is_ambiguous),
+		RIG_TEST(a_damaged_driver_file_moves_no_index),
+		RIG_TEST(a_static_inventory_replaces_discovery),
+		RIG_TEST(a_listed_gpu_keeps_the_names_that_discovery_gives_it),
+		cmocka_unit_test(settings_are_checked),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
