@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "doctor.h"
 
-#include "cli.h"
-#include "terminal.h"
+#include "containers.h"
 
 void add_finding(struct checkup *checkup, enum verdict verdict, const char *fix, const char *format, ...)
 {
@@ -44,16 +43,19 @@ static void print_finding(const struct json *finding)
 
 static int print_dependents(const struct json *dependents)
 {
-	static const char *const keys[] = { "id", "name", "door", "state" };
+	char id[ID_SIZE];
 	struct table table;
 
 	if (!json_first(dependents))
 		return 0;
 	printf("\nThese containers depend on quietus. Recreate them without it before you remove it:\n");
 	table_init(&table, "ID|NAME|DOOR|STATE");
-	json_foreach(container, dependents)
-		for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
-			table_add(&table, COLOUR_NONE, member(container, keys[i]));
+	json_foreach(container, dependents) {
+		table_add(&table, COLOUR_NONE, short_id(member(container, "id"), id));
+		table_add(&table, COLOUR_NONE, member(container, "name"));
+		table_add(&table, COLOUR_NONE, member(container, "door"));
+		table_add(&table, COLOUR_NONE, member(container, "state"));
+	}
 	return table_finish(&table);
 }
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The containers that quietus has admitted, and those that it failed to. */
 
+#include "containers.h"
 #include "doctor.h"
 #include "store/live.h"
 #include "store/unwatched.h"
@@ -14,10 +15,12 @@ struct census {
 static void add_dependent(struct checkup *checkup, const struct record *record)
 {
 	struct json *container = json_add(checkup->dependents, NULL, JSON_OBJECT);
-	char name[32];
+	char name[32], full_name[512];
+	struct text text = TEXT(full_name);
 
+	add_container_name(&text, record);
 	json_add_string(container, "id", record->run.id);
-	json_add_string(container, "name", record->name[0] ? record->name : NULL);
+	json_add_string(container, "name", text.length ? full_name : NULL);
 	json_add_string(container, "door", choice_name(DOOR_NAMES, record->door, name));
 	json_add_string(container, "state", choice_name(STATE_NAMES, record->state, name));
 }

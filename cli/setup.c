@@ -193,7 +193,7 @@ const struct command setup_command = {
 	.help = "Usage: quietus setup docker|containerd|podman|crio [OPTION...]\n"
 		"\n"
 		"Adds a runtime named quietus to the engine's own config file, and keeps every other "
-	        "setting.\n"
+		"setting.\n"
 		"It does not reload the engine, but says how.\n"
 		"\n"
 		"  --default      also make it the default runtime\n"

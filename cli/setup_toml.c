@@ -88,7 +88,7 @@ static int remove_lines(struct toml *toml, const struct toml_entry *entry)
 static int refuse_style(const struct toml *toml, const struct toml_entry *entry)
 {
 	return fail(toml->error, -EINVAL,
-	            "%s:%u: cannot edit %s in the way that it is written; edit it by hand", toml->name,
+	            "%s, line %u: cannot edit %s in the way that it is written; edit it by hand", toml->name,
 	            entry->line, entry->path);
 }
 

@@ -38,8 +38,8 @@ static unsigned current_line(struct scanner *scanner)
 
 static int refuse(struct scanner *scanner, const char *cause)
 {
-	return fail(scanner->toml->error, -EINVAL, "%s:%u: %s", scanner->toml->name, current_line(scanner),
-	            cause);
+	return fail(scanner->toml->error, -EINVAL, "%s, line %u: %s", scanner->toml->name,
+	            current_line(scanner), cause);
 }
 
 static bool take(struct scanner *scanner, const char *token)
@@ -215,7 +215,7 @@ static int add_entry(struct scanner *scanner, struct toml_entry *entry)
 		if (entry->kind == TOML_TABLE_ARRAY && !streq(entry->path, earlier->path))
 			continue;
 		if (conflicts(entry, earlier))
-			return fail(toml->error, -EINVAL, "%s:%u: %s is already defined on line %u",
+			return fail(toml->error, -EINVAL, "%s, line %u: %s is already defined on line %u",
 			            toml->name, entry->line, entry->path, earlier->line);
 	}
 	entry->previous = toml->last;

@@ -39,7 +39,7 @@ exits_with() {
 @test "a bad line or a missing runtime in the config is a problem" {
 	configure '' 'oom_policy = maybe'
 	exits_with 1
-	found problem quietus.conf:2
+	found problem 'quietus.conf, line 2'
 	configure 'runtime = absent'
 	found problem 'no such program'
 }

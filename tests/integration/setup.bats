@@ -125,10 +125,10 @@ refused() {
 	refused docker '{"runtimes": {}, "runtimes": {}}' 'twice'
 	refused docker '{"runtimes": {"quietus": {"path": "/bin/other"}}}' 'another program'
 	refused docker '{\0}' 'NUL'
-	refused podman '[engine]\nruntime = crun\n' ':2: expected a value'
+	refused podman '[engine]\nruntime = crun\n' 'line 2: expected a value'
 	refused podman 'engine = { runtime = "crun" }\n' 'by hand'
 	refused containerd 'version = 9\n' 'version is not'
-	refused crio '[crio]\n[crio]\n' ':2: crio is already defined on line 1'
+	refused crio '[crio]\n[crio]\n' 'line 2: crio is already defined on line 1'
 }
 
 @test "a linked config stays a link, and its file keeps owner and mode" {

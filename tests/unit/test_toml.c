@@ -37,22 +37,22 @@ static void keys_are_found_however_they_are_spelt(void **state)
 static void what_is_not_toml_is_refused_with_its_line(void **state)
 {
 	static const char *const cases[][2] = {
-		{ "\na = \"open\nb = 1", "f:2: a string is not closed" },
-		{ "a = '''\n\n", "f:3: a string is not closed" },
-		{ "a = \"\\q\"", "f:1: a bad escape in a string" },
-		{ "a = \"\\u12\"", "f:1: a bad escape in a string" },
-		{ "a = yes", "f:1: expected a value; a string needs quotes" },
-		{ "a = 01", "f:1: expected the end of the line" },
-		{ "a = 1 b = 2", "f:1: expected the end of the line" },
-		{ "a = [1\n2]", "f:2: expected , or ] in an array" },
-		{ "a = {b = 1,}", "f:1: expected a key" },
-		{ "a", "f:1: expected = after the key" },
-		{ "[a", "f:1: expected ] after the table's name" },
-		{ "a = 1\n'a' = 2", "f:2: a is already defined on line 1" },
-		{ "a = 1\n[a.b]", "f:2: a.b is already defined on line 1" },
-		{ "a.b = 1\n[a]", "f:2: a is already defined on line 1" },
-		{ "[[a]]\n[a]", "f:2: a is already defined on line 1" },
-		{ "a = [[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[", "f:1: values are nested too deeply" },
+		{ "\na = \"open\nb = 1", "f, line 2: a string is not closed" },
+		{ "a = '''\n\n", "f, line 3: a string is not closed" },
+		{ "a = \"\\q\"", "f, line 1: a bad escape in a string" },
+		{ "a = \"\\u12\"", "f, line 1: a bad escape in a string" },
+		{ "a = yes", "f, line 1: expected a value; a string needs quotes" },
+		{ "a = 01", "f, line 1: expected the end of the line" },
+		{ "a = 1 b = 2", "f, line 1: expected the end of the line" },
+		{ "a = [1\n2]", "f, line 2: expected , or ] in an array" },
+		{ "a = {b = 1,}", "f, line 1: expected a key" },
+		{ "a", "f, line 1: expected = after the key" },
+		{ "[a", "f, line 1: expected ] after the table's name" },
+		{ "a = 1\n'a' = 2", "f, line 2: a is already defined on line 1" },
+		{ "a = 1\n[a.b]", "f, line 2: a.b is already defined on line 1" },
+		{ "a.b = 1\n[a]", "f, line 2: a is already defined on line 1" },
+		{ "[[a]]\n[a]", "f, line 2: a is already defined on line 1" },
+		{ "a = [[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[", "f, line 1: values are nested too deeply" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
