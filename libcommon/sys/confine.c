@@ -22,16 +22,17 @@
 
 /* A name that this architecture or this libseccomp does not know is passed over. */
 static const char allowed_calls[] =
-	"read pread64 write pwrite64 writev lseek _llseek close close_range openat getdents64 fcntl fcntl64 flock "
-        "dup2 dup3 "
+	"read pread64 write pwrite64 writev lseek _llseek close close_range openat getdents64 fcntl fcntl64 "
+        "flock "
+	"dup dup2 dup3 "
 	"pipe2 fstat fstat64 newfstatat fstatat64 statx fstatfs fstatfs64 access faccessat readlink "
-        "readlinkat faccessat2 "
+	"readlinkat faccessat2 "
 	"mkdir mkdirat mknodat unlink unlinkat rmdir renameat renameat2 symlinkat fchmod fchown fsync "
-        "fallocate "
+	"fallocate "
 	"chdir memfd_create mmap mmap2 munmap mremap mprotect madvise brk getrandom "
 	"poll ppoll epoll_create1 epoll_ctl epoll_wait epoll_pwait eventfd2 sendto sendmsg "
 	"clock_gettime clock_gettime64 clock_nanosleep clock_nanosleep_time64 setitimer restart_syscall "
-        "futex "
+	"futex "
 	"rt_sigaction rt_sigprocmask rt_sigreturn kill tgkill pidfd_open pidfd_send_signal process_mrelease "
 	"clone set_robust_list wait4 waitid setsid exit exit_group "
 	"getpid gettid getuid getuid32 geteuid geteuid32 getegid getegid32 capget capset prctl";
