@@ -1,0 +1,112 @@
+bin_PROGRAMS += containerd-shim-quietus-v2
+noinst_LIBRARIES += libshim.a libshimproto.a
+
+SHIM_CPPFLAGS = $(AM_CPPFLAGS) $(PROTOBUF_C_CFLAGS) -iquote $(srcdir)/shim/containerd -iquote shim/containerd
+SHIM_LIBS = libshim.a libshimproto.a
+LINT_CPPFLAGS += $(PROTOBUF_C_CFLAGS) -iquote $(srcdir)/shim/containerd -iquote shim/containerd
+
+containerd_shim_quietus_v2_SOURCES = shim/containerd/main.c
+containerd_shim_quietus_v2_CPPFLAGS = $(SHIM_CPPFLAGS)
+containerd_shim_quietus_v2_LDFLAGS = $(PROGRAM_LDFLAGS)
+containerd_shim_quietus_v2_LDADD = $(SHIM_LIBS) $(PROGRAM_LDADD) $(PROTOBUF_C_LIBS)
+
+libshim_a_CPPFLAGS = $(SHIM_CPPFLAGS)
+libshim_a_SOURCES = \
+	shim/containerd/commands/commands.h \
+	shim/containerd/commands/delete.c \
+	shim/containerd/commands/info.c \
+	shim/containerd/commands/sha256.c \
+	shim/containerd/commands/sha256.h \
+	shim/containerd/commands/start.c \
+	shim/containerd/core/job.c \
+	shim/containerd/core/job.h \
+	shim/containerd/core/loop.c \
+	shim/containerd/core/loop.h \
+	shim/containerd/core/reaper.c \
+	shim/containerd/core/reaper.h \
+	shim/containerd/core/shim.c \
+	shim/containerd/core/shim.h \
+	shim/containerd/core/socket.c \
+	shim/containerd/core/socket.h \
+	shim/containerd/io/console.c \
+	shim/containerd/io/console.h \
+	shim/containerd/io/logger.c \
+	shim/containerd/io/logger.h \
+	shim/containerd/io/relay.c \
+	shim/containerd/io/relay.h \
+	shim/containerd/io/streams.c \
+	shim/containerd/io/streams.h \
+	shim/containerd/rootfs/idmap.c \
+	shim/containerd/rootfs/idmap.h \
+	shim/containerd/rootfs/plan.c \
+	shim/containerd/rootfs/plan.h \
+	shim/containerd/rootfs/rootfs.c \
+	shim/containerd/rootfs/rootfs.h \
+	shim/containerd/runtime/options.c \
+	shim/containerd/runtime/options.h \
+	shim/containerd/runtime/runtime.c \
+	shim/containerd/runtime/runtime.h \
+	shim/containerd/service.c \
+	shim/containerd/service.h \
+	shim/containerd/stats/fill.c \
+	shim/containerd/stats/fill.h \
+	shim/containerd/stats/stats.c \
+	shim/containerd/stats/stats.h \
+	shim/containerd/stats/v1.c \
+	shim/containerd/stats/v2.c \
+	shim/containerd/task/container.c \
+	shim/containerd/task/container.h \
+	shim/containerd/task/control.c \
+	shim/containerd/task/control.h \
+	shim/containerd/task/create.c \
+	shim/containerd/task/create.h \
+	shim/containerd/task/delete.c \
+	shim/containerd/task/delete.h \
+	shim/containerd/task/exec.c \
+	shim/containerd/task/exec.h \
+	shim/containerd/task/inspect.c \
+	shim/containerd/task/inspect.h \
+	shim/containerd/task/kill.c \
+	shim/containerd/task/kill.h \
+	shim/containerd/task/launch.c \
+	shim/containerd/task/launch.h \
+	shim/containerd/task/supervision.c \
+	shim/containerd/task/supervision.h \
+	shim/containerd/task/task.c \
+	shim/containerd/task/task.h \
+	shim/containerd/ttrpc/channel.c \
+	shim/containerd/ttrpc/channel.h \
+	shim/containerd/ttrpc/frame.c \
+	shim/containerd/ttrpc/frame.h \
+	shim/containerd/ttrpc/message.c \
+	shim/containerd/ttrpc/message.h \
+	shim/containerd/ttrpc/publisher.c \
+	shim/containerd/ttrpc/publisher.h \
+	shim/containerd/ttrpc/rpc.c \
+	shim/containerd/ttrpc/rpc.h \
+	shim/containerd/ttrpc/server.c \
+	shim/containerd/ttrpc/server.h
+
+SHIM_PROTOS = \
+	shim/containerd/proto/events.proto \
+	shim/containerd/proto/metrics.proto \
+	shim/containerd/proto/options.proto \
+	shim/containerd/proto/task.proto \
+	shim/containerd/proto/ttrpc.proto \
+	shim/containerd/proto/types.proto
+SHIM_GENERATED = \
+	shim/containerd/proto/events.pb-c.c \
+	shim/containerd/proto/metrics.pb-c.c \
+	shim/containerd/proto/options.pb-c.c \
+	shim/containerd/proto/task.pb-c.c \
+	shim/containerd/proto/ttrpc.pb-c.c \
+	shim/containerd/proto/types.pb-c.c
+
+nodist_libshimproto_a_SOURCES = $(SHIM_GENERATED)
+libshimproto_a_CFLAGS = $(COMMON_CFLAGS) $(PROTOBUF_C_CFLAGS)
+BUILT_SOURCES += $(SHIM_GENERATED)
+CLEANFILES += $(SHIM_GENERATED) $(SHIM_GENERATED:.c=.h)
+EXTRA_DIST += $(SHIM_PROTOS)
+
+shim/containerd/proto/%.pb-c.c shim/containerd/proto/%.pb-c.h: shim/containerd/proto/%.proto
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(PROTOC_C) --proto_path=$(<D) --c_out=$(@D) $<

@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include <limits.h>
+
+#include "commands/commands.h"
+#include "core/shim.h"
+#include "lifecycle/reconcile.h"
+#include "rootfs/rootfs.h"
+#include "runtime/runtime.h"
+#include "sys/child.h"
+#include "sys/clock.h"
+#include "sys/log.h"
+#include "task/task.h"
+
+/* containerd allows five seconds in all. */
+#define KILL_WAIT_MS 2000
+#define RUNTIME_WAIT_MS 1500
+#define UNMOUNT_WAIT_MS 1000
+
+struct remains {
+	const char *id, *scope, *bundle;
+	struct runtime runtime;
+};
+
+static void delete_in_runtime(void *argument)
+{
+	const struct remains *remains = argument;
+	struct error error;
+
+	runtime_delete(&remains->runtime, remains->id, remains->bundle, true, &error);
+}
+
+static void unmount(void *argument)
+{
+	const struct remains *remains = argument;
+
+	rootfs_unmount(remains->bundle, true, NULL);
+}
+
+static void run_bounded(void (*job)(void *), struct remains *remains, uint64_t limit_ms, const char *what)
+{
+	struct helper helper;
+
+	if (helper_start(&helper, limit_ms, job, remains, NULL, 0) < 0 || !helper_wait(&helper))
+		log_line("container %s: %s did not finish in time", remains->id, what);
+}
+
+/* Not with force, because by then the id may belong to a new run. */
+static void delete_when_gone(const struct remains *remains)
+{
+	struct error error;
+
+	if (fork_detached() != 0)
+		return;
+	detach_stdio();
+	close_other_fds(NULL, 0);
+	while (reconcile_wait(&shim.host, remains->id, remains->scope, now_ms()) != STATE_EXITED)
+		sleep_ms(SECOND_MS);
+	runtime_delete(&remains->runtime, remains->id, NULL, false, &error);
+	_exit(EXIT_SUCCESS);
+}
+
+static void finish_lost(struct remains *remains)
+{
+	host_open(&shim.host);
+	reconcile_container(&shim.host, remains->id, remains->scope,
+	                    (struct request){ .kind = REQUEST_LOST });
+	if (reconcile_wait(&shim.host, remains->id, remains->scope, now_ms() + KILL_WAIT_MS) ==
+	    STATE_EXITED) {
+		run_bounded(delete_in_runtime, remains, RUNTIME_WAIT_MS, "the runtime's delete");
+	} else {
+		log_line("container %s still has processes; see `quietus why %s`", remains->id, remains->id);
+		delete_when_gone(remains);
+	}
+	run_bounded(unmount, remains, UNMOUNT_WAIT_MS, "the unmount");
+	runtime_unsave(remains->bundle);
+}
+
+/* A socket that siblings still use is left alone. */
+static void remove_stale_socket(void)
+{
+	char address[sizeof(SOCKET_SCHEME) + SOCKET_PATH_SIZE];
+
+	if (file_read(AT_FDCWD, ADDRESS_FILE, address, sizeof(address)) > 0 &&
+	    skip_prefix(address, SOCKET_SCHEME))
+		socket_remove_stale(address + strlen(SOCKET_SCHEME));
+}
+
+int command_delete(const struct flags *flags, struct error *error)
+{
+	char bundle[PATH_MAX];
+	struct remains remains = { .id = flags->id, .scope = flags->scope, .bundle = bundle };
+	Api__DeleteResponse response = API__DELETE_RESPONSE__INIT;
+	Api__Timestamp now;
+	int r;
+
+	if (!id_is_valid(flags->id))
+		return fail(error, -EINVAL, "delete needs a valid -id");
+	if ((flags->bundle[0] && chdir(flags->bundle) < 0) || !getcwd(bundle, sizeof(bundle)))
+		return fail_because(error, last_error(), "cannot enter the bundle %s", flags->bundle);
+	/* Docker 20.10 knows init by its pid. */
+	r = pid_file_read(INIT_PID_FILE, NULL);
+	response.pid = (uint32_t)MAX(r, 0);
+	r = runtime_load(&remains.runtime, bundle);
+	if (r == 0)
+		finish_lost(&remains);
+	else if (r != -ENOENT)
+		return fail_because(error, r, "cannot tell which runtime has the container in %s", bundle);
+	remove_stale_socket();
+	now = timestamp_now();
+	response.exit_status = EXIT_KILLED;
+	response.exited_at = &now;
+	r = message_write(STDOUT_FILENO, &response);
+	return r < 0 ? fail_because(error, r, "cannot write the response") : 0;
+}

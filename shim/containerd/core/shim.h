@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* What is true of the whole process: whom it serves, and on which host. */
+
+#include "core/socket.h"
+#include "lifecycle/host.h"
+
+struct shim {
+	const char *scope;         /* the containerd namespace */
+	const char *event_address; /* containerd's ttrpc socket */
+	char socket_path[SOCKET_PATH_SIZE];
+	struct host host;
+};
+
+extern struct shim shim;

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* Unix stream sockets with a path. Every descriptor is non-blocking. */
+
+#include <sys/un.h>
+
+#include "base/util.h"
+
+#define SOCKET_PATH_SIZE sizeof(((struct sockaddr_un *)NULL)->sun_path)
+#define SOCKET_SCHEME "unix://"
+
+/* The socket is for its owner alone. */
+int socket_listen(const char *path);
+/* `address` is a path, with or without the scheme. */
+int socket_connect(const char *address);
+/* Gives -EPERM for a peer of another user, who is turned away. */
+int socket_accept(int listener);
+/* Unlinks a socket that nobody listens on. Returns false if somebody may. */
+bool socket_remove_stale(const char *path);

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "io/console.h"
+
+#include <stdalign.h>
+#include <sys/socket.h>
+
+#include "core/shim.h"
+
+int console_listen(struct console_socket *console)
+{
+	static unsigned serial;
+	int directory_length = (int)(base_name(shim.socket_path) - shim.socket_path);
+
+	/* Beside the shim's own socket, because a path in the bundle can be too long for one. */
+	FORMAT(console->path, "%.*spty.%d.%u", directory_length, shim.socket_path, getpid(), serial++);
+	unlink(console->path);
+	return console->listener = socket_listen(console->path);
+}
+
+int console_receive(const struct console_socket *console)
+{
+	/* Not socket_accept(): in a user namespace, the peer can be the container's root. */
+	cleanup_close int peer = or_errno(accept4(console->listener, NULL, NULL, SOCK_CLOEXEC));
+	alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+	char name[256];
+	struct msghdr message = {
+		.msg_iov = &(struct iovec){ name, sizeof(name) },
+		.msg_iovlen = 1,
+		.msg_control = control,
+		.msg_controllen = CMSG_LEN(sizeof(int)),
+	};
+	const struct cmsghdr *header;
+	int master;
+
+	if (peer < 0)
+		return peer;
+	if (recvmsg(peer, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) < 0)
+		return last_error();
+	header = CMSG_FIRSTHDR(&message);
+	if (!header || header->cmsg_type != SCM_RIGHTS || header->cmsg_len != CMSG_LEN(sizeof(int)))
+		return -ENOMSG;
+	memcpy(&master, CMSG_DATA(header), sizeof(master));
+	fcntl(master, F_SETFL, O_NONBLOCK);
+	return master;
+}
+
+void console_close(struct console_socket *console)
+{
+	if (console->listener >= 0)
+		unlink(console->path);
+	close_fd(&console->listener);
+}

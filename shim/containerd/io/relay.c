@@ -1,0 +1,231 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "io/relay.h"
+
+#include "sys/file.h"
+
+/* A pipe is enlarged only once it has backed up, so a quiet container pins no extra kernel memory. */
+#define BUSY_PIPE_SIZE (256 * KIB)
+/* The most that a process without CAP_SYS_RESOURCE may ask for. */
+#define LAST_PIPE_SIZE MIB
+#define RETRY_MAX_MS 250
+
+struct relay_buffer {
+	size_t start, end;
+	char bytes[4096];
+};
+
+enum flow {
+	FLOW_MOVED,
+	FLOW_SOURCE_DRY,
+	FLOW_SINK_FULL,
+	FLOW_BLOCKED, /* one of those two; splice() does not say which */
+	FLOW_SINK_FAILED,
+	FLOW_END,
+};
+
+int fifo_reopen(int path_fd, int flags)
+{
+	char path[32];
+
+	FORMAT(path, "/proc/self/fd/%d", path_fd);
+	return file_open(AT_FDCWD, path, flags | O_NONBLOCK);
+}
+
+/*
+ * A client opens its end in the background. Were the FIFO written and closed before that, the output would
+ * be lost and the client would wait for ever. So the first open is one that fails without a reader. The
+ * second makes the shim a reader too, so that a client's restart holds the stream up and does not break it.
+ */
+static bool open_sink(struct relay *relay)
+{
+	cleanup_close int probe = fifo_reopen(relay->unopened_fifo, O_WRONLY);
+
+	relay->sink.fd = probe < 0 ? probe : fifo_reopen(relay->unopened_fifo, O_RDWR);
+	if (relay->sink.fd >= 0)
+		close_fd(&relay->unopened_fifo);
+	return relay->sink.fd >= 0;
+}
+
+/* The master of a terminal gives EIO where a pipe gives 0. */
+static enum flow after_read(ssize_t count)
+{
+	if (count > 0)
+		return FLOW_MOVED;
+	return count < 0 && errno == EAGAIN ? FLOW_SOURCE_DRY : FLOW_END;
+}
+
+__attribute__((noinline)) static enum flow discard(struct relay *relay)
+{
+	char bytes[16 * KIB];
+
+	return after_read(read(relay->source.fd, bytes, sizeof(bytes)));
+}
+
+static enum flow copy(struct relay *relay, struct relay_buffer *buffer)
+{
+	ssize_t count;
+
+	if (buffer->start == buffer->end) {
+		count = read(relay->source.fd, buffer->bytes, sizeof(buffer->bytes));
+		if (count <= 0)
+			return after_read(count);
+		buffer->start = 0;
+		buffer->end = (size_t)count;
+	}
+	count = write(relay->sink.fd, buffer->bytes + buffer->start, buffer->end - buffer->start);
+	if (count < 0)
+		return errno == EAGAIN ? FLOW_SINK_FULL : FLOW_SINK_FAILED;
+	buffer->start += (size_t)count;
+	return buffer->start == buffer->end ? FLOW_MOVED : FLOW_SINK_FULL;
+}
+
+static enum flow move(struct relay *relay)
+{
+	ssize_t count;
+
+	if (relay->sink.fd < 0)
+		return discard(relay);
+	if (relay->buffer)
+		return copy(relay, relay->buffer);
+	count = splice(relay->source.fd, NULL, relay->sink.fd, NULL, LAST_PIPE_SIZE, SPLICE_F_NONBLOCK);
+	if (count < 0)
+		return errno == EAGAIN ? FLOW_BLOCKED : FLOW_SINK_FAILED;
+	return count > 0 ? FLOW_MOVED : FLOW_END;
+}
+
+static void retry_later(struct relay *relay)
+{
+	uint64_t now = now_ms();
+
+	watch_set(&relay->source, 0);
+	watch_set(&relay->sink, 0);
+	timer_set(&relay->retry, now + backoff_ms(now - relay->moved_at_ms, RETRY_MAX_MS));
+}
+
+static void await_source(struct relay *relay)
+{
+	watch_set(&relay->sink, 0);
+	if (watch_set(&relay->source, EPOLLIN) < 0)
+		retry_later(relay);
+}
+
+static void await_sink(struct relay *relay)
+{
+	if (!relay->has_grown && !relay->buffer)
+		fcntl(relay->source.fd, F_SETPIPE_SZ, (int)BUSY_PIPE_SIZE);
+	relay->has_grown = true;
+	watch_set(&relay->source, 0);
+	if (watch_set(&relay->sink, EPOLLOUT) < 0)
+		retry_later(relay);
+}
+
+static void release(struct relay *relay)
+{
+	timer_set(&relay->retry, NEVER);
+	watch_close(&relay->source);
+	watch_close(&relay->sink);
+	close_fd(&relay->unopened_fifo);
+	free(relay->buffer);
+	relay->buffer = NULL;
+}
+
+/* `source_events` is 0 unless the source is what woke the relay. */
+static void pump(struct relay *relay, uint32_t source_events)
+{
+	enum flow flow;
+
+	if (relay->unopened_fifo >= 0 && !open_sink(relay)) {
+		retry_later(relay);
+		return;
+	}
+	flow = move(relay);
+	if (flow == FLOW_BLOCKED && source_events == EPOLLHUP)
+		flow = FLOW_END;
+	else if (flow == FLOW_BLOCKED)
+		flow = source_events ? FLOW_SINK_FULL : FLOW_SOURCE_DRY;
+
+	if (flow == FLOW_END || (flow == FLOW_SOURCE_DRY && relay->ends_when_dry)) {
+		release(relay);
+		relay->ended(relay);
+		return;
+	}
+	if (flow == FLOW_MOVED)
+		relay->moved_at_ms = now_ms();
+	if (flow == FLOW_SINK_FAILED)
+		watch_close(&relay->sink);
+	/* Between two pipes, the end that was the slower one probably still is. */
+	if (flow == FLOW_SINK_FULL || (flow == FLOW_MOVED && relay->sink.events && !relay->buffer))
+		await_sink(relay);
+	else if (relay->ends_when_dry)
+		timer_set(&relay->retry, 0);
+	else
+		await_source(relay);
+}
+
+static void source_ready(struct watch *source, uint32_t events)
+{
+	pump(container_of(source, struct relay, source), events);
+}
+
+static void sink_ready(struct watch *sink, uint32_t events)
+{
+	struct relay *relay = container_of(sink, struct relay, sink);
+
+	/* A terminal that nobody has open is always reported as ready, and may never take another byte. */
+	if (events & EPOLLHUP)
+		watch_close(sink);
+	pump(relay, 0);
+}
+
+static void retry(struct timer *timer)
+{
+	pump(container_of(timer, struct relay, retry), 0);
+}
+
+void relay_init(struct relay *relay, void (*ended)(struct relay *relay), void *owner)
+{
+	*relay = (struct relay){
+		.source = { .fd = -1, .ready = source_ready },
+		.sink = { .fd = -1, .ready = sink_ready },
+		.ended = ended,
+		.owner = owner,
+		.unopened_fifo = -1,
+		.retry.fire = retry,
+	};
+}
+
+int relay_add_buffer(struct relay *relay)
+{
+	relay->buffer = calloc(1, sizeof(*relay->buffer));
+	return relay->buffer ? 0 : -ENOMEM;
+}
+
+void relay_start(struct relay *relay)
+{
+	if (!relay_is_open(relay))
+		return;
+	relay->moved_at_ms = now_ms();
+	if (relay->unopened_fifo >= 0)
+		open_sink(relay);
+	await_source(relay);
+}
+
+void relay_end_when_dry(struct relay *relay)
+{
+	relay->ends_when_dry = true;
+	if (relay_is_open(relay))
+		timer_set(&relay->retry, 0);
+}
+
+void relay_close(struct relay *relay)
+{
+	if (relay_is_open(relay) && relay->unopened_fifo >= 0)
+		open_sink(relay);
+	if (relay_is_open(relay) && relay->sink.fd >= 0) {
+		fcntl(relay->sink.fd, F_SETPIPE_SZ, (int)LAST_PIPE_SIZE);
+		/* Bounded, since the writer and the reader may both still be at work. */
+		for (size_t page = 0; page < LAST_PIPE_SIZE / (4 * KIB) && move(relay) == FLOW_MOVED;)
+			page++;
+	}
+	release(relay);
+}

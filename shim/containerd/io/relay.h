@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/*
+ * Moves one stream from a source to a sink. It takes nothing that it cannot pass on, so a slow reader slows
+ * the writer and costs no memory. Once the sink has failed, the stream is read and thrown away.
+ */
+
+#include "core/loop.h"
+
+struct relay {
+	struct watch source, sink;
+	void (*ended)(struct relay *relay); /* both descriptors have been closed */
+	void *owner;
+	int unopened_fifo;             /* an O_PATH descriptor for a sink that has had no reader yet */
+	struct relay_buffer *buffer;   /* NULL between two pipes, where the kernel moves the pages */
+	bool ends_when_dry, has_grown; /* the first is for a terminal, which may never signal its end */
+	struct timer retry;
+	uint64_t moved_at_ms;
+};
+
+/* The owner then sets the descriptors, which the relay closes. With no sink, the stream is discarded. */
+void relay_init(struct relay *relay, void (*ended)(struct relay *relay), void *owner);
+/* Needed if either end is a terminal. */
+int relay_add_buffer(struct relay *relay);
+void relay_start(struct relay *relay);
+/* Passes on what a terminal holds, and then ends. */
+void relay_end_when_dry(struct relay *relay);
+/* Passes on all that a sink can be made to hold, and closes at once. It does not call `ended`. */
+void relay_close(struct relay *relay);
+
+static inline bool relay_is_open(const struct relay *relay)
+{
+	return relay->source.fd >= 0;
+}
+
+/* Opens what an O_PATH descriptor refers to, without blocking. */
+int fifo_reopen(int path_fd, int flags);

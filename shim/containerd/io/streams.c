@@ -1,0 +1,329 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "io/streams.h"
+
+#include <signal.h>
+#include <sys/stat.h>
+
+#include "io/logger.h"
+#include "sys/file.h"
+
+/* Draining ends when nothing has moved for a while, and in any case within CRI's ten seconds for a Delete. */
+#define DRAIN_IDLE_MS (2 * SECOND_MS)
+#define DRAIN_MAX_MS (7 * SECOND_MS)
+/* A logger may end by itself at the end of its input. Then it gets SIGTERM, and much later SIGKILL. */
+#define LOGGER_GRACE_MS SECOND_MS
+#define LOGGER_KILL_MS (11 * SECOND_MS)
+/* From the end of a terminal's input to its hang-up, so that the last command can still answer. */
+#define HANG_UP_MS SECOND_MS
+
+static unsigned streams_count;
+
+static int *logger_fd(struct streams *streams, int stream)
+{
+	return &streams->worker_fds[2 + stream];
+}
+
+/* Only the shim's end is non-blocking. */
+static int make_pipe(int *shim_end, int *other_end, bool shim_reads)
+{
+	int ends[2];
+
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return last_error();
+	*shim_end = ends[shim_reads ? 0 : 1];
+	*other_end = ends[shim_reads ? 1 : 0];
+	return or_errno(fcntl(*shim_end, F_SETFL, O_NONBLOCK));
+}
+
+/* Gives an O_PATH descriptor, or -ESPIPE for another kind of file. */
+static int find_fifo(const char *path)
+{
+	cleanup_close int fd = file_open(AT_FDCWD, path, O_PATH);
+	struct stat status;
+
+	if (fd < 0)
+		return fd;
+	return fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode) ? take_fd(&fd) : -ESPIPE;
+}
+
+static int open_input(struct streams *streams, const char *path)
+{
+	struct relay *relay = &streams->relays[STDIN_FILENO];
+	cleanup_close int fifo = find_fifo(path);
+
+	if (fifo < 0)
+		return fifo;
+	if ((relay->source.fd = fifo_reopen(fifo, O_RDONLY)) < 0)
+		return relay->source.fd;
+	if ((streams->stdin_writer = fifo_reopen(fifo, O_WRONLY)) < 0)
+		return streams->stdin_writer;
+	if (streams->terminal)
+		return relay_add_buffer(relay);
+	return make_pipe(&relay->sink.fd, &streams->worker_fds[STDIN_FILENO], false);
+}
+
+static int open_output(struct streams *streams, int stream, const char *address)
+{
+	struct relay *relay = &streams->relays[stream];
+	int r = log_scheme_of(address) == LOG_PATH ? find_fifo(address) : -ESPIPE;
+
+	if (r >= 0)
+		relay->unopened_fifo = r;
+	else if (r == -ESPIPE)
+		r = make_pipe(&relay->sink.fd, logger_fd(streams, stream), false);
+	if (r < 0)
+		return r;
+	if (streams->terminal)
+		return relay_add_buffer(relay);
+	return make_pipe(&relay->source.fd, &streams->worker_fds[stream], true);
+}
+
+/* A URI for standard output stands for both outputs. */
+static const char *address_of(const struct stream_wishes *wishes, int stream)
+{
+	const char *output = wishes->addresses[STDOUT_FILENO];
+
+	if (stream == STDERR_FILENO && wishes->terminal)
+		return "";
+	return stream == STDERR_FILENO && log_scheme_of(output) != LOG_PATH ? output
+	                                                                    : wishes->addresses[stream];
+}
+
+static int open_all(struct streams *streams, const struct stream_wishes *wishes, struct error *error)
+{
+	int r = 0;
+
+	for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
+		const char *address = address_of(wishes, stream);
+
+		if (!address[0])
+			continue;
+		if (log_scheme_of(address) == LOG_UNKNOWN)
+			return fail(error, -EBADMSG, "unknown stdio scheme in %s", address);
+		r = stream == STDIN_FILENO ? open_input(streams, address)
+		                           : open_output(streams, stream, address);
+		if (r == -ESPIPE)
+			return fail(error, -EBADMSG, "standard input %s is not a FIFO", address);
+		if (r < 0)
+			return fail_because(error, r, "cannot open %s", address);
+	}
+	if (wishes->terminal && (r = console_listen(&streams->console)) < 0)
+		return fail_because(error, r, "cannot listen on %s", streams->console.path);
+	return 0;
+}
+
+static void end_launch(struct streams *streams)
+{
+	for (int i = 0; i < STREAMS_WORKER_FDS; i++)
+		close_fd(&streams->worker_fds[i]);
+	console_close(&streams->console);
+}
+
+static void enter(struct streams *streams, unsigned stage, uint64_t for_ms)
+{
+	streams->stage = stage;
+	streams->stage_began_ms = now_ms();
+	timer_set(&streams->timer, streams->stage_began_ms + for_ms);
+}
+
+static void report_drained(struct streams *streams)
+{
+	void (*drained)(void *context) = streams->drained;
+
+	streams->drained = NULL;
+	if (drained)
+		drained(streams->context);
+}
+
+static uint64_t drain_deadline(const struct streams *streams)
+{
+	uint64_t deadline = 0;
+
+	for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++)
+		if (relay_is_open(&streams->relays[stream]))
+			deadline = MAX(deadline,
+			               MAX(streams->stage_began_ms, streams->relays[stream].moved_at_ms) +
+			                       DRAIN_IDLE_MS);
+	return MIN(deadline, streams->stage_began_ms + DRAIN_MAX_MS);
+}
+
+static void free_streams(struct streams *streams)
+{
+	timer_set(&streams->timer, NEVER);
+	child_forget(&streams->logger);
+	report_drained(streams);
+	free(streams);
+	streams_count--;
+}
+
+static void next_stage(struct timer *timer)
+{
+	struct streams *streams = container_of(timer, struct streams, timer);
+
+	switch (streams->stage) {
+	case STREAMS_OPEN:
+		relay_end_when_dry(&streams->relays[STDOUT_FILENO]);
+		return;
+	case STREAMS_DRAINING:
+		if (now_ms() < drain_deadline(streams)) {
+			timer_set(timer, drain_deadline(streams));
+			return;
+		}
+		streams_cut(streams);
+		enter(streams, STREAMS_LOGGER_ENDING, LOGGER_GRACE_MS);
+		break;
+	case STREAMS_LOGGER_ENDING:
+		child_signal(&streams->logger, SIGTERM);
+		enter(streams, STREAMS_LOGGER_TERMINATED, LOGGER_GRACE_MS);
+		break;
+	case STREAMS_LOGGER_TERMINATED:
+		enter(streams, STREAMS_LOGGER_OVERDUE, LOGGER_KILL_MS);
+		report_drained(streams);
+		break;
+	case STREAMS_LOGGER_OVERDUE:
+		child_signal(&streams->logger, SIGKILL);
+		child_forget(&streams->logger);
+		break;
+	}
+	if (!streams->logger.pid)
+		free_streams(streams);
+}
+
+static void relay_ended(struct relay *relay)
+{
+	struct streams *streams = relay->owner;
+
+	if (streams->stage == STREAMS_DRAINING)
+		timer_set(&streams->timer, 0);
+	else if (streams->terminal && relay == &streams->relays[STDIN_FILENO])
+		timer_set(&streams->timer, now_ms() + HANG_UP_MS);
+}
+
+static void logger_exited(struct child *logger, int wait_status)
+{
+	struct streams *streams = container_of(logger, struct streams, logger);
+
+	if (streams->stage > STREAMS_DRAINING)
+		timer_set(&streams->timer, 0);
+}
+
+int streams_open(const struct stream_wishes *wishes, struct streams **ret, struct error *error)
+{
+	struct streams *streams = malloc(sizeof(*streams));
+
+	if (!streams)
+		return fail_because(error, -ENOMEM, "cannot set up stdio");
+	*streams = (struct streams){
+		.worker_fds = { -1, -1, -1, -1, -1 },
+		.stdin_writer = -1,
+		.stdin_reader = -1,
+		.console.listener = -1,
+		.terminal = wishes->terminal,
+		.logger.exited = logger_exited,
+		.timer.fire = next_stage,
+	};
+	streams_count++;
+	for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+		relay_init(&streams->relays[stream], relay_ended, streams);
+	*ret = streams;
+	return open_all(streams, wishes, error);
+}
+
+int streams_prepare(const struct streams *streams, const struct stream_wishes *wishes, const char *id,
+                    uid_t uid, gid_t gid, struct outcome *outcome)
+{
+	const char *addresses[] = { address_of(wishes, STDOUT_FILENO), address_of(wishes, STDERR_FILENO) };
+	const int *inputs = &streams->worker_fds[3];
+
+	/* So that the container's root can open them again, through /dev/stdout and the like. */
+	for (int stream = STDIN_FILENO; stream <= STDERR_FILENO && (uid || gid); stream++)
+		if (streams->worker_fds[stream] >= 0 && fchown(streams->worker_fds[stream], uid, gid) < 0)
+			return fail_because(&outcome->error, last_error(), "cannot give stdio to %u:%u", uid,
+			                    gid);
+	if (inputs[0] < 0 && inputs[1] < 0)
+		return 0;
+	return logger_start(addresses, inputs, id, &outcome->logger, &outcome->error);
+}
+
+static int attach_terminal(struct streams *streams)
+{
+	struct relay *input = &streams->relays[STDIN_FILENO];
+	int master = console_receive(&streams->console);
+
+	if (master < 0)
+		return master;
+	streams->relays[STDOUT_FILENO].source.fd = master;
+	if (relay_is_open(input) && (input->sink.fd = fcntl(master, F_DUPFD_CLOEXEC, 0)) < 0)
+		return last_error();
+	return 0;
+}
+
+int streams_connect(struct streams *streams, const struct stream_wishes *wishes, struct outcome *outcome)
+{
+	int r = outcome->code;
+
+	if (!streams)
+		return r;
+	if (outcome->logger > 0)
+		child_adopt(&streams->logger, outcome->logger);
+	if (r >= 0 && streams->terminal && (r = attach_terminal(streams)) < 0)
+		error_set(&outcome->error, r, "the runtime handed over no terminal");
+	streams->stdin_reader = take_fd(&streams->worker_fds[STDIN_FILENO]);
+	end_launch(streams);
+	for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+		if (r >= 0)
+			relay_start(&streams->relays[stream]);
+		else /* What a failed runtime printed is in the error already, and is no output of the
+		        process. */
+			close_fd(&streams->relays[stream].source.fd);
+	if (r < 0)
+		streams_cut(streams);
+	else
+		streams_apply(streams, wishes);
+	return r;
+}
+
+int streams_apply(struct streams *streams, const struct stream_wishes *wishes)
+{
+	if (!streams)
+		return 0;
+	if (wishes->stdin_closed)
+		close_fd(&streams->stdin_writer);
+	if (!streams->terminal || !relay_is_open(&streams->relays[STDOUT_FILENO]) ||
+	    (!wishes->size.ws_row && !wishes->size.ws_col))
+		return 0;
+	return or_errno(ioctl(streams->relays[STDOUT_FILENO].source.fd, TIOCSWINSZ, &wishes->size));
+}
+
+void streams_process_exited(struct streams *streams)
+{
+	if (streams && streams->terminal)
+		relay_end_when_dry(&streams->relays[STDOUT_FILENO]);
+}
+
+void streams_cut(struct streams *streams)
+{
+	if (!streams)
+		return;
+	end_launch(streams);
+	close_fd(&streams->stdin_writer);
+	close_fd(&streams->stdin_reader);
+	watch_close(&streams->relays[STDIN_FILENO].sink);
+	for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+		relay_close(&streams->relays[stream]);
+}
+
+void streams_close(struct streams *streams, void (*drained)(void *context), void *context)
+{
+	if (!streams)
+		return;
+	streams->drained = drained;
+	streams->context = context;
+	if (streams->stage == STREAMS_OPEN)
+		enter(streams, STREAMS_DRAINING, 0);
+}
+
+bool streams_remain(void)
+{
+	return streams_count > 0;
+}

@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* A process's standard input, output and error: from the client's addresses to the runtime's descriptors. */
+
+#include <sys/ioctl.h>
+
+#include "core/job.h"
+#include "io/console.h"
+#include "io/relay.h"
+
+#define STREAMS_WORKER_FDS 5
+
+/* What the client asked for. */
+struct stream_wishes {
+	char *addresses[3]; /* "" for none */
+	bool terminal, stdin_closed;
+	struct winsize size;
+};
+
+struct streams {
+	struct relay relays[3];
+	/* For the worker: the process's ends of three pipes, and the logger's ends of two. */
+	int worker_fds[STREAMS_WORKER_FDS];
+	/* Held so that neither the client's departure nor the process's ends the input. */
+	int stdin_writer, stdin_reader;
+	struct console_socket console;
+	bool terminal;
+
+	struct child logger;
+	struct timer timer;
+	enum {
+		STREAMS_OPEN,
+		STREAMS_DRAINING,
+		STREAMS_LOGGER_ENDING,
+		STREAMS_LOGGER_TERMINATED,
+		STREAMS_LOGGER_OVERDUE,
+	} stage;
+	uint64_t stage_began_ms;
+	void (*drained)(void *context);
+	void *context;
+};
+
+/* The three steps of a launch: in the loop, in the worker before the runtime, and in the loop again. */
+int streams_open(const struct stream_wishes *wishes, struct streams **ret, struct error *error);
+int streams_prepare(const struct streams *streams, const struct stream_wishes *wishes, const char *id,
+                    uid_t uid, gid_t gid, struct outcome *outcome);
+/* Call it whatever the outcome, even without streams. It returns the outcome's code, or a failure of its own.
+ */
+int streams_connect(struct streams *streams, const struct stream_wishes *wishes, struct outcome *outcome);
+
+/* Acts on changed wishes. These four take NULL. */
+int streams_apply(struct streams *streams, const struct stream_wishes *wishes);
+void streams_process_exited(struct streams *streams);
+/* Ends the output now, though some process still holds it. */
+void streams_cut(struct streams *streams);
+/*
+ * Lets the output drain, for a bounded time, ends the logger and frees the streams. A later turn of the loop
+ * calls `drained`, unless that is NULL. Until then it can be called again, to replace the callback.
+ */
+void streams_close(struct streams *streams, void (*drained)(void *context), void *context);
+
+/* Whether any streams exist, those that are closing included. */
+bool streams_remain(void);

@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "runtime/options.h"
+
+#include "base/parse.h"
+#include "base/text.h"
+#include "sys/file.h"
+
+#define CONFIG_MAX MIB
+
+/* The names that containerd's config.toml has for the stock shim's options. */
+static const struct {
+	char key[16], field[16];
+} table_keys[] = {
+	{ "NoPivotRoot", "no_pivot_root" },
+	{ "NoNewKeyring", "no_new_keyring" },
+	{ "ShimCgroup", "shim_cgroup" },
+	{ "IoUid", "io_uid" },
+	{ "IoGid", "io_gid" },
+	{ "BinaryName", "binary_name" },
+	{ "Root", "root" },
+	{ "SystemdCgroup", "systemd_cgroup" },
+	{ "CriuWorkPath", "criu_work_path" },
+};
+
+static int set_field(Api__RuncOptions *options, const char *name, char *value)
+{
+	const ProtobufCFieldDescriptor *field;
+	void *place = message_field(options, name, &field);
+	uint64_t number;
+	bool flag;
+
+	if (field->type == PROTOBUF_C_TYPE_STRING) {
+		char *end = value[0] == '"' || value[0] == '\'' ? strchr(value + 1, value[0]) : NULL;
+
+		if (!end)
+			return -EBADMSG;
+		*end = '\0';
+		*(char **)place = value + 1;
+		return 0;
+	}
+	value[strcspn(value, " \t#")] = '\0';
+	if (field->type == PROTOBUF_C_TYPE_BOOL && parse_bool(value, &flag) == 0)
+		*(protobuf_c_boolean *)place = flag;
+	else if (field->type == PROTOBUF_C_TYPE_UINT32 && parse_u64(value, &number) == 0 &&
+	         number <= UINT32_MAX)
+		*(uint32_t *)place = (uint32_t)number;
+	else
+		return -EBADMSG;
+	return 0;
+}
+
+/* A flat TOML table, as CRI writes one. Other keys are not the shim's. */
+static int parse_table(char *table, struct options *options, struct error *error)
+{
+	for (char *value; (value = strsep(&table, "\n"));) {
+		const char *key = string_trim(strsep(&value, "="));
+
+		for (size_t i = 0; value && i < ARRAY_SIZE(table_keys); i++) {
+			if (strcasecmp(key, table_keys[i].key) != 0)
+				continue;
+			if (set_field(&options->runc, table_keys[i].field, string_trim(value)) < 0)
+				return fail(error, -EBADMSG, "the runtime option %s has a bad value: %s", key,
+				            string_trim(value));
+			options->decides_cgroup_driver |= streq(table_keys[i].key, "SystemdCgroup");
+		}
+	}
+	return 0;
+}
+
+static int from_generic(struct arena *arena, const Api__GenericOptions *generic, struct options *ret,
+                        struct error *error)
+{
+	char *table = NULL;
+	size_t length;
+
+	if (generic->config_path[0]) {
+		cleanup_close int fd = file_open(AT_FDCWD, generic->config_path, O_RDONLY | O_NONBLOCK);
+		int r = fd < 0 ? fd : file_load(arena, fd, CONFIG_MAX, &table, &length);
+
+		if (r < 0)
+			return fail_because(error, r, "cannot read the runtime options in %s",
+			                    generic->config_path);
+	} else if (generic->config_body.len > 0) {
+		table = arena_copy(arena, (const char *)generic->config_body.data, generic->config_body.len);
+		if (!table)
+			return fail_because(error, -ENOMEM, "cannot read the runtime options");
+	}
+	return parse_table(table, ret, error);
+}
+
+static void from_legacy(const Api__LegacyOptions *legacy, Api__RuncOptions *ret)
+{
+	ret->no_pivot_root = legacy->no_pivot_root;
+	ret->no_new_keyring = legacy->no_new_keyring;
+	ret->shim_cgroup = legacy->shim_cgroup;
+	ret->io_uid = legacy->io_uid;
+	ret->io_gid = legacy->io_gid;
+	ret->criu_work_path = legacy->criu_work_path;
+}
+
+int options_decode(struct scratch *scratch, const Api__Any *any, struct options *ret, struct error *error)
+{
+	const void *message;
+
+	*ret = (struct options){ .runc = API__RUNC_OPTIONS__INIT };
+	if (any_is(any, "containerd.runc.v1.Options")) {
+		if ((message = message_unpack(scratch, &api__runc_options__descriptor, any->value)))
+			*ret = (struct options){ *(const Api__RuncOptions *)message, true };
+	} else if (any_is(any, "containerd.linux.runc.CreateOptions")) {
+		if ((message = message_unpack(scratch, &api__legacy_options__descriptor, any->value)))
+			from_legacy(message, &ret->runc);
+	} else if (any_is(any, "runtimeoptions.v1.Options") || any_is(any, "cri.runtimeoptions.v1.Options")) {
+		if ((message = message_unpack(scratch, &api__generic_options__descriptor, any->value)))
+			return from_generic(&scratch->arena, message, ret, error);
+	} else {
+		return 0;
+	}
+	return message ? 0 : fail(error, -EBADMSG, "the options of type %s are malformed", any->type_url);
+}

@@ -1,0 +1,210 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "runtime/runtime.h"
+
+#include <limits.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "sys/child.h"
+
+#define NOTE_NAME "quietus.runtime"
+#define NOTE_FORMAT 1
+#define GLOBAL_WORDS_MAX 9
+#define LOG_MAX (16 * MIB)
+
+bool runtime_is_native(const struct runtime *runtime)
+{
+	return parse_choice("runc|crun|nvidia-container-runtime|quietus-runc", base_name(runtime->path)) >= 0;
+}
+
+static const char *note_path(const char *bundle, char path[static PATH_MAX])
+{
+	string_format(path, PATH_MAX, "%s/" NOTE_NAME, bundle);
+	return path;
+}
+
+int runtime_save(const struct runtime *runtime, const char *bundle)
+{
+	char path[PATH_MAX], note[sizeof(*runtime) + 64];
+
+	FORMAT(note, "format %d\npath %s\nroot %s\nsystemd %d\n", NOTE_FORMAT, runtime->path, runtime->root,
+	       runtime->systemd_cgroup);
+	return file_replace(AT_FDCWD, note_path(bundle, path), note, strlen(note), 0600, 0);
+}
+
+int runtime_load(struct runtime *runtime, const char *bundle)
+{
+	char path[PATH_MAX], note[sizeof(*runtime) + 64];
+	uint64_t format, systemd;
+	int r = file_read(AT_FDCWD, note_path(bundle, path), note, sizeof(note));
+
+	if (r < 0)
+		return r;
+	if (keyed_u64(note, "format", &format) == 0 && format != NOTE_FORMAT)
+		return -EPROTONOSUPPORT;
+	if (keyed_string(note, "path", runtime->path, sizeof(runtime->path)) < 0 ||
+	    keyed_string(note, "root", runtime->root, sizeof(runtime->root)) < 0 ||
+	    keyed_u64(note, "systemd", &systemd) < 0)
+		return -EBADMSG;
+	runtime->systemd_cgroup = systemd != 0;
+	return 0;
+}
+
+void runtime_unsave(const char *bundle)
+{
+	char path[PATH_MAX];
+
+	unlink(note_path(bundle, path));
+}
+
+bool runtime_is_saved(const char *bundle)
+{
+	char path[PATH_MAX];
+
+	return access(note_path(bundle, path), F_OK) == 0 || errno != ENOENT;
+}
+
+void command_add(struct command *command, const char *word)
+{
+	if (command->count < COMMAND_WORDS_MAX)
+		command->words[command->count] = word;
+	command->count++;
+}
+
+void command_add_flag(struct command *command, const char *flag, bool wanted)
+{
+	if (wanted)
+		command_add(command, flag);
+}
+
+void command_add_option(struct command *command, const char *option, const char *value)
+{
+	command_add_flag(command, option, value[0]);
+	command_add_flag(command, value, value[0]);
+}
+
+int memory_file(const void *data, size_t length)
+{
+	cleanup_close int fd = or_errno(memfd_create("quietus", MFD_CLOEXEC));
+	int r = fd < 0 ? fd : write_all(fd, data, length);
+
+	if (r == 0)
+		r = or_errno(lseek(fd, 0, SEEK_SET));
+	return r < 0 ? r : take_fd(&fd);
+}
+
+int pid_file_read(const char *path, struct error *error)
+{
+	uint64_t pid = 0;
+	int r = file_read_u64(AT_FDCWD, path, &pid);
+
+	if (r == 0 && (pid <= 1 || pid > INT_MAX))
+		r = -ERANGE;
+	return r < 0 ? fail_because(error, r, "the runtime left no pid in %s", path) : (int)pid;
+}
+
+static _Noreturn void execute(const struct runtime *runtime, const struct command *command, const char *log,
+                              const int stdio[3])
+{
+	struct command line = { 0 };
+	const char *argv[GLOBAL_WORDS_MAX + COMMAND_WORDS_MAX] = { 0 };
+
+	command_add(&line, runtime->path);
+	command_add_option(&line, "--root", runtime->root);
+	command_add_option(&line, "--log", log);
+	command_add_option(&line, "--log-format", log[0] ? "json" : "");
+	command_add_flag(&line, "--systemd-cgroup", runtime->systemd_cgroup);
+	memcpy(argv, line.words, line.count * sizeof(*argv));
+	memcpy(argv + line.count, command->words, command->count * sizeof(*argv));
+
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	detach_stdio();
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (stdio[fd] >= 0)
+			dup2(stdio[fd], fd);
+	if (!command->bundle || chdir(command->bundle) < 0)
+		(void)!chdir("/");
+	/* With it, runc would take the container for the service that systemd is waiting for. */
+	unsetenv("NOTIFY_SOCKET");
+	setenv(SUPERVISED_VARIABLE, "1", 1);
+	reset_signals();
+	execv(runtime->path, (char *const *)argv);
+	_exit(errno == ENOENT ? 127 : 126);
+}
+
+static const char *last_logged_error(struct arena *arena, const char *log)
+{
+	cleanup_close int fd = file_open(AT_FDCWD, log, O_RDONLY);
+	const char *message = NULL;
+	struct json *entry;
+	char *lines;
+	size_t length;
+
+	if (fd < 0 || file_load(arena, fd, LOG_MAX, &lines, &length) < 0)
+		return NULL;
+	for (const char *line; (line = strsep(&lines, "\n"));)
+		if (json_parse(arena, line, strlen(line), log, &entry, NULL) == 0 &&
+		    parse_choice("error|fatal", json_string_or(json_get(entry, "level"), "")) >= 0)
+			message = json_string(json_get(entry, "msg"));
+	return message;
+}
+
+static void explain(const char *verb, const char *log, int output, int wait_status, struct error *error)
+{
+	cleanup_arena struct arena arena = JSON_ARENA;
+	char message[sizeof(struct error)] = "";
+	const char *logged = last_logged_error(&arena, log);
+
+	if (logged)
+		COPY(message, logged);
+	else if (output >= 0)
+		file_reread(output, message, sizeof(message));
+	for (char *newline; (newline = strchr(message, '\n'));)
+		*newline = ' ';
+	if (!string_trim(message)[0])
+		FORMAT(message, "exit status %d", exit_code_of(wait_status));
+	error_set(error, 0, "OCI runtime %s failed: %s", verb, string_trim(message));
+}
+
+int runtime_run(const struct runtime *runtime, const struct command *command, struct error *error)
+{
+	cleanup_close int output = command->stdio ? -1 : memory_file("", 0);
+	char log[PATH_MAX] = "";
+	int wait_status = 0;
+	pid_t pid;
+
+	/* Each run has its own log, so that of two execs neither reports the other's error. */
+	if (command->bundle)
+		FORMAT(log, "%s/log.%d.json", command->bundle, getpid());
+	pid = command->count > COMMAND_WORDS_MAX ? -E2BIG : or_errno(fork());
+	if (pid == 0)
+		execute(runtime, command, log, command->stdio ?: (int[]){ -1, output, output });
+	if (pid < 0 || waitpid(pid, &wait_status, 0) < 0)
+		return fail_because(error, pid < 0 ? pid : last_error(), "cannot run %s", runtime->path);
+	if (wait_status != 0)
+		explain(command->words[0], log, output, wait_status, error);
+	unlink(log);
+	return wait_status == 0 ? 0 : -ECHILD;
+}
+
+int runtime_delete(const struct runtime *runtime, const char *id, const char *bundle, bool force,
+                   struct error *error)
+{
+	struct command command = { .bundle = bundle };
+	char state[PATH_MAX];
+	int r;
+
+	command_add(&command, "delete");
+	command_add_flag(&command, "--force", force);
+	command_add(&command, id);
+	r = runtime_run(runtime, &command, error);
+	if (r != -ECHILD)
+		return r;
+	/* crun has no set words for it, but like runc it keeps a directory for each container. */
+	FORMAT(state, "%s/%s", runtime->root, id);
+	if (strstr(error->text, "does not exist") || (runtime_is_native(runtime) && access(state, F_OK) < 0))
+		return 0;
+	return r;
+}

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* Runs the OCI runtime and waits for it. Only workers and the one-shot commands call this. */
+
+#include "lifecycle/admit.h"
+
+#define COMMAND_WORDS_MAX 64
+#define INIT_PID_FILE "init.pid"
+
+struct runtime {
+	char path[RUNTIME_SIZE]; /* "" while the runtime does not know the container */
+	char root[RUNTIME_SIZE]; /* or "" for its default */
+	bool systemd_cgroup;
+};
+
+/* Whether the container's processes are this kernel's, so that kill(2) means what the runtime's kill does. */
+bool runtime_is_native(const struct runtime *runtime);
+
+/* A note in the bundle, for `delete`. It is there from before the container exists until it is gone. */
+int runtime_save(const struct runtime *runtime, const char *bundle);
+int runtime_load(struct runtime *runtime, const char *bundle);
+void runtime_unsave(const char *bundle);
+bool runtime_is_saved(const char *bundle);
+
+struct command {
+	const char *bundle; /* where its log goes; NULL if there is none any more */
+	const int
+		*stdio; /* three descriptors, of which -1 is /dev/null; NULL keeps the output for the error */
+	const char *words[COMMAND_WORDS_MAX];
+	size_t count;
+};
+
+void command_add(struct command *command, const char *word);
+void command_add_flag(struct command *command, const char *flag, bool wanted);
+/* Adds nothing for an empty value. */
+void command_add_option(struct command *command, const char *option, const char *value);
+
+/* The first word is the verb. The error reads "OCI runtime VERB failed: ...", which Docker takes apart. */
+int runtime_run(const struct runtime *runtime, const struct command *command, struct error *error);
+/* A container that the runtime does not have counts as deleted. */
+int runtime_delete(const struct runtime *runtime, const char *id, const char *bundle, bool force,
+                   struct error *error);
+
+/* An anonymous file with these contents, positioned at its start. */
+int memory_file(const void *data, size_t length);
+/* Returns the pid. */
+int pid_file_read(const char *path, struct error *error);

@@ -1,0 +1,221 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "service.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+
+#include "core/shim.h"
+#include "task/control.h"
+#include "task/create.h"
+#include "task/delete.h"
+#include "task/exec.h"
+#include "task/inspect.h"
+#include "task/kill.h"
+
+/* containerd gives its first connection this long. */
+#define FIRST_CLIENT_MS (100 * SECOND_MS)
+#define DESERTED_MS (2 * SECOND_MS)
+#define FLUSH_MS (10 * SECOND_MS)
+#define TRIM_MS 200
+
+static struct {
+	struct watch signals;
+	struct timer trim, deserted, flush;
+	bool had_clients, closing;
+	uint64_t closed_at_ms;
+} service;
+
+static void stop_listening(void)
+{
+	if (service.closing)
+		return;
+	service.closing = true;
+	service.closed_at_ms = now_ms();
+	unlink(shim.socket_path);
+	server_stop_listening();
+	timer_set(&service.flush, service.closed_at_ms + FLUSH_MS);
+}
+
+/* Those that containerd has deleted do not count. */
+static bool has_containers(void)
+{
+	const struct container *container = containers_first();
+
+	while (container && container->phase == CONTAINER_DELETED)
+		container = container->next;
+	return container != NULL;
+}
+
+static void serve_connect(struct call *call)
+{
+	const struct container *container = container_find(call->rpc.id);
+	Api__ConnectResponse response = API__CONNECT_RESPONSE__INIT;
+
+	response.shim_pid = (uint32_t)getpid();
+	response.task_pid = container ? (uint32_t)container->init.pid : 0;
+	call_reply(call, &response);
+}
+
+static void serve_shutdown(struct call *call)
+{
+	if (!has_containers())
+		stop_listening();
+	call_reply(call, NULL);
+}
+
+static void serve_start(struct task *task, struct call *call)
+{
+	if (task_is_init(task))
+		start_container(task->container, call);
+	else
+		start_exec(task, call);
+}
+
+static void serve_delete(struct task *task, struct call *call)
+{
+	if (task_is_init(task))
+		delete_container(task->container, call);
+	else
+		delete_exec(task, call);
+}
+
+static const struct {
+	void (*serve)(struct task *task, struct call *call);
+	bool is_operation; /* it waits for the task's current operation; the others never wait for one */
+} task_methods[METHODS] = {
+	[METHOD_START] = { serve_start, true },
+	[METHOD_DELETE] = { serve_delete, true },
+	[METHOD_PAUSE] = { serve_pause, true },
+	[METHOD_RESUME] = { serve_resume, true },
+	[METHOD_UPDATE] = { serve_update, true },
+	[METHOD_CHECKPOINT] = { serve_checkpoint, true },
+	[METHOD_EXEC] = { serve_exec },
+	[METHOD_STATE] = { serve_state },
+	[METHOD_WAIT] = { serve_wait },
+	[METHOD_KILL] = { serve_kill },
+	[METHOD_PIDS] = { serve_pids },
+	[METHOD_STATS] = { serve_stats },
+	[METHOD_RESIZE_PTY] = { serve_resize_pty },
+	[METHOD_CLOSE_IO] = { serve_close_io },
+};
+
+static void serve_task(struct call *call)
+{
+	enum method method = call->rpc.method;
+	struct container *container = container_find(call->rpc.id);
+	struct task *task;
+
+	if (!container || (container->phase == CONTAINER_CREATING && method != METHOD_DELETE)) {
+		call_fail(call, STATUS_NOT_FOUND, "container not created");
+		return;
+	}
+	task = container_find_task(container, method == METHOD_EXEC ? "" : call->rpc.exec_id);
+	if (!task)
+		call_fail(call, STATUS_NOT_FOUND, "process does not exist %s", call->rpc.exec_id);
+	else if (task_methods[method].is_operation && (task->operation || job_is_running(&task->job)))
+		call_defer(call, &task->deferred);
+	else
+		task_methods[method].serve(task, call);
+}
+
+static void serve(struct call *call)
+{
+	timer_set(&service.trim, now_ms() + TRIM_MS);
+	if (call->rpc.method == METHOD_CREATE)
+		serve_create(call);
+	else if (call->rpc.method == METHOD_CONNECT)
+		serve_connect(call);
+	else if (call->rpc.method == METHOD_SHUTDOWN)
+		serve_shutdown(call);
+	else
+		serve_task(call);
+}
+
+/*
+ * Nobody is connected. Either containerd is restarting, and will be back for its containers, or it has given
+ * up on this shim: then it has removed their bundles, and no Delete or Shutdown will come.
+ */
+static void check_deserted(struct timer *timer)
+{
+	if (server_has_clients())
+		return;
+	for (struct container *container = containers_first(); container; container = container->next)
+		if (container->phase == CONTAINER_PRESENT && container->init.state == TASK_STOPPED &&
+		    !container->init.operation && !container->teardown.pending &&
+		    !runtime_is_saved(container->bundle))
+			delete_container(container, NULL);
+	if (has_containers())
+		timer_set(timer, now_ms() + DESERTED_MS);
+	else
+		stop_listening();
+}
+
+static void signalled(struct watch *watch, uint32_t events)
+{
+	struct signalfd_siginfo signal;
+
+	if (read(watch->fd, &signal, sizeof(signal)) != sizeof(signal))
+		return;
+	if (signal.ssi_signo == SIGCHLD) {
+		reaper_collect();
+	} else if (signal.ssi_signo == SIGTERM || signal.ssi_signo == SIGINT) {
+		/* As when the shim is killed, containerd now runs `delete` for each container. */
+		stop_listening();
+		_exit(EXIT_SUCCESS);
+	}
+}
+
+static void trim(struct timer *timer)
+{
+	memory_trim();
+}
+
+static void wake(struct timer *timer)
+{
+}
+
+int service_open(int listener)
+{
+	static const int handled[] = { SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGPIPE, SIGUSR1, SIGXFSZ };
+	sigset_t signals;
+	int r = loop_open();
+
+	if (r < 0)
+		return r;
+	sigemptyset(&signals);
+	for (size_t i = 0; i < ARRAY_SIZE(handled); i++)
+		sigaddset(&signals, handled[i]);
+	signal(SIGCHLD, SIG_DFL); /* were it ignored, no exit status would be kept */
+	sigprocmask(SIG_SETMASK, &signals, NULL);
+	service.signals = (struct watch){ .fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK),
+		                          .ready = signalled };
+	if (service.signals.fd < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+		return last_error();
+	service.trim.fire = trim;
+	service.deserted.fire = check_deserted;
+	service.flush.fire = wake;
+	timer_set(&service.deserted, now_ms() + FIRST_CLIENT_MS);
+	job_raise_own_limits();
+	r = watch_set(&service.signals, EPOLLIN);
+	return r < 0 ? r : server_open(listener, serve);
+}
+
+static bool is_finished(void)
+{
+	return service.closing && !containers_first() && !streams_remain() &&
+	       (publisher_is_idle() || now_ms() >= service.closed_at_ms + FLUSH_MS);
+}
+
+void service_run(void)
+{
+	while (!is_finished()) {
+		loop_turn();
+		if (service.had_clients && !server_has_clients()) {
+			service.had_clients = false;
+			timer_set(&service.deserted, now_ms() + DESERTED_MS);
+		}
+		service.had_clients |= server_has_clients();
+	}
+	_exit(EXIT_SUCCESS);
+}

@@ -1,0 +1,8 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* The serving process: hands each call to its task, and exits when nothing needs it any more. */
+
+/* Readies the process to serve on the listener. It returns a negative errno if it cannot. */
+int service_open(int listener);
+_Noreturn void service_run(void);

@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* The shim's containers: their tasks, their watchers, and the order in which their ends are reported. */
+
+#include "lifecycle/watcher.h"
+#include "runtime/runtime.h"
+#include "task/task.h"
+
+struct container {
+	struct container *next;
+	char *id, *bundle;
+	struct task init, *execs;
+	enum {
+		CONTAINER_CREATING,
+		CONTAINER_PRESENT,
+		CONTAINER_DELETED, /* containerd is done with it, but its watcher is not */
+	} phase;
+	struct creation *creation; /* until init is launched */
+
+	struct runtime runtime;
+	uid_t io_uid;
+	gid_t io_gid;
+	bool has_mounts, own_pid_namespace;
+
+	struct watcher *watcher; /* NULL if unwatched */
+	struct watch watcher_watch;
+	struct timer watcher_timer;
+	bool emptied, abandoned;
+	struct cgroup_id *unwatched_cgroup;
+	uint64_t unwatched_oom_kills;
+	struct notice *oom_notice;
+	uint64_t oom_ticket, oom_at_ms;
+	struct timer settle_timer;
+	struct job errand; /* a run of the runtime that no call waits for */
+
+	struct teardown {
+		unsigned pending; /* of two parts that run side by side: the drain and the worker */
+		bool force, skips_runtime;
+		int code;
+		char *error;
+	} teardown;
+};
+
+/* NULL without memory. */
+struct container *container_new(const Api__CreateRequest *request);
+/* A deleted container is not found. */
+struct container *container_find(const char *id);
+struct task *container_find_task(struct container *container, const char *exec_id);
+void container_remove_exec(struct task *exec);
+
+struct container *containers_first(void);
+
+/* Reports an exit, or frees a deleted container, if the time has come. It acts in a later turn of the loop.
+ */
+void container_settle(struct container *container);
+/* For `child.exited` of init and of execs. */
+void container_task_exited(struct child *child, int wait_status);
+void container_publish(const struct container *container, enum topic topic, const char *subject, pid_t pid);
+void container_publish_init(struct container *container, enum topic topic);

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* Create and Start for a container. One that is restored from a checkpoint is launched only at Start. */
+
+#include "task/container.h"
+
+int creation_begin(struct container *container, const Api__CreateRequest *request);
+void creation_end(struct container *container);
+
+void serve_create(struct call *call);
+void start_container(struct container *container, struct call *call);

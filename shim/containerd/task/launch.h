@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* The worker's half of a container's creation: root file system, admission, stdio and the runtime. */
+
+#include "task/container.h"
+
+/* Shared with the worker, so that the loop knows what to undo even if the worker is killed. */
+struct launch {
+	struct admission admission;
+	enum admitted admitted;
+	struct runtime runtime; /* has a path from just before the runtime is run, unless that fails */
+	uid_t io_uid;
+	gid_t io_gid;
+	struct record record;
+};
+
+/* Runs `create`, or `restore` if the request names a checkpoint. The root file system is mounted already. */
+int launch_init(const struct container *container, const Api__CreateRequest *request, struct launch *launch,
+                struct outcome *outcome);

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* Runs a container's watcher in the loop, and turns its news into what containerd is told. */
+
+#include "task/container.h"
+
+int supervision_start(struct container *container, const struct record *record, struct error *error);
+/* For a container that gets no watcher: finds its cgroup, to read from. */
+void supervision_forgo(struct container *container);
+void supervision_end(struct container *container);
+
+/* Whether the watcher ends the container. If not, the shim does as the stock one does. */
+bool supervision_enforces(const struct container *container);
+/* NULL if it is not known. */
+const struct cgroup_id *supervision_cgroup(const struct container *container);
+
+/* It takes effect before this returns, and needs no memory. */
+void supervision_request(struct container *container, enum request_kind kind);
+/* Call it before reporting an exit, so that the OOM that caused it is reported first. */
+void supervision_note_exit(const struct task *task, int wait_status);

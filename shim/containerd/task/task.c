@@ -1,0 +1,207 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "task/task.h"
+
+#include "task/container.h"
+
+int task_init(struct task *task, struct container *container, const char *exec_id,
+              const struct stream_wishes *wishes)
+{
+	*task = (struct task){
+		.container = container,
+		.exec_id = strdup(exec_id),
+		.state = TASK_CREATED,
+		.exited_at = API__TIMESTAMP__INIT,
+		.exit_notice = notice_reserve(container->id, exec_id[0] ? exec_id : container->id),
+		.wishes.terminal = wishes->terminal,
+	};
+	for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+		if (!(task->wishes.addresses[stream] = strdup(wishes->addresses[stream])))
+			return -ENOMEM;
+	return task->exec_id && task->exit_notice ? 0 : -ENOMEM;
+}
+
+void task_done(struct task *task)
+{
+	if (task->state != TASK_STOPPED) {
+		task_note_exit(task, EXIT_NEVER_RAN);
+		task->pid = 0;
+		task_report_exit(task);
+	}
+	task_reply_deleted(task, task_end(task));
+	child_forget(&task->child);
+	streams_close(task->streams, NULL, NULL);
+	for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+		free(task->wishes.addresses[stream]);
+	free(task->exec_id);
+	free(task->exit_notice);
+	free(task->spec);
+}
+
+bool task_begin(struct task *task, struct call *call)
+{
+	task->operation = call_keep(call);
+	return task->operation != NULL;
+}
+
+struct call *task_end(struct task *task)
+{
+	struct call *call = task->operation;
+
+	task->operation = NULL;
+	task->starting = false;
+	calls_retry(&task->deferred);
+	return call;
+}
+
+void task_run(struct task *task, struct job job, const int *keep, size_t keep_count)
+{
+	struct outcome outcome;
+	int r;
+
+	task->job = job;
+	r = job_start(&task->job, keep, keep_count);
+	if (r == 0)
+		return;
+	outcome = (struct outcome){ .code = r };
+	error_set(&outcome.error, r, "cannot start a worker");
+	job.done(&task->job, &outcome);
+}
+
+void task_launch(struct task *task, struct job job)
+{
+	struct outcome outcome = { 0 };
+
+	task->starting = true;
+	outcome.code = streams_open(&task->wishes, &task->streams, &outcome.error);
+	if (outcome.code < 0)
+		job.done(&task->job, &outcome);
+	else
+		task_run(task, job, task->streams->worker_fds, STREAMS_WORKER_FDS);
+}
+
+bool task_refuses(const struct task *task, struct call *call, const char *verb, unsigned states)
+{
+	char state[32];
+
+	if (states & (1U << task->state))
+		return false;
+	call_fail(call, STATUS_UNKNOWN, "cannot %s a %s %s", verb,
+	          choice_name("created|running|stopped|paused|pausing", task->state - TASK_CREATED, state),
+	          task_is_init(task) ? "container" : "process");
+	return true;
+}
+
+void task_note_exit(struct task *task, uint32_t exit_status)
+{
+	if (task->dead)
+		return;
+	task->dead = true;
+	task->exit_status = exit_status;
+	task->exited_at = timestamp_now();
+}
+
+static void reply_exit(struct task *task, struct call *call)
+{
+	Api__WaitResponse response = API__WAIT_RESPONSE__INIT;
+
+	response.exit_status = task->exit_status;
+	response.exited_at = &task->exited_at;
+	call_reply(call, &response);
+}
+
+void task_report_exit(struct task *task)
+{
+	Api__TaskEvent event = API__TASK_EVENT__INIT;
+
+	task->state = TASK_STOPPED;
+	streams_process_exited(task->streams);
+	if (task->pid) {
+		event.container_id = task->container->id;
+		event.subject = task_is_init(task) ? task->container->id : task->exec_id;
+		event.pid = (uint32_t)task->pid;
+		event.exit_status = task->exit_status;
+		event.exited_at = &task->exited_at;
+		publish(TOPIC_EXIT, &event, &task->exit_notice);
+	}
+	while (task->waiters)
+		reply_exit(task, call_take(&task->waiters));
+	if (!task->operation)
+		calls_retry(&task->deferred);
+}
+
+void task_reply_pid(const struct task *task, struct call *call)
+{
+	Api__PidResponse response = API__PID_RESPONSE__INIT;
+
+	response.pid = (uint32_t)task->pid;
+	call_reply(call, &response);
+}
+
+void task_reply_deleted(struct task *task, struct call *call)
+{
+	Api__DeleteResponse response = API__DELETE_RESPONSE__INIT;
+
+	response.pid = (uint32_t)task->pid;
+	response.exit_status = task->exit_status;
+	response.exited_at = &task->exited_at;
+	call_reply(call, &response);
+}
+
+void serve_state(struct task *task, struct call *call)
+{
+	Api__StateResponse response = API__STATE_RESPONSE__INIT;
+	enum task_state whole = task->container->init.state;
+
+	response.id = task_is_init(task) ? task->container->id : task->exec_id;
+	response.exec_id = task->exec_id;
+	response.bundle = task->container->bundle;
+	response.pid = (uint32_t)task->pid;
+	response.status = task->state;
+	if (task->state != TASK_STOPPED && (whole == TASK_PAUSED || whole == TASK_PAUSING))
+		response.status = whole;
+	response.stdin_path = task->wishes.addresses[STDIN_FILENO];
+	response.stdout_path = task->wishes.addresses[STDOUT_FILENO];
+	response.stderr_path = task->wishes.addresses[STDERR_FILENO];
+	response.terminal = task->wishes.terminal;
+	if (task->state == TASK_STOPPED) {
+		response.exit_status = task->exit_status;
+		response.exited_at = &task->exited_at;
+	}
+	call_reply(call, &response);
+}
+
+void serve_wait(struct task *task, struct call *call)
+{
+	if (task->state == TASK_STOPPED)
+		reply_exit(task, call);
+	else
+		call_defer(call, &task->waiters);
+}
+
+/* A wish that comes before the process has started is applied when it has. */
+static void apply_wishes(struct task *task, struct call *call, const char *action)
+{
+	int r = streams_apply(task->streams, &task->wishes);
+
+	if (r < 0)
+		call_fail_to(call, action, r);
+	else
+		call_reply(call, NULL);
+}
+
+void serve_resize_pty(struct task *task, struct call *call)
+{
+	const Api__ResizeRequest *request = call->rpc.request;
+
+	task->wishes.size =
+		(struct winsize){ .ws_row = (uint16_t)request->height, .ws_col = (uint16_t)request->width };
+	apply_wishes(task, call, "resize the terminal");
+}
+
+void serve_close_io(struct task *task, struct call *call)
+{
+	const Api__CloseRequest *request = call->rpc.request;
+
+	task->wishes.stdin_closed |= request->close_stdin != 0;
+	apply_wishes(task, call, "close standard input");
+}

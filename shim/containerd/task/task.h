@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* A process that containerd asked for: a container's init, or an exec. */
+
+#include "io/streams.h"
+#include "ttrpc/publisher.h"
+#include "ttrpc/server.h"
+
+#define EXIT_KILLED 137
+#define EXIT_NEVER_RAN 255
+
+/* As containerd has been told, with its numbers. */
+enum task_state {
+	TASK_CREATED = 1,
+	TASK_RUNNING = 2,
+	TASK_STOPPED = 3,
+	TASK_PAUSED = 4,
+	TASK_PAUSING = 5,
+};
+
+struct task {
+	struct container *container;
+	struct task *next;
+	char *exec_id; /* "" for init */
+	enum task_state state;
+	pid_t pid;
+	struct child child;
+	bool starting; /* an exit must wait, so that it does not overtake the event for the start */
+	bool dead;     /* the exit below is known, though perhaps not reported yet */
+	uint32_t exit_status;
+	Api__Timestamp exited_at;
+	struct notice *exit_notice;
+	struct call *waiters;
+
+	/* One operation at a time changes a task. Those that arrive meanwhile are deferred. */
+	struct call *operation, *deferred;
+	struct job job;
+
+	struct stream_wishes wishes;
+	struct streams *streams;
+	char *spec; /* an exec's process.json, until it is started */
+};
+
+/* Takes all the memory that the task's end will need. After a failure too, call task_done(). */
+int task_init(struct task *task, struct container *container, const char *exec_id,
+              const struct stream_wishes *wishes);
+/* Answers whoever still waits for the task, and leaves its streams to drain by themselves. */
+void task_done(struct task *task);
+
+static inline bool task_is_init(const struct task *task)
+{
+	return !task->exec_id[0];
+}
+
+/* Makes the call the task's operation. Without memory, it fails the call and returns false. */
+bool task_begin(struct task *task, struct call *call);
+/* Ends the operation and returns its call, to be answered. */
+struct call *task_end(struct task *task);
+/* Runs a job for the operation. If there can be no worker, `done` hears of that before this returns. */
+void task_run(struct task *task, struct job job, const int *keep, size_t keep_count);
+/* The same with the task's streams: they are opened first, and the worker keeps its ends of them. */
+void task_launch(struct task *task, struct job job);
+/* Fails the call, and returns true, unless the task is in one of the states in the mask of 1 << state. */
+bool task_refuses(const struct task *task, struct call *call, const char *verb, unsigned states);
+
+/* The first one counts. */
+void task_note_exit(struct task *task, uint32_t exit_status);
+/* Marks the task as stopped and releases its waiters. One that has run also gets its exit event. */
+void task_report_exit(struct task *task);
+void task_reply_pid(const struct task *task, struct call *call);
+void task_reply_deleted(struct task *task, struct call *call);
+
+void serve_state(struct task *task, struct call *call);
+void serve_wait(struct task *task, struct call *call);
+void serve_resize_pty(struct task *task, struct call *call);
+void serve_close_io(struct task *task, struct call *call);

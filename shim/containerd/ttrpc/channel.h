@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* Frames over a non-blocking socket, for the server's connections and for the event publisher. */
+
+#include "core/loop.h"
+#include "ttrpc/frame.h"
+
+struct channel {
+	void (*received)(struct channel *channel, const struct frame *frame);
+	/* The peer has gone and the channel is closed. It may be freed here, and only here. */
+	void (*closed)(struct channel *channel);
+	struct watch watch;
+	struct unsent *unsent, *last_unsent;
+	size_t unsent_bytes;
+	struct frame_reader reader;
+};
+
+/* Takes the descriptor, even when it fails. */
+int channel_open(struct channel *channel, int fd);
+/* Sends or queues a whole frame, or nothing. A small one needs no memory while the peer keeps reading. */
+int channel_send(struct channel *channel, uint32_t stream, enum frame_type type, const void *message);
+
+static inline bool channel_is_open(const struct channel *channel)
+{
+	return channel->watch.events != 0;
+}

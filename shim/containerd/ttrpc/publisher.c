@@ -1,0 +1,184 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "ttrpc/publisher.h"
+
+#include "core/shim.h"
+#include "proto/ttrpc.pb-c.h"
+#include "sys/log.h"
+#include "ttrpc/channel.h"
+#include "ttrpc/rpc.h"
+
+/* Only a containerd that makes calls and takes no events can fill the queue. Reserved events always fit. */
+#define QUEUE_MAX 16384
+#define RETRY_MAX_MS SECOND_MS
+/* The tags, lengths and numbers of a TaskEvent. */
+#define TASK_EVENT_OVERHEAD 48
+
+struct notice {
+	struct notice *next;
+	enum topic topic;
+	Api__Timestamp time;
+	size_t length;
+	uint8_t bytes[];
+};
+
+static const struct {
+	char name[24], type[40];
+} topics[] = {
+	[TOPIC_CREATE] = { "/tasks/create", "containerd.events.TaskCreate" },
+	[TOPIC_START] = { "/tasks/start", "containerd.events.TaskStart" },
+	[TOPIC_EXEC_ADDED] = { "/tasks/exec-added", "containerd.events.TaskExecAdded" },
+	[TOPIC_EXEC_STARTED] = { "/tasks/exec-started", "containerd.events.TaskExecStarted" },
+	[TOPIC_PAUSED] = { "/tasks/paused", "containerd.events.TaskPaused" },
+	[TOPIC_RESUMED] = { "/tasks/resumed", "containerd.events.TaskResumed" },
+	[TOPIC_OOM] = { "/tasks/oom", "containerd.events.TaskOOM" },
+	[TOPIC_EXIT] = { "/tasks/exit", "containerd.events.TaskExit" },
+	[TOPIC_DELETE] = { "/tasks/delete", "containerd.events.TaskDelete" },
+};
+
+static void received(struct channel *channel, const struct frame *frame);
+static void closed(struct channel *channel);
+static void send_first(struct timer *timer);
+
+static struct {
+	struct channel channel;
+	struct timer send;
+	struct notice *first, *last;
+	uint64_t queued, delivered, first_tried_ms;
+	uint32_t stream;
+} publisher = { .channel = { .received = received, .closed = closed }, .send.fire = send_first, .stream = 1 };
+
+static void retry_later(void)
+{
+	uint64_t now = now_ms();
+
+	timer_set(&publisher.send, now + backoff_ms(now - publisher.first_tried_ms, RETRY_MAX_MS));
+}
+
+static int forward(struct notice *notice)
+{
+	cleanup_scratch struct scratch scratch = SCRATCH_INIT;
+	Api__Any event = API__ANY__INIT;
+	Api__Envelope envelope = API__ENVELOPE__INIT;
+	Api__ForwardRequest payload = API__FORWARD_REQUEST__INIT;
+	Api__Request request = API__REQUEST__INIT;
+	int r;
+
+	event.type_url = message_string(topics[notice->topic].type);
+	event.value = (ProtobufCBinaryData){ notice->length, notice->bytes };
+	envelope.timestamp = &notice->time;
+	envelope.scope = message_string(shim.scope);
+	envelope.topic = message_string(topics[notice->topic].name);
+	envelope.event = &event;
+	payload.envelope = &envelope;
+	request.service = "containerd.services.events.ttrpc.v1.Events";
+	request.method = "Forward";
+	r = message_pack(&scratch, &payload, &request.payload);
+	publisher.stream += 2;
+	return r < 0 ? r : channel_send(&publisher.channel, publisher.stream, FRAME_REQUEST, &request);
+}
+
+static void begin_first(void)
+{
+	publisher.first_tried_ms = now_ms();
+	timer_set(&publisher.send, publisher.first ? 0 : NEVER);
+}
+
+static void finish_first(void)
+{
+	struct notice *first = publisher.first;
+
+	publisher.first = first->next;
+	publisher.delivered++;
+	free(first);
+	begin_first();
+}
+
+/* No call has a deadline: a daemon that dies closes the socket, and a repeated exit would mislead a slow one.
+ */
+static void send_first(struct timer *timer)
+{
+	int r = 0;
+
+	if (!channel_is_open(&publisher.channel)) {
+		r = socket_connect(shim.event_address);
+		if (r >= 0)
+			r = channel_open(&publisher.channel, r);
+	}
+	if (r == 0)
+		r = forward(publisher.first);
+	if (r == -EMSGSIZE)
+		finish_first();
+	else if (r < 0)
+		retry_later();
+}
+
+static void received(struct channel *channel, const struct frame *frame)
+{
+	cleanup_scratch struct scratch scratch = SCRATCH_INIT;
+	const Api__Response *response = NULL;
+	int32_t status = STATUS_UNKNOWN;
+
+	if (frame->type != FRAME_RESPONSE || frame->stream != publisher.stream || !publisher.first)
+		return;
+	if (frame->body)
+		response = message_unpack(&scratch, &api__response__descriptor,
+		                          (ProtobufCBinaryData){ frame->length, frame->body });
+	if (response)
+		status = response->status ? response->status->code : STATUS_OK;
+	/* One that can never be accepted must not hold up the rest. */
+	if (status == STATUS_INVALID_ARGUMENT)
+		log_line("containerd refused the event %s", topics[publisher.first->topic].name);
+	if (status == STATUS_OK || status == STATUS_INVALID_ARGUMENT)
+		finish_first();
+	else
+		retry_later();
+}
+
+static void closed(struct channel *channel)
+{
+	if (publisher.first)
+		retry_later();
+}
+
+struct notice *notice_reserve(const char *container_id, const char *subject)
+{
+	return malloc(sizeof(struct notice) + strlen(container_id) + strlen(subject) + TASK_EVENT_OVERHEAD);
+}
+
+uint64_t publish(enum topic topic, const void *event, struct notice **reserved)
+{
+	struct notice *notice = NULL;
+
+	if (!shim.event_address[0])
+		return 0;
+	if (reserved && *reserved) {
+		notice = *reserved;
+		*reserved = NULL;
+	} else if (publisher.queued - publisher.delivered < QUEUE_MAX) {
+		notice = malloc(sizeof(*notice) + protobuf_c_message_get_packed_size(event));
+	}
+	if (!notice) {
+		log_line("no room for the event %s", topics[topic].name);
+		return 0;
+	}
+	*notice = (struct notice){ .topic = topic, .time = timestamp_now() };
+	notice->length = protobuf_c_message_pack(event, notice->bytes);
+	if (publisher.first) {
+		publisher.last->next = notice;
+	} else {
+		publisher.first = notice;
+		begin_first();
+	}
+	publisher.last = notice;
+	return ++publisher.queued;
+}
+
+bool publisher_is_pending(uint64_t ticket)
+{
+	return ticket > publisher.delivered;
+}
+
+bool publisher_is_idle(void)
+{
+	return !publisher.first;
+}
