@@ -88,3 +88,16 @@ void shelter_leave(pid_t companion)
 			leave(shelter, companion);
 		}
 }
+
+void shelter_tidy(void)
+{
+	struct cgroup_id id;
+
+	if (cgroup_id_of(getpid(), &id) < 0)
+		return;
+	for (unsigned i = 0; i < id.count; i++) {
+		cleanup_close int top = open_top(id.dirs[i].controllers, cgroup_dir_path(&id, &id.dirs[i]));
+
+		unlinkat(top, SHELTER_NAME, AT_REMOVEDIR);
+	}
+}

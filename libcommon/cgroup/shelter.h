@@ -11,3 +11,5 @@
 void shelter_enter(pid_t pid);
 /* Removes the shelter if the caller, with the child `companion` if not 0, is the last one in it. */
 void shelter_leave(pid_t companion);
+/* Removes a shelter that watchers left empty by being killed. */
+void shelter_tidy(void);

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 
 #include "cgroup/shelter.h"
 #include "sys/child.h"
@@ -12,6 +13,7 @@
 
 /* A container that is over by then never pays for the move between cgroups. */
 #define SETTLE_AFTER_MS 100
+#define HELPERS_WAIT_MS (30 * SECOND_MS)
 
 bool watcher_run_until(struct watcher *watcher, uint64_t deadline_ms)
 {
@@ -43,7 +45,7 @@ static void become_watcher(struct watcher *watcher, struct host *host)
 	confine(CONFINE_WATCHING);
 }
 
-static void live(struct watcher *watcher, const struct host *host)
+static void live(struct watcher *watcher, struct host *host)
 {
 	pid_t launcher = host->stuck_program.pid;
 
@@ -54,6 +56,10 @@ static void live(struct watcher *watcher, const struct host *host)
 		shelter_enter(launcher);
 	memory_trim();
 	watcher_run_until(watcher, NEVER);
+	/* A helper that is still trimming the history would keep the shelter from being removed. */
+	launcher_close(&host->stuck_program);
+	for (uint64_t began = now_ms(); waitpid(-1, NULL, WNOHANG) >= 0 && now_ms() - began < HELPERS_WAIT_MS;)
+		sleep_ms(backoff_ms(now_ms() - began, 100));
 	shelter_leave(launcher);
 }
 

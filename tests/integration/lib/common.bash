@@ -108,7 +108,7 @@ revive_filesystem() {
 }
 
 nothing_is_left() {
-	equal "$(pgrep -a -r R,S,D,T '^quietus-|^containerd-shim')" '' &&
+	equal "$(ps -e -o pid=,stat=,comm= | awk '$2 !~ /Z/ && $3 ~ /^(quietus-|containerd-shim)/')" '' &&
 		equal "$(find /run/quietus/{containers,cgroups,runtimes,unwatched} -mindepth 1 2>/dev/null)" '' &&
 		equal "$(find /run/quietus/gpus -name '*@*' 2>/dev/null)" '' &&
 		equal "$(find /sys/fs/cgroup -type d \( -name 'quietus*' -o -path '*/tests/*' \))" ''
