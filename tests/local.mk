@@ -7,6 +7,11 @@ TEST_TOOLS = tests/tools/workload
 tests_tools_workload_CFLAGS = $(COMMON_CFLAGS)
 tests_tools_workload_LDFLAGS = -static -pthread
 
+TEST_TOOLS += tests/tools/deny
+tests_tools_deny_CFLAGS = $(COMMON_CFLAGS)
+tests_tools_deny_LDFLAGS = -static
+tests_tools_deny_LDADD = $(CONFINE_LIBS)
+
 UNIT_TESTS =
 
 include tests/unit/local.mk

@@ -6,3 +6,20 @@ UNIT_TESTS += tests/unit/test_toml
 tests_unit_test_toml_SOURCES = tests/unit/test_toml.c cli/setup_toml.c cli/setup_toml_scan.c
 tests_unit_test_toml_CFLAGS = $(TEST_CFLAGS)
 tests_unit_test_toml_LDADD = $(TEST_LDADD)
+
+UNIT_TESTS += tests/unit/test_base
+tests_unit_test_base_CFLAGS = $(TEST_CFLAGS)
+tests_unit_test_base_LDADD = $(TEST_LDADD)
+
+UNIT_TESTS += tests/unit/test_settings
+tests_unit_test_settings_CFLAGS = $(TEST_CFLAGS)
+tests_unit_test_settings_LDADD = $(TEST_LDADD)
+
+UNIT_TESTS += tests/unit/test_ladder
+tests_unit_test_ladder_CFLAGS = $(TEST_CFLAGS)
+tests_unit_test_ladder_LDADD = $(TEST_LDADD)
+
+UNIT_TESTS += tests/unit/test_evidence
+tests_unit_test_evidence_CFLAGS = $(TEST_CFLAGS)
+tests_unit_test_evidence_LDADD = $(TEST_LDADD)
+EXTRA_DIST += tests/unit/unit.h

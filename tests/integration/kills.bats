@@ -1,0 +1,193 @@
+#!/usr/bin/env bats
+# Kills finish, whatever stands in their way and whatever the kernel lacks.
+
+load lib/common
+load lib/cgroups
+
+setup() { use_door runc; }
+teardown() { clean_up; }
+
+# dies NAME: `quietus kill` leaves no process in the container's cgroup, and then no cgroup.
+dies() {
+	local group
+	group=$(cgroup_of "$(pid_of "$1")" freezer)
+	quietus kill --grace=0 "$1"
+	equal "$(find "$group" -name cgroup.procs -exec cat {} + 2>/dev/null)" ''
+	why_is "$1" '[.state, .cause] | join(" ")' 'exited killed'
+	eventually test ! -e "$group"
+}
+
+# bats test_tags=short-vm
+@test "processes that fork faster than a sweep die under every kill_method" {
+	for method in auto loop freezer; do
+		configure "kill_method = $method"
+		launch "hopper-$method" --host-pid -- workload hop 4
+		dies "hopper-$method"
+	done
+	has_step hopper-freezer freeze
+}
+
+@test "nested cgroups that are frozen in their own right are thawed" {
+	launch nested --host-pid -- sh -c 'sleep 600 & echo ready; wait'
+	group=$(cgroup_of "$(pid_of nested)" freezer)
+	mkdir -p "$group/a/b"
+	first_child_of "$(pid_of nested)" >"$group/a/b/cgroup.procs"
+	freeze "$group/a/b"
+	freeze "$group/a"
+	dies nested
+}
+
+@test "a paused container dies, and can act on its stop signal" {
+	launch paused -- workload hold 1
+	runc pause paused
+	dies paused
+	launch polite -- sh -c "trap 'exit 5' TERM; echo ready; sleep 600 & wait"
+	runc pause polite
+	quietus kill polite
+	equal "$(exit_code_of polite)" 5
+}
+
+@test "the wrapper finishes the runtime's SIGKILL of a paused container" {
+	use_door wrapper
+	launch paused -- workload hold 1
+	quietus-runc pause paused
+	engine_kill paused
+	equal "$(exit_code_of paused)" 137
+	contains "$(why paused .message)" "at the engine's request"
+}
+
+@test "a zombie leader with live threads is healthy, and can be killed" {
+	configure 'check_interval = 20ms' 'kill_method = loop'
+	launch headless -- workload behead
+	eventually grep -q '^State:.Z' "/proc/$(pid_of headless)/status"
+	launch parent --host-pid -- sh -c 'workload behead & wait'
+	sleep 0.3
+	why_is headless .state running
+	quietus kill --grace=0 headless
+	equal "$(exit_code_of headless)" 137
+	dies parent
+}
+
+@test "what is left when init exits by itself is killed, and the cause stays exit" {
+	launch leaver --host-pid -- sh -c "sleep 600 & $ON_CUE; exit 4"
+	child=$(first_child_of "$(pid_of leaver)")
+	proceed leaver
+	eventually not is_alive "$child"
+	eventually why_is leaver '[.state, .cause] | join(" ")' 'exited exit'
+}
+
+@test "an engine's SIGTERM is passed through and starts nothing" {
+	use_door wrapper
+	configure 'stop_grace = 0' 'check_interval = 20ms'
+	launch ignoring -- sh -c "trap 'echo term' TERM; echo ready; while :; do usleep 20000; done"
+	quietus-runc kill ignoring TERM
+	eventually has_printed ignoring term
+	sleep 0.3
+	equal "$(steps_of ignoring)" start
+}
+
+@test "a freezer that never finishes is given up on, counted, and not left frozen" {
+	configure 'kill_method = freezer' 'stuck_timeout = 1s'
+	before=$(metric quietus_freezer_timeouts_total)
+	dead_filesystem
+	launch unfreezable --mount "$DEAD" --host-pid -- sh -c "sleep 600 & workload hang $DEAD/x & wait"
+	pid=$(pid_of unfreezable)
+	group=$(cgroup_of "$pid" freezer)
+	sleeper=$(first_child_of "$pid")
+	# Only after a fatal signal does a FUSE request sleep in a way that no freezer can reach.
+	worker=$(pgrep --parent "$pid" hung-worker)
+	eventually grep -q request_wait "/proc/$worker/wchan"
+	kill -KILL "$worker"
+	run quietus kill --grace=0 unfreezable
+	equal "$status" 3
+	not is_alive "$sleeper"
+	is_thawed "$group"
+	metric_is quietus_freezer_timeouts_total $((before + 1))
+}
+
+@test "if the watcher dies between freeze and thaw, the next reconcile thaws" {
+	launch interrupted -- workload hold 1
+	pid=$(pid_of interrupted)
+	kill -KILL "$(watcher_of interrupted)"
+	freeze "$(cgroup_of "$pid" freezer)"
+	kill -KILL "$pid"
+	eventually not watcher_of interrupted
+	quietus recover
+	equal "$(exit_code_of interrupted)" 137
+}
+
+@test "a watcher that is stopped does not stand in a kill's way" {
+	launch unattended -- workload hold 1
+	watcher=$(watcher_of unattended)
+	kill -STOP "$watcher"
+	quietus kill --grace=0 unattended
+	equal "$(exit_code_of unattended)" 137
+	kill -CONT "$watcher"
+	eventually why_is unattended .cause killed
+}
+
+@test "a large exit that a parent's quota slows is not stuck, and why says what slows it" {
+	[[ $THROWAWAY_HOST == vm ]] || skip 'since Linux 6.18 an exit is not throttled'
+	SPEC_EDIT='.linux.cgroupsPath = "/tests/slow/large"' launch large --env QUIETUS_STUCK_TIMEOUT=3s -- workload hold 2048
+	parent=$(realpath "$(cgroup_of "$(pid_of large)" cpu)/..")
+	throttle "$parent"
+	kill -KILL "$(pid_of large)"
+	eventually why_is large '.survivors | length' 1
+	contains "$(why large '.survivors[0].reason')" 'CPU quota of the parent cgroup /tests/slow'
+	unthrottle "$parent"
+	eventually why_is large .state exited
+	not has_step large stuck
+	eventually remove_test_cgroups
+}
+
+@test "a core dump gets a bounded wait when quietus starts the stop" {
+	[[ $THROWAWAY_HOST != vm ]] || echo core >/proc/sys/kernel/core_pattern
+	[[ $(</proc/sys/kernel/core_pattern) != [/\|@]* && $(ulimit -Hc) != 0 ]] || skip 'cores do not go to the working directory'
+	dead_filesystem
+	launch dumper --mount "$DEAD" --env QUIETUS_STOP_GRACE=1s --env QUIETUS_STUCK_TIMEOUT=1s -- \
+		sh -c "cd $DEAD; ulimit -S -c \$(ulimit -H -c); workload hold 1; sleep 600"
+	worker=$(first_child_of "$(pid_of dumper)")
+	kill -ABRT "$worker"
+	eventually grep -q 'CoreDumping:.1' "/proc/$worker/status"
+	run quietus kill --grace=0 dumper
+	contains "$(steps_of dumper)" 'start core-dump kill'
+}
+
+@test "without cgroup.kill, sweeps and the freezer do the job" {
+	# shellcheck disable=SC2016
+	hide='f=$(find /sys/fs/cgroup -path "*/tests/old/cgroup.kill"); [ -z "$f" ] || mount --bind -o ro /bin/sh "$f"'
+	export hide
+	SPEC_EDIT='.hooks.prestart |= [{path: "/bin/sh", args: ["sh", "-c", env.hide]}] + .' launch old --host-pid -- workload hop 4
+	equal "$(find "/proc/$(watcher_of old)/fd" -lname '*/cgroup.kill')" ''
+	dies old
+}
+
+@test "without pidfds or process_mrelease, OOMs are handled and kills finish" {
+	calls=pidfd_open,pidfd_send_signal,process_mrelease,close_range
+	export calls
+	# shellcheck disable=SC2016
+	edit='.hooks.prestart |= map({path: "'$TOOLS'/deny", args: (["deny", env.calls, .path] + .args[1:])})'
+	SPEC_EDIT=$edit launch ancient --host-pid -- workload hop 2
+	equal "$(find "/proc/$(watcher_of ancient)/fd" -lname '*pidfd*')" ''
+	dies ancient
+	SPEC_EDIT=$edit start ancient-oom --memory 16 -- sh -c 'workload hog; sleep 600'
+	equal "$(exit_code_of ancient-oom)" 137
+	why_is ancient-oom .cause oom
+}
+
+@test "a second container in the same cgroup is refused, and the first is not harmed" {
+	launch first -- workload hold 1
+	SPEC_EDIT='.linux.cgroupsPath = "/tests/first"' DOOR=wrapper run start second -- sleep 600
+	equal "$status" 1
+	contains "$output" 'of container first'
+}
+
+@test "a new run of an id is refused while the last one has processes" {
+	use_door wrapper
+	dead_filesystem
+	launch twice --host-pid --mount "$DEAD" --env QUIETUS_STUCK_TIMEOUT=1s -- sh -c "workload hang $DEAD/x & wait"
+	run quietus kill --grace=0 twice
+	run quietus-runc create --bundle "$WORK/bundles/twice" twice
+	equal "$status" 1
+	contains "$output" 'an earlier run of twice still has processes'
+}

@@ -1,0 +1,125 @@
+#!/usr/bin/env bats
+# For a process that cannot die, `why` names the cause, the culprit and the remedy.
+
+load lib/common
+load lib/cgroups
+
+setup() {
+	use_door runc
+	configure 'stuck_timeout = 1s' 'check_interval = 100ms'
+}
+
+teardown() {
+	if mountpoint -q "$WORK/disk"; then
+		fsfreeze --unfreeze "$WORK/disk" || true
+		umount --lazy "$WORK/disk"
+	fi
+	clean_up
+}
+
+gets_stuck() {
+	run quietus kill --grace=0 "$1"
+	equal "$status" 3
+	why_is "$1" .state stuck
+}
+
+# survivor NAME COMM FIELD
+survivor() { why "$1" ".survivors[] | select(.comm == \"$2\") | .$3"; }
+
+# bats test_tags=short-vm
+@test "a process that waits for FUSE is named with its mount, counted once, and cleaned up later" {
+	failures='quietus_destroy_failures_total{kind="container"}'
+	before=$(metric "$failures")
+	dead_filesystem
+	launch fuse --mount "$DEAD" -- sh -c "workload hang $DEAD/x & wait"
+	eventually grep -q request_wait "/proc/$(first_child_of "$(pid_of fuse)")/wchan"
+	gets_stuck fuse
+	contains "$output" "'hung-worker'"
+	equal "$(survivor fuse hung-worker state)" D
+	contains "$(survivor fuse hung-worker reason)" "FUSE server that does not answer, on the mount $DEAD (type fuse.deadfs"
+	contains "$(survivor fuse sh reason)" "container's init"
+	contains "$(quietus why fuse)" /sys/fs/fuse/connections
+	gets_stuck fuse
+	metric_is "$failures" $((before + 1))
+	metric_is quietus_stuck_containers 1
+	revive_filesystem
+	eventually why_is fuse '[.state, .cause, (.survivors | length)] | join(" ")' 'exited killed 0'
+	metric_is quietus_stuck_containers 0
+}
+
+@test "an init that exits by itself and waits for a survivor is noticed without any kill" {
+	dead_filesystem
+	launch waiting --mount "$DEAD" -- sh -c "workload hang $DEAD/x >/dev/null & $ON_CUE"
+	eventually grep -q request_wait "/proc/$(first_child_of "$(pid_of waiting)")/wchan"
+	proceed waiting
+	eventually why_is waiting .state stuck
+	equal "$(survivor waiting hung-worker state)" D
+}
+
+@test "a frozen file system is named" {
+	truncate -s 16M "$WORK/disk.img"
+	mke2fs -q -t ext4 "$WORK/disk.img"
+	mkdir -p "$WORK/disk"
+	mount -o loop "$WORK/disk.img" "$WORK/disk" || skip 'the kernel has no loop devices'
+	chmod 777 "$WORK/disk"
+	launch writer --mount "$WORK/disk" -- sh -c "$ON_CUE; mkdir $WORK/disk/new; sleep 600"
+	fsfreeze --freeze "$WORK/disk"
+	proceed writer
+	eventually pgrep -r D -x mkdir
+	gets_stuck writer
+	contains "$(survivor writer mkdir reason)" "a frozen file system, on the mount $WORK/disk (type ext4"
+	contains "$(why writer .advice)" fsfreeze
+}
+
+@test "a tracer is named with its pid" {
+	launch traced -- sh -c 'sleep 600 & echo ready; wait'
+	background "$TOOLS/workload" trace "$(first_child_of "$(pid_of traced)")" >"$WORK/tracer.log"
+	tracer=$!
+	eventually grep -q ready "$WORK/tracer.log"
+	gets_stuck traced
+	contains "$(why traced .message)" "its tracer, process $tracer (workload)"
+	kill -KILL "$tracer"
+	eventually why_is traced .state exited
+}
+
+@test "a zombie is named with the parent outside that does not reap it" {
+	launch haunted -- workload hold 1
+	background "$TOOLS/workload" neglect "$(pid_of haunted)" >"$WORK/parent.log"
+	parent=$!
+	eventually grep -q ready "$WORK/parent.log"
+	gets_stuck haunted
+	equal "$(survivor haunted neglected state)" Z
+	contains "$(why haunted .message)" "parent outside the container, process $parent (workload), does not reap"
+	kill -KILL "$parent"
+	eventually why_is haunted .state exited
+}
+
+@test "a parent cgroup that freezes the container is named, and left alone" {
+	! is_v2 || skip 'SIGKILL passes the v2 freezer'
+	launch child -- workload hold 1
+	parent=$(realpath "$(cgroup_of "$(pid_of child)" freezer)/..")
+	freeze "$parent"
+	gets_stuck child
+	is_frozen "$parent"
+	thaw "$parent"
+	contains "$(quietus why child)" 'frozen by the parent cgroup /tests'
+	eventually why_is child .state exited
+}
+
+@test "stuck_program runs once, unconfined, with the why JSON on standard input" {
+	printf '#!/bin/sh\ncat /dev/stdin >>%s\ngrep ^NoNewPrivs /proc/self/status >%s\n' "$WORK/paged" "$WORK/privileges" >"$WORK/page"
+	chmod +x "$WORK/page"
+	configure 'stuck_timeout = 1s' 'check_interval = 50ms' "stuck_program = $WORK/page" 'stuck_program_delay = 200ms'
+	dead_filesystem
+	launch paging --mount "$DEAD" -- sh -c "workload hang $DEAD/x & wait"
+	eventually grep -q request_wait "/proc/$(first_child_of "$(pid_of paging)")/wchan"
+	gets_stuck paging
+	eventually test -s "$WORK/privileges"
+	eventually has_step paging stuck-program
+	kill -KILL "$(watcher_of paging)"
+	eventually not watcher_of paging
+	quietus recover
+	sleep 0.6
+	equal "$(jq -r '[.id, .state, .survivors[0].comm] | join(" ")' "$WORK/paged")" 'paging stuck hung-worker'
+	equal "$(<"$WORK/privileges")" $'NoNewPrivs:\t0'
+}

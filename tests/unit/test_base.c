@@ -1,0 +1,124 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "unit.h"
+
+#include <signal.h>
+#include <sys/mman.h>
+
+#include "base/parse.h"
+#include "sys/clock.h"
+#include "sys/procfs.h"
+
+static void printable_text_keeps_letters_and_escapes_the_rest(void **state)
+{
+	char buffer[128];
+	struct text text = TEXT(buffer);
+
+	text_add_printable(&text, "é\n\033[2J\xff\xc2\x9b\xc0\xaf\xed\xa0\x80");
+	assert_string_equal(buffer, "é\\x0a\\x1b[2J\\xff\\xc2\\x9b\\xc0\\xaf\\xed\\xa0\\x80");
+}
+
+static void text_that_does_not_fit_is_cut_and_says_so(void **state)
+{
+	char buffer[4];
+
+	assert_true(COPY(buffer, "abc"));
+	assert_false(FORMAT(buffer, "%d", 1234));
+	assert_string_equal(buffer, "123");
+}
+
+static void durations_are_read_as_people_write_them(void **state)
+{
+	static const struct {
+		const char *text;
+		uint64_t ms;
+	} good[] = { { "0", 0 }, { "10", 10000 }, { "250ms", 250 }, { "1.5s", 1500 }, { "10 S", 10000 }, { "1h30m", 5400000 } };
+	static const char *const bad[] = { "", "s", "-1s", "1,5s", "1m30", "5x", "1.s", "99999999999999999999s" };
+	uint64_t ms;
+
+	for (size_t i = 0; i < ARRAY_SIZE(good); i++) {
+		assert_int_equal(parse_duration(good[i].text, &ms), 0);
+		assert_int_equal(ms, good[i].ms);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		assert_int_equal(parse_duration(bad[i], &ms), -EINVAL);
+}
+
+static void an_id_cannot_leave_its_directory(void **state)
+{
+	assert_true(id_is_valid("k8s_web-1.2+x"));
+	assert_false(id_is_valid("") || id_is_valid(".") || id_is_valid("..") || id_is_valid("a/b") || id_is_valid("a b"));
+}
+
+static void signals_have_every_spelling_that_runc_takes(void **state)
+{
+	assert_int_equal(parse_signal("9"), SIGKILL);
+	assert_int_equal(parse_signal("kill"), SIGKILL);
+	assert_int_equal(parse_signal("SIGKILL"), SIGKILL);
+	assert_int_equal(parse_signal("SIGRTMIN+3"), SIGRTMIN + 3);
+	assert_int_equal(parse_signal("KILLER"), -EINVAL);
+}
+
+static void times_round_trip_and_heed_their_offset(void **state)
+{
+	char buffer[48];
+	struct text text = TEXT(buffer);
+	uint64_t ms;
+
+	assert_int_equal(parse_time("2024-02-29T02:00:01.25+02:00", &ms), 0);
+	text_add_time(&text, ms);
+	assert_string_equal(buffer, "2024-02-29T00:00:01.250Z");
+	assert_int_equal(parse_time("2024-02-29T02:00:01", &ms), -EINVAL);
+}
+
+static void an_overlong_line_is_cut_and_hides_no_other(void **state)
+{
+	static char overlong[10000];
+	struct lines lines = { .fd = memfd_create("lines", 0) };
+
+	memset(overlong, 'x', sizeof(overlong));
+	write_all(lines.fd, "first\n", 6);
+	write_all(lines.fd, overlong, sizeof(overlong));
+	write_all(lines.fd, "\nlast", 5);
+	lseek(lines.fd, 0, SEEK_SET);
+	assert_string_equal(lines_next(&lines), "first");
+	assert_int_equal(strlen(lines_next(&lines)), sizeof(lines.buffer) - 1);
+	assert_string_equal(lines_next(&lines), "last");
+	assert_null(lines_next(&lines));
+	close(lines.fd);
+}
+
+static void a_task_is_dying_by_any_of_three_signs(void **state)
+{
+	static const struct {
+		const char *text;
+		bool dying;
+	} cases[] = {
+		{ "State:\tS\nVmSize:\t1 kB\nThreads:\t1\nSigPnd:\t0000\nShdPnd:\t4000\n", false },
+		{ "State:\tD\nVmSize:\t1 kB\nThreads:\t1\nSigPnd:\t0000\nShdPnd:\t0100\n", true },
+		{ "State:\tR\nThreads:\t1\n", true },
+		{ "State:\tZ\nThreads:\t2\n", true },
+		{ "State:\tS\nGroups:\t1 2 3", false },
+	};
+	struct task_status status;
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		task_status_parse(cases[i].text, &status);
+		assert_int_equal(task_is_dying(&status), cases[i].dying);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(printable_text_keeps_letters_and_escapes_the_rest),
+		cmocka_unit_test(text_that_does_not_fit_is_cut_and_says_so),
+		cmocka_unit_test(durations_are_read_as_people_write_them),
+		cmocka_unit_test(an_id_cannot_leave_its_directory),
+		cmocka_unit_test(signals_have_every_spelling_that_runc_takes),
+		cmocka_unit_test(times_round_trip_and_heed_their_offset),
+		cmocka_unit_test(an_overlong_line_is_cut_and_hides_no_other),
+		cmocka_unit_test(a_task_is_dying_by_any_of_three_signs),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,125 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Reading what the kernel says: cgroup membership, OOM reports, and where a task is blocked. */
+#include "unit.h"
+
+#include <seccomp.h>
+#include <stdio.h>
+
+#include "cgroup/oom_log.h"
+#include "lifecycle/blockage.h"
+
+#define SUMMARY "6,1,1,-;oom-kill:constraint=CONSTRAINT_MEMCG,nodemask=(null),cpuset=/,mems_allowed=0,"
+#define KILLED(pid) "3,2,1,-;Memory cgroup out of memory: Killed process " #pid " (a) b) total-vm:1kB, anon-rss:1kB\n"
+
+static struct oom_log hear(const char *first, const char *second)
+{
+	struct oom_log log = { .path = "/s/a.scope", .path_is_whole = true, .init = 7 };
+	char record[512];
+
+	COPY(record, first);
+	oom_log_parse(&log, record);
+	COPY(record, second);
+	oom_log_parse(&log, record);
+	return log;
+}
+
+static void the_log_tells_whose_limit_it_was(void **state)
+{
+	static const struct {
+		const char *constraint;
+		enum oom_limit limit;
+	} cases[] = {
+		{ "oom_memcg=/s/a.scope", OOM_LIMIT_CONTAINER }, { "oom_memcg=/s/a.scope/container", OOM_LIMIT_CONTAINER },
+		{ "oom_memcg=/s/a.scope/in", OOM_LIMIT_NESTED }, { "oom_memcg=/s", OOM_LIMIT_PARENT },
+		{ "global_oom", OOM_LIMIT_HOST },
+	};
+	char record[512];
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct oom_log log;
+
+		FORMAT(record, SUMMARY "%s,task_memcg=/s/a.scope/in,task=x,pid=1\\x0a,pid=9,uid=0\n", cases[i].constraint);
+		log = hear(record, KILLED(9));
+		assert_int_equal(log.limit, cases[i].limit);
+		assert_int_equal(log.kills + log.unplaced, 1);
+		assert_int_equal(log.victim_pid, 9);
+		assert_string_equal(log.victim, "x,pid=1\n");
+	}
+}
+
+static void a_neighbour_or_a_forger_is_not_believed(void **state)
+{
+	struct oom_log log = hear(SUMMARY "oom_memcg=/s,task_memcg=/s/a.scope2,task=x,pid=9,uid=0\n", KILLED(9));
+
+	assert_int_equal(log.kills + log.unplaced, 0);
+	log = hear("14,1,1,-;oom-kill:,oom_memcg=/s/a.scope,task_memcg=/s/a.scope,task=x,pid=9,uid=0\n", "");
+	assert_int_equal(log.kills, 0);
+}
+
+static void a_kill_without_a_summary_is_placed_only_by_inits_pid(void **state)
+{
+	struct oom_log log = hear(KILLED(8), KILLED(7));
+
+	assert_int_equal(log.unplaced, 1);
+	assert_int_equal(log.kills, 1);
+	assert_string_equal(log.victim, "a) b");
+}
+
+static void roles_fall_to_v2_where_v1_has_no_controller(void **state)
+{
+	char text[] = "3:cpu,cpuacct:/c\n2:memory:/m:x\n1:freezer:/../outside\n0::/u\n";
+	static struct cgroup_id id;
+
+	assert_int_equal(cgroup_id_parse(text, &id), 0);
+	assert_string_equal(cgroup_dir_path(&id, cgroup_id_role(&id, CGROUP_CPU)), "/c");
+	assert_string_equal(cgroup_dir_path(&id, cgroup_id_role(&id, CGROUP_MEMBERS)), "/m:x");
+	assert_string_equal(cgroup_dir_path(&id, cgroup_id_role(&id, CGROUP_FREEZER)), "/u");
+}
+
+/* A stand-in for /proc/PID/task/TID, since no test can make an NFS server or a driver hang. */
+static struct survivor explain(const char *wchan, const char *call, const char *fd_target)
+{
+	static const char mounts[] = "1 0 8:1 / / rw - ext4 /dev/sda rw\n"
+				     "2 1 0:9 / /data\\040set rw shared:1 - nfs4 filer:/export rw\n";
+	struct survivor survivor = {};
+	char path[] = "/tmp/quietus-task.XXXXXX", line[64];
+	int task = subdir_open(AT_FDCWD, mkdtemp(path)), fds = subdir_ensure(task, "fd");
+
+	FORMAT(line, "%d 0x3 0x0 0x0", seccomp_syscall_resolve_name(call));
+	assert_int_equal(file_replace(task, "syscall", line, strlen(line), 0600, 0), 0);
+	assert_int_equal(file_replace(task, "mountinfo", mounts, strlen(mounts), 0600, 0), 0);
+	assert_int_equal(symlinkat(fd_target, fds, "3"), 0);
+	COPY(survivor.wchan, wchan);
+	blockage_explain(task, &survivor);
+	unlinkat(fds, "3", 0);
+	unlinkat(task, "fd", AT_REMOVEDIR);
+	unlinkat(task, "syscall", 0);
+	unlinkat(task, "mountinfo", 0);
+	rmdir(path);
+	close(fds);
+	close(task);
+	return survivor;
+}
+
+static void a_sleep_in_nfs_names_the_mount_and_one_in_a_device_its_driver(void **state)
+{
+	struct survivor survivor = explain("rpc_wait_bit_killable", "read", "/data set/file");
+
+	assert_contains(survivor.reason, "NFS server that does not answer, on the mount /data set (type nfs4, from filer:/export)");
+	assert_contains(survivor.remedy, "umount -f");
+	survivor = explain("os_acquire_rwlock_write", "ioctl", "/dev/zero");
+	assert_contains(survivor.reason, "inside the mem driver");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(the_log_tells_whose_limit_it_was),
+		cmocka_unit_test(a_neighbour_or_a_forger_is_not_believed),
+		cmocka_unit_test(a_kill_without_a_summary_is_placed_only_by_inits_pid),
+		cmocka_unit_test(roles_fall_to_v2_where_v1_has_no_controller),
+		cmocka_unit_test(a_sleep_in_nfs_names_the_mount_and_one_in_a_device_its_driver),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
