@@ -2,6 +2,7 @@
 #include "lifecycle/recover.h"
 
 #include "cgroup/members.h"
+#include "cgroup/shelter.h"
 #include "lifecycle/reconcile.h"
 #include "store/history.h"
 #include "store/live.h"
@@ -136,6 +137,7 @@ static void tidy(struct host *host, struct recovery_report *report)
 	reconcile_unwatched(host);
 	report->leases_dropped = gpu_sweep(&site);
 	live_tidy(&host->store);
+	shelter_tidy();
 	tenancy_tidy(&host->store);
 	runtime_pin_tidy(&host->store);
 	/* Not waited for, so that recovery takes no longer with a large history. */
