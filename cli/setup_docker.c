@@ -149,7 +149,7 @@ static int unwire(struct engine_config *config)
 	runtimes = json_get(root, "runtimes");
 	if (r < 0 || !(json_get(runtimes, RUNTIME_NAME) || is_default(root)))
 		return r;
-	if (streq(json_string_or(json_get(memo, "after"), ""), config->text)) {
+	if (config->text && streq(json_string_or(json_get(memo, "after"), ""), config->text)) {
 		config->text = before;
 		return 0;
 	}

@@ -38,7 +38,7 @@ struct toml {
 };
 
 #define toml_foreach(entry, toml)                                                                            \
-	for (const struct toml_entry *entry = (toml)->first; entry; entry = entry->next)
+	for (const struct toml_entry *(entry) = (toml)->first; (entry); (entry) = (entry)->next)
 
 /* Replaces the entries with those of `text`, which must outlive them. Older entries stay readable. */
 int toml_scan(struct toml *toml, const char *text);

@@ -1,5 +1,5 @@
 UNIT_TESTS += tests/unit/test_manual
-tests_unit_test_manual_CFLAGS = $(TEST_CFLAGS) -DTOP_SRCDIR='"$(abs_top_srcdir)"'
+tests_unit_test_manual_CFLAGS = $(TEST_CFLAGS)
 tests_unit_test_manual_LDADD = $(TEST_LDADD)
 
 UNIT_TESTS += tests/unit/test_toml

@@ -11,12 +11,20 @@
 
 static char text[32 * KIB];
 
+/* `make check` sets srcdir. */
+static int read_source(const char *path)
+{
+	cleanup_close int top = file_open(AT_FDCWD, getenv("srcdir") ?: ".", O_RDONLY | O_DIRECTORY);
+
+	return file_read(top, path, text, sizeof(text));
+}
+
 static void every_setting_is_in_the_man_page(void **state)
 {
 	char heading[64];
 	size_t count = 0;
 
-	assert_true(file_read(AT_FDCWD, TOP_SRCDIR "/docs/man/quietus.conf.5.scd", text, sizeof(text)) > 0);
+	assert_true(read_source("docs/man/quietus.conf.5.scd") > 0);
 	for (; setting_name(count); count++) {
 		const char *found;
 
@@ -31,7 +39,7 @@ static void every_setting_is_in_the_man_page(void **state)
 static void the_example_is_valid_with_every_line_turned_on(void **state)
 {
 	static struct settings settings;
-	int length = file_read(AT_FDCWD, TOP_SRCDIR "/contrib/quietus.conf", text, sizeof(text));
+	int length = read_source("contrib/quietus.conf");
 
 	assert_true(length > 0);
 	for (char *line = text; (line = strstr(line, "\n#")); line++)
