@@ -99,7 +99,7 @@ const struct command events_command = {
 	.help = "Usage: quietus events [--follow] [--since=WHEN] [--json] [CONTAINER]\n"
 		"\n"
 		"Shows the latest events since boot, oldest first. The journal or syslog has them too, and "
-	        "keeps them.\n"
+		"keeps them.\n"
 		"\n"
 		"  --follow      keep going as new events come\n"
 		"  --since=WHEN  start a duration ago (30m, 2d) or at an RFC 3339 time\n"

@@ -90,7 +90,7 @@ const struct command kill_command = {
 		"Exits with 0 when the container is gone, and with 3 when it is stuck.\n"
 		"\n"
 		"  --grace=DURATION  how long to wait after the stop signal (default: its stop_grace); 0 "
-	        "sends none\n",
+		"sends none\n",
 	.run = run,
 	.needs = HOST_NEEDS_WATCHERS,
 };

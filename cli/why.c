@@ -162,7 +162,7 @@ const struct command why_command = {
 	.help = "Usage: quietus why [--json] CONTAINER\n"
 		"\n"
 		"Says how a container stands or how it ended, also after its removal. CONTAINER is an id, a "
-	        "unique\n"
+		"unique\n"
 		"prefix of one, a name that the engine put in the spec, or [NAMESPACE/]POD/NAME.\n"
 		"\n"
 		"  --json  print JSON\n",

@@ -96,7 +96,9 @@ static void target_from_path(int task, int dir, uint64_t address, struct target 
 	char path[512] = "";
 	size_t length;
 
-	if (pread(memory, path, sizeof(path) - 1, (off_t)address) <= 0 || path[0] != '/')
+	if (pread(memory, path, sizeof(path) - 1, (off_t)address) <= 0)
+		return;
+	if (path[0] != '/')
 		target_from_fd(task, dir, target);
 	length = strlen(target->path);
 	if (path[0]) {
@@ -220,5 +222,5 @@ void blockage_explain(int task, struct survivor *survivor)
 		          mount.source);
 	}
 	if (target.path[0])
-		text_addf(&reason, ", over %s", target.path);
+		text_addf(&reason, ", while using %s", target.path);
 }

@@ -58,7 +58,8 @@ static void live(struct watcher *watcher, struct host *host)
 	watcher_run_until(watcher, NEVER);
 	/* A helper that is still trimming the history would keep the shelter from being removed. */
 	launcher_close(&host->stuck_program);
-	for (uint64_t began = now_ms(); waitpid(-1, NULL, WNOHANG) >= 0 && now_ms() - began < HELPERS_WAIT_MS;)
+	for (uint64_t began = now_ms();
+	     waitpid(-1, NULL, WNOHANG) >= 0 && now_ms() - began < HELPERS_WAIT_MS;)
 		sleep_ms(backoff_ms(now_ms() - began, 100));
 	shelter_leave(launcher);
 }

@@ -5,6 +5,7 @@
 #include "cgroup/members.h"
 #include "lifecycle/blockage.h"
 #include "lifecycle/terminate.h"
+#include "policy/verdict.h"
 
 struct inquiry {
 	struct termination container;
@@ -155,6 +156,21 @@ static bool blame_other_process(const struct inquiry *inquiry, const struct task
 	return true;
 }
 
+/* An earlier diagnosis could still read the process's memory, which has been released since. */
+static bool recall(const struct survivors *earlier, struct survivor *survivor)
+{
+	for (unsigned i = 0; i < earlier->count; i++) {
+		const struct survivor *known = &earlier->list[i];
+
+		if (known->pid == survivor->pid && known->state[0] == 'D' &&
+		    streq(known->wchan, survivor->wchan) && known->remedy[0]) {
+			*survivor = *known;
+			return true;
+		}
+	}
+	return false;
+}
+
 static void explain(const struct inquiry *inquiry, struct survivor *survivor)
 {
 	struct task_status status = {};
@@ -174,7 +190,8 @@ static void explain(const struct inquiry *inquiry, struct survivor *survivor)
 		COPY(survivor->remedy,
 		     "Look at the program or file system in /proc/sys/kernel/core_pattern.");
 	} else if (status.state == 'D') {
-		blockage_explain(task, survivor);
+		if (!recall(&inquiry->container.record->survivors, survivor))
+			blockage_explain(task, survivor);
 	} else if (!task_is_dying(&status)) {
 		COPY(survivor->reason, "it has not been sent SIGKILL");
 		FORMAT(survivor->remedy, "Run `quietus kill %s`.", inquiry->container.record->run.id);
@@ -201,6 +218,8 @@ void diagnose(const struct store *store, const struct record *record, struct sur
 			add_survivor(survivors, init->pid);
 		for (unsigned i = 0; i < survivors->count; i++)
 			explain(&inquiry, &survivors->list[i]);
+		if (verdict_may_act(record))
+			termination_release_memory(&inquiry.container, true);
 	}
 	termination_close(&inquiry.container);
 }

@@ -158,20 +158,20 @@ uint32_t termination_step(struct termination *termination, uint64_t now_ms, bool
 	return steps;
 }
 
-static int release_memory_of(pid_t pid, void *context)
+static int release_memory_of(pid_t pid, void *diagnosed)
 {
 	struct process process;
 
 	/* The kernel refuses for any process that is not dying. */
-	if (process_open_pid(&process, pid) == 0)
+	if (process_open_pid(&process, pid) == 0 && (*(bool *)diagnosed || process_can_run(&process)))
 		process_release_memory(&process);
 	process_close(&process);
 	return 0;
 }
 
-void termination_release_memory(const struct termination *termination)
+void termination_release_memory(const struct termination *termination, bool diagnosed)
 {
-	cgroup_each_pid(&termination->cgroup, release_memory_of, NULL);
+	cgroup_each_pid(&termination->cgroup, release_memory_of, &diagnosed);
 }
 
 int terminate_unrecorded(const struct store *store, struct record *record, uint64_t grace_ms)

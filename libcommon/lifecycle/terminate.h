@@ -38,8 +38,11 @@ static inline uint32_t step_bit(enum step_kind kind)
  * STEP_RELEASE_MEMORY its deed, in a helper. `examine_init` looks for the signs of death that raise no event.
  */
 uint32_t termination_step(struct termination *termination, uint64_t now_ms, bool examine_init);
-/* It can block. */
-void termination_release_memory(const struct termination *termination);
+/*
+ * It can block. The memory of a process in uninterruptible sleep holds the name of the file that it waits
+ * for, so that is released only once it has been `diagnosed`.
+ */
+void termination_release_memory(const struct termination *termination, bool diagnosed);
 
 /* Drives the whole ladder without recording anything, for when the run's watcher does not answer. */
 int terminate_unrecorded(const struct store *store, struct record *record, uint64_t grace_ms);

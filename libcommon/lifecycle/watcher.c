@@ -265,7 +265,7 @@ static void await_expected_kill(struct watcher *watcher)
 
 static void release_memory(void *watcher)
 {
-	termination_release_memory(&((struct watcher *)watcher)->termination);
+	termination_release_memory(&((struct watcher *)watcher)->termination, false);
 }
 
 static void drive(struct watcher *watcher, bool periodic)

@@ -147,20 +147,27 @@ bool process_is_dead(const struct process *process)
 	return task_is_zombie(&status) && status.threads <= 1;
 }
 
-static bool all_threads_dying(const struct process *process)
+static bool all_threads(const struct process *process, bool (*holds)(const struct task_status *))
 {
 	cleanup_dir struct dir threads;
 	struct task_status status;
 
 	dir_open(&threads, process->proc_dir, "task");
-	for (const char *thread; (thread = dir_next(&threads));) {
-		int r = task_status_read(threads.fd, thread, &status);
-
+	for (const char *thread; (thread = dir_next(&threads));)
 		/* A thread that has just gone may have started another, which this listing can miss. */
-		if (r < 0 || !task_is_dying(&status))
+		if (task_status_read(threads.fd, thread, &status) < 0 || !holds(&status))
 			return false;
-	}
 	return threads.error == 0;
+}
+
+static bool task_can_run(const struct task_status *status)
+{
+	return status->state != 'D';
+}
+
+bool process_can_run(const struct process *process)
+{
+	return all_threads(process, task_can_run);
 }
 
 bool process_is_dying(const struct process *process)
@@ -175,8 +182,8 @@ bool process_is_dying(const struct process *process)
 	 * An execve() in one thread kills the others and then swaps it for the leader, and for a moment that
 	 * looks like death. The leader that comes out of it is healthy, so ask once more.
 	 */
-	return all_threads_dying(process) && task_status_read(process->proc_dir, ".", &status) == 0 &&
-	       task_is_dying(&status);
+	return all_threads(process, task_is_dying) &&
+	       task_status_read(process->proc_dir, ".", &status) == 0 && task_is_dying(&status);
 }
 
 int process_wait_status(const struct process *process)

@@ -35,6 +35,8 @@ int process_signal(const struct process *process, int signal);
 bool process_is_dead(const struct process *process);
 /* Every thread is exiting or has SIGKILL pending. A main thread that exited alone does not count. */
 bool process_is_dying(const struct process *process);
+/* No thread is in uninterruptible sleep. */
+bool process_can_run(const struct process *process);
 /* The wait status of a dead process, or -ENODATA if its parent was quicker and the kernel has forgotten. */
 int process_wait_status(const struct process *process);
 /* Frees a killed process's memory on the caller's CPU time. It can block. */

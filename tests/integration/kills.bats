@@ -157,7 +157,7 @@ dies() {
 	# shellcheck disable=SC2016
 	hide='f=$(find /sys/fs/cgroup -path "*/tests/old/cgroup.kill"); [ -z "$f" ] || mount --bind -o ro /bin/sh "$f"'
 	export hide
-	SPEC_EDIT='.hooks.prestart |= [{path: "/bin/sh", args: ["sh", "-c", env.hide]}] + .' launch old --host-pid -- workload hop 4
+	SPEC_EDIT='.hooks.createRuntime |= [{path: "/bin/sh", args: ["sh", "-c", env.hide]}] + .' launch old --host-pid -- workload hop 4
 	equal "$(find "/proc/$(watcher_of old)/fd" -lname '*/cgroup.kill')" ''
 	dies old
 }
@@ -166,7 +166,7 @@ dies() {
 	calls=pidfd_open,pidfd_send_signal,process_mrelease,close_range
 	export calls
 	# shellcheck disable=SC2016
-	edit='.hooks.prestart |= map({path: "'$TOOLS'/deny", args: (["deny", env.calls, .path] + .args[1:])})'
+	edit='.hooks.createRuntime |= map({path: "'$TOOLS'/deny", args: (["deny", env.calls, .path] + .args[1:])})'
 	SPEC_EDIT=$edit launch ancient --host-pid -- workload hop 2
 	equal "$(find "/proc/$(watcher_of ancient)/fd" -lname '*pidfd*')" ''
 	dies ancient

@@ -37,6 +37,7 @@ survivor() { why "$1" ".survivors[] | select(.comm == \"$2\") | .$3"; }
 	contains "$output" "'hung-worker'"
 	equal "$(survivor fuse hung-worker state)" D
 	contains "$(survivor fuse hung-worker reason)" "FUSE server that does not answer, on the mount $DEAD (type fuse.deadfs"
+	contains "$(survivor fuse hung-worker reason)" "while using $DEAD/x"
 	contains "$(survivor fuse sh reason)" "container's init"
 	contains "$(quietus why fuse)" /sys/fs/fuse/connections
 	gets_stuck fuse

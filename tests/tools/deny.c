@@ -13,7 +13,8 @@ int main(int argc, char **argv)
 	if (argc < 3 || !filter)
 		errx(2, "usage: deny CALL,CALL... COMMAND...");
 	for (const char *name; (name = strsep(&argv[1], ","));)
-		if (seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), seccomp_syscall_resolve_name(name), 0) < 0)
+		if (seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), seccomp_syscall_resolve_name(name), 0) <
+		    0)
 			errx(1, "cannot deny %s", name);
 	if (seccomp_attr_set(filter, SCMP_FLTATR_CTL_NNP, 0) < 0 || seccomp_load(filter) < 0)
 		errx(1, "cannot load the filter");

@@ -173,6 +173,8 @@ static void deadfs(char **arguments)
 			reply(fuse, request.header.unique, &root, sizeof(root));
 		} else if (request.header.opcode == FUSE_STATFS) {
 			reply(fuse, request.header.unique, &space, sizeof(space));
+		} else if (request.header.opcode == FUSE_ACCESS) {
+			reply(fuse, request.header.unique, NULL, 0);
 		} else if (request.header.opcode == FUSE_INIT) {
 			reply(fuse, request.header.unique, &hello, sizeof(hello));
 			announce();

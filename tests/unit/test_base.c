@@ -31,8 +31,10 @@ static void durations_are_read_as_people_write_them(void **state)
 	static const struct {
 		const char *text;
 		uint64_t ms;
-	} good[] = { { "0", 0 }, { "10", 10000 }, { "250ms", 250 }, { "1.5s", 1500 }, { "10 S", 10000 }, { "1h30m", 5400000 } };
-	static const char *const bad[] = { "", "s", "-1s", "1,5s", "1m30", "5x", "1.s", "99999999999999999999s" };
+	} good[] = { { "0", 0 },       { "10", 10000 },   { "250ms", 250 },
+		     { "1.5s", 1500 }, { "10 S", 10000 }, { "1h30m", 5400000 } };
+	static const char *const bad[] = { "",     "s",  "-1s", "1,5s",
+		                           "1m30", "5x", "1.s", "99999999999999999999s" };
 	uint64_t ms;
 
 	for (size_t i = 0; i < ARRAY_SIZE(good); i++) {
@@ -46,7 +48,8 @@ static void durations_are_read_as_people_write_them(void **state)
 static void an_id_cannot_leave_its_directory(void **state)
 {
 	assert_true(id_is_valid("k8s_web-1.2+x"));
-	assert_false(id_is_valid("") || id_is_valid(".") || id_is_valid("..") || id_is_valid("a/b") || id_is_valid("a b"));
+	assert_false(id_is_valid("") || id_is_valid(".") || id_is_valid("..") || id_is_valid("a/b") ||
+	             id_is_valid("a b"));
 }
 
 static void signals_have_every_spelling_that_runc_takes(void **state)

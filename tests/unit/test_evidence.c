@@ -9,7 +9,8 @@
 #include "lifecycle/blockage.h"
 
 #define SUMMARY "6,1,1,-;oom-kill:constraint=CONSTRAINT_MEMCG,nodemask=(null),cpuset=/,mems_allowed=0,"
-#define KILLED(pid) "3,2,1,-;Memory cgroup out of memory: Killed process " #pid " (a) b) total-vm:1kB, anon-rss:1kB\n"
+#define KILLED(pid)                                                                                          \
+	"3,2,1,-;Memory cgroup out of memory: Killed process " #pid " (a) b) total-vm:1kB, anon-rss:1kB\n"
 
 static struct oom_log hear(const char *first, const char *second)
 {
@@ -29,8 +30,10 @@ static void the_log_tells_whose_limit_it_was(void **state)
 		const char *constraint;
 		enum oom_limit limit;
 	} cases[] = {
-		{ "oom_memcg=/s/a.scope", OOM_LIMIT_CONTAINER }, { "oom_memcg=/s/a.scope/container", OOM_LIMIT_CONTAINER },
-		{ "oom_memcg=/s/a.scope/in", OOM_LIMIT_NESTED }, { "oom_memcg=/s", OOM_LIMIT_PARENT },
+		{ "oom_memcg=/s/a.scope", OOM_LIMIT_CONTAINER },
+		{ "oom_memcg=/s/a.scope/container", OOM_LIMIT_CONTAINER },
+		{ "oom_memcg=/s/a.scope/in", OOM_LIMIT_NESTED },
+		{ "oom_memcg=/s", OOM_LIMIT_PARENT },
 		{ "global_oom", OOM_LIMIT_HOST },
 	};
 	char record[512];
@@ -38,7 +41,8 @@ static void the_log_tells_whose_limit_it_was(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		struct oom_log log;
 
-		FORMAT(record, SUMMARY "%s,task_memcg=/s/a.scope/in,task=x,pid=1\\x0a,pid=9,uid=0\n", cases[i].constraint);
+		FORMAT(record, SUMMARY "%s,task_memcg=/s/a.scope/in,task=x,pid=1\\x0a,pid=9,uid=0\n",
+		       cases[i].constraint);
 		log = hear(record, KILLED(9));
 		assert_int_equal(log.limit, cases[i].limit);
 		assert_int_equal(log.kills + log.unplaced, 1);
@@ -49,7 +53,8 @@ static void the_log_tells_whose_limit_it_was(void **state)
 
 static void a_neighbour_or_a_forger_is_not_believed(void **state)
 {
-	struct oom_log log = hear(SUMMARY "oom_memcg=/s,task_memcg=/s/a.scope2,task=x,pid=9,uid=0\n", KILLED(9));
+	struct oom_log log =
+		hear(SUMMARY "oom_memcg=/s,task_memcg=/s/a.scope2,task=x,pid=9,uid=0\n", KILLED(9));
 
 	assert_int_equal(log.kills + log.unplaced, 0);
 	log = hear("14,1,1,-;oom-kill:,oom_memcg=/s/a.scope,task_memcg=/s/a.scope,task=x,pid=9,uid=0\n", "");
@@ -105,7 +110,9 @@ static void a_sleep_in_nfs_names_the_mount_and_one_in_a_device_its_driver(void *
 {
 	struct survivor survivor = explain("rpc_wait_bit_killable", "read", "/data set/file");
 
-	assert_contains(survivor.reason, "NFS server that does not answer, on the mount /data set (type nfs4, from filer:/export)");
+	assert_contains(
+		survivor.reason,
+		"NFS server that does not answer, on the mount /data set (type nfs4, from filer:/export)");
 	assert_contains(survivor.remedy, "umount -f");
 	survivor = explain("os_acquire_rwlock_write", "ioctl", "/dev/zero");
 	assert_contains(survivor.reason, "inside the mem driver");

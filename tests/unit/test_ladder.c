@@ -6,11 +6,16 @@
 
 #define KILLS (DO_KILL_INIT | DO_KILL_CGROUP | DO_SWEEP)
 
-static const struct terms terms = { .stop_grace_ms = 10000, .stuck_timeout_ms = 5000, .check_interval_ms = 2000 };
-static const struct sight healthy = { .alive = true, .processes = 3, .pid_sum = 6, .memory_bytes = 1000 * MIB };
+static const struct terms terms = { .stop_grace_ms = 10000,
+	                            .stuck_timeout_ms = 5000,
+	                            .check_interval_ms = 2000 };
+static const struct sight healthy = {
+	.alive = true, .processes = 3, .pid_sum = 6, .memory_bytes = 1000 * MIB
+};
 
 /* Steps as a driver would, until one of the wanted actions. Returns the time, or NEVER at the limit. */
-static uint64_t run_until(struct ladder *ladder, const struct sight *sight, unsigned wanted, uint64_t limit_ms)
+static uint64_t run_until(struct ladder *ladder, const struct sight *sight, unsigned wanted,
+                          uint64_t limit_ms)
 {
 	for (uint64_t now = ladder->next_ms; now < limit_ms; now = ladder->next_ms)
 		if (ladder_step(ladder, now, sight) & wanted)
@@ -55,8 +60,9 @@ static void sweeps_that_do_not_converge_lead_to_the_freezer(void **state)
 	for (int round = 0; round < 4; round++, sight.pid_sum += 10)
 		assert_int_equal(!!(ladder_step(&ladder, ladder.next_ms, &sight) & DO_FREEZE), round == 3);
 	sight.frozen = true;
-	assert_int_equal(ladder_step(&ladder, ladder.next_ms, &sight) & (DO_SWEEP | DO_THAW | NOTE_FREEZER_TIMEOUT),
-			 DO_SWEEP | DO_THAW);
+	assert_int_equal(ladder_step(&ladder, ladder.next_ms, &sight) &
+	                         (DO_SWEEP | DO_THAW | NOTE_FREEZER_TIMEOUT),
+	                 DO_SWEEP | DO_THAW);
 }
 
 static void a_core_dump_delays_our_kill_for_a_while_and_the_engines_not_at_all(void **state)
@@ -81,8 +87,8 @@ struct history {
 	bool asked;
 };
 
-static void check_invariants(const struct ladder *ladder, uint64_t now, const struct sight *sight, unsigned actions,
-			     struct history *history)
+static void check_invariants(const struct ladder *ladder, uint64_t now, const struct sight *sight,
+                             unsigned actions, struct history *history)
 {
 	history->asked |= sight->init_dying;
 	assert_true(history->asked || !(actions & LADDER_DEEDS));
@@ -94,7 +100,8 @@ static void check_invariants(const struct ladder *ladder, uint64_t now, const st
 	if (actions & (DO_FREEZE | DO_THAW))
 		history->frozen_since_ms = actions & DO_THAW ? 0 : now;
 	if (history->frozen_since_ms)
-		assert_true(ladder->next_ms <= history->frozen_since_ms + FREEZE_LIMIT_MS && !(actions & NOTE_STUCK));
+		assert_true(ladder->next_ms <= history->frozen_since_ms + FREEZE_LIMIT_MS &&
+		            !(actions & NOTE_STUCK));
 	if (ladder->phase != LADDER_IDLE && ladder->phase != LADDER_GONE)
 		assert_in_range(ladder->next_ms, now + 1, now + terms.check_interval_ms);
 }

@@ -45,8 +45,10 @@ static void a_file_means_the_same_however_it_was_saved(void **state)
 		"\xef\xbb\xbfoom_policy = stop\r\nstop_grace = 90s\r\nruntime = /opt/a#b",
 		"oom_policy=stop\rstop_grace=1m30s\rruntime=/opt/a#b\r",
 		"OOM_Policy = STOP\n  Stop-Grace\t=\t90 S \nRUNTIME = /opt/a#b\n",
-		"oom-policy = \"stop\" # it's gentler\nstop_grace = '90s' ; long\nruntime = \"/opt/a#b\"# here\n",
-		"# oom_policy = report\n\noom_policy\xc2\xa0= stop\noom_policy = stop\nstop_grace = 1.5m\nruntime = /opt/a#b\n",
+		"oom-policy = \"stop\" # it's gentler\nstop_grace = '90s' ; long\nruntime = \"/opt/a#b\"# "
+		"here\n",
+		"# oom_policy = report\n\noom_policy\xc2\xa0= stop\noom_policy = stop\nstop_grace = "
+		"1.5m\nruntime = /opt/a#b\n",
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
@@ -97,8 +99,9 @@ static void the_last_variable_counts_and_an_annotation_beats_it(void **state)
 {
 	load("stop_grace = 1s\nstuck_timeout = 7s\n");
 	assert_int_equal(choose("{\"process\":{\"env\":[\"QUIETUS_STOP_GRACE=bad\",\"QUIETUS_STOP_GRACE=2s\","
-				"\"QUIETUS_OOM_POLICY=stop\"]},\"annotations\":{\"io.quietus.oom-policy\":\"report\"}}"),
-			 0);
+	                        "\"QUIETUS_OOM_POLICY=stop\"]},\"annotations\":{\"io.quietus.oom-policy\":"
+	                        "\"report\"}}"),
+	                 0);
 	assert_int_equal(choices.terms.stop_grace_ms, 2000);
 	assert_int_equal(choices.terms.stuck_timeout_ms, 7000);
 	assert_int_equal(choices.terms.oom_policy, OOM_POLICY_REPORT);
@@ -124,8 +127,8 @@ static void cri_softens_only_the_defaults_and_podman_is_not_cri(void **state)
 	assert_int_equal(choices.terms.stuck_action, STUCK_ACTION_WAIT);
 	assert_int_equal(choices.gpu.conflict, GPU_CONFLICT_REFUSE);
 	assert_int_equal(choose("{\"annotations\":{\"io.kubernetes.cri-o.ContainerType\":\"container\","
-				"\"io.container.manager\":\"libpod\"}}"),
-			 0);
+	                        "\"io.container.manager\":\"libpod\"}}"),
+	                 0);
 	assert_int_equal(choices.terms.oom_policy, OOM_POLICY_KILL);
 }
 

@@ -12,10 +12,10 @@
 
 #undef fail /* libcommon has its own */
 
-#define assert_contains(string, part) \
-	do { \
-		if (!strstr(string, part)) \
-			assert_string_equal(string, part); \
+#define assert_contains(string, part)                                                                        \
+	do {                                                                                                 \
+		if (!strstr(string, part))                                                                   \
+			assert_string_equal(string, part);                                                   \
 	} while (0)
 
 /* xorshift64: the same sequence for a seed on every machine. */

@@ -25,7 +25,7 @@ eventually() {
 		if ((SECONDS > deadline)); then
 			echo "never true: $*" >&2
 			"$@"
-			return
+			return $?
 		fi
 		sleep "0.0$PATIENCE"
 	done
@@ -34,13 +34,13 @@ eventually() {
 not() { ! "$@"; }
 
 equal() {
-	[[ $1 == "$2" ]] && return
+	[[ $1 == "$2" ]] && return 0
 	printf 'expected: %s\n     got: %s\n' "$2" "$1" >&2
 	return 1
 }
 
 contains() {
-	[[ $1 == *"$2"* ]] && return
+	[[ $1 == *"$2"* ]] && return 0
 	printf 'expected to find: %s\nin: %s\n' "$2" "$1" >&2
 	return 1
 }
@@ -80,7 +80,7 @@ watcher_of() {
 	for pid in $(pgrep -x quietus-watch); do
 		if [[ -n $(find "/proc/$pid/fd" -lname "*/containers/$id/*.control" 2>/dev/null) ]]; then
 			echo "$pid"
-			return
+			return 0
 		fi
 	done
 	return 1

@@ -30,7 +30,7 @@ podman() {
 # start_docker [OPTION...]
 # shellcheck disable=SC2120
 start_docker() {
-	[[ -e $WORK/dockerd.pid ]] && return
+	[[ -e $WORK/dockerd.pid ]] && return 0
 	echo '{"runtimes": {"quietus": {"path": "/usr/bin/quietus-runc"}}}' >"$WORK/daemon.json"
 	dockerd --config-file "$WORK/daemon.json" --host "unix://$WORK/docker.sock" --data-root "$WORK/docker" \
 		--pidfile "$WORK/dockerd.own-pid" --bridge=none --iptables=false --ip6tables=false --ip-forward=false \
@@ -41,7 +41,7 @@ start_docker() {
 }
 
 start_containerd() {
-	[[ -e $WORK/containerd.pid ]] && return
+	[[ -e $WORK/containerd.pid ]] && return 0
 	printf '%s\n' 'version = 2' 'disabled_plugins = ["io.containerd.grpc.v1.cri"]' >"$WORK/containerd.toml"
 	containerd --config "$WORK/containerd.toml" --address "$WORK/containerd.sock" --root "$WORK/containerd" \
 		--state "$WORK/containerd-state" </dev/null >>"$WORK/engine.log" 2>&1 3>&- &

@@ -3,7 +3,7 @@
 
 # Makes $WORK/rootfs, and $WORK/image.tar for engines to load.
 build_image() {
-	[[ -e $WORK/image.tar ]] && return
+	[[ -e $WORK/image.tar ]] && return 0
 	local root=$WORK/rootfs parts=$WORK/image applet layer config
 	mkdir -p "$WORK"
 	mount -t tmpfs -o mode=755 tests "$WORK" # systemd mounts /run noexec
