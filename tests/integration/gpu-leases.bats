@@ -140,6 +140,6 @@ quarantines_and_returns() {
 
 @test "a broken config refuses GPUs and lists none as free" {
 	two_gpus 'oom_policy = sometimes'
-	refused 'quietus.conf:3' --device "$NODES/gpu0"
+	refused 'GPU requests are refused: /etc/quietus/quietus.conf, line 3' --device "$NODES/gpu0"
 	gpu_is gpu0 disabled
 }
