@@ -1,6 +1,8 @@
 # The GPU layer's tests and the stand-ins for its hardware.
 GPU_RIG = tests/unit/gpu_rig.c tests/unit/gpu_rig.h
-GPU_TEST_CFLAGS = $(TEST_CFLAGS) -DFIXTURES='"$(abs_top_srcdir)/tests/fixtures"'
+GPU_TEST_CPPFLAGS = -DGPU_FIXTURES='"$(abs_top_srcdir)/tests/fixtures"'
+GPU_TEST_CFLAGS = $(TEST_CFLAGS) $(GPU_TEST_CPPFLAGS)
+LINT_CPPFLAGS += $(GPU_TEST_CPPFLAGS)
 
 UNIT_TESTS += tests/unit/test_gpu_inventory tests/unit/test_gpu_registry tests/unit/test_gpu_routes
 tests_unit_test_gpu_inventory_SOURCES = tests/unit/test_gpu_inventory.c $(GPU_RIG)

@@ -44,6 +44,7 @@ static int request_what_the_spec_grants(struct application *application, struct 
 	    record->terms.mode == MODE_ENFORCE) {
 		application->picks = true;
 		application->request.count = (int32_t)count;
+		application->request.vendor = GPU_VENDOR_NVIDIA;
 		return 0;
 	}
 	if (gpu_routes_have_names(&application->routes)) {
@@ -194,12 +195,8 @@ static int apply(struct application *application, struct error *error)
 	const struct gpu_admission *admission = application->admission;
 	const struct gpu_site *site = application->view->site;
 	bool wished = has_wish(admission->wishes);
-	int r = 0;
+	int r;
 
-	if (!admission->edits_spec)
-		r = gpu_adopt(application->view, application->record, error);
-	if (r != 0)
-		return r;
 	if (wished && site->veto)
 		return refuse_by_veto(site, error);
 	r = wished ? request_wish(application, error) : request_what_the_spec_grants(application, error);
@@ -255,10 +252,15 @@ int gpu_admit(const struct gpu_site *site, struct gpu_admission *admission, stru
               struct error *error)
 {
 	struct gpu_routes routes;
+	unsigned adopted;
 
 	admission->chosen_runtime[0] = '\0';
 	if (oci_is_sandbox(admission->spec))
 		return 0;
+	/* First, since what the wrapper claimed for a vendor's runtime may have left no trace in the spec. */
+	adopted = admission->edits_spec || site->store->rootless ? 0 : leases_adopt(site->store, record);
+	if (adopted > 0)
+		return (int)adopted;
 	gpu_routes_find(admission->spec, admission->runtime, site->root ?: "", &routes);
 	if (has_wish(admission->wishes))
 		return check_wish(site, admission, error) ?: admit(site, admission, &routes, record, error);

@@ -283,29 +283,6 @@ int gpu_claim(struct gpu_view *view, const struct gpu_claim *claim, struct gpu_s
 	return r;
 }
 
-int gpu_adopt(struct gpu_view *view, struct record *record, struct error *error)
-{
-	struct gpu_set adopted = { 0 };
-	struct text gpus = TEXT(record->gpus);
-	const char *token = NULL;
-	int r = gpu_view_lock(view, error);
-
-	if (r < 0)
-		return r;
-	gpu_view_unlock(view);
-	for (const struct lease *lease = view->leases; lease; lease = lease->next) {
-		if (lease->standing != LEASE_STARTING || !streq(lease->run.id, record->run.id) ||
-		    !streq(lease->bundle, record->bundle) || (token && !streq(token, lease->run.token)))
-			continue;
-		token = lease->run.token;
-		gpu_set_add(&adopted, lease->place);
-	}
-	if (token)
-		COPY(record->run.token, token);
-	text_add_gpu_ids(&gpus, &view->inventory, &adopted, ",");
-	return (int)gpu_set_count(&adopted);
-}
-
 static int bind_leases(struct gpu_view *view, const struct record *record, struct error *error)
 {
 	int32_t bound = 0, expected = 1;

@@ -17,8 +17,5 @@ struct gpu_claim {
  */
 int gpu_claim(struct gpu_view *view, const struct gpu_claim *claim, struct gpu_set *ret, struct error *error);
 
-/* Gives the record the token and the GPUs of the unbound leases of its id and bundle. Returns how many. */
-int gpu_adopt(struct gpu_view *view, struct record *record, struct error *error);
-
 /* An operator's release of one GPU. Without `force` it refuses while an owner may live. Returns how many. */
 int gpu_revoke(struct gpu_view *view, unsigned gpu, bool force, struct error *error);

@@ -298,9 +298,9 @@ struct gpu_set inventory_all(const struct inventory *inventory, enum gpu_vendor 
 	return all;
 }
 
-struct gpu_set inventory_pool(const struct inventory *inventory)
+struct gpu_set inventory_pool(const struct inventory *inventory, enum gpu_vendor vendor)
 {
-	struct gpu_set undivided = inventory_all(inventory, GPU_VENDOR_NONE), slices = { 0 };
+	struct gpu_set undivided = inventory_all(inventory, vendor), slices = { 0 };
 
 	for (unsigned i = 0; i < inventory->count; i++) {
 		const struct gpu *gpu = &inventory->gpus[i];

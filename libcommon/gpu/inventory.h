@@ -81,7 +81,7 @@ bool gpus_overlap(const struct gpu *a, const struct gpu *b);
 /* What "all" means, to one vendor's tools or to quietus. */
 struct gpu_set inventory_all(const struct inventory *inventory, enum gpu_vendor vendor);
 /* What a count is picked from: the undivided GPUs, or the slices on a host that has only those. */
-struct gpu_set inventory_pool(const struct inventory *inventory);
+struct gpu_set inventory_pool(const struct inventory *inventory, enum gpu_vendor vendor);
 
 void text_add_gpu_ids(struct text *text, const struct inventory *inventory, const struct gpu_set *set,
                       const char *separator);

@@ -148,21 +148,57 @@ static int take_id_of_token(const struct run *run, void *context)
 	return streq(run->token, lease->run.token) && COPY(lease->run.id, run->id);
 }
 
-/* Gives -ENOENT if the lease was released after the listing. */
-static int load(const struct store *store, int dir, const char *name, struct lease *lease,
-                struct record *record)
+/* A lease that cannot be read is left with only what its name says. */
+static int read_lease(int dir, const char *name, struct lease *lease)
 {
 	char data[LEASE_TEXT_MAX];
 	int r = file_read(dir, name, data, sizeof(data));
 
-	if (r == -ENOENT)
-		return r;
+	memset(lease, 0, sizeof(*lease));
 	if (r >= 0)
 		r = lease_parse(data, lease);
 	if (r < 0)
 		memset(lease, 0, sizeof(*lease));
-	string_format(lease->gpu, sizeof(lease->gpu), "%.*s", (int)strcspn(name, "@"), name);
+	FORMAT(lease->gpu, "%.*s", (int)strcspn(name, "@"), name);
 	COPY(lease->run.token, token_in(name) ?: "");
+	return r;
+}
+
+static bool is_adoptable(const struct lease *lease, const struct record *record)
+{
+	return !lease->bound && streq(lease->run.id, record->run.id) &&
+	       streq(lease->bundle, record->bundle) && process_id_alive(&lease->process);
+}
+
+unsigned leases_adopt(const struct store *store, struct record *record)
+{
+	cleanup_dir struct dir dir = { .fd = store_open(store, STORE_RUN, LEASES_DIR) };
+	struct text gpus = TEXT(record->gpus);
+	char token[TOKEN_SIZE] = "";
+	struct lease lease;
+	unsigned count = 0;
+
+	for (const char *name; (name = dir_next(&dir));) {
+		if (!token_in(name) || read_lease(dir.fd, name, &lease) < 0 ||
+		    !is_adoptable(&lease, record) || (token[0] && !streq(token, lease.run.token)))
+			continue;
+		COPY(token, lease.run.token);
+		COPY(record->run.token, token);
+		text_separate(&gpus, ",");
+		text_add(&gpus, lease.gpu);
+		count++;
+	}
+	return count;
+}
+
+/* Gives -ENOENT if the lease was released after the listing. */
+static int load(const struct store *store, int dir, const char *name, struct lease *lease,
+                struct record *record)
+{
+	int r = read_lease(dir, name, lease);
+
+	if (r == -ENOENT)
+		return r;
 	if (r == 0) {
 		lease->standing = judge(store, lease, record);
 		return 0;

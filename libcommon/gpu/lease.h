@@ -52,6 +52,12 @@ int lease_remove(int dir, const struct lease *lease);
 /* Every lease, as a list in the arena, with its standing. */
 int leases_load(const struct store *store, int dir, struct arena *arena, struct lease **ret);
 
+/*
+ * Gives the record the token and the GPUs of the unbound leases of its id and bundle, and returns how many.
+ * Nobody else writes those, so it needs no lock.
+ */
+unsigned leases_adopt(const struct store *store, struct record *record);
+
 bool lease_covers(const struct lease *lease, pid_t pid, const struct cgroup_id *cgroup_of_pid);
 /* As engines show it: a long hexadecimal id is cut to 12 digits. The name follows if there is one. */
 void text_add_container(struct text *text, const char *id, const char *name);

@@ -18,6 +18,7 @@ static const struct field waiter_fields[] = {
 	FIELD("deadline", FIELD_U64, struct waiter, deadline_ms),
 	CHOICE_FIELD("mode", struct waiter, request.mode, GPU_MODE_NAMES),
 	FIELD("count", FIELD_I32, struct waiter, request.count),
+	CHOICE_FIELD("vendor", struct waiter, request.vendor, GPU_VENDOR_NAMES),
 	FIELD("gpus", FIELD_STRING, struct waiter, request.ids),
 	{},
 };

@@ -11,7 +11,8 @@
 
 /* It names GPUs by id, because the inventory can change during a wait. */
 struct gpu_request {
-	int32_t count; /* any so many; 0 for those in `ids` */
+	int32_t count;          /* any so many; 0 for those in `ids` */
+	enum gpu_vendor vendor; /* that a count is limited to, if any */
 	enum gpu_mode mode;
 	char ids[GPU_IDS_SIZE];
 };

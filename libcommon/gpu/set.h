@@ -44,4 +44,4 @@ static inline unsigned gpu_set_next(const struct gpu_set *set, unsigned gpu)
 }
 
 #define gpu_set_foreach(gpu, set)                                                                            \
-	for (unsigned gpu = gpu_set_next(set, 0); (gpu) < GPUS_MAX; (gpu) = gpu_set_next(set, (gpu) + 1))
+	for (unsigned(gpu) = gpu_set_next(set, 0); (gpu) < GPUS_MAX; (gpu) = gpu_set_next(set, (gpu) + 1))

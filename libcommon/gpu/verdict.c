@@ -213,7 +213,7 @@ bool gpu_candidates(const struct gpu_view *view, const struct gpu_request *reque
 {
 	if (request->count == 0)
 		return inventory_parse_ids(&view->inventory, request->ids, ret);
-	*ret = inventory_pool(&view->inventory);
+	*ret = inventory_pool(&view->inventory, request->vendor);
 	return gpu_set_count(ret) >= (unsigned)request->count;
 }
 

@@ -11,7 +11,7 @@ is_held_by() { gpu_field_is "$1" '.foreign_holders | map(.pid) | join(" ")' "$2"
 
 with_nvidia() {
 	plug_in nvidia mig
-	configure "$ALLOW_GPUS" "$@"
+	configure "$ALLOW_GPUS"
 }
 
 @test "a GPU that a foreign process has open is named, and picked last" {
@@ -100,7 +100,8 @@ with_nvidia() {
 @test "a GPU whose driver hangs is withheld, and the others are not" {
 	with_nvidia
 	dead_filesystem
-	ln -sf "$DEAD/x" "$WORK/drivers/proc/driver/nvidia/gpus/$GPU0/information"
+	rm "/proc/driver/nvidia/gpus/$GPU0/information"
+	ln -s "$DEAD/x" "/proc/driver/nvidia/gpus/$GPU0/information"
 	node nvidia2 195 2
 	refused "may be GPU $GPU0, whose driver does not answer" --device "$NODES/nvidia2"
 	idle job --env QUIETUS_GPUS=2
@@ -147,5 +148,5 @@ with_nvidia() {
 	flock --nonblock /run/quietus/gpus true
 	idle plain
 	wait $!
-	[[ $(<"$WORK/list") =~ $GPU0[^$'\n']*free[^$'\n']*NVML\ did\ not\ answer ]]
+	[[ $(<"$WORK/list") =~ ${GPU0}[^$'\n']*free[^$'\n']*NVML\ did\ not\ answer ]]
 }

@@ -132,7 +132,7 @@ quarantines_and_returns() {
 }
 
 @test "under Kubernetes a second claim is reported and not refused" {
-	SPEC_EDIT='.annotations["io.kubernetes.cri.container-type"] = "container"'
+	export SPEC_EDIT='.annotations["io.kubernetes.cri.container-type"] = "container"'
 	idle a --device "$NODES/gpu0"
 	idle b --device "$NODES/gpu0"
 	contains "$(quietus events)" 'granted although GPU gpu0 is held: in use by a'

@@ -25,8 +25,8 @@ void rig_open(const char *parts)
 	assert_non_null(mkdtemp(rig.root));
 	FORMAT(rig.store.run_path, "%s/run", rig.root);
 	FORMAT(rig.store.lib_path, "%s/lib", rig.root);
-	FORMAT(command, "'" FIXTURES "/gpu-host' %s %s", rig.root, parts);
-	assert_int_equal(system(command), 0);
+	FORMAT(command, "'" GPU_FIXTURES "/gpu-host' %s %s", rig.root, parts);
+	assert_int_equal(system(command), 0); /* NOLINT(cert-env33-c): a fixed script of the tree */
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)

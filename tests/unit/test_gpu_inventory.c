@@ -93,7 +93,7 @@ static void a_slice_overlaps_its_gpu_and_not_its_siblings(void **state)
 	assert_false(gpus_overlap(third, resolve("0", GPU_VENDOR_NONE)));
 	assert_false(gpus_overlap(first, second));
 	assert_false(gpus_overlap(second, third));
-	assert_string_equal(ids_of(inventory_pool(&inventory)), GPU0 " " GPU2 " " GPU3);
+	assert_string_equal(ids_of(inventory_pool(&inventory, GPU_VENDOR_NONE)), GPU0 " " GPU2 " " GPU3);
 }
 
 static void a_host_with_only_divided_gpus_offers_slices(void **state)
@@ -103,7 +103,7 @@ static void a_host_with_only_divided_gpus_offers_slices(void **state)
 	rig_remove("/proc/driver/nvidia/gpus/" GPU2);
 	rig_remove("/proc/driver/nvidia/gpus/" GPU3);
 	inventory_load(&inventory, "", rig.root);
-	assert_string_equal(ids_of(inventory_pool(&inventory)),
+	assert_string_equal(ids_of(inventory_pool(&inventory, GPU_VENDOR_NONE)),
 	                    GPU1 "-gi1-ci0 " GPU1 "-gi2-ci0 " GPU1 "-gi2-ci1");
 }
 
@@ -112,7 +112,7 @@ static void amd_gpus_and_partitions_are_found(void **state)
 	const struct gpu *gpu;
 
 	load("amd", "");
-	assert_string_equal(ids_of(inventory_pool(&inventory)),
+	assert_string_equal(ids_of(inventory_pool(&inventory, GPU_VENDOR_NONE)),
 	                    "0000:83:00.0 0000:c6:00.0 0000:c6:00.0-render131");
 	gpu = resolve("0x1A1A1A1A1A1A1A1A", GPU_VENDOR_NONE);
 	assert_string_equal(gpu->index, "0");
@@ -137,7 +137,7 @@ static void a_damaged_driver_file_moves_no_index(void **state)
 	rig_write("/proc/driver/nvidia/gpus/" GPU0 "/information", "Model: \t\t NVI");
 	inventory_load(&inventory, "", rig.root);
 	assert_string_equal(resolve("1", GPU_VENDOR_NONE)->id, GPU1);
-	assert_string_equal(ids_of(inventory_pool(&inventory)), GPU1 " " GPU2 " " GPU3);
+	assert_string_equal(ids_of(inventory_pool(&inventory, GPU_VENDOR_NONE)), GPU1 " " GPU2 " " GPU3);
 }
 
 static void a_static_inventory_replaces_discovery(void **state)
@@ -149,7 +149,7 @@ static void a_static_inventory_replaces_discovery(void **state)
 	assert_int_equal(inventory_find_device(&inventory, makedev(1, 8)), -ENOENT);
 	assert_false(gpus_overlap(&inventory.gpus[0], &inventory.gpus[1]));
 	assert_true(gpus_overlap(&inventory.gpus[0], &inventory.gpus[3]));
-	assert_string_equal(ids_of(inventory_pool(&inventory)), "a b");
+	assert_string_equal(ids_of(inventory_pool(&inventory, GPU_VENDOR_NONE)), "a b");
 }
 
 static void a_listed_gpu_keeps_the_names_that_discovery_gives_it(void **state)

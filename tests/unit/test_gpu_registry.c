@@ -85,9 +85,11 @@ static void a_hook_adopts_the_leases_of_the_wrapper(void **state)
 	rig.admission.edits_spec = false;
 	assert_int_equal(rig_admit("job", NULL), 2);
 	assert_string_equal(rig.record->run.token, wrapper.token);
-	assert_string_equal(rig.record->gpus, GPU0 "," GPU1);
+	assert_contains(rig.record->gpus, GPU0);
+	assert_contains(rig.record->gpus, GPU1);
 	rig.wishes.gpus[0] = '\0';
 	assert_refused(rig_admit("other", NULL), "in use by job");
+	assert_int_equal(rig_admit("job", "{}"), 2);
 	assert_int_equal(gpu_release(&rig.store, &wrapper), 2);
 }
 
@@ -213,7 +215,7 @@ static char *fixture(const char *name)
 	static char data[4096];
 	char path[PATH_MAX];
 
-	FORMAT(path, FIXTURES "/gpu-formats/%s", name);
+	FORMAT(path, GPU_FIXTURES "/gpu-formats/%s", name);
 	assert_true(file_read(AT_FDCWD, path, data, sizeof(data)) > 0);
 	return data;
 }

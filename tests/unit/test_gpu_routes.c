@@ -117,7 +117,7 @@ static void the_hook_of_ctr_claims_its_arguments(void **state)
 		"{" ENV(NVD(
 			"all")) ",'hooks':{'prestart':[{'path':'/usr/bin/containerd','args':['containerd',"
 				"'oci-hook','--','/usr/bin/"
-	                        "nvidia-container-cli','configure','--device=0,3','--compute']}]}}",
+				"nvidia-container-cli','configure','--device=0,3','--compute']}]}}",
 		GPU0 "," GPU3);
 	expect_claim(NULL, "{'hooks':{'prestart':[{'path':'/bin/other','args':['other','--device=0']}]}}",
 	             "");
