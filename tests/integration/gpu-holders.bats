@@ -143,10 +143,11 @@ with_nvidia() {
 	with_nvidia
 	nvml init.hang 1
 	background quietus gpu list >"$WORK/list"
+	listing=$!
 	eventually pgrep -x quietus-nvml
 	mkdir -p /run/quietus/gpus
 	flock --nonblock /run/quietus/gpus true
 	idle plain
-	wait $!
+	wait "$listing"
 	[[ $(<"$WORK/list") =~ ${GPU0}[^$'\n']*free[^$'\n']*NVML\ did\ not\ answer ]]
 }

@@ -71,7 +71,7 @@ static void work(struct record *record)
 {
 	struct gpu_wishes wishes = {
 		.mode = draw(8) ? GPU_MODE_EXCLUSIVE : GPU_MODE_SHARED,
-		.wait_ms = draw(8) ? 5 * SECOND_MS : 0,
+		.wait_ms = draw(4) ? 0 : draw(60),
 	};
 	struct error error;
 	int r;
@@ -85,7 +85,7 @@ static void work(struct record *record)
 		r = process_identify(getpid(), &record->init) ?: gpu_bind(&site, record, &error);
 	if (r == -EBUSY) {
 		tally->refused++;
-		sleep_ms(1);
+		sleep_ms(draw(40));
 	} else if (r < 0) {
 		warnx("%s", error.text);
 		tally->failures++;
