@@ -53,14 +53,27 @@ uint64_t backoff_ms(uint64_t waited_ms, uint64_t most_ms)
 	return MIN(waited_ms / 4 + 1, most_ms);
 }
 
+static unsigned days_in_year(uint64_t year)
+{
+	return year % 4 == 0 && (year % 100 != 0 || year % 400 == 0) ? 366 : 365;
+}
+
+/* Not gmtime_r(): it loads the time zone onto the heap, and links scanf() into every static program. */
 void text_add_time(struct text *text, uint64_t wall_time_ms)
 {
-	time_t seconds = (time_t)(wall_time_ms / SECOND_MS);
-	struct tm utc = {};
+	const unsigned days_in_400_years = 146097, ms = (unsigned)(wall_time_ms % (24 * HOUR_MS));
+	uint64_t days = wall_time_ms / (24 * HOUR_MS);
+	unsigned month_days[] = { 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31 }, month = 0;
+	unsigned year = 1970 + 400 * (unsigned)(days / days_in_400_years),
+		 day = (unsigned)(days % days_in_400_years);
 
-	gmtime_r(&seconds, &utc);
-	text_addf(text, "%04d-%02d-%02dT%02d:%02d:%02d.%03uZ", utc.tm_year + 1900, utc.tm_mon + 1,
-	          utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec, (unsigned)(wall_time_ms % SECOND_MS));
+	while (day >= days_in_year(year))
+		day -= days_in_year(year++);
+	month_days[1] += days_in_year(year) - 365;
+	while (month < 11 && day >= month_days[month])
+		day -= month_days[month++];
+	text_addf(text, "%04u-%02u-%02uT%02u:%02u:%02u.%03uZ", year, month + 1, day + 1, ms / 3600000,
+	          ms / 60000 % 60, ms / 1000 % 60, ms % 1000);
 }
 
 int parse_time(const char *string, uint64_t *ret_wall_ms)

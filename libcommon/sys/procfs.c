@@ -52,9 +52,12 @@ void task_status_parse(const char *text, struct task_status *ret)
 int task_status_read(int dir, const char *path, struct task_status *ret)
 {
 	char name[64], text[4096];
+	struct text joined = TEXT(name);
 	int r;
 
-	FORMAT(name, "%s/status", path);
+	/* Every idle watcher comes here, and printf() would cost it another page of stack. */
+	text_add(&joined, path);
+	text_add(&joined, "/status");
 	r = file_read(dir, name, text, sizeof(text));
 	if (r < 0)
 		return r;
