@@ -24,7 +24,7 @@ int runtime_resolve(const struct host *host, const char *named, char path[static
 	/* Podman's hosts often have crun alone. */
 	if (!engine_chose && streq(name, "runc") && find_program("crun", path, RUNTIME_SIZE) == 0)
 		return 0;
-	return fail(error, -ENOENT, "cannot find the OCI runtime '%s', which %s names", name,
+	return fail(error, -ENOENT, "cannot find the OCI runtime \"%s\", which %s names", name,
 	            engine_chose ? "the engine" : "the setting `runtime` in " CONFIG_PATH);
 }
 
