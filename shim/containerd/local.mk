@@ -48,12 +48,13 @@ libshim_a_SOURCES = \
 	shim/containerd/runtime/runtime.h \
 	shim/containerd/service.c \
 	shim/containerd/service.h \
-	shim/containerd/stats/fill.c \
-	shim/containerd/stats/fill.h \
+	shim/containerd/stats/report.c \
+	shim/containerd/stats/report.h \
 	shim/containerd/stats/stats.c \
 	shim/containerd/stats/stats.h \
 	shim/containerd/stats/v1.c \
 	shim/containerd/stats/v2.c \
+	shim/containerd/stats/versions.h \
 	shim/containerd/task/container.c \
 	shim/containerd/task/container.h \
 	shim/containerd/task/control.c \
@@ -89,14 +90,12 @@ libshim_a_SOURCES = \
 
 SHIM_PROTOS = \
 	shim/containerd/proto/events.proto \
-	shim/containerd/proto/metrics.proto \
 	shim/containerd/proto/options.proto \
 	shim/containerd/proto/task.proto \
 	shim/containerd/proto/ttrpc.proto \
 	shim/containerd/proto/types.proto
 SHIM_GENERATED = \
 	shim/containerd/proto/events.pb-c.c \
-	shim/containerd/proto/metrics.pb-c.c \
 	shim/containerd/proto/options.pb-c.c \
 	shim/containerd/proto/task.pb-c.c \
 	shim/containerd/proto/ttrpc.pb-c.c \

@@ -129,8 +129,8 @@ static int take_place(struct scratch *scratch, const struct bootstrap *bootstrap
 	return 0;
 }
 
-/* Returns the listener, or -EADDRINUSE. */
-static int prepare(const struct flags *flags, struct error *error)
+/* Returns the listener, or -EADDRINUSE. Inlined, its buffers would stay on the server's stack for good. */
+__attribute__((noinline)) static int prepare(const struct flags *flags, struct error *error)
 {
 	cleanup_scratch struct scratch scratch = SCRATCH_INIT;
 	struct bootstrap bootstrap = { flags->scope, flags->id, flags->address,

@@ -10,8 +10,3 @@
 int stats_collect(struct scratch *scratch, const struct cgroup_id *cgroup, Api__Any *ret);
 /* 0 if unknown. */
 uint64_t stats_oom_kills(const struct cgroup_id *cgroup);
-
-/* For stats.c. */
-int stats_open_controller(const struct cgroup_id *cgroup, const char *controller);
-void *stats_read_v1(struct arena *arena, const struct cgroup_id *cgroup);
-void *stats_read_v2(struct arena *arena, const struct cgroup_id *cgroup);

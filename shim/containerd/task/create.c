@@ -13,12 +13,14 @@
 /* A runtime that is killed cannot clean up after itself, so it gets a moment to finish. */
 #define RUNTIME_GRACE_MS (2 * SECOND_MS)
 
+/* In pages of its own, which leave no hole in the heap of a shim that lives for months. */
 struct creation {
 	struct container *container;
 	Api__CreateRequest *request;
 	struct launch *launch;
 	struct timer caller_check;
 	uint64_t wanted_at_ms; /* when the caller was last seen waiting */
+	struct scratch scratch;
 };
 
 static struct container *container_of_job(struct job *job)
@@ -55,16 +57,17 @@ static void check_caller(struct timer *timer)
 
 int creation_begin(struct container *container, const Api__CreateRequest *request)
 {
-	struct creation *creation = malloc(sizeof(*creation));
+	struct creation *creation = pages_new(sizeof(*creation));
 
 	if (!creation)
 		return -ENOMEM;
 	*creation = (struct creation){
 		.container = container,
-		.request = message_clone(request),
 		.launch = pages_new_shared(sizeof(struct launch)),
 		.caller_check.fire = check_caller,
+		.scratch = SCRATCH_INIT,
 	};
+	creation->request = message_clone(&creation->scratch, request);
 	container->creation = creation;
 	return creation->request && creation->launch ? 0 : -ENOMEM;
 }
@@ -76,9 +79,9 @@ void creation_end(struct container *container)
 	if (!creation)
 		return;
 	timer_set(&creation->caller_check, NEVER);
-	message_free(creation->request);
+	scratch_done(&creation->scratch);
 	pages_free(creation->launch, sizeof(*creation->launch));
-	free(creation);
+	pages_free(creation, sizeof(*creation));
 	container->creation = NULL;
 }
 
@@ -263,7 +266,7 @@ static void started(struct job *job, struct outcome *outcome)
 	if (restored && r == 0) {
 		adopt_init(container);
 	} else if (restored) {
-		task_note_exit(init, EXIT_NEVER_RAN);
+		task_note_exit(init, EXIT_START_FAILED);
 		task_report_exit(init);
 	}
 	container_settle(container);

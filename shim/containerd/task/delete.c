@@ -116,7 +116,7 @@ void delete_container(struct container *container, struct call *call)
 	if (call && !task_begin(init, call))
 		return;
 	if (init->state == TASK_CREATED) { /* a restore that was never started */
-		task_note_exit(init, EXIT_NEVER_RAN);
+		task_note_exit(init, 0);
 		task_report_exit(init);
 	}
 	begin_teardown(container);

@@ -5,24 +5,22 @@
 #include <signal.h>
 
 /* The request's word on the terminal overrides the spec's. */
-static int copy_spec(const Api__ExecRequest *request, char **ret, struct error *error)
+static int copy_spec(const Api__ExecRequest *request, struct task *exec, struct error *error)
 {
-	cleanup_arena struct arena arena = JSON_ARENA;
 	struct json *spec;
-	size_t length;
-	char *text;
 	int r;
 
 	if (!request->spec || request->spec->value.len == 0)
 		return fail(error, -EBADMSG, "exec %s has no process spec", request->exec_id);
-	r = json_parse(&arena, (const char *)request->spec->value.data, request->spec->value.len,
+	exec->spec_memory = JSON_ARENA;
+	r = json_parse(&exec->spec_memory, (const char *)request->spec->value.data, request->spec->value.len,
 	               "the process spec", &spec, error);
 	if (r < 0)
 		return r == -ENOMEM ? r : -EBADMSG;
 	if (!json_is(spec, JSON_OBJECT))
 		return fail(error, -EBADMSG, "the process spec is not an object");
 	json_add_bool(spec, "terminal", request->terminal);
-	if (json_print(spec, NULL, &text, &length) < 0 || !(*ret = strdup(text)))
+	if (json_print(spec, NULL, &exec->spec, &exec->spec_length) < 0)
 		return fail_because(error, -ENOMEM, "cannot keep the process spec");
 	return 0;
 }
@@ -41,7 +39,7 @@ static int add_exec(struct container *container, const Api__ExecRequest *request
 	exec->next = container->execs;
 	container->execs = exec;
 	if (r == 0)
-		r = copy_spec(request, &exec->spec, error);
+		r = copy_spec(request, exec, error);
 	if (r < 0)
 		container_remove_exec(exec);
 	return r;
@@ -74,7 +72,7 @@ static int start(struct job *job, struct outcome *outcome)
 	const struct container *container = exec->container;
 	struct command command = { .bundle = container->bundle, .stdio = exec->streams->worker_fds };
 	/* In memory, because the environment in it may hold secrets. */
-	cleanup_close int spec = memory_file(exec->spec, strlen(exec->spec));
+	cleanup_close int spec = memory_file(exec->spec, exec->spec_length);
 	char spec_path[64], pid_file[PATH_MAX];
 	int r;
 
@@ -101,7 +99,7 @@ static int start(struct job *job, struct outcome *outcome)
 
 static void fail_start(struct task *exec, struct call *call, enum status status, const char *reason)
 {
-	task_note_exit(exec, EXIT_NEVER_RAN);
+	task_note_exit(exec, EXIT_START_FAILED);
 	task_report_exit(exec);
 	call_fail(call, status, "%s", reason);
 }
@@ -111,7 +109,7 @@ static void started(struct job *job, struct outcome *outcome)
 	struct task *exec = container_of(job, struct task, job);
 	int r = streams_connect(exec->streams, &exec->wishes, outcome);
 
-	free(exec->spec);
+	arena_done(&exec->spec_memory);
 	exec->spec = NULL;
 	if (r < 0) {
 		fail_start(exec, task_end(exec), status_of(r), outcome->error.text);

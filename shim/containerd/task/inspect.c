@@ -11,53 +11,67 @@ struct listing {
 	Api__PidsResponse response;
 };
 
-static int describe_exec(struct scratch *scratch, const struct task *exec, Api__ProcessInfo *process)
+struct entry {
+	Api__ProcessInfo process;
+	Api__Any info;
+};
+
+static int describe_exec(struct scratch *scratch, const struct task *exec, struct entry *entry)
 {
 	Api__ProcessDetails details = API__PROCESS_DETAILS__INIT;
 
-	process->info = message_new(&scratch->arena, &api__any__descriptor);
-	if (!process->info)
-		return -ENOMEM;
 	details.exec_id = exec->exec_id;
-	process->info->type_url = "containerd.runc.v1.ProcessDetails";
-	return message_pack(scratch, &details, &process->info->value);
+	entry->info.type_url = "containerd.runc.v1.ProcessDetails";
+	entry->process.info = &entry->info;
+	return message_pack(scratch, &details, &entry->info.value);
+}
+
+/* The list is full whenever its length is zero or a power of two. */
+static int make_room(struct scratch *scratch, Api__PidsResponse *list)
+{
+	size_t size = list->n_processes * sizeof(void *);
+	Api__ProcessInfo **longer;
+
+	if (!powerof2(list->n_processes))
+		return 0;
+	longer = scratch_alloc(scratch, MAX(2 * size, sizeof(void *)));
+	if (!longer)
+		return -ENOMEM;
+	list->processes = size ? memcpy(longer, list->processes, size) : longer;
+	return 0;
 }
 
 static int list_process(pid_t pid, void *context)
 {
 	struct listing *listing = context;
-	Api__ProcessInfo *process = message_append(&listing->scratch->arena, &listing->response, "processes");
+	struct entry *entry = scratch_alloc(listing->scratch, sizeof(*entry));
 
-	if (!process)
+	if (!entry || make_room(listing->scratch, &listing->response) < 0)
 		return -ENOMEM;
-	process->pid = (uint32_t)pid;
+	*entry = (struct entry){ API__PROCESS_INFO__INIT, API__ANY__INIT };
+	entry->process.pid = (uint32_t)pid;
+	listing->response.processes[listing->response.n_processes++] = &entry->process;
 	for (const struct task *exec = listing->container->execs; exec; exec = exec->next)
 		if (exec->child.pid == pid)
-			return describe_exec(listing->scratch, exec, process);
+			return describe_exec(listing->scratch, exec, entry);
 	return 0;
 }
 
+/* To a containerd that has just restarted, an error or an empty list means a shim to get rid of. */
 void serve_pids(struct task *init, struct call *call)
 {
 	cleanup_scratch struct scratch scratch = SCRATCH_INIT;
 	struct listing listing = { init->container, &scratch, API__PIDS_RESPONSE__INIT };
 	const struct cgroup_id *id = supervision_cgroup(init->container);
+	bool is_live = init->pid && init->state != TASK_STOPPED;
 	struct cgroup cgroup;
 
-	if (id && init->state != TASK_STOPPED && cgroup_open(&cgroup, id) >= 0) {
+	if (is_live && id && cgroup_open(&cgroup, id) >= 0) {
 		cgroup_each_pid(&cgroup, list_process, &listing);
 		cgroup_close(&cgroup);
 	}
-	/* To a containerd that has just restarted, an error or an empty list means a shim to get rid of. */
-	if (listing.response.n_processes == 0 && init->pid && init->state != TASK_STOPPED) {
-		Api__ProcessInfo only = API__PROCESS_INFO__INIT, *list = &only;
-
-		only.pid = (uint32_t)init->pid;
-		listing.response.n_processes = 1;
-		listing.response.processes = &list;
-		call_reply(call, &listing.response);
-		return;
-	}
+	if (is_live && listing.response.n_processes == 0)
+		list_process(init->pid, &listing);
 	call_reply(call, &listing.response);
 }
 

@@ -36,8 +36,9 @@ static int deliver(struct job *job, struct outcome *outcome)
 
 static bool says_it_has_ended(const char *message)
 {
-	return strcasestr(message, "not running") || strcasestr(message, "no such process") ||
-	       strcasestr(message, "already finished") || strcasestr(message, "does not exist");
+	return strstr(message, "not running") || strstr(message, "no such process") ||
+	       strstr(message, "No such process") || strstr(message, "already finished") ||
+	       strstr(message, "does not exist");
 }
 
 static void runtime_killed(struct job *job, struct outcome *outcome)

@@ -23,7 +23,7 @@ int task_init(struct task *task, struct container *container, const char *exec_i
 void task_done(struct task *task)
 {
 	if (task->state != TASK_STOPPED) {
-		task_note_exit(task, EXIT_NEVER_RAN);
+		task_note_exit(task, 0);
 		task->pid = 0;
 		task_report_exit(task);
 	}
@@ -34,7 +34,7 @@ void task_done(struct task *task)
 		free(task->wishes.addresses[stream]);
 	free(task->exec_id);
 	free(task->exit_notice);
-	free(task->spec);
+	arena_done(&task->spec_memory);
 }
 
 bool task_begin(struct task *task, struct call *call)

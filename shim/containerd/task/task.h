@@ -8,7 +8,7 @@
 #include "ttrpc/server.h"
 
 #define EXIT_KILLED 137
-#define EXIT_NEVER_RAN 255
+#define EXIT_START_FAILED 255
 
 /* As containerd has been told, with its numbers. */
 enum task_state {
@@ -39,7 +39,10 @@ struct task {
 
 	struct stream_wishes wishes;
 	struct streams *streams;
-	char *spec; /* an exec's process.json, until it is started */
+	/* An exec's process.json, until it is started. */
+	struct arena spec_memory;
+	char *spec;
+	size_t spec_length;
 };
 
 /* Takes all the memory that the task's end will need. After a failure too, call task_done(). */

@@ -49,20 +49,14 @@ int message_pack(struct scratch *scratch, const void *message, ProtobufCBinaryDa
 	return 0;
 }
 
-void *message_clone(const void *message)
+void *message_clone(struct scratch *scratch, const void *message)
 {
-	cleanup_scratch struct scratch scratch = SCRATCH_INIT;
 	const ProtobufCMessage *original = message;
 	ProtobufCBinaryData bytes;
 
-	if (message_pack(&scratch, message, &bytes) < 0)
-		return NULL;
-	return protobuf_c_message_unpack(original->descriptor, NULL, bytes.len, bytes.data);
-}
-
-void message_free(void *message)
-{
-	protobuf_c_message_free_unpacked(message, NULL);
+	return message_pack(scratch, message, &bytes) < 0
+	               ? NULL
+	               : message_unpack(scratch, original->descriptor, bytes);
 }
 
 int message_write(int fd, const void *message)
@@ -74,55 +68,15 @@ int message_write(int fd, const void *message)
 	return r < 0 ? r : write_all(fd, bytes.data, bytes.len);
 }
 
-void *message_new(struct arena *arena, const ProtobufCMessageDescriptor *type)
-{
-	void *message = arena_alloc(arena, type->sizeof_message);
-
-	if (message)
-		protobuf_c_message_init(type, message);
-	return message;
-}
-
 void *message_field(const void *message, const char *name, const ProtobufCFieldDescriptor **ret_field)
 {
 	const ProtobufCMessage *base = message;
 	const ProtobufCFieldDescriptor *field =
-		base ? protobuf_c_message_descriptor_get_field_by_name(base->descriptor, name) : NULL;
+		protobuf_c_message_descriptor_get_field_by_name(base->descriptor, name);
 
 	if (ret_field)
 		*ret_field = field;
 	return field ? (char *)message + field->offset : NULL;
-}
-
-void *message_child(struct arena *arena, void *message, const char *name)
-{
-	const ProtobufCFieldDescriptor *field;
-	void **child = message_field(message, name, &field);
-
-	if (child && !*child)
-		*child = message_new(arena, field->descriptor);
-	return child ? *child : NULL;
-}
-
-void *message_append(struct arena *arena, void *message, const char *name)
-{
-	const ProtobufCFieldDescriptor *field;
-	void ***list = message_field(message, name, &field);
-	void *entry = list ? message_new(arena, field->descriptor) : NULL;
-	size_t *count;
-
-	if (!entry)
-		return NULL;
-	count = (size_t *)(void *)((char *)message + field->quantifier_offset);
-	/* The list is full whenever its length is zero or a power of two. */
-	if (powerof2(*count)) {
-		void **longer = arena_alloc(arena, MAX(2 * *count, 1) * sizeof(*longer));
-
-		if (!longer)
-			return NULL;
-		*list = *count ? memcpy(longer, *list, *count * sizeof(*longer)) : longer;
-	}
-	return (*list)[(*count)++] = entry;
 }
 
 bool any_is(const Api__Any *any, const char *type)

@@ -34,19 +34,12 @@ void *message_unpack(struct scratch *scratch, const ProtobufCMessageDescriptor *
                      ProtobufCBinaryData bytes);
 /* A NULL message packs as an empty one. */
 int message_pack(struct scratch *scratch, const void *message, ProtobufCBinaryData *ret);
-/* A copy on the heap, for message_free(); or NULL. */
-void *message_clone(const void *message);
-void message_free(void *message);
+/* NULL without memory. */
+void *message_clone(struct scratch *scratch, const void *message);
 int message_write(int fd, const void *message);
 
-/* Messages built by field name, in an arena. Each of these takes NULL, and gives it for a failure. */
-void *message_new(struct arena *arena, const ProtobufCMessageDescriptor *type);
-/* Where the field is stored. `ret_field` may be NULL. */
+/* Where a field is stored, or NULL if the message has none of that name. `ret_field` may be NULL. */
 void *message_field(const void *message, const char *name, const ProtobufCFieldDescriptor **ret_field);
-/* The message in a field, which is made if it is not there yet. */
-void *message_child(struct arena *arena, void *message, const char *name);
-/* A new message at the end of a repeated field. */
-void *message_append(struct arena *arena, void *message, const char *name);
 
 /* protobuf-c has no const strings, though packing changes none. */
 static inline char *message_string(const char *string)
