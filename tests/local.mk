@@ -11,6 +11,10 @@ TEST_TOOLS += tests/tools/deny
 tests_tools_deny_CFLAGS = $(COMMON_CFLAGS)
 tests_tools_deny_LDFLAGS = -static
 tests_tools_deny_LDADD = $(CONFINE_LIBS)
+TEST_TOOLS += tests/bench/stopwatch
+tests_bench_stopwatch_CFLAGS = $(COMMON_CFLAGS)
+tests_bench_stopwatch_LDFLAGS = -static
+EXTRA_DIST += tests/bench/measure tests/bench/run tests/bench/table.awk
 
 UNIT_TESTS =
 

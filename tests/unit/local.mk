@@ -23,3 +23,7 @@ UNIT_TESTS += tests/unit/test_evidence
 tests_unit_test_evidence_CFLAGS = $(TEST_CFLAGS)
 tests_unit_test_evidence_LDADD = $(TEST_LDADD)
 EXTRA_DIST += tests/unit/unit.h
+UNIT_TESTS += tests/unit/test_shim
+tests_unit_test_shim_CPPFLAGS = $(SHIM_CPPFLAGS)
+tests_unit_test_shim_CFLAGS = $(TEST_CFLAGS)
+tests_unit_test_shim_LDADD = $(SHIM_LIBS) $(TEST_LDADD) $(PROTOBUF_C_LIBS)

@@ -1,0 +1,580 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: Apache-2.0
+"""shim_scenarios.py NAME: what only a direct caller can ask of a shim. shim_protocol.bats says what each shows."""
+
+from __future__ import annotations
+
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from shim_client import (CREATED, EXHAUSTED, EXISTS, INVALID, NOT_FOUND, OK, PRECONDITION, RUNNING, STOPPED,
+                         UNIMPLEMENTED, UNKNOWN, WORK, Connection, Fields, Message, Shim, encode, equal,
+                         eventually, frame, is_alive, process_spec, runc_options, shell)
+
+IDLE = "exec sleep 600"
+C = {1: "c"}
+
+
+def share_pids(spec: dict[str, Any]) -> None:
+    spec["linux"]["namespaces"] = [space for space in spec["linux"]["namespaces"] if space["type"] != "pid"]
+
+
+def use_bundle_root(spec: dict[str, Any]) -> None:
+    spec["root"]["path"] = "rootfs"
+
+
+def use_terminal(spec: dict[str, Any]) -> None:
+    spec["process"]["terminal"] = True
+
+
+def run_exec(task: Connection, exec_id: str, script: str, extra: Fields | None = None, name: str = "c") -> int:
+    target = {1: name, 2: exec_id}
+    task.call("Exec", target | {7: shell(script)} | (extra or {}))
+    task.call("Start", target)
+    status = task.call("Wait", target).number(1)
+    task.call("Delete", target)
+    return status
+
+
+def open_reader(fifo: Path) -> int:
+    reader = os.open(fifo, os.O_RDONLY | os.O_NONBLOCK)
+    os.set_blocking(reader, True)
+    return reader
+
+
+def read_to_end(reader: int, pause: float = 0) -> bytes:
+    data = b""
+    while more := os.read(reader, 16384):
+        data += more
+        time.sleep(pause)
+    return data
+
+
+def numbers(count: int, newline: str = "\n") -> bytes:
+    return "".join(f"{number}{newline}" for number in range(1, count + 1)).encode()
+
+
+def runtime_that(shim: Shim, verb: str, does: str) -> Fields:
+    """Create's options for a runc that first runs a shell command when it is given the verb."""
+    path = shim.script("runc", f'case " $* " in *" {verb} "*) {does} ;; esac\nexec /usr/sbin/runc "$@"')
+    return {10: runc_options({6: path})}
+
+
+def transcript(shim: Shim) -> None:
+    """Prints each call's status in each state, and then the events, to be compared between shims."""
+    shim.bundle("c", IDLE)
+    task = shim.start("c")
+    exec_ = {1: "c", 2: "e"}
+    limit = {2: {1: "types.containerd.io/opencontainers/runtime-spec/1/LinuxResources", 2: '{"pids":{"limit":99}}'}}
+    for method, request in [
+        ("State", C), ("Kill", C | {3: 9}), ("Delete", C), ("Connect", C), ("Create", shim.create_request("c")),
+        ("Pause", C), ("Resume", C), ("Checkpoint", C), ("Update", C | limit), ("Start", C), ("Start", C),
+        ("Delete", C), ("Resume", C), ("ResizePty", C | {3: 80, 4: 24}), ("CloseIO", C | {3: 1}), ("Stats", C),
+        ("Pids", C), ("Shutdown", C), ("State", exec_), ("Exec", exec_ | {7: process_spec("sleep", "600")}),
+        ("Exec", exec_ | {7: shell("true")}), ("Kill", exec_ | {3: 15}), ("Start", exec_), ("Start", exec_),
+        ("Delete", exec_), ("Pause", C), ("Pause", C), ("Exec", {1: "c", 2: "f", 7: shell("true")}),
+        ("Delete", C), ("Resume", C), ("Kill", exec_ | {3: 15}), ("Kill", exec_ | {3: 15}),
+        ("Delete", exec_), ("Delete", exec_), ("Kill", C | {3: 9}), ("Kill", C | {3: 9}),
+        ("Kill", C | {3: 9, 4: 1}), ("Pause", C), ("Update", C | limit), ("Start", C),
+        ("Exec", exec_ | {7: shell("true")}), ("Delete", C), ("Delete", C),
+    ]:
+        status = task.code(method, request)
+        if method == "Kill" and status == OK:
+            task.call("Wait", {1: "c", 2: request.get(2, "")})
+        states = [task.response(task.send("State", target)).child(2) for target in (C, exec_)]
+        print(method, request.get(2) == "e", status, [(state.number(4), state.number(9)) for state in states])
+    shim.sink.wait_for("delete")
+    print(*shim.sink.names())
+    print([(event.number(3) > 1, event.number(4)) for topic, event in shim.sink.events if topic == "exit"])
+
+
+def filled_fields(message: Message, nested: dict[int, Any], path: str = "") -> set[str]:
+    found = {f"{path}{number}" for number in message.fields}
+    for number, below in nested.items():
+        for child in message.children(number):
+            found |= filled_fields(child, below, f"{path}{number}.")
+    return found
+
+
+def stats(shim: Shim) -> None:
+    """Prints which of the fields that do not depend on chance are filled, and the values that are fixed."""
+    def limit(spec: dict[str, Any]) -> None:
+        spec["linux"]["resources"].update(memory={"limit": 64 << 20}, pids={"limit": 77},
+                                          cpu={"quota": 50000, "period": 100000})
+
+    output = shim.directory / "output"
+    task = shim.launch("c", "exec workload hold 8", {6: f"file://{output}", 7: f"file://{output}"}, limit)
+    eventually(output.read_text)
+    reply = task.call("Stats", C).child(1)
+    metrics, v2 = reply.child(2), "v2" in reply.text(1)
+    nested = {1: {}, 2: {}, 4: {}} if v2 else {1: {}, 2: {}, 3: {1: {}}, 4: {33: {}, 34: {}, 36: {}}, 9: {}}
+    steady = {1, 18, 32, 33} if v2 else {2, 7, 9, 16, 17, 19, 24, 26, 33, 34, 35, 36}
+    by_chance = {"2.2", "2.3", "2.4", "2.5", "2.6", "2.7"} if v2 else {"3.1.2", "3.1.3"}
+    by_chance |= {f"4.{number}" for number in range(39) if number not in steady}
+    print(reply.text(1), sorted(filled_fields(metrics, nested) - by_chance))
+    pids, memory = metrics.child(1 if v2 else 2), metrics.child(4)
+    equal((pids.number(1), pids.number(2)), (1, 77))
+    equal(memory.number(33) if v2 else memory.child(33).number(1), 64 << 20)
+    assert 8 << 20 <= memory.number(1 if v2 else 2) < 12 << 20
+    task.call("Kill", C | {3: 9})
+    task.call("Wait", C)
+    equal(task.code("Stats", C), OK)
+
+
+def bad_requests(shim: Shim) -> None:
+    task = shim.launch("c", IDLE)
+    equal(task.status(task.send_body(b"\xff\xff\xff")), INVALID)
+    equal(task.status(task.send_body(b"")), UNIMPLEMENTED)
+    equal(task.code("State", b"\x0a\x7f"), INVALID)
+    equal(task.code("Nothing", C), UNIMPLEMENTED)
+    equal(task.status(task.send("State", C, service="other.Task")), UNIMPLEMENTED)
+    equal(task.status(task.send_body(bytes((4 << 20) + 1))), EXHAUSTED)
+    equal(task.status(task.send_body(b"data", kind=3)), INVALID)
+    task.send_body(b"from the future", kind=9)
+    for stream in 2, 1:
+        task.socket.sendall(frame(stream, b""))
+        equal(task.status(stream), INVALID)
+    equal(task.code("Create", {1: "../c", 2: "/"}), INVALID)
+    equal(task.code("Create", {1: "d", 2: "relative"}), INVALID)
+    equal(task.code("Create", shim.create_request("c")), EXISTS)
+    equal(task.code("Create", {1: "d", 2: shim.directory / "missing"}), UNKNOWN)
+    equal(task.code("Create", {1: "d", 2: shim.directory, 6: "http://localhost/"}), INVALID)
+    equal(task.code("Exec", {1: "c", 2: "e"}), INVALID)
+    equal(task.code("Exec", {1: "c", 2: "e", 7: {2: "{"}}), INVALID)
+    equal(task.code("Kill", C | {3: 4000}), INVALID)
+    equal(task.code("Update", C), INVALID)
+    equal(task.error("State", {1: "c", 2: b"\xff\x1b"}), r"process does not exist \xff\x1b")
+    for byte in frame(task.stream + 2, encode({1: "containerd.task.v3.Task", 2: "State", 3: C})):
+        task.socket.sendall(bytes([byte]))
+    equal(task.result(task.stream + 2).number(4), RUNNING)
+
+
+def other_user(shim: Shim) -> None:
+    task = shim.launch("c", IDLE)
+    equal(os.stat(shim.address).st_mode & 0o777, 0o600)
+    # With the file modes out of the way, only the shim's own check is left.
+    door = shim.directory / "door"
+    door.touch()
+    subprocess.run(["mount", "--bind", shim.address, door], check=True)
+    door.chmod(0o666)
+    os.seteuid(65534)
+    stranger = Connection(str(door))
+    os.seteuid(0)
+    subprocess.run(["umount", door], check=True)
+    equal(stranger.socket.recv(1), b"")
+    equal(task.call("State", C).number(4), RUNNING)
+
+
+def unread_replies(shim: Shim) -> None:
+    task = shim.launch("c", IDLE)
+    deaf = Connection(shim.address)
+    streams = [deaf.send("State", C) for _ in range(1000)]
+    equal(task.call("State", C).number(4), RUNNING)
+    equal({deaf.result(stream).number(4) for stream in streams}, {RUNNING})
+
+
+def bootstrap(shim: Shim) -> None:
+    sockets = WORK / "s"
+    shim.bundle("c", "exit 3")
+    shim.sink.path = shim.directory / "unused"
+    params = {1: "c", 2: "tests", 4: "2.3.0", 5: shim.directory / "events.sock", 6: "/run/tests.sock", 9: sockets}
+    task = shim.start("c", encode(params))
+    equal(Path(shim.address).parent, sockets)
+    equal((shim.directory / "c/address").read_text(), f"unix://{shim.address}")
+    task.call("Create", shim.create_request("c"))
+    shim.sink.wait_for("create")
+
+
+def odd_start_input(shim: Shim) -> None:
+    shim.bundle("c", IDLE)
+    connections = [shim.start("c", stdin) for stdin in (b"\xff\xff", encode(runc_options({6: "runc"})), b"")]
+    equal({connection.call("Connect", C).number(1) for connection in connections}, {shim.pid})
+
+
+def info(shim: Shim) -> None:
+    runtime = shim.script("runtime", """[ "$1" = features ] && echo '{"ociVersionMin": "1.0.0"}'""")
+    for binary, features in (runtime, '{"ociVersionMin": "1.0.0"}\n'), ("false", ""):
+        reply = Message(subprocess.check_output([shim.program, "-info"], input=encode(runc_options({6: binary}))))
+        equal(reply.text(1), "io.containerd.quietus.v2")
+        equal(reply.child(3).child(2).text(6), str(binary))
+        equal(reply.child(4).text(2), features)
+
+
+def options(shim: Shim) -> None:
+    calls = shim.directory / "calls"
+    runtime = shim.script("runc", f'echo "$*" >{calls}; exit 1')
+    table = f'BinaryName = "{runtime}"\nRoot = "/run/other"\nSystemdCgroup = false\nNoNewKeyring = true\nElse = 1\n'
+    shim.bundle("c", IDLE, lambda spec: spec["linux"].update(cgroupsPath="system.slice:tests:c"))
+    task = shim.start("c")
+    for given, wanted, unwanted in [
+        (runc_options({1: 1, 6: runtime, 9: 1}), ["--no-pivot", "--systemd-cgroup", "/run/containerd/runc/tests"], []),
+        (runc_options({6: runtime}), [], ["--systemd-cgroup", "--no-pivot"]),
+        ({1: "runtimeoptions.v1.Options", 2: {3: table}}, ["/run/other/tests", "--no-new-keyring"], ["--systemd-cgroup"]),
+        ({1: "runtimeoptions.v1.Options", 2: {3: f"BinaryName = '{runtime}'"}}, ["--systemd-cgroup"], []),
+    ]:
+        equal(task.error("Create", shim.create_request("c", {10: given})), "OCI runtime create failed: exit status 1")
+        words = calls.read_text().split()
+        equal([word for word in wanted + unwanted if word in words], wanted)
+
+
+def pod(shim: Shim) -> None:
+    first = shim.launch("c", IDLE)
+    server = shim.pid
+    second = shim.launch("d", IDLE)
+    equal(shim.pid, server)
+    first.call("Kill", C | {3: 9})
+    first.call("Wait", C)
+    first.call("Delete", C)
+    first.call("Shutdown", C)
+    shim.run_binary("c", "delete")
+    subprocess.run(["rm", "-r", shim.directory / "c"], check=True)
+    equal(run_exec(Connection(shim.address), "e", "exit 5", name="d"), 5)
+    equal(second.call("State", {1: "d"}).number(4), RUNNING)
+
+
+def slow_runtime(shim: Shim) -> None:
+    gate = shim.fifo("gate")
+    task = shim.launch("c", IDLE, runtime_that(shim, "update", f"cat {gate}"))
+    update = task.send("Update", C | {2: {2: "{}"}})
+    shim.launch("d", "exit 4")
+    equal(task.call("Wait", {1: "d"}).number(1), 4)
+    equal(run_exec(task, "e", "exit 5"), 5)
+    task.call("Kill", C | {3: 9})
+    equal(task.call("Wait", C).number(1), 137)
+    assert update not in task.responses
+    gate.write_text("")
+    task.status(update)
+
+
+def quick_exits(shim: Shim) -> None:
+    task = shim.launch("c", IDLE, {10: runc_options({6: shim.script("runc", '/usr/sbin/runc "$@" && sleep 0.1')})})
+    targets = [{1: "c", 2: f"e{code}"} for code in range(12)]
+    for code, target in enumerate(targets):
+        task.call("Exec", target | {7: shell(f"exit {code}")})
+    for stream in [task.send("Start", target) for target in targets]:
+        task.result(stream)
+    equal([task.call("Wait", target).number(1) for target in targets], list(range(12)))
+    for code in range(12):
+        shim.sink.wait_for(f"exit:e{code}")
+        assert shim.sink.names().index(f"exec-started:e{code}") < shim.sink.names().index(f"exit:e{code}")
+
+
+def execs_end_first(shim: Shim) -> None:
+    task = shim.launch("c", IDLE, edit=share_pids)
+    pids = []
+    for name in "e", "f", "late":
+        task.call("Exec", {1: "c", 2: name, 7: shell(IDLE)})
+    for name in "e", "f":
+        pids.append(task.call("Start", {1: "c", 2: name}).number(1))
+    details = {entry.number(1): entry.child(2).child(2).text(1) for entry in task.call("Pids", C).children(1)}
+    equal([details[pid] for pid in pids], ["e", "f"])
+    os.kill(task.call("State", C).number(3), signal.SIGTERM)
+    equal(task.call("Wait", C).number(1), 143)
+    shim.sink.wait_for("exit:c")
+    equal(sorted(shim.sink.names()[-3:-1]) + shim.sink.names()[-1:], ["exit:e", "exit:f", "exit:c"])
+    assert not any(map(is_alive, pids))
+    waiter = task.send("Wait", {1: "c", 2: "late"})
+    equal(task.code("Start", {1: "c", 2: "late"}), PRECONDITION)
+    task.result(waiter)
+
+
+def leftovers(shim: Shim) -> None:
+    output = shim.directory / "output"
+    task = shim.launch("c", "sleep 600 & echo $!", {6: f"file://{output}"}, share_pids)
+    equal(task.call("Wait", C).number(1), 0)
+    eventually(lambda: output.read_text() and not is_alive(int(output.read_text())))
+
+
+def failed_exec(shim: Shim) -> None:
+    task = shim.launch("c", IDLE)
+    target = {1: "c", 2: "e"}
+    task.call("Exec", target | {7: process_spec("missing")})
+    waiter = task.send("Wait", target)
+    error = task.error("Start", target)
+    assert error.startswith("OCI runtime exec failed: ") and "executable file not found" in error, error
+    task.result(waiter)
+    task.call("Delete", target)
+
+
+def oom_at_once(shim: Shim) -> None:
+    task = shim.launch("c", "exec workload hog",
+                       edit=lambda spec: spec["linux"]["resources"].update(memory={"limit": 16 << 20, "swap": 16 << 20}))
+    equal(task.call("Wait", C).number(1), 137)
+    assert "oom" in shim.sink.names(), "Wait was answered before the OOM event was delivered"
+    shim.sink.wait_for("exit:c")
+    equal(shim.sink.names()[-1], "exit:c")
+
+
+def events_retried(shim: Shim) -> None:
+    shim.sink = type(shim.sink)(shim.directory / "late.sock")
+    task = shim.launch("c", "exit 6")
+    task.call("Wait", C)
+    task.socket.close()
+    shim.sink.refusals = 8
+    shim.sink.open()
+    shim.sink.wait_for("exit:c")
+    equal(shim.sink.names(), ["create", "start", "exit:c"])
+
+
+def abandoned_create(shim: Shim) -> None:
+    reached = shim.directory / "reached"
+    mounts = {3: {1: "bind", 2: WORK / "rootfs", 4: ["rbind"]}}
+    shim.bundle("c", IDLE, use_bundle_root)
+    task = shim.start("c")
+    task.send("Create", shim.create_request("c", mounts | runtime_that(shim, "create", f"touch {reached}; sleep 0.5")))
+    eventually(reached.exists)
+    task.socket.close()
+    eventually(lambda: not is_alive(shim.pid))
+    assert not Path("/run/containerd/runc/tests/c").exists()
+
+
+def hung_create(shim: Shim) -> None:
+    logger = shim.script("logger", "exec /bin/sleep 600")
+    shim.bundle("c", IDLE)
+    task = shim.start("c")
+    create = task.send("Create", shim.create_request("c", {6: f"binary://{logger}"}))
+    equal(task.code("Delete", C), NOT_FOUND)
+    equal(task.status(create), UNKNOWN)
+
+
+def repeated_delete(shim: Shim) -> None:
+    task = shim.launch("c", "exit 7", runtime_that(shim, "delete", "sleep 0.3"))
+    task.call("Wait", C)
+    task.send("Delete", C, timeout=0.01)
+    equal(task.call("Delete", C).number(2), 7)
+
+
+def delete_created(shim: Shim) -> None:
+    shim.bundle("c", IDLE)
+    task = shim.start("c")
+    pid = task.call("Create", shim.create_request("c")).number(1)
+    equal(task.call("State", C).number(4), CREATED)
+    equal(task.call("Delete", C).number(1), pid)
+    assert not is_alive(pid)
+
+
+def killed_shim(shim: Shim) -> None:
+    task = shim.launch("c", IDLE, {3: {1: "bind", 2: WORK / "rootfs", 4: ["rbind"]}}, use_bundle_root)
+    pid = task.call("State", C).number(3)
+    os.kill(shim.pid, signal.SIGKILL)
+    eventually(lambda: not is_alive(shim.pid))
+    for _ in range(2):
+        reply = Message(shim.run_binary("c", "delete"))
+        equal((reply.number(1), reply.number(2), is_alive(pid)), (pid, 137, False))
+    equal(json.loads(subprocess.check_output(["quietus", "why", "--json", "c"]))["cause"], "lost")
+
+
+def no_memory(shim: Shim) -> None:
+    task = shim.launch("c", IDLE)
+    waiter = task.send("Wait", C)
+    task.call("State", C)
+    status = Path(f"/proc/{shim.pid}/status").read_text()
+    data_kib = int(status.split("VmData:")[1].split()[0])
+    resource.prlimit(shim.pid, resource.RLIMIT_DATA, (data_kib * 1024, resource.RLIM_INFINITY))
+    equal(task.code("Exec", {1: "c", 2: "e", 7: shell("true" + " " * 100000)}), EXHAUSTED)
+    equal(task.code("Update", C | {2: {2: "{}"}}), EXHAUSTED)
+    while True:  # until the heap is used up too
+        waits = [task.send("Wait", C | {15: bytes(size)}) for size in (900, 200, 0) for _ in range(20)]
+        task.call("State", C)
+        if waits[-1] in task.responses:
+            break
+    equal(task.status(waits[-1]), EXHAUSTED)
+    task.call("Kill", C | {3: 9})
+    equal(task.result(waiter).number(1), 137)
+    shim.sink.wait_for("exit:c")
+    resource.prlimit(shim.pid, resource.RLIMIT_DATA, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
+
+
+def late_reader(shim: Shim) -> None:
+    fifo = shim.fifo("out")
+    task = shim.launch("c", "echo last words", {6: fifo})
+    task.call("Wait", C)
+    equal(fifo.read_bytes(), b"last words\n")
+
+
+def slow_reader(shim: Shim) -> None:
+    reader = open_reader(shim.fifo("out"))
+    task = shim.launch("c", "seq 300000", {6: shim.directory / "out"})
+    before = shim.memory_kib()
+    time.sleep(0.5)
+    equal(task.call("State", C).number(4), RUNNING)
+    assert shim.memory_kib() <= before + 32
+    os.close(reader)  # a client that restarts
+    reader = open_reader(shim.directory / "out")
+    data = b""
+    while task.call("State", C).number(4) != STOPPED:
+        data += os.read(reader, 16384)
+    delete = task.send("Delete", C)
+    equal(data + read_to_end(reader, 0.005), numbers(300000))
+    task.result(delete)
+
+
+def held_pipe(shim: Shim) -> None:
+    reader = open_reader(shim.fifo("out"))
+    task = shim.launch("c", IDLE)
+    target = {1: "c", 2: "e"}
+    task.call("Exec", target | {5: shim.directory / "out", 7: shell("sleep 600 & echo parent")})
+    task.call("Start", target)
+    task.call("Wait", target)
+    delete = task.send("Delete", target)
+    equal(run_exec(task, "f", "exit 2"), 2)
+    equal(read_to_end(reader), b"parent\n")
+    task.result(delete)
+
+
+def stdin_outlasts_client(shim: Shim) -> None:
+    stdin, reader = shim.fifo("in"), open_reader(shim.fifo("out"))
+    task = shim.launch("c", "cat", {5: stdin, 6: shim.directory / "out"})
+    for word in b"one", b"two":
+        stdin.write_bytes(word)
+        equal(os.read(reader, 3), word)
+    equal(task.call("State", C).number(4), RUNNING)
+    task.call("CloseIO", C | {3: 1})
+    equal(task.call("Wait", C).number(1), 0)
+
+
+def terminal(shim: Shim) -> None:
+    stdin, reader = shim.fifo("in"), open_reader(shim.fifo("out"))
+    task = shim.launch("c", "read -r line; stty size; seq 20000", {4: 1, 5: stdin, 6: shim.directory / "out"},
+                       use_terminal)
+    task.call("ResizePty", C | {3: 91, 4: 17})
+    stdin.write_text("go\n")
+    equal(read_to_end(reader), b"go\r\n17 91\r\n" + numbers(20000, "\r\n"))
+
+
+def terminal_hang_up(shim: Shim) -> None:
+    stdin, reader = shim.fifo("in"), open_reader(shim.fifo("out"))
+    task = shim.launch("c", IDLE)
+    target = {1: "c", 2: "e"}
+    task.call("Exec", target | {3: 1, 4: stdin, 5: shim.directory / "out", 7: shell("read -r x; echo got $x; sleep 600")})
+    task.call("Start", target)
+    stdin.write_text("it\n")
+    task.call("CloseIO", target | {3: 1})
+    equal(read_to_end(reader), b"it\r\ngot it\r\n")
+    equal(task.call("Wait", target).number(1), 128 + signal.SIGHUP)
+
+
+def binary_logger(shim: Shim) -> None:
+    log = shim.directory / "log"
+    logger = shim.script("logger", f'exec 5>&- >{log}; echo "$CONTAINER_NAMESPACE $CONTAINER_ID $*"; /bin/cat <&3; /bin/cat <&4')
+    uri = f"binary://{logger}?key=a%2Fb+c"
+    task = shim.launch("c", "seq 50000; echo bad >&2", {6: uri, 7: uri})
+    task.call("Wait", C)
+    task.call("Delete", C)
+    equal(log.read_bytes(), b"tests c key a/b c\n" + numbers(50000) + b"bad\n")
+
+
+def broken_logs(shim: Shim) -> None:
+    quitter = shim.script("logger", "exit 1")
+    for name, uri in ("c", f"binary://{quitter}"), ("d", "file:///dev/full"):
+        task = shim.launch(name, "seq 300000 && seq 300000 >&2", {6: uri, 7: uri})
+        equal(task.call("Wait", {1: name}).number(1), 0)
+    shim.bundle("e", IDLE)
+    assert "before it was ready" in task.error("Create", shim.create_request("e", {6: f"binary-v2://{quitter}"}))
+    assert "No such file" in task.error("Create", shim.create_request("e", {6: "binary:///missing"}))
+
+
+def output_with_mounts(shim: Shim, script: str, mounts: list[Fields]) -> str:
+    output = shim.directory / "output"
+    task = shim.launch("c", script, {3: mounts, 6: f"file://{output}"}, use_bundle_root)
+    task.call("Wait", C)
+    task.call("Delete", C)
+    return output.read_text()
+
+
+def overlay(shim: Shim, layers: list[Path], *more: str) -> Fields:
+    for name in "upper", "scratch":
+        (shim.directory / name).mkdir()
+    return {1: "overlay", 2: "overlay", 4: [f"workdir={shim.directory}/scratch", f"upperdir={shim.directory}/upper",
+                                            "lowerdir=" + ":".join(map(str, layers)), *more]}
+
+
+def make_layers(shim: Shim, count: int) -> list[Path]:
+    layers = [shim.directory / "snapshots-with-a-long-name" / str(number) / "fs" for number in range(count)]
+    for number, layer in enumerate(layers):
+        (layer / "layers").mkdir(parents=True)
+        (layer / "layers" / str(number)).touch()
+    subprocess.run(["cp", "-a", f"{WORK}/rootfs/.", layers[-1]], check=True)
+    return layers
+
+
+def many_layers(shim: Shim) -> None:
+    equal(output_with_mounts(shim, "ls /layers | wc -l", [overlay(shim, make_layers(shim, 127))]), "127\n")
+
+
+def read_only_bind(shim: Shim) -> None:
+    mounts = [{1: "bind", 2: WORK / "rootfs", 4: ["ro", "rbind"]}, {1: "tmpfs", 2: "tmpfs", 3: "tmp", 4: ["size=1m"]}]
+    equal(output_with_mounts(shim, "touch /tmp/x && touch /x", mounts), "touch: /x: Read-only file system\n")
+
+
+def idmapped_bind(shim: Shim) -> None:
+    mounts = [{1: "bind", 2: WORK / "rootfs", 4: ["rbind", "uidmap=0:1000:10", "gidmap=0:2000:10"]}]
+    equal(output_with_mounts(shim, "stat -c %u:%g /bin/busybox", mounts), "1000:2000\n")
+
+
+def idmapped_overlay(shim: Shim) -> None:
+    mount = overlay(shim, make_layers(shim, 2), "uidmap=0:1000:10", "gidmap=0:2000:10")
+    equal(output_with_mounts(shim, "stat -c %u:%g /layers/0 /layers/1", [mount]), "1000:2000\n" * 2)
+
+
+def checkpoint(shim: Shim) -> None:
+    """The runtime here stands in for CRIU: it notes its arguments, and restores by starting afresh."""
+    calls = shim.directory / "calls"
+    runtime = shim.script("runc", f"""echo "$*" >>{calls}
+case " $* " in
+*" checkpoint "*) exit 0 ;;
+*" restore "*) exec /usr/sbin/runc --root "$2" run --detach --pid-file init.pid c ;;
+esac
+exec /usr/sbin/runc "$@\"""")
+    shim.bundle("c", IDLE)
+    task = shim.start("c")
+    equal(task.call("Create", shim.create_request("c", {8: "/image", 10: runc_options({6: runtime})})).number(1), 0)
+    pid = task.call("Start", C).number(1)
+    assert is_alive(pid) and f"restore --image-path /image --work-path {shim.directory}/c/work " in calls.read_text()
+    task.call("Checkpoint", C | {2: "/next", 3: {1: "containerd.runc.v1.CheckpointOptions", 2: {2: 1, 9: "/w"}}})
+    assert calls.read_text().endswith("--image-path /next --work-path /w --leave-running --tcp-established c\n")
+    equal(json.loads(subprocess.check_output(["quietus", "why", "--json", "c"]))["state"], "running")
+
+
+def many_execs(shim: Shim) -> None:
+    task = shim.launch("c", IDLE)
+    fifo = shim.fifo("out")
+
+    def run(count: int) -> tuple[int, int]:
+        for number in range(count):
+            reader = open_reader(fifo)
+            equal(run_exec(task, f"e{number}", f"echo {number}; exit {number % 256}", {5: fifo}), number % 256)
+            equal(read_to_end(reader), f"{number}\n".encode())
+            os.close(reader)
+        time.sleep(0.5)  # the shim gives memory back once it is idle
+        return shim.descriptors(), shim.memory_kib()
+
+    before, after = run(10), run(int(os.environ["EXECS"]))
+    print(f"descriptors and KiB: {before} before, {after} after")
+    assert after[0] == before[0] and after[1] <= before[1] + 16
+    equal(len(task.call("Pids", C).children(1)), 1)
+    equal([name for name in os.listdir(shim.directory / "c") if name.startswith(("exec", "log."))], [])
+
+
+def main() -> None:
+    shim = Shim()
+    shim.sink.open()
+    try:
+        globals()[sys.argv[1]](shim)
+    except BaseException:
+        for log in shim.directory.glob("*/log"):
+            sys.stderr.write(log.read_text())
+        raise
+    finally:
+        shim.close()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,20 @@
+#!/usr/bin/env bats
+# The shim's stdio and root file systems, called directly.
+
+load lib/common
+load lib/shim
+
+teardown() { clean_up; }
+
+@test "a client that opens its FIFO after the exit gets the output" { scenario late_reader; }
+@test "a slow reader holds the writer back, may restart, and loses no byte at the exit" { scenario slow_reader; }
+@test "a background child that holds an exec's output delays its Delete only, and not for ever" { scenario held_pipe; }
+@test "standard input stays open between clients, until CloseIO" { scenario stdin_outlasts_client; }
+@test "a terminal is resized, and read to its end" { scenario terminal; }
+@test "the end of a terminal's input hangs it up, after the last output" { scenario terminal_hang_up; }
+@test "a binary logger gets its arguments, its environment and every byte" { scenario binary_logger; }
+@test "a logger that dies or a full disk does not stop the container" { scenario broken_logs; }
+@test "an overlay of 127 layers is mounted" { scenario many_layers; }
+@test "a bind mount can be read-only, with another mount inside it" { scenario read_only_bind; }
+@test "a bind mount can be idmapped" { scenario idmapped_bind; }
+@test "an overlay's layers can be idmapped" { scenario idmapped_overlay; }

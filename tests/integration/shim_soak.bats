@@ -1,0 +1,31 @@
+#!/usr/bin/env bats
+# Many containers and execs leave nothing behind. For a long run: CONTAINERS=1000 EXECS=2000.
+
+load lib/common
+load lib/shim
+
+teardown() { clean_up; }
+teardown_file() { stop_engines; }
+
+@test "short containers, eight at a time, all have their own output and exit code" {
+	local count=${CONTAINERS:-40} lane lanes=() number output status
+	use_door ctr
+	for lane in {0..7}; do
+		for ((number = lane; number < count; number += 8)); do
+			status=0
+			output=$(ctr run --rm --runtime io.containerd.quietus.v2 "$IMAGE" "c$number" \
+				sh -c "echo $number; exit $((number % 256))" </dev/null) || status=$?
+			if [[ "$output $status" == "$number $((number % 256))" ]]; then echo right; else echo "c$number: $output $status"; fi
+		done >"$WORK/lane.$lane" 3>&- &
+		lanes+=($!)
+	done
+	wait "${lanes[@]}"
+	equal "$(sort "$WORK"/lane.? | uniq -c | xargs)" "$count right"
+	eventually not shim_pids
+	equal "$(find /run/containerd/{s,runc/default} -mindepth 1)" ''
+	not grep containerd-state /proc/self/mountinfo
+}
+
+@test "execs leave no descriptor or file, and the shim's memory stays flat" {
+	EXECS=${EXECS:-100} scenario many_execs >&3
+}
