@@ -38,6 +38,7 @@ EXTRA_DIST += \
 	debian/copyright \
 	debian/postrm \
 	debian/prerm \
+	debian/quietus.lintian-overrides \
 	debian/rules \
 	debian/source \
 	tests/kubernetes \
