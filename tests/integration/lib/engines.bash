@@ -24,7 +24,7 @@ podman() {
 	local options=(--root "$WORK/podman" --events-backend=file --runtime "${PODMAN_RUNTIME:-/usr/bin/runc}")
 	has_systemd || options+=(--cgroup-manager=cgroupfs)
 	[[ -n ${STOCK:-} ]] || options+=(--hooks-dir /usr/share/quietus/hooks.d)
-	command podman "${options[@]}" "$@"
+	(cd "$WORK" && command podman "${options[@]}" "$@") # conmon leaves a file named oom where it runs
 }
 
 # start_docker [OPTION...]
