@@ -20,6 +20,8 @@ UNIT_TESTS =
 
 include tests/unit/local.mk
 include tests/gpu.mk
+include tests/fuzz/local.mk
+include tests/faults/local.mk
 
 EXTRA_PROGRAMS = $(TEST_TOOLS)
 CLEANFILES += $(TEST_TOOLS)

@@ -1,0 +1,24 @@
+# Copies of the programs, made from the same objects, whose calls fail as tests/faults/plan.h says.
+FAULTY_CALLS = malloc calloc realloc mmap64 openat64 open64 dup pipe2 socket socketpair accept4 epoll_create1 \
+	eventfd signalfd memfd_create read getdents64 readlinkat write pwrite64 fallocate64 fsync mkdirat mkfifoat \
+	symlinkat renameat unlinkat fork flock kill syscall clock_gettime
+FAULTY_LINKING = $(PROGRAM_LDFLAGS) $(FAULTY_CALLS:%=-Wl,--wrap=%)
+FAULTY_PARTS = tests/faults/inject.c tests/faults/plan.h
+
+TEST_TOOLS += tests/faults/plan tests/faults/faulty-cli tests/faults/faulty-hook tests/faults/faulty-wrapper
+EXTRA_DIST += tests/faults/faulty.bash tests/faults/scenarios.bash tests/faults/sweep tests/fixtures
+
+tests_faults_plan_LDFLAGS = $(PROGRAM_LDFLAGS)
+tests_faults_plan_LDADD = $(PROGRAM_LDADD)
+
+tests_faults_faulty_cli_SOURCES = $(FAULTY_PARTS) $(quietus_SOURCES)
+tests_faults_faulty_cli_LDFLAGS = $(FAULTY_LINKING)
+tests_faults_faulty_cli_LDADD = $(quietus_LDADD)
+
+tests_faults_faulty_hook_SOURCES = $(FAULTY_PARTS) $(quietus_hook_SOURCES)
+tests_faults_faulty_hook_LDFLAGS = $(FAULTY_LINKING)
+tests_faults_faulty_hook_LDADD = $(quietus_hook_LDADD)
+
+tests_faults_faulty_wrapper_SOURCES = $(FAULTY_PARTS) $(quietus_runc_SOURCES)
+tests_faults_faulty_wrapper_LDFLAGS = $(FAULTY_LINKING)
+tests_faults_faulty_wrapper_LDADD = $(quietus_runc_LDADD)

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The host's config file, and the values that commands take. */
+#include <signal.h>
+
+#include "fuzz.h"
+#include "policy/settings.h"
+#include "sys/clock.h"
+
+static void parse_values(const char *string)
+{
+	char buffer[64];
+	struct text text = TEXT(buffer);
+	uint64_t ms = 0, again = 0;
+
+	require(parse_signal(string) < NSIG);
+	parse_time(string, &ms);
+	if (parse_duration(string, &ms) == 0) {
+		text_add_duration(&text, ms);
+		require(parse_duration(buffer, &again) == 0 && again == ms);
+	}
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	static struct settings settings;
+	cleanup_free char *file = terminated(data, size);
+	const struct terms *terms = &settings.choices.terms;
+
+	parse_values(file);
+	settings_parse(&settings, file, size, "quietus.conf");
+	if (settings.broken)
+		require(skip_prefix(settings.problem.text, "quietus.conf") && is_printable(settings.problem.text));
+	/* Whatever the file says, a watcher must be able to work with the result. */
+	require(terms->check_interval_ms > 0 && terms->stuck_timeout_ms > 0 && terms->mode <= MODE_OBSERVE);
+	require(settings.runtime[0] && is_terminated(settings.runtime) && is_terminated(settings.stuck_program));
+	require(is_terminated(settings.gpu.devices) && is_terminated(settings.gpu.ignored_holders));
+	return 0;
+}
