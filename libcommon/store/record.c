@@ -92,10 +92,20 @@ static const struct {
 	{ "oom", oom_fields, offsetof(struct record, oom) },
 };
 
+/* A kill reads a record, and must not need memory. These cost nothing until they are used. */
+static char spare_text[RECORD_TEXT_MAX];
+static struct record spares[4];
+static bool spare_is_taken[ARRAY_SIZE(spares)];
+
 struct record *record_new(void)
 {
 	struct record *record = pages_new(sizeof(*record));
 
+	for (size_t i = 0; !record && i < ARRAY_SIZE(spares); i++)
+		if (!spare_is_taken[i]) {
+			spare_is_taken[i] = true;
+			record = &spares[i];
+		}
 	if (record)
 		record_clear(record);
 	return record;
@@ -103,6 +113,11 @@ struct record *record_new(void)
 
 void record_free(struct record **record)
 {
+	for (size_t i = 0; i < ARRAY_SIZE(spares); i++)
+		if (*record == &spares[i]) {
+			spare_is_taken[i] = false;
+			*record = NULL;
+		}
 	pages_free(*record, sizeof(**record));
 	*record = NULL;
 }
@@ -180,36 +195,40 @@ int record_parse(char *data, struct record *ret)
 
 	record_clear(ret);
 	r = document_parse(data, RECORD_KIND, RECORD_VERSION, parse_line, ret);
-	if (r == 0 && (!id_is_valid(ret->run.id) || !token_is_valid(ret->run.token)))
+	if (r == 0 && (!id_is_valid(ret->run.id) || !token_is_valid(ret->run.token) || ret->init.pid < 0))
 		return -EBADMSG;
 	return r;
 }
 
+static char *text_new(void)
+{
+	return pages_new(RECORD_TEXT_MAX) ?: spare_text;
+}
+
+static void text_free(char **text)
+{
+	if (*text != spare_text)
+		pages_free(*text, RECORD_TEXT_MAX);
+}
+
+#define cleanup_text __attribute__((cleanup(text_free)))
+
 int record_load(int dir, const char *name, struct record *ret)
 {
-	cleanup_arena struct arena arena = { .limit = 2 * RECORD_TEXT_MAX };
 	cleanup_close int fd = file_open(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
-	size_t length = 0;
-	char *data = NULL;
-	int r = fd < 0 ? fd : file_load(&arena, fd, RECORD_TEXT_MAX, &data, &length);
+	cleanup_text char *data = text_new();
+	int r = fd < 0 ? fd : file_reread(fd, data, RECORD_TEXT_MAX);
 
-	if (r == -EFBIG || r == -ELOOP || r == -EISDIR)
+	/* Something other than a file has the name. */
+	if (r == -ELOOP || r == -EISDIR || r == -ESPIPE)
 		return -EBADMSG;
 	return r < 0 ? r : record_parse(data, ret);
 }
 
 int record_save(int dir, const char *name, const struct record *record)
 {
-	char *buffer = pages_new(RECORD_TEXT_MAX);
-	struct text text;
-	int r;
+	cleanup_text char *data = text_new();
+	struct text text = text_over(data, RECORD_TEXT_MAX);
 
-	if (!buffer)
-		return -ENOMEM;
-	text = text_over(buffer, RECORD_TEXT_MAX);
-	r = record_print(record, &text);
-	if (r == 0)
-		r = file_replace(dir, name, text.data, text.length, 0600, 0);
-	pages_free(buffer, RECORD_TEXT_MAX);
-	return r;
+	return record_print(record, &text) ?: file_replace(dir, name, text.data, text.length, 0600, 0);
 }

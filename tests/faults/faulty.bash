@@ -4,6 +4,7 @@
 declare -gA FAULTY=(
 	[cli]=/usr/bin/quietus
 	[hook]=/usr/libexec/quietus/quietus-hook
+	[shim]=/usr/bin/containerd-shim-quietus-v2
 	[wrapper]=/usr/bin/quietus-runc
 )
 

@@ -5,11 +5,14 @@ FAULTY_CALLS = malloc calloc realloc mmap64 openat64 open64 dup pipe2 socket soc
 FAULTY_LINKING = $(PROGRAM_LDFLAGS) $(FAULTY_CALLS:%=-Wl,--wrap=%)
 FAULTY_PARTS = tests/faults/inject.c tests/faults/plan.h
 
-TEST_TOOLS += tests/faults/plan tests/faults/faulty-cli tests/faults/faulty-hook tests/faults/faulty-wrapper
-EXTRA_DIST += tests/faults/faulty.bash tests/faults/scenarios.bash tests/faults/sweep tests/fixtures
+TEST_TOOLS += tests/faults/plan tests/faults/faulty-cli tests/faults/faulty-hook tests/faults/faulty-shim \
+	tests/faults/faulty-wrapper tests/faults/litter
+EXTRA_DIST += tests/faults/faulty.bash tests/faults/scenarios.bash tests/faults/sweep tests/fixtures/state-1
 
 tests_faults_plan_LDFLAGS = $(PROGRAM_LDFLAGS)
 tests_faults_plan_LDADD = $(PROGRAM_LDADD)
+tests_faults_litter_LDFLAGS = $(PROGRAM_LDFLAGS)
+tests_faults_litter_LDADD = $(PROGRAM_LDADD)
 
 tests_faults_faulty_cli_SOURCES = $(FAULTY_PARTS) $(quietus_SOURCES)
 tests_faults_faulty_cli_LDFLAGS = $(FAULTY_LINKING)
@@ -22,3 +25,8 @@ tests_faults_faulty_hook_LDADD = $(quietus_hook_LDADD)
 tests_faults_faulty_wrapper_SOURCES = $(FAULTY_PARTS) $(quietus_runc_SOURCES)
 tests_faults_faulty_wrapper_LDFLAGS = $(FAULTY_LINKING)
 tests_faults_faulty_wrapper_LDADD = $(quietus_runc_LDADD)
+
+tests_faults_faulty_shim_SOURCES = $(FAULTY_PARTS) $(containerd_shim_quietus_v2_SOURCES)
+tests_faults_faulty_shim_CPPFLAGS = $(SHIM_CPPFLAGS)
+tests_faults_faulty_shim_LDFLAGS = $(FAULTY_LINKING)
+tests_faults_faulty_shim_LDADD = $(containerd_shim_quietus_v2_LDADD)

@@ -26,6 +26,9 @@ play_wrapper() {
 	kill_through_engine
 }
 
+prepare_shim() { workload ctr "$IDLE" --env QUIETUS_GPUS=device=gpu0; }
+play_shim() { play_wrapper; }
+
 # Without a GPU, a container starts even if quietus cannot watch it.
 prepare_unwatched() { workload runc "$IDLE"; }
 play_unwatched() {

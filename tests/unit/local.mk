@@ -27,3 +27,8 @@ UNIT_TESTS += tests/unit/test_shim
 tests_unit_test_shim_CPPFLAGS = $(SHIM_CPPFLAGS)
 tests_unit_test_shim_CFLAGS = $(TEST_CFLAGS)
 tests_unit_test_shim_LDADD = $(SHIM_LIBS) $(TEST_LDADD) $(PROTOBUF_C_LIBS)
+
+
+UNIT_TESTS += tests/unit/test_formats
+tests_unit_test_formats_CFLAGS = $(GPU_TEST_CFLAGS)
+tests_unit_test_formats_LDADD = $(TEST_LDADD)

@@ -1,0 +1,123 @@
+#!/usr/bin/env bats
+# What the running programs have given up, and state that other users or links could tamper with.
+
+load lib/common
+load lib/state
+
+HOOK=/usr/libexec/quietus/quietus-hook
+
+setup() { use_door runc; }
+
+teardown() {
+	remove_containers
+	uncover
+	clean_up
+}
+
+status_of() { awk -v key="$2:" '$1 == key { print $2 }' "/proc/$1/status"; }
+
+# is_confined PID CAPABILITY-NUMBER...: it has those of them that this shell has, and no others.
+is_confined() {
+	local mask=0 bit
+	for bit in "${@:2}"; do mask=$((mask | 1 << bit)); done
+	mask=$(printf %016x $((mask & 0x$(status_of $$ CapPrm))))
+	equal "$(status_of "$1" CapEff) $(status_of "$1" CapPrm)" "$mask $mask" &&
+		equal "$(status_of "$1" CapInh) $(status_of "$1" CapAmb)" '0000000000000000 0000000000000000' &&
+		equal "$(status_of "$1" NoNewPrivs) $(status_of "$1" Seccomp)" '1 2' &&
+		(($(status_of "$1" Seccomp_filters) > $(status_of $$ Seccomp_filters)))
+}
+
+DAC_OVERRIDE=1 KILL=5 SYS_PTRACE=19 SYS_RESOURCE=24 SYSLOG=34 CHECKPOINT_RESTORE=40
+WATCHING=("$DAC_OVERRIDE" "$KILL" "$SYS_PTRACE")
+ADMITTING=("${WATCHING[@]}" "$SYS_RESOURCE" "$SYSLOG" "$CHECKPOINT_RESTORE")
+
+# bats test_tags=short-vm
+@test "the hook is confined before it has read a byte" {
+	mkfifo "$BATS_TEST_TMPDIR/state"
+	exec {state}<>"$BATS_TEST_TMPDIR/state"
+	for stage in prestart poststop; do
+		background sh -c "exec $HOOK $stage <$BATS_TEST_TMPDIR/state"
+		eventually is_confined $! "${ADMITTING[@]}"
+	done
+	exec {state}>&-
+}
+
+@test "the command is confined while it reads state" {
+	background quietus events --follow >/dev/null
+	eventually is_confined $! "${ADMITTING[@]}"
+}
+
+# bats test_tags=short-vm
+@test "a watcher is confined further, whoever started it" {
+	for DOOR in runc crun wrapper; do
+		launch "watched-$DOOR" -- workload hold 1
+		eventually is_confined "$(watcher_of "watched-$DOOR")" "${WATCHING[@]}"
+	done
+	kill_watcher watched-runc
+	quietus recover
+	eventually is_confined "$(watcher_of watched-runc)" "${WATCHING[@]}"
+
+	# The wrapper itself is not confined, and here it starts the watcher.
+	kill_watcher watched-wrapper
+	run quietus-runc delete watched-wrapper
+	eventually is_confined "$(watcher_of watched-wrapper)" "${WATCHING[@]}"
+}
+
+@test "the container inherits none of it, through any door" {
+	export SPEC_EDIT='.process.noNewPrivileges = false | .process.capabilities[] += ["CAP_CHOWN"] | del(.process.capabilities.ambient)'
+	privileges() {
+		launch "$1" -- workload hold 1
+		grep -E '^(Cap|NoNewPrivs|Seccomp)' "/proc/$(pid_of "$1")/status"
+	}
+	for DOOR in runc crun wrapper; do
+		expected=$(STOCK=1 DOOR=${DOOR/wrapper/runc} privileges "stock-$DOOR")
+		contains "$expected" $'NoNewPrivs:\t0'
+		equal "$(privileges "ours-$DOOR")" "$expected"
+	done
+}
+
+@test "no other user can read or write any state, whatever the umask" {
+	cover /var/lib/quietus
+	configure 'gpu_device = gpu0 /dev/fuse'
+	umask 0
+	DOOR=wrapper launch private --device /dev/fuse -- workload hold 1
+	start over -- true
+	eventually compgen -G '/var/lib/quietus/history/*over'
+	quietus gpu disable gpu0
+	equal "$(find /run/quietus /var/lib/quietus ! -type l \( -perm /077 -o ! -user root \))" ''
+}
+
+@test "a state directory that is a link, another user's or open to all is not used" {
+	configure 'on_error = refuse'
+	elsewhere=$BATS_TEST_TMPDIR/elsewhere
+	mkdir -m 700 "$elsewhere"
+	for setup in "ln -s $elsewhere" 'install -d -m 700 -o nobody' 'install -d -m 1777'; do
+		rm -rf /run/quietus
+		$setup /run/quietus
+		run start tricked -- true
+		equal "$status" 1
+		contains "$output" '/run/quietus must be a directory, not a link, that only its user owns and can write'
+		equal "$(ls -A /run/quietus/)" ''
+	done
+	rmdir /run/quietus
+}
+
+@test "links inside the state directories are never written through" {
+	cover /run/quietus
+	cover /var/lib/quietus
+	bait=$BATS_TEST_TMPDIR/bait
+	mkdir -p "$bait/directory" /run/quietus/containers
+	echo precious >"$bait/file"
+	ln -s "$bait/file" /run/quietus/events
+	ln -s "$bait/file" /run/quietus/counters
+	ln -s "$bait/directory" /run/quietus/containers/linked
+	ln -s "$bait/directory" /run/quietus/runtimes
+	ln -s "$bait/directory" /var/lib/quietus/history
+	for name in linked plain; do
+		DOOR=wrapper start "$name" --memory 16 -- workload hog
+		equal "$(exit_code_of "$name")" 137
+	done
+	quietus recover
+	eventually why_is plain .cause oom
+	equal "$(ls -A "$bait/directory")$(<"$bait/file")" precious
+}

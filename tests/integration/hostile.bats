@@ -1,0 +1,74 @@
+#!/usr/bin/env bats
+# Whatever a container can name stays text, wherever quietus shows it.
+
+load lib/common
+
+setup() { use_door runc; }
+teardown() { clean_up; }
+
+# Valid UTF-8 with no control character but the newline, no direction mark and no line of its own making.
+is_plain() {
+	"$@" >"$BATS_TEST_TMPDIR/shown" 2>&1 || true
+	[[ -s $BATS_TEST_TMPDIR/shown ]] && iconv -f UTF-8 -t UTF-8 "$BATS_TEST_TMPDIR/shown" >/dev/null &&
+		not env LC_ALL=C grep -naP '[\x00-\x09\x0b-\x1f\x7f]|\xc2[\x80-\x9f]|\xe2\x80\xae|^FAKE' "$BATS_TEST_TMPDIR/shown"
+}
+
+is_json() { "$@" | iconv -f UTF-8 -t UTF-8 | jq -e . >/dev/null; }
+
+# everything_is_text ID
+everything_is_text() {
+	local command
+	for command in 'ps --all' "why $1" events 'gpu list'; do
+		# shellcheck disable=SC2086
+		is_plain quietus $command && is_json quietus $command --json || return
+	done
+	is_plain quietus metrics
+	equal "$(quietus metrics | grep -vP '^(# (HELP|TYPE) .*|quietus_\w+(\{\w+="[\w-]+"\})? \d+)$')" ''
+}
+
+@test "a survivor's name" {
+	configure 'stuck_timeout = 1s' 'gpu_device = gpu0 /dev/fuse'
+	dead_filesystem
+	launch masked --mount "$DEAD" --device /dev/fuse -- \
+		sh -c "COMM=\$(printf '\"\\\\\\\\\\033[2J\\377%%\\nFAKE) ') workload hang $DEAD/x & exec sleep 600"
+	eventually pgrep -r D,S FAKE
+	is_plain quietus kill --grace=0 masked
+	why_is masked '.survivors | any(.comm == "\"\\\u001b[2J\ufffd%\nFAKE) ")' true
+	contains "$(quietus why masked)" '\x1b[2J\xff%\x0aFAKE'
+	everything_is_text masked
+}
+
+@test "an OOM victim's name" {
+	launch victim --memory 16 -- \
+		sh -c "echo ready; (printf '\\033]0;\\n,pid=1,\\377' >/proc/self/comm; s=x; while :; do s=\$s\$s; done); sleep 600"
+	equal "$(exit_code_of victim)" 137
+	why_is victim .cause oom
+	everything_is_text victim
+}
+
+@test "the names in annotations, in records, leases and refusals" {
+	configure 'gpu_device = gpu0 /dev/fuse'
+	name='"a\"b\\ \u001b[31m\u009b\u202e\r\nFAKE\nend\n%00"'
+	SPEC_EDIT=".annotations = {\"io.kubernetes.cri.container-name\": $name, \"io.kubernetes.cri.sandbox-name\": $name}" \
+		launch named --device /dev/fuse -- workload hold 1
+	equal "$(why named .name)" "$(jq -r . <<<"$name")"
+	DOOR=wrapper is_plain start rival --device /dev/fuse -- true
+	everything_is_text named
+	quietus kill --grace=0 named
+	eventually nothing_is_left
+	equal "$(why named .name)" "$(jq -r . <<<"$name")"
+}
+
+@test "settings and ids that are refused" {
+	export DOOR=wrapper
+	SPEC_EDIT='.annotations = {"io.quietus.oom-policy": "\u001b[2J\nFAKE"}' is_plain start value -- true
+	SPEC_EDIT='.process.env += ["QUIETUS_\u001b\nFAKE=1", "QUIETUS_MODE=observe"]' is_plain start key -- true
+	for id in $'a\nFAKE' $'\e[2J' $'\xff' ../escape '"'; do
+		is_plain quietus-runc create --bundle "$WORK/bundles/key" "$id"
+		contains "$(<"$BATS_TEST_TMPDIR/shown")" 'invalid container id'
+		is_plain quietus why "$id"
+	done
+	[[ ! -e /run/quietus/escape ]]
+	is_plain quietus events
+	is_json quietus events --json
+}

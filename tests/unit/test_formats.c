@@ -1,0 +1,174 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A file of each format that a release has stored must open for ever, and JSON must survive its allocator. */
+#include "unit.h"
+
+#include <sys/stat.h>
+
+#include "format/json.h"
+#include "store/counters.h"
+#include "store/events.h"
+#include "store/history.h"
+#include "store/live.h"
+#include "store/runtime_pin.h"
+#include "store/tenancy.h"
+#include "store/unwatched.h"
+
+static const struct run web = { "web", "00000000000000a1" };
+static struct store store;
+static struct record record;
+
+/* The store takes only directories that are the user's own, so the fixtures are copied. */
+static int copy_fixtures(void **state)
+{
+	static char top[] = "/tmp/quietus-formats.XXXXXX";
+	char command[PATH_MAX];
+
+	*state = mkdtemp(top);
+	FORMAT(store.run_path, "%s/run", top);
+	FORMAT(store.lib_path, "%s/lib", top);
+	FORMAT(command, "cd %s && sh '%s/state-1/restore'", top, FIXTURES);
+	return !*state || system(command) != 0; /* NOLINT(cert-env33-c) */
+}
+
+static int remove_copy(void **state)
+{
+	char command[PATH_MAX];
+
+	FORMAT(command, "rm -r %s", (char *)*state);
+	return system(command); /* NOLINT(cert-env33-c) */
+}
+
+static void a_live_record_opens_with_every_field(void **state)
+{
+	static char original[RECORD_TEXT_MAX], printed[RECORD_TEXT_MAX];
+	struct text text = TEXT(printed);
+
+	assert_int_equal(live_load(&store, &web, &record), 0);
+	assert_string_equal(record.name, "web\n1");
+	assert_string_equal(record.survivors.list[0].reason, "waits for a FUSE server");
+	assert_int_equal(record.oom.limit_bytes, 32 * MIB);
+	assert_int_equal(record.state, STATE_STUCK);
+	assert_true(file_read(AT_FDCWD, FIXTURES "/state-1/record", original, sizeof(original)) > 0);
+	assert_int_equal(record_print(&record, &text), 0);
+	assert_string_equal(printed, original);
+}
+
+static void a_record_cut_anywhere_is_damaged(void **state)
+{
+	char data[4096];
+	int length = file_read(AT_FDCWD, FIXTURES "/state-1/record", data, sizeof(data));
+
+	assert_true(length > 0);
+	for (int kept = 0; kept < length; kept++) {
+		file_read(AT_FDCWD, FIXTURES "/state-1/record", data, (size_t)kept + 1);
+		assert_int_equal(record_parse(data, &record), -EBADMSG);
+	}
+}
+
+static void additions_are_passed_over_and_a_new_version_is_not_guessed_at(void **state)
+{
+	char added[] = "quietus-record 1\nrun id=web colour=red token=00000000000000a1\nweather sun=yes\nend\n";
+	char newer[] = "quietus-record 2\nanything";
+
+	assert_int_equal(record_parse(added, &record), 0);
+	assert_int_equal(record_parse(newer, &record), -EPROTONOSUPPORT);
+}
+
+static int open_entry(const struct history_entry *entry, void *context)
+{
+	assert_string_equal(entry->id, "web");
+	assert_int_equal(entry->stamp, 0x65bfdb1ab2000);
+	return record_load(entry->dir, entry->name, &record) == 0;
+}
+
+static void the_history_opens(void **state)
+{
+	assert_int_equal(history_each(&store, open_entry, NULL), 1);
+}
+
+static void events_and_counters_open(void **state)
+{
+	struct event_reader reader;
+	uint64_t values[COUNTERS];
+	struct event event;
+
+	event_reader_open(&reader, &store);
+	assert_true(event_reader_next(&reader, &event) && event_reader_next(&reader, &event));
+	assert_string_equal(event.message, "the kernel killed hog");
+	assert_int_equal(event.at_ms, 1790000001000);
+	assert_false(event_reader_next(&reader, &event));
+	event_reader_close(&reader);
+
+	counters_read(&store, values);
+	for (uint64_t i = 0; i <= COUNTER_CPU_QUOTA_LIFTS; i++)
+		assert_int_equal(values[i], BYTE_ORDER == LITTLE_ENDIAN ? i + 1 : (i + 1) << 56);
+}
+
+static bool take_marker(const struct unwatched *container, void *ret)
+{
+	*(struct unwatched *)ret = *container;
+	return false;
+}
+
+static void pins_tenancies_and_markers_open(void **state)
+{
+	struct unwatched marker = {};
+	char runtime[64];
+	struct run holder;
+
+	assert_int_equal(runtime_pin_get(&store, "/run/runc", "web", runtime, sizeof(runtime)), 0);
+	assert_string_equal(runtime, "/usr/bin/crun");
+	assert_int_equal(live_load(&store, &web, &record), 0);
+	assert_int_equal(tenancy_holder(&store, &record.cgroup, &holder), 0);
+	assert_string_equal(holder.token, web.token);
+	unwatched_each(&store, take_marker, &marker);
+	assert_string_equal(marker.id, "db");
+	assert_int_equal(marker.init.start_ticks, 654321);
+}
+
+static int rewrite(struct arena *arena, const char *input, char **ret)
+{
+	struct json *json = NULL;
+	size_t length;
+	int r = json_parse(arena, input, strlen(input), "input", &json, NULL);
+
+	json_add_string(json_ensure(json, "added", JSON_ARRAY), NULL, "caf\xe9");
+	return r ?: json_print(json, NULL, ret, &length);
+}
+
+/* Every size of arena fails another allocation, yajl's own among them, until one is enough. */
+static void json_is_whole_or_refused_whichever_allocation_fails(void **state)
+{
+	static const char input[] = "{\"a\":[1,{\"b\":\"\\u00e9\\n\"}],\"c\":null}";
+	size_t refusals = 0;
+
+	for (struct arena arena = {};; arena.limit += 16, refusals++) {
+		char *text = NULL;
+		int r = rewrite(&arena, input, &text);
+
+		if (r == 0)
+			assert_string_equal(text, "{\"a\":[1,{\"b\":\"\\u00e9\\n\"}],\"c\":null,"
+			                          "\"added\":[\"caf\xef\xbf\xbd\"]}\n");
+		else
+			assert_int_equal(r, -ENOMEM);
+		arena_done(&arena);
+		if (r == 0)
+			break;
+	}
+	assert_true(refusals > 100);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_live_record_opens_with_every_field),
+		cmocka_unit_test(a_record_cut_anywhere_is_damaged),
+		cmocka_unit_test(additions_are_passed_over_and_a_new_version_is_not_guessed_at),
+		cmocka_unit_test(the_history_opens),
+		cmocka_unit_test(events_and_counters_open),
+		cmocka_unit_test(pins_tenancies_and_markers_open),
+		cmocka_unit_test(json_is_whole_or_refused_whichever_allocation_fails),
+	};
+
+	return cmocka_run_group_tests(tests, copy_fixtures, remove_copy);
+}
