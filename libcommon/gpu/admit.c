@@ -267,5 +267,7 @@ int gpu_admit(const struct gpu_site *site, struct gpu_admission *admission, stru
 	if (site->store->rootless || admission->wishes->exempt || routes.privileged ||
 	    !(routes.has_devices || gpu_routes_have_names(&routes)))
 		return 0;
+	if (site->rules->unknown && site->veto)
+		return refuse_by_veto(site, error);
 	return admit(site, admission, &routes, record, error);
 }

@@ -47,6 +47,7 @@ struct gpu_wishes {
 
 /* The host's. A repeatable setting is its values, each ended by a newline. */
 struct gpu_rules {
+	bool unknown; /* the file could not be read, so any device may be one that it lists */
 	enum gpu_foreign foreign_holders;
 	enum gpu_leak_action leak_action;
 	enum gpu_count docker_count;

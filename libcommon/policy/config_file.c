@@ -178,7 +178,7 @@ void settings_load(struct settings *settings, const char *path)
 		return;
 	}
 	set_defaults(settings);
-	settings->broken = r != -ENOENT;
+	settings->broken = settings->gpu.unknown = r != -ENOENT;
 	if (r == -EFBIG)
 		error_set(&settings->problem, 0, "%s: larger than the limit of %zu MiB", path,
 		          CONFIG_SIZE_MAX / MIB);
