@@ -130,7 +130,8 @@ static int search_everywhere(struct search *search)
 {
 	int r = live_each(search->store, search->wanted, consider_live, search);
 
-	if (r < 0 || search->match == MATCH_ID)
+	/* An earlier run in the history must not stand in for a live one that cannot be read. */
+	if (r < 0 || search->match == MATCH_ID || search->unreadable)
 		return r;
 	/* Live first: a run that finishes meanwhile is then in the history. */
 	live_each(search->store, NULL, consider_live, search);
