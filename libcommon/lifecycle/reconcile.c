@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "lifecycle/reconcile.h"
 
+#include "cgroup/shelter.h"
 #include "lifecycle/detach.h"
 #include "store/events.h"
 #include "store/history.h"
@@ -82,6 +83,9 @@ int reconcile(struct host *host, const struct run *run, struct request request)
 	if (r == 0)
 		r = take_over(host, watcher, request);
 	watcher_free(watcher);
+	/* A watcher that was killed could not do this on its way out. */
+	if (r == RECONCILED_FINISHED && request.kind != REQUEST_REWRITE)
+		shelter_tidy();
 	return r;
 }
 

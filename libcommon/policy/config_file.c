@@ -21,7 +21,7 @@ static void set_defaults(struct settings *settings)
 	char unused[1];
 	struct text expected = TEXT(unused);
 
-	settings->broken = false;
+	settings->broken = settings->gpu.unknown = false;
 	settings->set = 0;
 	settings->problem.text[0] = '\0';
 	for (size_t i = 0; i < setting_count; i++) {

@@ -4,7 +4,8 @@ FUZZ_TARGETS = \
 	tests/fuzz/fuzz_records \
 	tests/fuzz/fuzz_settings \
 	tests/fuzz/fuzz_spec \
-	tests/fuzz/fuzz_toml
+	tests/fuzz/fuzz_toml \
+	tests/fuzz/fuzz_ttrpc
 check_PROGRAMS += $(FUZZ_TARGETS)
 TESTS += $(FUZZ_TARGETS)
 EXTRA_DIST += tests/fuzz/corpus tests/fuzz/run
@@ -38,6 +39,11 @@ tests_fuzz_fuzz_spec_LDADD = $(FUZZ_LIBS)
 tests_fuzz_fuzz_toml_CFLAGS = $(COMMON_CFLAGS)
 tests_fuzz_fuzz_toml_LDFLAGS = $(FUZZ_LINKING)
 tests_fuzz_fuzz_toml_LDADD = $(FUZZ_LIBS)
+
+tests_fuzz_fuzz_ttrpc_CPPFLAGS = $(SHIM_CPPFLAGS)
+tests_fuzz_fuzz_ttrpc_CFLAGS = $(COMMON_CFLAGS)
+tests_fuzz_fuzz_ttrpc_LDFLAGS = $(FUZZ_LINKING)
+tests_fuzz_fuzz_ttrpc_LDADD = $(SHIM_LIBS) $(FUZZ_LIBS) $(PROTOBUF_C_LIBS)
 
 .PHONY: fuzz-sources
 fuzz-sources: $(BUILT_SOURCES)

@@ -30,7 +30,7 @@ everything_is_text() {
 	configure 'stuck_timeout = 1s' 'gpu_device = gpu0 /dev/fuse'
 	dead_filesystem
 	launch masked --mount "$DEAD" --device /dev/fuse -- \
-		sh -c "COMM=\$(printf '\"\\\\\\\\\\033[2J\\377%%\\nFAKE) ') workload hang $DEAD/x & exec sleep 600"
+		sh -c "COMM=\$(printf '\"\\\\\\033[2J\\377%%\\nFAKE) ') workload hang $DEAD/x & exec sleep 600"
 	eventually pgrep -r D,S FAKE
 	is_plain quietus kill --grace=0 masked
 	why_is masked '.survivors | any(.comm == "\"\\\u001b[2J\ufffd%\nFAKE) ")' true

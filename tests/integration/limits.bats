@@ -6,7 +6,7 @@ load lib/common
 HOOK=/usr/libexec/quietus/quietus-hook
 
 setup() {
-	DOOR=wrapper use_door wrapper
+	use_door wrapper
 	make_bundle big true
 	SPEC=$WORK/bundles/big/config.json
 }
@@ -25,13 +25,13 @@ refuses() {
 spec_is_refused() { refuses "$1" quietus-runc create --bundle "${SPEC%/*}" big && contains "$output" "$SPEC"; }
 
 @test "a state that never ends, or is nested without end" {
-	refuses 'larger than 16 MiB' $HOOK prestart </dev/zero
+	refuses 'limit of 16 MiB' $HOOK prestart </dev/zero
 	refuses 'nested' $HOOK prestart < <(repeat 1000000 '[')
 }
 
 @test "a spec that is too large, too deep, or millions of tiny values" {
 	truncate -s 10G "$SPEC"
-	spec_is_refused 'larger than 16 MiB'
+	spec_is_refused 'limit of 16 MiB'
 	repeat 100000 '{"a":' >"$SPEC"
 	spec_is_refused 'nested'
 	{ echo '{"a":[' && repeat 7000000 '0,' && echo '0]}'; } >"$SPEC"
@@ -70,6 +70,5 @@ spec_is_refused() { refuses "$1" quietus-runc create --bundle "${SPEC%/*}" big &
 	truncate -s 10G /etc/quietus/quietus.conf
 	start survivor -- true
 	equal "$(exit_code_of survivor)" 0
-	contains "$(output_of survivor)" /etc/quietus/quietus.conf
-	contains "$(output_of survivor)" '1 MiB'
+	contains "$(quietus events)" '/etc/quietus/quietus.conf: larger than the limit of 1 MiB'
 }
