@@ -119,3 +119,11 @@ LIBCOMMON_SOURCES = \
 	libcommon/lifecycle/watcher_stuck.c
 
 libcommon_a_SOURCES = $(LIBCOMMON_SOURCES)
+
+noinst_PROGRAMS = libcommon/sys/make_filter
+libcommon_sys_make_filter_LDADD = $(CONFINE_LIBS)
+BUILT_SOURCES += libcommon/sys/filter.inc
+CLEANFILES += libcommon/sys/filter.inc
+
+libcommon/sys/filter.inc: libcommon/sys/make_filter$(EXEEXT)
+	$(AM_V_GEN)$< >$@.new && mv $@.new $@

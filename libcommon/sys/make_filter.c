@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Prints the system call filter that confine.c loads. libseccomp compiles it here, during the build, because
+ * it crashes when an allocation fails, and a kill must not depend on one.
+ */
+#include <err.h>
+#include <linux/filter.h>
+#include <seccomp.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include "base/util.h"
+
+/* A name that this architecture or this libseccomp does not know is passed over. */
+static char allowed_calls[] =
+	/* Descriptors */
+	"read pread64 write pwrite64 writev lseek _llseek close close_range dup dup2 dup3 pipe2 "
+	"fcntl fcntl64 flock memfd_create eventfd2 sendto sendmsg "
+	"poll ppoll epoll_create1 epoll_ctl epoll_wait epoll_pwait "
+	/* Files */
+	"openat getdents64 fstat fstat64 newfstatat fstatat64 statx fstatfs fstatfs64 chdir "
+	"access faccessat faccessat2 readlink readlinkat mkdir mkdirat mknodat symlinkat "
+	"unlink unlinkat rmdir renameat renameat2 fchmod fchown fsync fallocate "
+	/* Memory and time */
+	"mmap mmap2 munmap mremap mprotect madvise brk futex getrandom setitimer restart_syscall "
+	"clock_gettime clock_gettime64 clock_nanosleep clock_nanosleep_time64 "
+	/* Processes */
+	"rt_sigaction rt_sigprocmask rt_sigreturn kill tgkill pidfd_open pidfd_send_signal "
+	"process_mrelease set_robust_list wait4 waitid setsid exit exit_group clone "
+	"getpid gettid getuid getuid32 geteuid geteuid32 getegid getegid32 capget capset prctl";
+
+static void check(int r)
+{
+	if (r < 0)
+		errx(EXIT_FAILURE, "libseccomp: %s", strerror(-r));
+}
+
+static void add_rules(scmp_filter_ctx filter)
+{
+	for (char *rest = allowed_calls, *name; (name = strsep(&rest, " "));) {
+		int call = seccomp_syscall_resolve_name(name);
+
+		if (call >= 0)
+			check(seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 0));
+	}
+	/* Sockets are for syslog. The ioctls ask about a terminal, or about a pidfd. */
+	check(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 1, SCMP_A0(SCMP_CMP_EQ, AF_UNIX)));
+	check(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1, SCMP_A1(SCMP_CMP_EQ, TCGETS)));
+	check(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1,
+	                       SCMP_A1(SCMP_CMP_MASKED_EQ, 0xffff, 0xff0b)));
+}
+
+int main(void)
+{
+	/* An error rather than death: a call that the list forgot must not cost a container its kill. */
+	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
+	struct sock_filter step;
+	int ends[2];
+
+	if (!filter || pipe(ends) < 0)
+		err(EXIT_FAILURE, "cannot begin a filter");
+	add_rules(filter);
+	check(seccomp_export_bpf(filter, ends[1]));
+	seccomp_release(filter);
+	close(ends[1]);
+	while (read(ends[0], &step, sizeof(step)) == sizeof(step))
+		printf("{ %#x, %u, %u, %#x },\n", step.code, step.jt, step.jf, step.k);
+	close(ends[0]);
+	return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
