@@ -62,7 +62,8 @@ static bool is_its_turn(const char *call)
 	text_addf(&text, "%s in %s, stack", call, program_invocation_short_name);
 	_Unwind_Backtrace(add_frame, &text);
 	site = string_hash(HASH_SEED, place);
-	if ((!plan->nth && has_had_its_turn(site)) || __atomic_exchange_n(&plan->fired, true, __ATOMIC_SEQ_CST))
+	if ((!plan->nth && has_had_its_turn(site)) ||
+	    __atomic_exchange_n(&plan->fired, true, __ATOMIC_SEQ_CST))
 		return false;
 	if (!plan->nth)
 		plan->sites[plan->site_count++] = site;
@@ -76,15 +77,17 @@ static bool is_stored(int fd)
 	struct statfs filesystem;
 	struct stat status;
 
-	return fd == AT_FDCWD || (fstatfs(fd, &filesystem) == 0 && filesystem.f_type == TMPFS_MAGIC &&
-	                          fstat(fd, &status) == 0 && (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)));
+	return fd == AT_FDCWD ||
+	       (fstatfs(fd, &filesystem) == 0 && filesystem.f_type == TMPFS_MAGIC &&
+	        fstat(fd, &status) == 0 && (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)));
 }
 
 static bool must_fail(const char *call, unsigned faults, int fd)
 {
-	static const int errors[] = { [FAULT_MEMORY] = ENOMEM,      [FAULT_NO_SPACE] = ENOSPC,
-		                      [FAULT_IO_ERROR] = EIO,       [FAULT_DESCRIPTORS] = EMFILE,
-		                      [FAULT_FORK] = EAGAIN,        [FAULT_SIGKILL] = 0 };
+	static const int errors[] = {
+		[FAULT_MEMORY] = ENOMEM,      [FAULT_NO_SPACE] = ENOSPC, [FAULT_IO_ERROR] = EIO,
+		[FAULT_DESCRIPTORS] = EMFILE, [FAULT_FORK] = EAGAIN,     [FAULT_SIGKILL] = 0
+	};
 	static bool inside; /* the unwinder may allocate */
 	enum fault fault = plan && !plan->paused && !inside ? plan->fault : FAULT_NONE;
 	int saved = errno;
@@ -93,7 +96,8 @@ static bool must_fail(const char *call, unsigned faults, int fd)
 	if (!(faults & 1U << fault))
 		return false;
 	inside = true;
-	failing = ((fault != FAULT_NO_SPACE && fault != FAULT_IO_ERROR) || is_stored(fd)) && is_its_turn(call);
+	failing =
+		((fault != FAULT_NO_SPACE && fault != FAULT_IO_ERROR) || is_stored(fd)) && is_its_turn(call);
 	if (failing && fault == FAULT_SIGKILL)
 		kill(getpid(), SIGKILL);
 	inside = false;

@@ -24,7 +24,8 @@ static void describe(const char *kind, uint64_t number)
 	record_clear(&record);
 	run_init(&record.run, id);
 	boot_id_read(record.boot_id);
-	record.terms = (struct terms){ .stuck_timeout_ms = 5 * SECOND_MS, .check_interval_ms = 2 * SECOND_MS };
+	record.terms =
+		(struct terms){ .stuck_timeout_ms = 5 * SECOND_MS, .check_interval_ms = 2 * SECOND_MS };
 	record_add_step(&record, STEP_START);
 }
 
@@ -104,6 +105,7 @@ int main(int argc, char **argv)
 	else if (streq(verb, "trim"))
 		history_trim(&store, count);
 	else
-		errx(2, "usage: finished|stale|trim COUNT, or measure COMMAND... for microseconds and peak KiB");
+		errx(2,
+		     "usage: finished|stale|trim COUNT, or measure COMMAND... for microseconds and peak KiB");
 	return 0;
 }

@@ -24,7 +24,7 @@ enum fault {
 struct plan {
 	enum fault fault;
 	bool paused;
-	bool lasting;   /* after the first failure, all later calls of the kind fail too */
+	bool lasting; /* after the first failure, all later calls of the kind fail too */
 	bool fired;
 	uint64_t nth;   /* the call to fail, or 0 for the first one whose stack is not in `sites` */
 	uint64_t calls; /* so far */

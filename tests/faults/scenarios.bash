@@ -27,7 +27,11 @@ play_wrapper() {
 }
 
 prepare_shim() { workload ctr "$IDLE" --env QUIETUS_GPUS=device=gpu0; }
-play_shim() { play_wrapper; }
+play_shim() {
+	play_wrapper
+	# A server whose address never reached containerd waits 100 s for it, which is too long to sit out.
+	if grep -q 'failed to start shim' "$WORK/turn.log"; then pkill -x containerd-shim; fi
+}
 
 # Without a GPU, a container starts even if quietus cannot watch it.
 prepare_unwatched() { workload runc "$IDLE"; }

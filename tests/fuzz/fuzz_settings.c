@@ -29,10 +29,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	parse_values(file);
 	settings_parse(&settings, file, size, "quietus.conf");
 	if (settings.broken)
-		require(skip_prefix(settings.problem.text, "quietus.conf") && is_printable(settings.problem.text));
+		require(skip_prefix(settings.problem.text, "quietus.conf") &&
+		        is_printable(settings.problem.text));
 	/* Whatever the file says, a watcher must be able to work with the result. */
 	require(terms->check_interval_ms > 0 && terms->stuck_timeout_ms > 0 && terms->mode <= MODE_OBSERVE);
-	require(settings.runtime[0] && is_terminated(settings.runtime) && is_terminated(settings.stuck_program));
+	require(settings.runtime[0] && is_terminated(settings.runtime) &&
+	        is_terminated(settings.stuck_program));
 	require(is_terminated(settings.gpu.devices) && is_terminated(settings.gpu.ignored_holders));
 	return 0;
 }

@@ -31,8 +31,9 @@ static void add_gpu(const char *id, enum gpu_vendor vendor, const char *path, de
 
 static void set_up(void)
 {
-	char file[] = "container_settings = oom_policy stop_grace stuck_timeout thrash_timeout gpu_wait gpu_mode "
-		      "gpus gpu_exempt stuck_action\n";
+	char file[] =
+		"container_settings = oom_policy stop_grace stuck_timeout thrash_timeout gpu_wait gpu_mode "
+		"gpus gpu_exempt stuck_action\n";
 
 	settings_parse(&settings, file, strlen(file), "quietus.conf");
 	require(!settings.broken);

@@ -48,15 +48,15 @@ everything_is_text() {
 
 @test "the names in annotations, in records, leases and refusals" {
 	configure 'gpu_device = gpu0 /dev/fuse'
-	name='"a\"b\\ \u001b[31m\u009b\u202e\r\nFAKE\nend\n%00"'
-	SPEC_EDIT=".annotations = {\"io.kubernetes.cri.container-name\": $name, \"io.kubernetes.cri.sandbox-name\": $name}" \
+	name='"a\"b\\ \u001b[31m\u202e\r\nFAKE\nend\n%00"'
+	SPEC_EDIT=".annotations = {\"io.kubernetes.cri.container-name\": $name, \"io.kubernetes.cri.sandbox-name\": \"\u009b2J\"}" \
 		launch named --device /dev/fuse -- workload hold 1
-	equal "$(why named .name)" "$(jq -r . <<<"$name")"
+	why_is named ".name == $name" true
 	DOOR=wrapper is_plain start rival --device /dev/fuse -- true
 	everything_is_text named
 	quietus kill --grace=0 named
 	eventually nothing_is_left
-	equal "$(why named .name)" "$(jq -r . <<<"$name")"
+	why_is named ".name == $name" true
 }
 
 @test "settings and ids that are refused" {

@@ -67,7 +67,8 @@ static void a_record_cut_anywhere_is_damaged(void **state)
 
 static void additions_are_passed_over_and_a_new_version_is_not_guessed_at(void **state)
 {
-	char added[] = "quietus-record 1\nrun id=web colour=red token=00000000000000a1\nweather sun=yes\nend\n";
+	char added[] =
+		"quietus-record 1\nrun id=web colour=red token=00000000000000a1\nweather sun=yes\nend\n";
 	char newer[] = "quietus-record 2\nanything";
 
 	assert_int_equal(record_parse(added, &record), 0);
