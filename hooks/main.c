@@ -88,7 +88,9 @@ static int run(bool starting, const char *root, struct error *error)
 		return r;
 	/* The watcher is forked from this process, and should not carry the JSON for its whole life. */
 	COPY(id, state.id);
-	COPY(bundle, state.bundle);
+	/* The wrapper's leases are found by the bundle, so both must spell it alike. */
+	if (!starting || !realpath(state.bundle, bundle))
+		COPY(bundle, state.bundle);
 	state.id = id;
 	state.bundle = bundle;
 	arena_done(&arena);

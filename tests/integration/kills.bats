@@ -155,8 +155,7 @@ dies() {
 
 @test "without cgroup.kill, sweeps and the freezer do the job" {
 	# shellcheck disable=SC2016
-	hide='f=$(find /sys/fs/cgroup -path "*/tests/old/cgroup.kill"); [ -z "$f" ] || mount --bind -o ro /bin/sh "$f"'
-	export hide
+	export hide='f=$(find /sys/fs/cgroup -path "*/tests/old/cgroup.kill"); [ -z "$f" ] || mount --bind -o ro /bin/sh "$f"'
 	SPEC_EDIT='.hooks.createRuntime |= [{path: "/bin/sh", args: ["sh", "-c", env.hide]}] + .' launch old --host-pid -- workload hop 4
 	equal "$(find "/proc/$(watcher_of old)/fd" -lname '*/cgroup.kill')" ''
 	dies old
