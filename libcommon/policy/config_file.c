@@ -28,7 +28,7 @@ static void set_defaults(struct settings *settings)
 		const struct setting *setting = &setting_table[i];
 		char *place = place_of(settings, setting);
 
-		if (setting->fallback)
+		if (setting->fallback[0])
 			setting_parse(setting, setting->fallback, FROM_HOST, place, &expected);
 		else if (place[0]) /* Reading first leaves an unused page clean. */
 			place[0] = '\0';

@@ -90,7 +90,7 @@ int settings_for_container(const struct settings *settings, const struct json *s
 		const struct setting *setting = &setting_table[i];
 		const struct wish *wish = &wishes.list[i];
 
-		if (under_cri && setting->under_cri && !(settings->set & setting_bit(setting)))
+		if (under_cri && setting->under_cri[0] && !(settings->set & setting_bit(setting)))
 			setting_parse(setting, setting->under_cri, FROM_HOST, place_of(ret, setting),
 			              &expected);
 		/* An empty value is how a user cancels a variable that the image sets. */

@@ -24,12 +24,13 @@ enum setting_sources {
 	FROM_CONTAINER = 1 << 1, /* if container_settings lists it; the value then lives in struct choices */
 };
 
+/* It has no pointers, so that the table needs no relocation and all processes share one copy. */
 struct setting {
 	char name[20];
 	uint8_t type, sources;
 	uint32_t offset, size;            /* in struct settings */
-	const char *fallback, *under_cri; /* the defaults, as they would be written */
-	const char *choices;
+	char fallback[96], under_cri[12]; /* the defaults, as they would be written */
+	char choices[40];
 	uint64_t least, most, most_for_container;
 };
 
