@@ -50,9 +50,9 @@ static bool has_containers(void)
 static void serve_connect(struct call *call)
 {
 	const struct container *container = container_find(call->rpc.id);
-	Api__ConnectResponse response = API__CONNECT_RESPONSE__INIT;
+	Api__PidResponse response = API__PID_RESPONSE__INIT;
 
-	response.shim_pid = (uint32_t)getpid();
+	response.pid = (uint32_t)getpid();
 	response.task_pid = container ? (uint32_t)container->init.pid : 0;
 	call_reply(call, &response);
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# hosts: native trixie
+# hosts: native trixie vm
 # What a user of ctr sees, under the shim and under the stock one.
 
 load lib/common

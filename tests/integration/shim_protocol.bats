@@ -39,6 +39,13 @@ teardown() { clean_up; }
 @test "without memory requests fail alone, and a kill and its exit still go through" { scenario no_memory; }
 @test "checkpoint and restore give the runtime their options, and the result is watched" { scenario checkpoint; }
 
+@test "a container that cannot be watched still has its signals, pids, statistics and OOM event" {
+	mkdir -p /run/quietus && chmod 777 /run/quietus
+	for name in execs_end_first stats oom_at_once; do scenario $name; done
+	chmod 700 /run/quietus
+	equal "$(ls /run/quietus/containers 2>/dev/null)" ''
+}
+
 @test "processes left in a shared PID namespace are killed, in observe mode too" {
 	scenario leftovers
 	configure 'mode = observe'

@@ -26,7 +26,7 @@ int command_info(struct error *error)
 	cleanup_scratch struct scratch scratch = SCRATCH_INIT;
 	ProtobufCBinaryData input = read_standard_input(&scratch.arena);
 	Api__RuntimeInfo info = API__RUNTIME_INFO__INIT;
-	Api__RuntimeVersion version = API__RUNTIME_VERSION__INIT;
+	Api__OneString version = API__ONE_STRING__INIT;
 	Api__Any features = API__ANY__INIT;
 	struct runtime runtime = { 0 };
 	struct options options;
@@ -43,7 +43,7 @@ int command_info(struct error *error)
 		return r;
 	features.type_url = "types.containerd.io/opencontainers/runtime-spec/1/features/Features";
 	features.value = ask_features(&scratch.arena, &runtime);
-	version.version = PACKAGE_VERSION;
+	version.value = PACKAGE_VERSION;
 	info.name = "io.containerd.quietus.v2";
 	info.version = &version;
 	info.features = features.value.len ? &features : NULL;

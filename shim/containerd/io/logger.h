@@ -14,7 +14,7 @@
 #define LOGGER_ARGUMENTS_MAX 128
 
 enum log_scheme {
-	LOG_PATH, /* a bare path or fifo:// */
+	LOG_PATH, /* a bare path */
 	LOG_FILE,
 	LOG_BINARY,
 	LOG_BINARY_V2, /* must write a byte when it is ready; closing the descriptor is not enough */

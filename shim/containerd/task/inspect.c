@@ -18,9 +18,9 @@ struct entry {
 
 static int describe_exec(struct scratch *scratch, const struct task *exec, struct entry *entry)
 {
-	Api__ProcessDetails details = API__PROCESS_DETAILS__INIT;
+	Api__OneString details = API__ONE_STRING__INIT;
 
-	details.exec_id = exec->exec_id;
+	details.value = exec->exec_id;
 	entry->info.type_url = "containerd.runc.v1.ProcessDetails";
 	entry->process.info = &entry->info;
 	return message_pack(scratch, &details, &entry->info.value);
@@ -79,11 +79,11 @@ void serve_stats(struct task *init, struct call *call)
 {
 	cleanup_scratch struct scratch scratch = SCRATCH_INIT;
 	const struct cgroup_id *cgroup = supervision_cgroup(init->container);
-	Api__StatsResponse response = API__STATS_RESPONSE__INIT;
+	Api__OneAny response = API__ONE_ANY__INIT;
 	Api__Any stats = API__ANY__INIT;
 	int r = cgroup ? stats_collect(&scratch, cgroup, &stats) : 0;
 
-	response.stats = &stats;
+	response.value = &stats;
 	if (!cgroup)
 		call_fail(call, STATUS_NOT_FOUND, "cgroup does not exist");
 	else if (r < 0)

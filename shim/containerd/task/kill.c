@@ -151,16 +151,16 @@ static void kill_init(struct container *container, struct call *call, int signal
 void serve_kill(struct task *task, struct call *call)
 {
 	const Api__KillRequest *request = call->rpc.request;
-	bool all = request->all && task_is_init(task) && task->pid;
+	bool all = request->all && task_is_init(task);
 
 	if (request->signal >= NSIG)
 		call_fail(call, STATUS_INVALID_ARGUMENT, "there is no signal %u", request->signal);
-	else if (task->state == TASK_STOPPED && !all)
-		call_fail(call, STATUS_NOT_FOUND, "process already finished");
 	else if (!task->pid && task->starting)
 		call_defer(call, &task->deferred);
-	else if (!task->pid)
+	else if (!task->pid && !task_is_init(task))
 		call_fail(call, STATUS_FAILED_PRECONDITION, "process not created");
+	else if (!task->pid || (task->state == TASK_STOPPED && !all))
+		call_fail(call, STATUS_NOT_FOUND, "process already finished");
 	else if (task_is_init(task))
 		kill_init(task->container, call, (int)request->signal, all);
 	else

@@ -300,6 +300,7 @@ def failed_exec(shim: Shim) -> None:
     error = task.error("Start", target)
     assert error.startswith("OCI runtime exec failed: ") and "executable file not found" in error, error
     task.result(waiter)
+    equal(task.call("State", target).number(4), CREATED)
     task.call("Delete", target)
 
 
