@@ -109,7 +109,7 @@ exec_in() { ctr task exec --exec-id e "$@"; }
 
 start_stuck() {
 	dead_filesystem
-	launch c --mount "$DEAD" --env KEEP_OUTPUT=1 --env QUIETUS_STUCK_TIMEOUT=1s "$@" -- \
+	launch c --mount "$DEAD" --env KEEP_OUTPUT=1 --env QUIETUS_STUCK_TIMEOUT=1s -- \
 		sh -c "workload hang $DEAD/x & exec sleep 600"
 	eventually pgrep -r D,S -x hung-worker
 	engine_kill c

@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # hosts: trixie
 # What a user of Docker sees, under the shim and under the stock one.
+# shellcheck disable=SC2016
 
 load lib/common
 load lib/shim

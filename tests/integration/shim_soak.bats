@@ -8,14 +8,14 @@ teardown() { clean_up; }
 teardown_file() { stop_engines; }
 
 @test "short containers, eight at a time, all have their own output and exit code" {
-	local count=${CONTAINERS:-40} lane lanes=() number output status
+	local count=${CONTAINERS:-40} lane lanes=() number printed code
 	use_door ctr
 	for lane in {0..7}; do
 		for ((number = lane; number < count; number += 8)); do
-			status=0
-			output=$(ctr run --rm --runtime io.containerd.quietus.v2 "$IMAGE" "c$number" \
-				sh -c "echo $number; exit $((number % 256))" </dev/null) || status=$?
-			if [[ "$output $status" == "$number $((number % 256))" ]]; then echo right; else echo "c$number: $output $status"; fi
+			code=0
+			printed=$(ctr run --rm --runtime io.containerd.quietus.v2 "$IMAGE" "c$number" \
+				sh -c "echo $number; exit $((number % 256))" </dev/null) || code=$?
+			if [[ "$printed $code" == "$number $((number % 256))" ]]; then echo right; else echo "c$number: $printed $code"; fi
 		done >"$WORK/lane.$lane" 3>&- &
 		lanes+=($!)
 	done

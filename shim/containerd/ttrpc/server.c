@@ -30,10 +30,10 @@ static void connection_release(struct connection *connection)
 
 static void call_end(struct call *call)
 {
-	if (!call->kept)
+	if (!call->allocation)
 		return;
 	connection_release(call->connection);
-	free(call);
+	free(call->allocation);
 }
 
 static int respond(const struct call *call, const Api__Response *response)
@@ -96,7 +96,7 @@ static struct call *copy_call(struct call *call, uint32_t body_length)
 		.frame = call->frame,
 		.connection = call->connection,
 		.deadline_ms = call->deadline_ms,
-		.kept = true,
+		.allocation = copy,
 	};
 	copy->frame.length = body_length;
 	copy->frame.body = memcpy(copy + 1, call->frame.body, body_length);
@@ -123,13 +123,26 @@ struct call *call_take(struct call **queue)
 	return first;
 }
 
-void call_defer(struct call *call, struct call **queue)
+static struct call **queue_end(struct call **queue)
+{
+	while (*queue)
+		queue = &(*queue)->next;
+	return queue;
+}
+
+static void drop_abandoned(struct call **queue)
 {
 	while (*queue)
 		if (call_is_abandoned(*queue))
 			call_fail(call_take(queue), STATUS_DEADLINE_EXCEEDED, "the deadline has passed");
 		else
 			queue = &(*queue)->next;
+}
+
+void call_defer(struct call *call, struct call **queue)
+{
+	drop_abandoned(queue);
+	queue = queue_end(queue);
 	*queue = copy_call(call, call->frame.length);
 }
 
@@ -161,13 +174,9 @@ static void retry_all(struct timer *timer)
 
 void calls_retry(struct call **queue)
 {
-	struct call **end = &server.retries;
-
 	if (!*queue)
 		return;
-	while (*end)
-		end = &(*end)->next;
-	*end = *queue;
+	*queue_end(&server.retries) = *queue;
 	*queue = NULL;
 	timer_set(&server.retry, 0);
 }

@@ -13,7 +13,7 @@ struct call {
 	struct frame frame;
 	struct connection *connection;
 	uint64_t deadline_ms;
-	bool kept;
+	void *allocation; /* the call itself if it has been kept; NULL while it is on the stack */
 	struct call *next;
 };
 
