@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2034,SC2154 # the variables are shared with the sweep
 # What tests/faults/sweep does to a container. `arm` is where the fault becomes possible.
 # A container has processes besides init, in the host's PID namespace, so that only quietus will kill them.
 

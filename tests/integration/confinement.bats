@@ -69,10 +69,10 @@ ADMITTING=("${WATCHING[@]}" "$SYS_RESOURCE" "$SYSLOG" "$CHECKPOINT_RESTORE")
 		launch "$1" -- workload hold 1
 		grep -E '^(Cap|NoNewPrivs|Seccomp)' "/proc/$(pid_of "$1")/status"
 	}
-	for DOOR in runc crun wrapper; do
-		expected=$(STOCK=1 DOOR=${DOOR/wrapper/runc} privileges "stock-$DOOR")
+	for door in runc crun wrapper; do
+		expected=$(STOCK=1 DOOR=${door/wrapper/runc} privileges "stock-$door")
 		contains "$expected" $'NoNewPrivs:\t0'
-		equal "$(privileges "ours-$DOOR")" "$expected"
+		equal "$(DOOR=$door privileges "ours-$door")" "$expected"
 	done
 }
 

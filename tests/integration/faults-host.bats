@@ -79,7 +79,8 @@ ends_by_oom() {
 @test "a log pipe that is full or closed holds up neither a start nor a kill" {
 	configure 'no such setting' # so that there is something to log
 	mkfifo "$WORK/pipe"
-	exec {reader}<>"$WORK/pipe" {writer}>"$WORK/pipe"
+	exec {reader}<>"$WORK/pipe"
+	exec {writer}>"$WORK/pipe"
 	dd if=/dev/zero of="$WORK/pipe" oflag=nonblock bs=4096 2>/dev/null || true
 	for state in full closed; do
 		launch "$state" -- workload hold 1

@@ -161,3 +161,13 @@ start_orphan() {
 	litter stale 1000
 	equal "$(within_memory 16 prlimit --nofile=32 quietus recover | tail -n 1)" 'finished: 1000'
 }
+
+@test "setup's memo of format 1 still restores Docker's config to the byte" {
+	memo=$BATS_TEST_DIRNAME/../fixtures/state-1/docker-memo.json
+	cover /etc/docker
+	cover /var/lib/quietus
+	install -D "$memo" /var/lib/quietus/setup/docker-f18e2d912b68dec6.json
+	jq -j .after "$memo" >/etc/docker/daemon.json
+	quietus setup docker --undo
+	equal "$(</etc/docker/daemon.json)" '{ "debug" : true }'
+}

@@ -30,5 +30,7 @@ tests_unit_test_shim_LDADD = $(SHIM_LIBS) $(TEST_LDADD) $(PROTOBUF_C_LIBS)
 
 
 UNIT_TESTS += tests/unit/test_formats
-tests_unit_test_formats_CFLAGS = $(GPU_TEST_CFLAGS)
-tests_unit_test_formats_LDADD = $(TEST_LDADD)
+tests_unit_test_formats_CFLAGS = $(TEST_CFLAGS) -DFIXTURES='"$(abs_srcdir)/tests/fixtures"'
+tests_unit_test_formats_CPPFLAGS = $(SHIM_CPPFLAGS)
+tests_unit_test_formats_LDADD = $(SHIM_LIBS) $(TEST_LDADD) $(PROTOBUF_C_LIBS)
+LINT_CPPFLAGS += -DFIXTURES=__FILE__

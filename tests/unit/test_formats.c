@@ -2,9 +2,11 @@
 /* A file of each format that a release has stored must open for ever, and JSON must survive its allocator. */
 #include "unit.h"
 
-#include <sys/stat.h>
+#include <endian.h>
+#include <limits.h>
 
 #include "format/json.h"
+#include "runtime/runtime.h"
 #include "store/counters.h"
 #include "store/events.h"
 #include "store/history.h"
@@ -127,6 +129,15 @@ static void pins_tenancies_and_markers_open(void **state)
 	assert_int_equal(marker.init.start_ticks, 654321);
 }
 
+static void the_note_in_a_bundle_opens(void **state)
+{
+	struct runtime runtime;
+
+	assert_int_equal(runtime_load(&runtime, FIXTURES "/state-1"), 0);
+	assert_string_equal(runtime.root, "/run/containerd/runc/default");
+	assert_true(runtime.systemd_cgroup);
+}
+
 static int rewrite(struct arena *arena, const char *input, char **ret)
 {
 	struct json *json = NULL;
@@ -168,6 +179,7 @@ int main(void)
 		cmocka_unit_test(the_history_opens),
 		cmocka_unit_test(events_and_counters_open),
 		cmocka_unit_test(pins_tenancies_and_markers_open),
+		cmocka_unit_test(the_note_in_a_bundle_opens),
 		cmocka_unit_test(json_is_whole_or_refused_whichever_allocation_fails),
 	};
 

@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2034 # the tests use these
 
 ALL_FAULTS=(memory no-space io-error descriptors fork sigkill)
 # These also go on failing once they have begun, as they do on a real host.
