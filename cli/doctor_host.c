@@ -7,6 +7,7 @@
 #include <sys/utsname.h>
 
 #include "doctor.h"
+#include "lifecycle/admit.h"
 #include "sys/child.h"
 
 #ifndef SYS_process_mrelease
@@ -100,14 +101,17 @@ void check_cgroups(struct checkup *checkup)
 		            "thrash_timeout is set, but needs cgroup v2 and pressure information");
 }
 
-static void require_program(struct checkup *checkup, const char *key, const char *name)
+static void check_programs(struct checkup *checkup)
 {
-	char path[PATH_MAX], fix[128];
+	const char *fix = "install it, or change the setting",
+		   *stuck_program = checkup->host->settings.stuck_program;
+	char path[RUNTIME_SIZE];
+	struct error error;
 
-	FORMAT(fix, "install it, or change %s in " CONFIG_PATH, key);
-	if (name[0] && find_program(name, path, sizeof(path)) < 0)
-		add_finding(checkup, VERDICT_PROBLEM, fix, "%s = %s, but there is no such program", key,
-		            name);
+	if (runtime_resolve(checkup->host, NULL, path, &error) < 0)
+		add_finding(checkup, VERDICT_PROBLEM, fix, "%s", error.text);
+	if (stuck_program[0] && find_program(stuck_program, path, sizeof(path)) < 0)
+		add_finding(checkup, VERDICT_PROBLEM, fix, "cannot find the stuck_program %s", stuck_program);
 }
 
 void check_config(struct checkup *checkup)
@@ -124,8 +128,7 @@ void check_config(struct checkup *checkup)
 	if (settings->choices.terms.mode == MODE_OBSERVE)
 		add_finding(checkup, VERDICT_NOTE, "review `quietus events`, then set mode = enforce",
 		            "mode = observe: quietus records, and neither kills nor refuses");
-	require_program(checkup, "runtime", settings->runtime);
-	require_program(checkup, "stuck_program", settings->stuck_program);
+	check_programs(checkup);
 }
 
 static void check_area(struct checkup *checkup, enum store_area area, const char *path)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "cli.h"
+#include "lifecycle/admit.h"
 #include "setup_engine.h"
-#include "sys/child.h"
 #include "terminal.h"
 
 struct options {
@@ -71,7 +71,8 @@ static void advise_on_use(const struct host *host, const struct engine_config *c
                           const struct wiring *wiring)
 {
 	const struct engine *engine = config->engine;
-	char runtime[PATH_MAX];
+	char runtime[RUNTIME_SIZE];
+	struct error error;
 
 	if (wiring->is_default)
 		say(COLOUR_NONE, "It is the default runtime for new containers.");
@@ -83,9 +84,8 @@ static void advise_on_use(const struct host *host, const struct engine_config *c
 		say(COLOUR_NONE, "Note: %s.", wiring->remark);
 	if (!config->installed)
 		say(COLOUR_YELLOW, "Warning: %s is not installed.", engine->program);
-	if (find_program(host->settings.runtime, runtime, sizeof(runtime)) < 0)
-		say(COLOUR_YELLOW, "Warning: %s is not installed. Install it, or set runtime = crun in %s.",
-		    host->settings.runtime, CONFIG_PATH);
+	if (runtime_resolve(host, NULL, runtime, &error) < 0)
+		say(COLOUR_YELLOW, "Warning: %s.", error.text);
 }
 
 static void report(const struct options *options, const struct engine_config *config, const char *before,

@@ -32,7 +32,7 @@ JSON in later releases.
 	works after the container's removal too.
 
 *events* [*--follow*] [*--since*=_TIME_|_DURATION_] [*--json*] [_ID_]
-	Show what quietus has seen and done. *--follow* waits for more, and *--json*
+	Show the latest events since boot. *--follow* waits for more, and *--json*
 	prints one object a line. A _TIME_ is in the form of RFC 3339.
 
 *kill* [*--grace*=_DURATION_] _ID_...

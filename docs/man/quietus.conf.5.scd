@@ -91,6 +91,7 @@ The host must add the next three to *container_settings*.
 
 *runtime* = runc
 	The OCI runtime behind the shim and the wrapper, unless the engine names one.
+	Where runc is not installed, the default finds crun.
 
 *gpu_runtime* = auto
 	The runtime for containers whose GPUs quietus picked. *auto* takes

@@ -40,8 +40,9 @@ exits_with() {
 	configure '' 'oom_policy = maybe'
 	exits_with 1
 	found problem 'quietus.conf, line 2'
-	configure 'runtime = absent'
-	found problem 'no such program'
+	configure 'runtime = absent' 'stuck_program = /gone'
+	found problem 'runtime "absent"'
+	found problem 'stuck_program /gone'
 }
 
 @test "wiring that cannot work is a problem" {
