@@ -81,7 +81,8 @@ static void check_gpu(struct checkup *checkup, const struct gpu_view *view, unsi
 		add_finding(checkup, VERDICT_PROBLEM, "remove the cause, and the GPU returns by itself",
 		            "%s is quarantined: %s", id, status->reason);
 	if (status->state == GPU_DISABLED)
-		add_finding(checkup, VERDICT_NOTE, fix, "%s is disabled: %s", id, status->reason);
+		add_finding(checkup, VERDICT_NOTE, view->inventory.gpus[gpu].excluded ? NULL : fix,
+		            "%s is disabled: %s", id, status->reason);
 	check_users(checkup, view, gpu);
 }
 

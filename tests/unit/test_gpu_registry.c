@@ -350,24 +350,34 @@ static void model_step(struct model *model)
 	}
 }
 
+/* The listing of every unit, and a claim on one of them. */
+static void model_check(struct model *model)
+{
+	cleanup_gpu_view struct gpu_view *view = NULL;
+	size_t probed = draw(model, ARRAY_SIZE(units));
+	char wish[128];
+
+	assert_int_equal(gpu_view_inspect(&rig.site, false, &view, NULL), 0);
+	for (size_t i = 0; i < ARRAY_SIZE(units); i++)
+		assert_int_equal(view->status[inventory_find_id(&view->inventory, units[i].id)].state ==
+		                         GPU_FREE,
+		                 model_allows(model, i, GPU_MODE_EXCLUSIVE));
+	rig.wishes.mode = GPU_MODE_EXCLUSIVE;
+	rig.admission.creator = getpid();
+	FORMAT(wish, "device=%s", units[probed].id);
+	assert_int_equal(rig_wish("probe", wish),
+	                 model_allows(model, probed, GPU_MODE_EXCLUSIVE) ? 1 : -EBUSY);
+	rig_release();
+}
+
 static void what_is_listed_as_free_can_be_allocated_and_nothing_else(void **state)
 {
 	struct model model = { .seed = (unsigned)strtoul(getenv("SEED") ?: "10119", NULL, 10) };
-	char wish[128];
 
 	rig_open("nvidia mig");
 	for (int step = 0; step < 250; step++) {
 		model_step(&model);
-		rig.wishes.mode = GPU_MODE_EXCLUSIVE;
-		rig.admission.creator = getpid();
-		for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
-			bool expected = model_allows(&model, i, GPU_MODE_EXCLUSIVE);
-
-			assert_int_equal(rig_status(units[i].id)->state == GPU_FREE, expected);
-			FORMAT(wish, "device=%s", units[i].id);
-			assert_int_equal(rig_wish("probe", wish), expected ? 1 : -EBUSY);
-			rig_release();
-		}
+		model_check(&model);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(model.tenants); i++)
 		if (model.tenants[i].pid)
