@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "plan.h"
 
+#include <err.h>
 #include <stdio.h>
 
 #include "base/parse.h"
@@ -15,9 +16,11 @@ static const char usage[] =
 int main(int argc, char **argv)
 {
 	struct plan *plan = plan_map(O_CREAT);
-	const char *verb = argc > 1 && plan ? argv[1] : "";
+	const char *verb = argc > 1 ? argv[1] : "";
 	int fault = parse_choice(FAULT_NAMES, verb);
 
+	if (!plan)
+		err(2, PLAN_PATH);
 	if (fault >= 0 && argc > 2 && parse_u64(argv[2], &plan->nth) == 0) {
 		plan->fault = (enum fault)fault;
 		plan->lasting = argc > 3;

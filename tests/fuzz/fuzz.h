@@ -6,6 +6,7 @@
 
 #include <stdio.h>
 
+#include "base/memory.h"
 #include "base/text.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -20,12 +21,12 @@ _Noreturn static inline void broken(const char *file, int line, const char *cond
 }
 
 /* A terminated copy with no room to spare, so that ASan sees a read past its end. */
-static inline char *terminated(const uint8_t *data, size_t size)
+static inline char *terminated(struct arena *arena, const void *data, size_t size)
 {
-	char *copy = calloc(size + 1, 1);
+	char *copy = arena_copy(arena, data, size);
 
 	require(copy);
-	return size > 0 ? memcpy(copy, data, size) : copy;
+	return copy;
 }
 
 /* Valid UTF-8 that cannot break a line or steer a terminal. */

@@ -36,7 +36,7 @@ static void try_cgroups(char *text)
 		cgroup_id_role(&id, role);
 }
 
-static void try_lines(char *text)
+static void try_lines(struct arena *arena, char *text)
 {
 	struct mount_entry mount;
 	struct oom_log log;
@@ -44,7 +44,7 @@ static void try_lines(char *text)
 
 	oom_log_init(&log, "/docker/web", 42);
 	for (const char *line; (line = strsep(&text, "\n")); count++) {
-		cleanup_free char *alone = terminated((const uint8_t *)line, strlen(line));
+		char *alone = terminated(arena, line, strlen(line));
 
 		if (mount_entry_parse(alone, &mount) == 0)
 			require(is_terminated(mount.point) && is_terminated(mount.type) &&
@@ -65,11 +65,12 @@ static void try_printing(const char *text)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	cleanup_free char *text = terminated(data, size), *cgroups = terminated(data, size);
+	cleanup_arena struct arena arena = { .limit = 256 * MIB };
+	char *text = terminated(&arena, data, size), *cgroups = terminated(&arena, data, size);
 
 	try_task(text);
 	try_printing(text);
 	try_cgroups(cgroups);
-	try_lines(text);
+	try_lines(&arena, text);
 	return 0;
 }

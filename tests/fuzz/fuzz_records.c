@@ -75,7 +75,8 @@ static void try_events(const uint8_t *data, size_t size)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	cleanup_free char *record = terminated(data, size), *lease = terminated(data, size);
+	cleanup_arena struct arena arena = { .limit = 256 * MIB };
+	char *record = terminated(&arena, data, size), *lease = terminated(&arena, data, size);
 
 	try_record(record);
 	try_lease(lease);

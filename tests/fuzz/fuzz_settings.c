@@ -23,7 +23,8 @@ static void parse_values(const char *string)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static struct settings settings;
-	cleanup_free char *file = terminated(data, size);
+	cleanup_arena struct arena arena = { .limit = 256 * MIB };
+	char *file = terminated(&arena, data, size);
 	const struct terms *terms = &settings.choices.terms;
 
 	parse_values(file);

@@ -6,7 +6,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	cleanup_arena struct arena arena = { .limit = 256 * MIB };
-	cleanup_free char *text = terminated(data, size);
+	char *text = terminated(&arena, data, size);
 	struct error error = {};
 	struct toml toml = { .arena = &arena, .error = &error, .name = "config.toml" };
 
