@@ -76,7 +76,7 @@ static int run(bool starting, const char *root, struct error *error)
 	cleanup_arena struct arena arena = JSON_ARENA;
 	char id[ID_SIZE], bundle[PATH_MAX];
 	struct json *json = NULL;
-	struct oci_state state;
+	struct oci_state state = {};
 	int r;
 
 	host_open(&host);
