@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include <cmocka.h>
+#undef fail /* libcommon has its own */
 
 #include "base/text.h"
 #include "commands/sha256.h"

@@ -158,16 +158,15 @@ static int start_program(struct arena *arena, const char *uri, const int inputs[
 	char *environment[] = { arena_format(arena, "CONTAINER_ID=%s", id),
 		                arena_format(arena, "CONTAINER_NAMESPACE=%s", shim.scope), NULL };
 	int ready[2], report[2], r = log_uri_split(arena, uri, words);
+	pid_t pid;
 
-	if (r == 0 && (pipe2(ready, O_CLOEXEC) < 0 || pipe2(report, O_CLOEXEC) < 0))
-		r = last_error();
-	if (r == 0)
-		r = or_errno(fork());
-	if (r == 0)
-		run_program(words, environment, (int[]){ inputs[0], inputs[1], ready[1] }, report[1]);
 	if (r < 0)
-		return fail_because(error, r, "cannot start the logger %s", uri);
-	*ret_pid = r;
+		return fail_because(error, r, "bad logger address %s", uri);
+	if (pipe2(ready, O_CLOEXEC) < 0 || pipe2(report, O_CLOEXEC) < 0 || (pid = fork()) < 0)
+		return fail_because(error, last_error(), "cannot start the logger %s", words[0]);
+	if (pid == 0)
+		run_program(words, environment, (int[]){ inputs[0], inputs[1], ready[1] }, report[1]);
+	*ret_pid = pid;
 	close(ready[1]);
 	close(report[1]);
 	if (read(report[0], &r, sizeof(r)) == sizeof(r))
