@@ -58,7 +58,11 @@ int main(int argc, char **argv)
 	began = now_ms();
 	if (kill((pid_t)strtol(argv[2], NULL, 10), oom ? SIGUSR1 : SIGKILL) < 0)
 		err(1, "kill");
-	for (double asked = now_ms(); oom && strstr(contents(counters), "oom_kill 0"); asked = now_ms()) {
+	while (oom) {
+		double asked = now_ms();
+
+		if (!strstr(contents(counters), "oom_kill 0"))
+			break;
 		began = asked; /* the last moment at which it had not happened */
 		usleep(POLL_US);
 	}
