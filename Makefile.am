@@ -10,10 +10,10 @@ COMMON_CFLAGS = -std=gnu11 -fPIE -ffunction-sections -fdata-sections -fstack-pro
 	-Wno-unused-parameter -Wno-missing-field-initializers
 # Tests set their own _CFLAGS to COMMON_CFLAGS, which leaves the analyser to the source.
 AM_CFLAGS = $(COMMON_CFLAGS) $(STRICT_CFLAGS)
-COMMON_LDFLAGS = -Wl,--gc-sections,-z,relro,-z,now
-AM_LDFLAGS = $(COMMON_LDFLAGS)
-PROGRAM_LDFLAGS = $(COMMON_LDFLAGS) $(DOOR_LDFLAGS)
-PROGRAM_LDADD = libcommon.a $(DOOR_LIBS)
+HARDENED_LINKING = -Wl,--gc-sections,-z,relro,-z,now
+AM_LDFLAGS = $(HARDENED_LINKING)
+PROGRAM_LINKING = $(HARDENED_LINKING) $(DOOR_LINKING)
+PROGRAM_LIBS = libcommon.a $(DOOR_LIBS)
 
 # Fills in the install paths of a template: $(SUBSTITUTE) <file.in >file
 SUBSTITUTE = $(SED) -e 's|@bindir[@]|$(bindir)|g' -e 's|@pkglibexecdir[@]|$(pkglibexecdir)|g' \

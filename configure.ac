@@ -2,7 +2,7 @@ AC_INIT([quietus], [0.1.0])
 AC_CONFIG_SRCDIR([libcommon/base/text.c])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_HEADERS([config.h])
-AM_INIT_AUTOMAKE([1.15 foreign subdir-objects tar-ustar -Wno-portability])
+AM_INIT_AUTOMAKE([1.15 foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
@@ -29,7 +29,7 @@ AM_CONDITIONAL([HAVE_SCDOC], [test -n "$SCDOC"])
 AC_ARG_ENABLE([static],
 	[AS_HELP_STRING([--disable-static], [link the programs dynamically; each container then costs more memory])],
 	[], [enable_static=auto])
-DOOR_LDFLAGS=-pie
+DOOR_LINKING=-pie
 DOOR_LIBS="$YAJL_LIBS $CONFINE_LIBS"
 AS_IF([test "$enable_static" != no], [
 	AC_MSG_CHECKING([whether static PIE programs can be linked])
@@ -39,10 +39,10 @@ AS_IF([test "$enable_static" != no], [
 	CFLAGS=$saved_CFLAGS LIBS=$saved_LIBS
 	AC_MSG_RESULT([$have_static])
 	AS_CASE([$have_static,$enable_static],
-		[yes,*], [DOOR_LDFLAGS=-static-pie DOOR_LIBS="-lyajl_s $CONFINE_LIBS"],
+		[yes,*], [DOOR_LINKING=-static-pie DOOR_LIBS="-lyajl_s $CONFINE_LIBS"],
 		[no,yes], [AC_MSG_ERROR([--enable-static needs static libc, yajl, libcap, libseccomp and protobuf-c])])
 ])
-AC_SUBST([DOOR_LDFLAGS])
+AC_SUBST([DOOR_LINKING])
 AC_SUBST([DOOR_LIBS])
 
 AC_ARG_ENABLE([werror],

@@ -28,5 +28,5 @@ quietus_SOURCES = \
 	cli/terminal.c \
 	cli/terminal.h \
 	cli/why.c
-quietus_LDFLAGS = $(PROGRAM_LDFLAGS)
-quietus_LDADD = $(PROGRAM_LDADD)
+quietus_LDFLAGS = $(PROGRAM_LINKING)
+quietus_LDADD = $(PROGRAM_LIBS)

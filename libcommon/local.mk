@@ -1,9 +1,6 @@
 noinst_LIBRARIES += libcommon.a
 
-include libcommon/gpu/local.mk
-
-LIBCOMMON_SOURCES = \
-	$(GPU_SOURCES) \
+libcommon_a_SOURCES = \
 	libcommon/base/error.c \
 	libcommon/base/error.h \
 	libcommon/base/memory.c \
@@ -78,6 +75,37 @@ LIBCOMMON_SOURCES = \
 	libcommon/store/tenancy.h \
 	libcommon/store/unwatched.c \
 	libcommon/store/unwatched.h \
+	libcommon/gpu/admit.c \
+	libcommon/gpu/claim.c \
+	libcommon/gpu/claim.h \
+	libcommon/gpu/disabled.c \
+	libcommon/gpu/disabled.h \
+	libcommon/gpu/discover.c \
+	libcommon/gpu/discover.h \
+	libcommon/gpu/gpu.h \
+	libcommon/gpu/holders.c \
+	libcommon/gpu/holders.h \
+	libcommon/gpu/inject.c \
+	libcommon/gpu/inject.h \
+	libcommon/gpu/inventory.c \
+	libcommon/gpu/inventory.h \
+	libcommon/gpu/lease.c \
+	libcommon/gpu/lease.h \
+	libcommon/gpu/nvml.c \
+	libcommon/gpu/nvml.h \
+	libcommon/gpu/nvml_report.c \
+	libcommon/gpu/nvml_report.h \
+	libcommon/gpu/queue.c \
+	libcommon/gpu/queue.h \
+	libcommon/gpu/routes.c \
+	libcommon/gpu/routes.h \
+	libcommon/gpu/rules.c \
+	libcommon/gpu/rules.h \
+	libcommon/gpu/set.h \
+	libcommon/gpu/verdict.c \
+	libcommon/gpu/verdict.h \
+	libcommon/gpu/view.c \
+	libcommon/gpu/view.h \
 	libcommon/policy/config_file.c \
 	libcommon/policy/container_settings.c \
 	libcommon/policy/ladder.c \
@@ -117,8 +145,6 @@ LIBCOMMON_SOURCES = \
 	libcommon/lifecycle/watcher_memory.c \
 	libcommon/lifecycle/watcher_parts.h \
 	libcommon/lifecycle/watcher_stuck.c
-
-libcommon_a_SOURCES = $(LIBCOMMON_SOURCES)
 
 noinst_PROGRAMS = libcommon/sys/make_filter
 libcommon_sys_make_filter_LDADD = $(CONFINE_LIBS)

@@ -7,18 +7,18 @@ LINT_CPPFLAGS += $(GPU_TEST_CPPFLAGS)
 UNIT_TESTS += tests/unit/test_gpu_inventory tests/unit/test_gpu_registry tests/unit/test_gpu_routes
 tests_unit_test_gpu_inventory_SOURCES = tests/unit/test_gpu_inventory.c $(GPU_RIG)
 tests_unit_test_gpu_inventory_CFLAGS = $(GPU_TEST_CFLAGS)
-tests_unit_test_gpu_inventory_LDADD = $(TEST_LDADD)
+tests_unit_test_gpu_inventory_LDADD = $(TEST_LIBS)
 tests_unit_test_gpu_registry_SOURCES = tests/unit/test_gpu_registry.c $(GPU_RIG)
 tests_unit_test_gpu_registry_CFLAGS = $(GPU_TEST_CFLAGS)
-tests_unit_test_gpu_registry_LDADD = $(TEST_LDADD)
+tests_unit_test_gpu_registry_LDADD = $(TEST_LIBS)
 tests_unit_test_gpu_routes_SOURCES = tests/unit/test_gpu_routes.c $(GPU_RIG)
 tests_unit_test_gpu_routes_CFLAGS = $(GPU_TEST_CFLAGS)
-tests_unit_test_gpu_routes_LDADD = $(TEST_LDADD)
+tests_unit_test_gpu_routes_LDADD = $(TEST_LIBS)
 
 TEST_TOOLS += tests/tools/gpu-stress tests/tools/nvml-stand-in
 tests_tools_gpu_stress_CFLAGS = $(COMMON_CFLAGS)
-tests_tools_gpu_stress_LDFLAGS = $(PROGRAM_LDFLAGS)
-tests_tools_gpu_stress_LDADD = $(PROGRAM_LDADD)
+tests_tools_gpu_stress_LDFLAGS = $(PROGRAM_LINKING)
+tests_tools_gpu_stress_LDADD = $(PROGRAM_LIBS)
 tests_tools_nvml_stand_in_CFLAGS = $(COMMON_CFLAGS) -fPIC
 tests_tools_nvml_stand_in_LDFLAGS = -shared
 

@@ -1,6 +1,6 @@
 # Tests are built with the warnings of the source, without its static analyser.
 TEST_CFLAGS = $(COMMON_CFLAGS) $(CMOCKA_CFLAGS)
-TEST_LDADD = libcommon.a $(YAJL_LIBS) $(CONFINE_LIBS) $(CMOCKA_LIBS)
+TEST_LIBS = libcommon.a $(YAJL_LIBS) $(CONFINE_LIBS) $(CMOCKA_LIBS)
 
 # Programs that the integration tests use. They are static, to run in any throwaway host or container.
 TEST_TOOLS = tests/tools/workload

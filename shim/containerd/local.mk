@@ -7,8 +7,8 @@ LINT_CPPFLAGS += $(PROTOBUF_C_CFLAGS) -iquote $(srcdir)/shim/containerd -iquote 
 
 containerd_shim_quietus_v2_SOURCES = shim/containerd/main.c
 containerd_shim_quietus_v2_CPPFLAGS = $(SHIM_CPPFLAGS)
-containerd_shim_quietus_v2_LDFLAGS = $(PROGRAM_LDFLAGS)
-containerd_shim_quietus_v2_LDADD = $(SHIM_LIBS) $(PROGRAM_LDADD) $(PROTOBUF_C_LIBS)
+containerd_shim_quietus_v2_LDFLAGS = $(PROGRAM_LINKING)
+containerd_shim_quietus_v2_LDADD = $(SHIM_LIBS) $(PROGRAM_LIBS) $(PROTOBUF_C_LIBS)
 
 libshim_a_CPPFLAGS = $(SHIM_CPPFLAGS)
 libshim_a_SOURCES = \

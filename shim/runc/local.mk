@@ -5,5 +5,5 @@ quietus_runc_SOURCES = \
 	shim/runc/engine_log.c \
 	shim/runc/engine_log.h \
 	shim/runc/main.c
-quietus_runc_LDFLAGS = $(PROGRAM_LDFLAGS)
-quietus_runc_LDADD = $(PROGRAM_LDADD)
+quietus_runc_LDFLAGS = $(PROGRAM_LINKING)
+quietus_runc_LDADD = $(PROGRAM_LIBS)

@@ -1,36 +1,36 @@
 UNIT_TESTS += tests/unit/test_manual
 tests_unit_test_manual_CFLAGS = $(TEST_CFLAGS)
-tests_unit_test_manual_LDADD = $(TEST_LDADD)
+tests_unit_test_manual_LDADD = $(TEST_LIBS)
 
 UNIT_TESTS += tests/unit/test_toml
 tests_unit_test_toml_SOURCES = tests/unit/test_toml.c cli/setup_toml.c cli/setup_toml_scan.c
 tests_unit_test_toml_CFLAGS = $(TEST_CFLAGS)
-tests_unit_test_toml_LDADD = $(TEST_LDADD)
+tests_unit_test_toml_LDADD = $(TEST_LIBS)
 
 UNIT_TESTS += tests/unit/test_base
 tests_unit_test_base_CFLAGS = $(TEST_CFLAGS)
-tests_unit_test_base_LDADD = $(TEST_LDADD)
+tests_unit_test_base_LDADD = $(TEST_LIBS)
 
 UNIT_TESTS += tests/unit/test_settings
 tests_unit_test_settings_CFLAGS = $(TEST_CFLAGS)
-tests_unit_test_settings_LDADD = $(TEST_LDADD)
+tests_unit_test_settings_LDADD = $(TEST_LIBS)
 
 UNIT_TESTS += tests/unit/test_ladder
 tests_unit_test_ladder_CFLAGS = $(TEST_CFLAGS)
-tests_unit_test_ladder_LDADD = $(TEST_LDADD)
+tests_unit_test_ladder_LDADD = $(TEST_LIBS)
 
 UNIT_TESTS += tests/unit/test_evidence
 tests_unit_test_evidence_CFLAGS = $(TEST_CFLAGS)
-tests_unit_test_evidence_LDADD = $(TEST_LDADD)
+tests_unit_test_evidence_LDADD = $(TEST_LIBS)
 EXTRA_DIST += tests/unit/unit.h
 UNIT_TESTS += tests/unit/test_shim
 tests_unit_test_shim_CPPFLAGS = $(SHIM_CPPFLAGS)
 tests_unit_test_shim_CFLAGS = $(TEST_CFLAGS)
-tests_unit_test_shim_LDADD = $(SHIM_LIBS) $(TEST_LDADD) $(PROTOBUF_C_LIBS)
+tests_unit_test_shim_LDADD = $(SHIM_LIBS) $(TEST_LIBS) $(PROTOBUF_C_LIBS)
 
 
 UNIT_TESTS += tests/unit/test_formats
 tests_unit_test_formats_CFLAGS = $(TEST_CFLAGS) -DFIXTURES='"$(abs_srcdir)/tests/fixtures"'
 tests_unit_test_formats_CPPFLAGS = $(SHIM_CPPFLAGS)
-tests_unit_test_formats_LDADD = $(SHIM_LIBS) $(TEST_LDADD) $(PROTOBUF_C_LIBS)
+tests_unit_test_formats_LDADD = $(SHIM_LIBS) $(TEST_LIBS) $(PROTOBUF_C_LIBS)
 LINT_CPPFLAGS += -DFIXTURES=__FILE__
