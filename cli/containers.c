@@ -66,8 +66,7 @@ static enum match match_record(const struct record *record, const char *wanted)
 	add_container_name(&name, record);
 	if (streq(record->run.id, wanted))
 		return MATCH_ID;
-	/* A sandbox has its pod's name, but someone who names a pod means the container that does the work.
-	 */
+	/* A sandbox has its pod's name, but whoever names a pod means the container that does the work. */
 	if (ends_path(buffer, wanted))
 		return streq(buffer, record->pod) ? MATCH_POD : MATCH_NAME;
 	if (skip_prefix(record->run.id, wanted))

@@ -81,9 +81,9 @@ const struct command recover_command = {
 	.help = "Usage: quietus recover [--json]\n"
 		"\n"
 		"Gives each running container without a watcher a new one, cleans up after those that have "
-	        "ended, and\n"
+		"ended, and\n"
 		"kills what is left of orphans. It is safe at any time, and exits with 0 even when an orphan "
-	        "resists.\n"
+		"resists.\n"
 		"\n"
 		"  --json  print the totals as JSON\n",
 	.run = run,

@@ -45,8 +45,7 @@ void print_text(enum colour colour, const char *string)
 	print_coloured(colour, buffer);
 }
 
-/* wcwidth() needs a locale, which a static program cannot load. These are the ranges that are two cells wide.
- */
+/* The ranges that are two cells wide. wcwidth() needs a locale, which a static program cannot load. */
 static size_t display_width(const char *string)
 {
 	size_t width = 0, length;

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* quietus-hook: the door for hooks.json and hooks.d, and the part of the wrapper that runs inside the
- * runtime. */
+/* quietus-hook: the door for hooks.json and hooks.d, and the wrapper's part inside the runtime. */
 #include <signal.h>
 #include <stdio.h>
 

@@ -44,8 +44,7 @@ int cgroup_id_parse(char *proc_cgroup, struct cgroup_id *ret)
 		controllers = strsep(&path, ":");
 		if (!path)
 			return -EBADMSG;
-		/* One that is refused lies outside our cgroup namespace, where it could not be opened anyway.
-		 */
+		/* One that is refused lies outside our cgroup namespace, and could not be opened. */
 		cgroup_id_add(ret, controllers, path, 0);
 	}
 	return 0;

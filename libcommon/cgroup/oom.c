@@ -255,8 +255,7 @@ struct oom_news oom_watch_read(struct oom_watch *watch, struct oom_facts *facts)
 			return news;
 	}
 	limit = removed ? OOM_LIMIT_CONTAINER : infer_limit(watch, facts);
-	/* The log is exact where it covers every kill. It also knows best when it blames more than a nested
-	 * limit. */
+	/* The log is exact where it covers every kill, or blames more than a nested limit. */
 	if (log.limit != OOM_LIMIT_NONE && (log.kills >= news.kills || log.limit != OOM_LIMIT_NESTED))
 		limit = log.limit;
 	news.only_nested = limit == OOM_LIMIT_NESTED;

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Notices OOM kills anywhere in a container, and finds whose limit it was. It neither blocks nor allocates.
- */
+/* Notices OOM kills anywhere in a container, and whose limit it was. It neither blocks nor allocates. */
 
 #include "cgroup/oom_log.h"
 
@@ -28,8 +27,7 @@ struct oom_watch {
 	uint64_t events_before, own_hits_before, parent_hits_before;
 };
 
-/* Goes on from `facts`, which an earlier watcher may have filled in. Without a memory cgroup it sees nothing.
- */
+/* Goes on from an earlier watcher's `facts`, if any. Without a memory cgroup it sees nothing. */
 int oom_watch_open(struct oom_watch *watch, const struct cgroup *cgroup, pid_t init,
                    const struct oom_facts *facts);
 void oom_watch_close(struct oom_watch *watch);

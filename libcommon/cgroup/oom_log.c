@@ -95,8 +95,7 @@ static void note_victim(struct oom_log *log, pid_t pid, const char *escaped_name
 	log->kills++;
 }
 
-/* "oom-kill:constraint=...,oom_memcg=PATH,task_memcg=PATH,task=NAME,pid=N,uid=N". NAME is the victim's
- * choice. */
+/* "oom-kill:...,oom_memcg=PATH,task_memcg=PATH,task=NAME,pid=N,uid=N". The victim chooses NAME. */
 static void parse_summary(struct oom_log *log, char *line)
 {
 	pid_t pid = read_pid(cut_at(line, ",pid=", true));

@@ -22,8 +22,7 @@ struct oom_log {
 	pid_t init;         /* as the kernel's log would give it, or 0 in a PID namespace */
 
 	unsigned kills;       /* proven to be the container's */
-	unsigned unplaced;    /* kills whose summary line the kernel left out, as it does after ten in five
-	                         seconds */
+	unsigned unplaced;    /* kills with no summary line; the kernel prints ten in five seconds */
 	enum oom_limit limit; /* `nested` only if every proven kill was */
 	pid_t victim_pid;
 	char victim[COMM_SIZE];

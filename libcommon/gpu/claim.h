@@ -13,8 +13,7 @@ struct gpu_claim {
 	enum gpu_conflict conflict;
 };
 
-/* Leases all that is asked for, or nothing. `ret` has places in the view's inventory as the claim leaves it.
- */
+/* Leases all that is asked for, or nothing. `ret` indexes the inventory as the claim leaves it. */
 int gpu_claim(struct gpu_view *view, const struct gpu_claim *claim, struct gpu_set *ret, struct error *error);
 
 /* An operator's release of one GPU. Without `force` it refuses while an owner may live. Returns how many. */

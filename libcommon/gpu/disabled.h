@@ -10,8 +10,7 @@
 
 struct disabled_mark {
 	char gpu[GPU_ID_SIZE];          /* the file's name */
-	char address[GPU_ADDRESS_SIZE]; /* by which the GPU is still known after `gpu_device` has renamed it
-	                                 */
+	char address[GPU_ADDRESS_SIZE]; /* still names the GPU after `gpu_device` has renamed it */
 	uint64_t since_ms;              /* wall clock */
 	char reason[256];
 	struct disabled_mark *next;

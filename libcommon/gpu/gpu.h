@@ -15,8 +15,7 @@ struct gpu_site {
 	const struct store *store;
 	const struct gpu_rules *rules;
 	const struct launcher *nvml; /* not open where NVML is not installed */
-	/* Called with no lock held for a lease's owner that stands in the way, so that its state is current.
-	 */
+	/* Brings up to date a lease's owner that stands in the way. No lock is held meanwhile. */
 	void (*reconcile)(const struct run *owner, void *context);
 	void *context;
 	const char *veto; /* if set, why any request for a GPU must be refused */

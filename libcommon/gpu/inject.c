@@ -78,8 +78,7 @@ static void set_vendor_variable(struct json *spec, const struct inventory *inven
 			text_add(&text, name);
 		}
 	}
-	/* The image's own "all" must not outlast the pick, and to NVIDIA's tools no variable can mean "all".
-	 */
+	/* The image's "all" must not outlast the pick, and to NVIDIA's tools unset can mean "all". */
 	if (!names[0] && nvidia && (tools.nvidia_hook || tools.vendor_runtime || oci_env(spec, variable)))
 		text_add(&text, "void");
 	oci_set_env(spec, variable, names[0] ? names : NULL);

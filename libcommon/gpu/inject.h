@@ -14,8 +14,7 @@ struct gpu_tools {
 	bool vendor_runtime;
 };
 
-/* Adds nodes, cgroup rules, variables and the annotation. Running out of memory shows when the spec is saved.
- */
+/* Adds nodes, cgroup rules, variables and the annotation. A lack of memory shows when the spec is saved. */
 void gpu_inject(struct json *spec, const struct inventory *inventory, const struct gpu_set *gpus,
                 struct gpu_tools tools, const char *root);
 /* Takes out the GPUs of an earlier gpu_inject(), so that a bundle can be run again. */

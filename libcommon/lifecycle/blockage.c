@@ -8,15 +8,13 @@
 
 #define CALLS_WITH_PATH                                                                                      \
 	"open creat stat lstat access statfs chdir mkdir rmdir unlink rename readlink truncate chmod chown " \
-	"execve "                                                                                            \
-	"getxattr lgetxattr umount2"
+	"execve getxattr lgetxattr umount2"
 #define CALLS_WITH_DIR_AND_PATH                                                                              \
 	"openat openat2 newfstatat statx faccessat faccessat2 mkdirat mknodat unlinkat renameat renameat2 "  \
 	"readlinkat fchmodat fchownat utimensat execveat"
 #define CALLS_WITH_FD                                                                                        \
 	"read write pread64 pwrite64 readv writev preadv pwritev ioctl fsync fdatasync syncfs fstat "        \
-	"fstatfs "                                                                                           \
-	"getdents64 ftruncate fallocate flock fcntl lseek sendfile"
+	"fstatfs getdents64 ftruncate fallocate flock fcntl lseek sendfile"
 
 /* What the kernel function that a task sleeps in gives away. */
 static const struct suspect {

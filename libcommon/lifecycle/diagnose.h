@@ -5,6 +5,5 @@
 
 #include "store/record.h"
 
-/* Lists every survivor before it explains any, so that a partial result is still of use. It then releases
- * their memory. */
+/* Lists every survivor before it explains any, so a partial result is of use. Then releases their memory. */
 void diagnose(const struct store *store, const struct record *record, struct survivors *survivors);

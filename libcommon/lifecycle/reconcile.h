@@ -20,8 +20,7 @@ enum reconciled {
 /* Returns an enum reconciled; -EPROTONOSUPPORT for a newer release's record, which is left alone. */
 int reconcile(struct host *host, const struct run *run, struct request request);
 
-/* Every live run of a container. A `scope` other than NULL leaves out the runs of other scopes. Returns how
- * many. */
+/* Every live run of a container, within `scope` unless that is NULL. Returns how many. */
 unsigned reconcile_container(struct host *host, const char *id, const char *scope, struct request request);
 
 /*

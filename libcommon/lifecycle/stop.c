@@ -37,8 +37,7 @@ int stop_and_wait(struct host *host, struct record *record, uint64_t grace_ms,
 			return STATE_EXITED;
 		if (r == 0)
 			record_copy(record, latest);
-		/* A container that was only observed can be stuck for want of a kill, which is about to come.
-		 */
+		/* One that was only observed can be stuck for want of the kill that is about to come. */
 		if (record->state == STATE_EXITED ||
 		    (record->state == STATE_STUCK && record->terms.mode == MODE_ENFORCE))
 			return (int)record->state;

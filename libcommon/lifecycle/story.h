@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* A record in words and in JSON: what `why`, the events and stuck_program say. The words are not yet
- * printable. */
+/* A record in words and in JSON, for `why`, the events and stuck_program. The words are not printable. */
 
 #include "format/json.h"
 #include "store/record.h"

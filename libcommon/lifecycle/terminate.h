@@ -18,8 +18,7 @@ struct termination {
 	struct ladder ladder;
 	bool init_dead;
 	bool killed_init;          /* it was healthy when our SIGKILL reached it */
-	int reserve[RESERVED_FDS]; /* given up before the first sweep, so that it has descriptors to work with
-	                            */
+	int reserve[RESERVED_FDS]; /* given up before the first sweep, which needs descriptors */
 };
 
 /* An init that is gone, or a cgroup that is gone or has passed to a later run, is left out. */

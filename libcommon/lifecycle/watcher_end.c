@@ -115,8 +115,7 @@ void watcher_clean_up(struct watcher *watcher)
 		watcher->ending.tried = true;
 		if (watcher_delegate(watcher, helper, ARCHIVE_LIMIT_MS, archive_and_trim, watcher->seat.dir) <
 		    0) {
-			/* A process of its own has nobody else to hold up. The shim waits until it can fork.
-			 */
+			/* A process of its own holds up nobody else. The shim waits until it can fork. */
 			if (!watcher->embedded)
 				archive(watcher);
 			after_attempt(watcher);

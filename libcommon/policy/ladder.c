@@ -80,8 +80,7 @@ static unsigned strike(struct ladder *ladder, uint64_t now_ms, const struct sigh
 		ladder->churning_rounds = 0;
 		return actions | DO_FREEZE;
 	}
-	/* cgroup.kill can race with a fork, and on a hybrid host covers one hierarchy only: sweep if it
-	 * failed. */
+	/* cgroup.kill can race with a fork, and covers one hierarchy only, so later rounds sweep too. */
 	if (method == KILL_METHOD_AUTO)
 		actions = ladder->rounds == 0 ? DO_KILL_INIT | DO_KILL_CGROUP : actions | DO_KILL_CGROUP;
 	return actions | DO_THAW | DO_CLEAR_OBSTACLES;

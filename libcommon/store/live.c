@@ -157,8 +157,7 @@ int seat_create(struct seat *seat, const struct store *store, const struct run *
 	int r = containers;
 
 	*seat = SEAT_NONE;
-	/* An earlier run's end removes the directory, and a reconcile removes a seat that has no record yet.
-	 */
+	/* An earlier run's end removes the directory, and a reconcile removes a seat without a record. */
 	for (int attempt = 0; containers >= 0 && attempt < CREATE_ATTEMPTS; attempt++) {
 		seat->dir = subdir_ensure(containers, run->id);
 		r = sit_down(seat, run);

@@ -75,8 +75,7 @@ enum mode {
 #define STEP_NAMES                                                                                           \
 	"start|oom|oom-hang|thrash|would-kill|would-stop|stop|core-dump|kill|freeze|freeze-timeout|thaw|"    \
 	"lift-cpu-quota|enable-oom-killer|release-memory|stuck|quarantine|stuck-program|abandon|orphan|"     \
-	"rearm|"                                                                                             \
-	"exit|release|cgroup-busy"
+	"rearm|exit|release|cgroup-busy"
 enum step_kind {
 	STEP_START,
 	STEP_OOM,

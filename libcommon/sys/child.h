@@ -41,8 +41,7 @@ void ensure_stdio(void);
 void detach_stdio(void);
 /* Unblocks every signal and gives each its default action, as a program expects to be started. */
 void reset_signals(void);
-/* Like fork(), but the new process is in a session of its own and is not the caller's child. Returns 0 or 1.
- */
+/* Like fork(), but the new process has its own session and is not the caller's child. Returns 0 or 1. */
 int fork_detached(void);
 /* Searches PATH and the usual system directories. The running program itself is passed over. */
 int find_program(const char *name, char *path, size_t size);

@@ -41,8 +41,7 @@ void task_status_parse(const char *text, struct task_status *ret)
 		.parent = status_number(text, "PPid"),
 		.tracer = status_number(text, "TracerPid"),
 		.threads = (unsigned)status_number(text, "Threads"),
-		/* A very long list of groups can push the rest out of the buffer. That is no sign of death.
-		 */
+		/* A long list of groups can push the rest out of the buffer. That is no sign of death. */
 		.has_memory = keyed_find(text, "VmSize") || !keyed_find(text, "Threads"),
 		.kill_pending = has_sigkill(text, "SigPnd") || has_sigkill(text, "ShdPnd"),
 		.dumping_core = status_number(text, "CoreDumping") > 0,

@@ -7,13 +7,11 @@
 #define GLOBAL_VALUES "root log log-format log-level criu rootless cgroup-manager"
 #define COMMAND_VALUES                                                                                       \
 	"bundle b config console-socket pidfd-socket pid-file preserve-fds image-path work-path "            \
-	"parent-path "                                                                                       \
-	"page-server status-fd manage-cgroups-mode empty-ns lsm-profile lsm-mount-context network-lock "     \
-	"process cwd env user additional-gids process-label apparmor cap cgroup format resources interval "  \
-	"blkio-weight cpu-period cpu-quota cpu-burst cpu-share cpu-idle cpu-rt-period cpu-rt-runtime "       \
-	"cpuset-cpus "                                                                                       \
-	"cpuset-mems memory memory-reservation memory-swap kernel-memory kernel-memory-tcp pids-limit "      \
-	"l3-cache-schema mem-bw-schema"
+	"parent-path page-server status-fd manage-cgroups-mode empty-ns lsm-profile lsm-mount-context "      \
+	"network-lock process cwd env user additional-gids process-label apparmor cap cgroup format "        \
+	"resources interval blkio-weight cpu-period cpu-quota cpu-burst cpu-share cpu-idle cpu-rt-period "   \
+	"cpu-rt-runtime cpuset-cpus cpuset-mems memory memory-reservation memory-swap kernel-memory "        \
+	"kernel-memory-tcp pids-limit l3-cache-schema mem-bw-schema"
 #define EXEC_SHORT_VALUES "p e u g c"
 
 struct option {

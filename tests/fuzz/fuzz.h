@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* What the fuzz targets share. Each runs under libFuzzer (tests/fuzz/run) or replays its corpus (replay.c).
- */
+/* What the fuzz targets share. Each runs under libFuzzer (run) or replays its corpus (replay.c). */
 
 #include <stdio.h>
 

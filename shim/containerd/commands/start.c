@@ -29,8 +29,7 @@ static const char *first_of(const char *preferred, const char *fallback)
 	return preferred && preferred[0] ? preferred : fallback;
 }
 
-/* Up to containerd 2.2 the input is an Any with options. Each form decodes as the other, but only one has the
- * id. */
+/* Up to containerd 2.2 the input is an Any with options. The forms decode alike, but only one has the id. */
 static void read_bootstrap(struct scratch *scratch, struct bootstrap *bootstrap)
 {
 	ProtobufCBinaryData input = read_standard_input(&scratch->arena);

@@ -25,7 +25,6 @@ enum log_scheme log_scheme_of(const char *address);
 /* The decoded path of a URI and then its query's keys and values, ended by NULL. */
 int log_uri_split(struct arena *arena, const char *uri, char *words[static LOGGER_ARGUMENTS_MAX]);
 
-/* For a worker: it returns once the logger is ready. `inputs` are pipes, or -1. Even a failure can set the
- * pid. */
+/* For a worker: returns once the logger is ready. `inputs` are pipes or -1. A failure too can set the pid. */
 int logger_start(const char *const addresses[2], const int inputs[2], const char *id, pid_t *ret_pid,
                  struct error *error);

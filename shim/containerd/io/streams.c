@@ -273,8 +273,7 @@ int streams_connect(struct streams *streams, const struct stream_wishes *wishes,
 	for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
 		if (r >= 0)
 			relay_start(&streams->relays[stream]);
-		else /* What a failed runtime printed is in the error already, and is no output of the
-		        process. */
+		else /* What a failed runtime printed is in the error, and is not the process's output. */
 			close_fd(&streams->relays[stream].source.fd);
 	if (r < 0)
 		streams_cut(streams);

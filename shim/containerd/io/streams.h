@@ -45,8 +45,7 @@ struct streams {
 int streams_open(const struct stream_wishes *wishes, struct streams **ret, struct error *error);
 int streams_prepare(const struct streams *streams, const struct stream_wishes *wishes, const char *id,
                     uid_t uid, gid_t gid, struct outcome *outcome);
-/* Call it whatever the outcome, even without streams. It returns the outcome's code, or a failure of its own.
- */
+/* Call it whatever the outcome, even without streams. Returns the outcome's code, or its own failure. */
 int streams_connect(struct streams *streams, const struct stream_wishes *wishes, struct outcome *outcome);
 
 /* Acts on changed wishes. These four take NULL. */

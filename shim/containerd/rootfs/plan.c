@@ -99,8 +99,7 @@ int mount_plan_make(struct arena *arena, const Api__Mount *mount, struct mount_p
 			length += strlen(mount->options[i]) + 1;
 	if (!plan.uid_map != !plan.gid_map)
 		return fail(error, -EBADMSG, "the mount of %s needs both uidmap and gidmap", mount->source);
-	/* The kernel reads one page of options. An idmapped overlay gets its layers through one mapped mount.
-	 */
+	/* The kernel reads one page of options. An idmapped overlay's layers share one mapped mount. */
 	relative = streq(mount->type, "overlay") && (length > page || plan.uid_map);
 	data = text_over(plan.data, page);
 	for (size_t i = 0; i < mount->n_options; i++) {

@@ -32,11 +32,11 @@ enum {
 #define CPU_KEYS                                                                                             \
 	"usage_usec|user_usec|system_usec|nr_periods|nr_throttled|throttled_usec|-|nr_bursts|burst_usec"
 #define MEMORY_KEYS                                                                                          \
-	"anon|file|kernel_stack|slab|sock|shmem|file_mapped|file_dirty|file_writeback|anon_thp|inactive_"    \
-	"anon|"                                                                                              \
-	"active_anon|inactive_file|active_file|unevictable|slab_reclaimable|slab_unreclaimable|pgfault|"     \
-	"pgmajfault|workingset_refault|workingset_activate|workingset_nodereclaim|pgrefill|pgscan|pgsteal|"  \
-	"pgactivate|pgdeactivate|pglazyfree|pglazyfreed|thp_fault_alloc|thp_collapse_alloc"
+	"anon|file|kernel_stack|slab|sock|shmem|file_mapped|file_dirty|file_writeback|anon_thp|"             \
+	"inactive_anon|active_anon|inactive_file|active_file|unevictable|slab_reclaimable|"                  \
+	"slab_unreclaimable|pgfault|pgmajfault|workingset_refault|workingset_activate|"                      \
+	"workingset_nodereclaim|pgrefill|pgscan|pgsteal|pgactivate|pgdeactivate|pglazyfree|"                 \
+	"pglazyfreed|thp_fault_alloc|thp_collapse_alloc"
 #define MEMORY_FILES                                                                                         \
 	"memory.current|memory.max|memory.swap.current|memory.swap.max|memory.peak|memory.swap.peak"
 

@@ -71,8 +71,7 @@ static bool has_ended(const struct container *container)
 	       !job_is_running(&container->errand);
 }
 
-/* Returns whether every exec that has run has been reported. Docker hangs on one that is reported after init.
- */
+/* Whether every exec that has run has been reported. Docker hangs on one that is reported after init. */
 static bool end_execs(struct container *container)
 {
 	bool all_reported = true;

@@ -51,8 +51,7 @@ void container_remove_exec(struct task *exec);
 
 struct container *containers_first(void);
 
-/* Reports an exit, or frees a deleted container, if the time has come. It acts in a later turn of the loop.
- */
+/* In a later turn of the loop, reports an exit or frees a deleted container, if the time has come. */
 void container_settle(struct container *container);
 /* For `child.exited` of init and of execs. */
 void container_task_exited(struct child *child, int wait_status);

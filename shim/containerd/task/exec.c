@@ -133,8 +133,7 @@ void start_exec(struct task *exec, struct call *call)
 
 	if (task_refuses(exec, call, "start", 1U << TASK_CREATED))
 		return;
-	/* Else a stream of execs could put off init's exit for ever, or outlive it in a shared PID namespace.
-	 */
+	/* Else a stream of execs could put off init's exit, or outlive it in a shared PID namespace. */
 	if (!init->child.pid || init->state == TASK_STOPPED)
 		fail_start(exec, call, STATUS_FAILED_PRECONDITION, "the container's init is not running");
 	else if (task_begin(exec, call))

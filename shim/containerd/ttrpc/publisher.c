@@ -93,8 +93,7 @@ static void finish_first(void)
 	begin_first();
 }
 
-/* No call has a deadline: a daemon that dies closes the socket, and a repeated exit would mislead a slow one.
- */
+/* No call has a deadline: a dead daemon closes the socket, and a repeated exit would mislead a slow one. */
 static void send_first(struct timer *timer)
 {
 	int r = 0;

@@ -49,8 +49,7 @@ struct rpc {
 	uint64_t timeout_ms;      /* or NEVER */
 };
 
-/* The result lives in the scratch memory. Any status but STATUS_OK is the answer, with `error` as its text.
- */
+/* The result lives in scratch memory. Any status but STATUS_OK is the answer, with `error` as its text. */
 enum status rpc_decode(struct scratch *scratch, const struct frame *frame, struct rpc *ret,
                        struct error *error);
 
