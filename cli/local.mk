@@ -12,6 +12,8 @@ quietus_SOURCES = \
 	cli/doctor_host.c \
 	cli/events.c \
 	cli/gpu.c \
+	cli/gpu_list.c \
+	cli/gpu_list.h \
 	cli/kill.c \
 	cli/main.c \
 	cli/metrics.c \

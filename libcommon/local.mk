@@ -99,8 +99,11 @@ libcommon_a_SOURCES = \
 	libcommon/gpu/queue.h \
 	libcommon/gpu/routes.c \
 	libcommon/gpu/routes.h \
+	libcommon/gpu/routes_names.c \
 	libcommon/gpu/rules.c \
 	libcommon/gpu/rules.h \
+	libcommon/gpu/select.c \
+	libcommon/gpu/select.h \
 	libcommon/gpu/set.h \
 	libcommon/gpu/verdict.c \
 	libcommon/gpu/verdict.h \

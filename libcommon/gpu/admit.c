@@ -99,7 +99,7 @@ static int request_wish(struct application *application, struct error *error)
 	struct gpu_view *view = application->view;
 	struct gpu_set gpus = { 0 };
 	uint64_t count = 0;
-	char name[160];
+	char name[GPU_NAME_SIZE];
 	int r;
 
 	if (!application->admission->edits_spec)

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "gpu/claim.h"
 
+#include "gpu/select.h"
 #include "gpu/verdict.h"
 #include "store/events.h"
 #include "sys/clock.h"

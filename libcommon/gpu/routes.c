@@ -12,7 +12,6 @@
 
 #define NVIDIA_CONFIG_PATH "/etc/nvidia-container-runtime/config.toml"
 #define NVIDIA_MOUNTS_PATH "/var/run/nvidia-container-devices/"
-#define NAME_SIZE 160
 
 dev_t oci_device_number(const struct json *entry)
 {
@@ -97,7 +96,7 @@ static void find_cli_names(struct gpu_routes *routes, const struct json *hook)
 }
 
 /* The value of a key in NVIDIA's config file without its quotes, or `fallback`. */
-static const char *nvidia_option(const char *config, const char *key, char value[static NAME_SIZE],
+static const char *nvidia_option(const char *config, const char *key, char value[static GPU_NAME_SIZE],
                                  const char *fallback)
 {
 	char line[256];
@@ -106,7 +105,7 @@ static const char *nvidia_option(const char *config, const char *key, char value
 		const char *rest = skip_prefix(string_trim(line), key);
 
 		if (rest && rest[strspn(rest, " \t")] == '=' &&
-		    next_word(&rest, " \t=\"'#", value, NAME_SIZE))
+		    next_word(&rest, " \t=\"'#", value, GPU_NAME_SIZE))
 			return value;
 	}
 	return fallback;
@@ -148,7 +147,7 @@ static bool has_sys_admin(const struct json *spec)
 static const char *names_in_variables(const struct json *spec, const char *swarm_variables)
 {
 	const char *names = NULL;
-	char variable[NAME_SIZE];
+	char variable[GPU_NAME_SIZE];
 
 	while (next_word(&swarm_variables, ",", variable, sizeof(variable)))
 		append(spec, &names, oci_env(spec, variable));
@@ -163,7 +162,7 @@ static const char *names_in_variables(const struct json *spec, const char *swarm
 static const char *apply_nvidia_keywords(const char *names)
 {
 	const char *keyword = NULL;
-	char name[NAME_SIZE];
+	char name[GPU_NAME_SIZE];
 	bool any = false;
 
 	for (const char *cursor = names ?: ""; next_word(&cursor, ", \t", name, sizeof(name)); any = true) {
@@ -180,7 +179,7 @@ static const char *apply_nvidia_keywords(const char *names)
 /* In the order of precedence that NVIDIA's toolkit has, and under its config file. */
 static const char *find_nvidia_names(const struct json *spec, const char *root)
 {
-	char path[PATH_MAX], config[16 * KIB], value[NAME_SIZE];
+	char path[PATH_MAX], config[16 * KIB], value[GPU_NAME_SIZE];
 	const char *names = NULL;
 
 	FORMAT(path, "%s" NVIDIA_CONFIG_PATH, root);
@@ -296,77 +295,4 @@ int gpu_routes_check_nodes(const struct gpu_routes *routes, const struct invento
 				            major(device), minor(device), inventory->gpus[i].id);
 	}
 	return 0;
-}
-
-static int add_name(const struct inventory *inventory, const char *name, enum gpu_vendor vendor,
-                    struct gpu_set *set, struct error *error)
-{
-	int gpu = inventory_resolve(inventory, name, vendor, error);
-	struct gpu_set all = inventory_all(inventory, vendor);
-
-	if (gpu >= 0) {
-		gpu_set_add(set, (unsigned)gpu);
-		return 0;
-	}
-	if (strcasecmp(name, "all") != 0)
-		return gpu;
-	gpu_set_foreach(i, &all)
-		gpu_set_add(set, i);
-	return 0;
-}
-
-/* AMD's runtime also takes a range of indexes, and a unique id that several partitions share. */
-static int add_amd_name(const struct inventory *inventory, const char *name, struct gpu_set *set,
-                        struct error *error)
-{
-	const char *cursor = name;
-	uint64_t first = 0, last = 0;
-	char index[24];
-	int r = 0;
-
-	if (parse_digits(&cursor, 10, &first) == 0 && *cursor == '-' && parse_u64(cursor + 1, &last) == 0) {
-		for (; r == 0 && first <= last; first++) {
-			FORMAT(index, "%u", (unsigned)MIN(first, GPUS_MAX));
-			r = add_name(inventory, index, GPU_VENDOR_AMD, set, error);
-		}
-		return r;
-	}
-	r = add_name(inventory, name, GPU_VENDOR_AMD, set, error);
-	if (r != -ENOTUNIQ)
-		return r;
-	for (unsigned i = 0; i < inventory->count; i++)
-		if (gpu_has_uuid(&inventory->gpus[i], name))
-			gpu_set_add(set, i);
-	return 0;
-}
-
-static int add_names(const struct inventory *inventory, const char *names, enum gpu_vendor vendor,
-                     const char *place, struct gpu_set *set, struct error *error)
-{
-	char word[NAME_SIZE];
-	struct error cause;
-	int result = 0;
-
-	while (names && next_word(&names, ", \t", word, sizeof(word))) {
-		/* A CDI name is VENDOR/CLASS=NAME. Other classes, such as IMEX channels, are no GPUs. */
-		const char *equals = strchr(word, '='), *name = equals ? equals + 1 : word;
-		int r;
-
-		if (equals && !strstr(word, "nvidia.com/gpu=") && !skip_prefix(word, "amd.com/gpu="))
-			continue;
-		r = vendor == GPU_VENDOR_AMD ? add_amd_name(inventory, name, set, &cause)
-		                             : add_name(inventory, name, vendor, set, &cause);
-		if (r < 0 && result == 0)
-			result = fail(error, r, "%s: %s", place, cause.text);
-	}
-	return result;
-}
-
-int gpu_routes_by_name(const struct gpu_routes *routes, const struct inventory *inventory,
-                       struct gpu_set *set, struct error *error)
-{
-	int amd = add_names(inventory, routes->amd_names, GPU_VENDOR_AMD, AMD_VARIABLE, set, error);
-	int cli = add_names(inventory, routes->nvidia_cli_names, GPU_VENDOR_NVIDIA, "--gpus", set, error);
-
-	return add_names(inventory, routes->nvidia_names, GPU_VENDOR_NVIDIA, NVIDIA_VARIABLE, set, error) ?: cli ?: amd;
 }

@@ -10,6 +10,7 @@
 #define AMD_VARIABLE "AMD_VISIBLE_DEVICES"
 #define NVIDIA_RUNTIME "nvidia-container-runtime"
 #define AMD_RUNTIME "amd-container-runtime"
+#define GPU_NAME_SIZE 160
 
 struct gpu_routes {
 	const struct json *spec;

@@ -1,25 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* The state of each GPU, and what a request may have of them. It changes nothing but the view. */
+/* The state of each GPU, and the reason for it. It changes nothing but the view. */
 
 #include "gpu/view.h"
 
 /* Fills in `view->status` as the holder of a ticket sees it: only earlier waiters come first. */
 void gpu_judge(struct gpu_view *view, uint64_t ticket);
-
-/* How far a request reaches. Each includes those before it. */
-enum reach {
-	REACH_AVAILABLE,   /* what it may have now */
-	REACH_STOPPING,    /* what is about to be released */
-	REACH_HELD,        /* what others have or wait for */
-	REACH_QUARANTINED, /* what may come back by itself */
-	REACH_DISABLED,
-};
-
-/* The GPUs that could serve a request, in whatever state. Returns false if there are too few. */
-bool gpu_candidates(const struct gpu_view *view, const struct gpu_request *request, struct gpu_set *ret);
-enum reach gpu_reach_needed(const struct gpu_status *status, enum gpu_mode mode);
-/* All that the request asks for, or nothing. */
-bool gpu_select(const struct gpu_view *view, const struct gpu_request *request, enum reach reach,
-                struct gpu_set *ret);

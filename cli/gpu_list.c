@@ -1,0 +1,184 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "gpu_list.h"
+
+#include "cli.h"
+#include "gpu/select.h"
+#include "sys/clock.h"
+#include "terminal.h"
+
+static const char *or_null(const char *string)
+{
+	return string[0] ? string : NULL;
+}
+
+static void add_time(struct json *object, const char *key, uint64_t wall_time_ms)
+{
+	char time[40];
+	struct text text = TEXT(time);
+
+	text_add_time(&text, wall_time_ms);
+	json_add_string(object, key, wall_time_ms ? time : NULL);
+}
+
+/* A container with two slices of one GPU is one owner of it. */
+static bool is_owner(const struct gpu_view *view, const struct lease *lease, unsigned gpu)
+{
+	for (const struct lease *other = view->leases; other != lease; other = other->next)
+		if (streq(other->run.token, lease->run.token) && gpu_view_lease_touches(view, other, gpu))
+			return false;
+	return gpu_view_lease_touches(view, lease, gpu);
+}
+
+static void add_people(struct json *entry, const struct gpu_view *view, unsigned gpu)
+{
+	struct json *owners = json_add(entry, "owners", JSON_ARRAY);
+	struct json *holders = json_add(entry, "foreign_holders", JSON_ARRAY);
+	struct json *waiting = json_add(entry, "waiting", JSON_ARRAY);
+	struct gpu_set wanted;
+
+	for (const struct lease *lease = view->leases; lease; lease = lease->next)
+		if (is_owner(view, lease, gpu) && lease->run.id[0])
+			json_add_string(owners, NULL, lease->run.id);
+	for (unsigned i = 0; i < view->holders->count; i++) {
+		const struct holder *holder = &view->holders->list[i];
+		struct json *item;
+
+		if (!gpu_view_is_foreign(view, holder, gpu))
+			continue;
+		item = json_add(holders, NULL, JSON_OBJECT);
+		json_add_integer(item, "pid", holder->pid);
+		json_add_string(item, "comm", holder->comm);
+	}
+	for (const struct waiter *waiter = view->waiters; waiter; waiter = waiter->next)
+		if (gpu_candidates(view, &waiter->request, &wanted) && gpu_set_has(&wanted, gpu))
+			json_add_string(waiting, NULL, waiter->id);
+}
+
+int gpu_list_as_json(const struct gpu_view *view)
+{
+	cleanup_arena struct arena arena = JSON_ARENA;
+	struct json *list = json_new(&arena, JSON_ARRAY);
+	char word[32];
+
+	for (unsigned i = 0; i < view->inventory.count; i++) {
+		const struct gpu *gpu = &view->inventory.gpus[i];
+		struct json *entry = json_add(list, NULL, JSON_OBJECT), *devices;
+
+		json_add_string(entry, "id", gpu->id);
+		json_add_string(entry, "state", choice_name(GPU_STATE_NAMES, view->status[i].state, word));
+		json_add_string(entry, "reason", view->status[i].reason);
+		add_time(entry, "since", view->status[i].since_ms);
+		add_people(entry, view, i);
+		json_add_string(entry, "vendor",
+		                gpu->vendor ? choice_name(GPU_VENDOR_NAMES, gpu->vendor, word) : NULL);
+		json_add_string(entry, "model", or_null(gpu->model));
+		json_add_string(entry, "index", or_null(gpu->index));
+		json_add_string(entry, "uuid", or_null(gpu->uuid));
+		if (gpu->numa_node >= 0)
+			json_add_integer(entry, "numa_node", gpu->numa_node);
+		else
+			json_add(entry, "numa_node", JSON_NULL);
+		devices = json_add(entry, "devices", JSON_ARRAY);
+		for (unsigned n = 0; n < gpu->node_count; n++)
+			json_add_string(devices, NULL, gpu->nodes[n].path);
+	}
+	return print_json(list);
+}
+
+static void add_age_cell(struct table *table, uint64_t since_ms)
+{
+	char age[32];
+	struct text text = TEXT(age);
+
+	if (since_ms)
+		text_add_age(&text, wall_age_ms(since_ms));
+	table_add(table, COLOUR_NONE, age);
+}
+
+/* The reason, less what only repeats the OWNER column. */
+static const char *note_of(const struct gpu_view *view, unsigned gpu, const struct lease *first_owner)
+{
+	const char *reason = view->status[gpu].reason, *rest;
+	char plain[ID_SIZE + 160];
+	struct text text = TEXT(plain);
+
+	if (!first_owner)
+		return reason;
+	text_add(&text, first_owner->mode == GPU_MODE_SHARED ? "shared by " : "in use by ");
+	text_add_container(&text, first_owner->run.id, first_owner->name);
+	rest = skip_prefix(reason, plain);
+	if (!rest)
+		return reason;
+	if (!rest[0])
+		return first_owner->mode == GPU_MODE_SHARED ? "shared" : "";
+	return skip_prefix(rest, ", which is ") ?: skip_prefix(rest, ", which ") ?: rest + strspn(rest, ",:; ");
+}
+
+static void add_gpu_row(struct table *table, const struct gpu_view *view, unsigned place)
+{
+	static const enum colour colours[GPU_STATES] = { COLOUR_GREEN, COLOUR_YELLOW, COLOUR_RED,
+		                                         COLOUR_DIM };
+	const struct gpu *gpu = &view->inventory.gpus[place];
+	const struct gpu_status *status = &view->status[place];
+	const struct lease *first = NULL;
+	char owners[ID_SIZE + 192], word[32];
+	struct text text = TEXT(owners);
+	unsigned count = 0;
+
+	for (const struct lease *lease = view->leases; lease; lease = lease->next)
+		if (is_owner(view, lease, place) && count++ == 0)
+			first = lease;
+	if (first)
+		text_add_container(&text, first->run.id, first->name);
+	if (count > 1)
+		text_addf(&text, " +%u", count - 1);
+	table_add(table, COLOUR_NONE, gpu->id);
+	table_add(table, COLOUR_NONE, gpu->index);
+	table_add(table, COLOUR_NONE, gpu->model);
+	table_add(table, colours[status->state], choice_name(GPU_STATE_NAMES, status->state, word));
+	table_add(table, COLOUR_NONE, owners);
+	add_age_cell(table, status->since_ms);
+	table_add(table, COLOUR_NONE, note_of(view, place, first));
+}
+
+static int print_waiters(const struct gpu_view *view)
+{
+	char cell[512];
+	struct table table;
+
+	putchar('\n');
+	table_init(&table, "WAITING|WANTS|FOR");
+	for (const struct waiter *waiter = view->waiters; waiter; waiter = waiter->next) {
+		struct text text = TEXT(cell);
+
+		text_add_container(&text, waiter->id, waiter->name);
+		table_add(&table, COLOUR_NONE, cell);
+		FORMAT(cell, "any %d", waiter->request.count);
+		table_add(&table, COLOUR_NONE, waiter->request.count > 0 ? cell : waiter->request.ids);
+		add_age_cell(&table, waiter->since_ms);
+	}
+	return table_finish(&table);
+}
+
+int gpu_list_as_table(const struct gpu_view *view)
+{
+	struct error error;
+	struct table table;
+	int r;
+
+	if (view->inventory.count == 0) {
+		puts("No NVIDIA or AMD compute GPU was found. A gpu_device line in " CONFIG_PATH
+		     " adds any other.");
+		return EXIT_OK;
+	}
+	table_init(&table, "GPU|INDEX|MODEL|STATE|OWNER|FOR|WHY");
+	for (unsigned i = 0; i < view->inventory.count; i++)
+		add_gpu_row(&table, view, i);
+	r = table_finish(&table);
+	if (r == 0 && view->waiters)
+		r = print_waiters(view);
+	if (r == 0)
+		return EXIT_OK;
+	error_set(&error, r, "cannot print the table");
+	return report_error(&error);
+}
