@@ -161,12 +161,13 @@ static int read_counters(struct oom_watch *watch, struct oom_facts *facts, uint6
 	if (watch->notifier >= 0)
 		eventfd_read(watch->notifier, &raised);
 	r = file_reread(watch->counters, text, sizeof(text));
-	if (r < 0) {
-		/* Of the times that it was raised, one was for the removal. */
-		facts->events += raised - MIN(raised, 1);
-		return r;
+	if (cgroup_error_means_gone(r) && raised > 0 && !watch->signal_set_aside) {
+		watch->signal_set_aside = true;
+		raised--;
 	}
 	facts->events += raised;
+	if (r < 0)
+		return r;
 	keyed_u64(text, "oom_kill", ret_kills);
 	if (watch->v2) {
 		keyed_u64(text, "oom", &facts->events);
@@ -212,6 +213,11 @@ static void blame(const struct oom_watch *watch, struct oom_facts *facts, enum o
 	facts->peak_bytes = MAX(facts->peak_bytes, memory_dir_peak(memory_dir(watch), watch->v2));
 }
 
+void oom_watch_acquit(struct oom_watch *watch, const struct oom_facts *facts)
+{
+	watch->events_before = facts->events;
+}
+
 void oom_watch_blame_hang(struct oom_watch *watch, struct oom_facts *facts)
 {
 	blame(watch, facts,
@@ -222,18 +228,23 @@ void oom_watch_blame_hang(struct oom_watch *watch, struct oom_facts *facts)
  * systemd, or a quick runtime, removed the cgroup before its last reading. The log then decides. A kill that
  * it does not place is this container's only if the container was known to be at its limit.
  */
-static uint64_t kills_after_removal(const struct oom_watch *watch, const struct oom_facts *facts,
-                                    const struct oom_log *log)
+static uint64_t kills_after_removal(struct oom_watch *watch, const struct oom_facts *facts)
 {
-	return log->kills ?: log->unplaced > 0 && facts->events > watch->events_before;
+	const struct oom_log *log = &watch->last_log;
+	uint64_t kills = log->kills ?: log->unplaced > 0 && facts->events > watch->events_before;
+
+	watch->undecided = kills == 0 && log->unplaced > 0 && watch->signal_set_aside;
+	if (!watch->undecided)
+		oom_watch_close(watch);
+	return kills;
 }
 
 struct oom_news oom_watch_read(struct oom_watch *watch, struct oom_facts *facts)
 {
 	uint64_t kills = watch->kills_read, events = facts->events;
+	struct oom_log *log = &watch->last_log;
 	struct oom_news news = {};
 	enum oom_limit limit;
-	struct oom_log log;
 	bool removed;
 
 	if (watch->counters < 0)
@@ -246,22 +257,19 @@ struct oom_news oom_watch_read(struct oom_watch *watch, struct oom_facts *facts)
 	if (news.kills == 0 && !removed)
 		return news;
 
-	oom_log_init(&log, memory_path(watch), watch->init);
-	oom_log_read(&log, watch->log);
-	if (removed) {
-		news.kills = kills_after_removal(watch, facts, &log);
-		oom_watch_close(watch);
-		if (news.kills == 0)
-			return news;
-	}
+	if (!watch->undecided)
+		oom_log_init(log, memory_path(watch), watch->init);
+	oom_log_read(log, watch->log);
+	if (removed && (news.kills = kills_after_removal(watch, facts)) == 0)
+		return news;
 	limit = removed ? OOM_LIMIT_CONTAINER : infer_limit(watch, facts);
 	/* The log is exact where it covers every kill, or blames more than a nested limit. */
-	if (log.limit != OOM_LIMIT_NONE && (log.kills >= news.kills || log.limit != OOM_LIMIT_NESTED))
-		limit = log.limit;
+	if (log->limit != OOM_LIMIT_NONE && (log->kills >= news.kills || log->limit != OOM_LIMIT_NESTED))
+		limit = log->limit;
 	news.only_nested = limit == OOM_LIMIT_NESTED;
 	facts->kills += news.kills;
-	facts->victim_pid = log.victim_pid;
-	COPY(facts->victim, log.victim);
+	facts->victim_pid = log->victim_pid;
+	COPY(facts->victim, log->victim);
 	blame(watch, facts, limit);
 	return news;
 }

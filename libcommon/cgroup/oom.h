@@ -22,6 +22,13 @@ struct oom_watch {
 	int log;
 	bool hanging; /* at a limit with the v1 OOM killer disabled */
 
+	/*
+	 * The notifier is raised some time after the removal. So one signal that is found together with the
+	 * removal may be the limit's, and only a second one, or none, tells.
+	 */
+	bool signal_set_aside, undecided;
+	struct oom_log last_log;
+
 	uint64_t kills_read, own_limit_bytes;
 	/* As they stood at the last kill: what has risen since tells whose limit the next one is. */
 	uint64_t events_before, own_hits_before, parent_hits_before;
@@ -40,5 +47,7 @@ struct oom_news {
 
 /* Brings `facts` up to date and returns what is new. */
 struct oom_news oom_watch_read(struct oom_watch *watch, struct oom_facts *facts);
+/* Takes the times at a limit so far as having cost no process, so that no later kill is put down to them. */
+void oom_watch_acquit(struct oom_watch *watch, const struct oom_facts *facts);
 /* Fills in the limit and the peak for a container that hangs. */
 void oom_watch_blame_hang(struct oom_watch *watch, struct oom_facts *facts);

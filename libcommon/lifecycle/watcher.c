@@ -284,9 +284,9 @@ static void drive(struct watcher *watcher, bool periodic)
 	watcher_check_memory(watcher, periodic);
 	await_expected_kill(watcher);
 	steps = termination_step(termination, watcher->now_ms, periodic);
-	/* Rung 4 is noted once the survivors have been examined. */
-	watcher->new_steps |= steps & ~step_bit(STEP_STUCK);
-	if (steps & step_bit(STEP_EXIT)) {
+	/* Rung 4 is noted once the survivors have been examined, and the exit once its cause is known. */
+	watcher->new_steps |= steps & ~(step_bit(STEP_STUCK) | step_bit(STEP_EXIT));
+	if (termination->ladder.phase == LADDER_GONE) {
 		watcher_conclude(watcher);
 		return;
 	}

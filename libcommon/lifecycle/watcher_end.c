@@ -19,6 +19,9 @@ void watcher_conclude(struct watcher *watcher)
 
 	/* Only a reading taken after the last process has gone is sure to be the last. */
 	watcher_check_memory(watcher, false);
+	if (watcher_awaits_oom(watcher))
+		return;
+	watcher_note(watcher, STEP_EXIT);
 	if (record->wait_status < 0)
 		record->wait_status = MAX(process_wait_status(&termination->init), -1);
 	if (record->wait_status < 0 &&

@@ -7,6 +7,10 @@
 #define KILL_AFTER_LIMIT_MS (2 * SECOND_MS)
 /* How soon after a kill an exit is put down to it. */
 #define RECENT_MS (2 * SECOND_MS)
+/* A limit that has cost no process by then, as a parent's may not, explains no later kill. */
+#define ACQUIT_AFTER_MS (30 * SECOND_MS)
+/* The kernel signals a cgroup's removal after an RCU grace period. */
+#define REMOVAL_SIGNAL_MS SECOND_MS
 
 static void apply_policy(struct watcher *watcher, enum oom_policy policy, enum cause cause)
 {
@@ -49,6 +53,8 @@ static void check_kills(struct watcher *watcher)
 	waited_ms = watcher->now_ms - watcher->memory.at_limit_ms;
 	if (watcher->memory.at_limit_ms > 0 && waited_ms < KILL_AFTER_LIMIT_MS && !watcher->memory.watch.v2)
 		watcher_wake_by(watcher, watcher->now_ms + backoff_ms(waited_ms, 100));
+	if (watcher->memory.at_limit_ms > 0 && waited_ms >= ACQUIT_AFTER_MS && !watcher->memory.watch.hanging)
+		oom_watch_acquit(&watcher->memory.watch, &record->oom);
 }
 
 static void check_hang(struct watcher *watcher)
@@ -95,6 +101,19 @@ void watcher_check_memory(struct watcher *watcher, bool periodic)
 	check_hang(watcher);
 	if (periodic)
 		check_thrashing(watcher);
+}
+
+bool watcher_awaits_oom(struct watcher *watcher)
+{
+	uint64_t *due_ms = &watcher->memory.decide_by_ms;
+
+	if (!watcher->memory.watch.undecided)
+		return false;
+	*due_ms = *due_ms ?: watcher->now_ms + REMOVAL_SIGNAL_MS;
+	if (watcher->now_ms >= *due_ms)
+		return false;
+	watcher_wake_by(watcher, *due_ms);
+	return true;
 }
 
 bool watcher_oom_is_recent(const struct watcher *watcher)

@@ -30,6 +30,7 @@ struct watcher {
 		struct oom_watch watch;
 		struct thrash_meter thrash;
 		uint64_t at_limit_ms, hanging_ms, killed_ms; /* when each began or last happened, or 0 */
+		uint64_t decide_by_ms;
 	} memory;
 
 	struct {
@@ -71,11 +72,13 @@ int watcher_delegate(struct watcher *watcher, struct helper *helper, uint64_t li
 
 /* OOM kills, hangs at the limit, thrashing, and the policy for each. */
 void watcher_check_memory(struct watcher *watcher, bool periodic);
+/* Whether the kernel has yet to tell if a removed cgroup's last moment had an OOM. The wait is bounded. */
+bool watcher_awaits_oom(struct watcher *watcher);
 bool watcher_oom_is_recent(const struct watcher *watcher);
 /* Diagnosis, rung 4, abandonment and stuck_program. */
 void watcher_check_stuck(struct watcher *watcher);
 void watcher_forget_diagnosis(struct watcher *watcher);
-/* The last process has gone: the cause, and the release of the GPUs. */
+/* The last process has gone: the cause, and the release of the GPUs. It may leave that to a later poll. */
 void watcher_conclude(struct watcher *watcher);
 /* The cgroup's removal and the history. */
 void watcher_clean_up(struct watcher *watcher);

@@ -15,9 +15,11 @@ teardown() {
 # bats test_tags=short-vm
 @test "a worker's OOM is reported with its limit, its peak and its victim" {
 	before=$(metric quietus_oom_kills_total)
-	start worker --memory 32 -- sh -c 'workload hog; sleep 600'
+	SPEC_EDIT=".linux.cgroupsPath = \"/tests/${mark:=$SRANDOM}\"" start worker --memory 32 -- sh -c 'workload hog; sleep 600'
 	equal "$(exit_code_of worker)" 137
-	why_is worker '[.cause, .oom.limit, .oom.limit_bytes, .oom.victim] | join(" ")' 'oom container 33554432 hog'
+	why_is worker '[.cause, .oom.limit, .oom.limit_bytes] | join(" ")' 'oom container 33554432'
+	# Other tests share this kernel, which names only ten victims in five seconds.
+	if [[ $THROWAWAY_HOST == vm || $(dmesg) == *"/tests/$mark,task="* ]]; then why_is worker .oom.victim hog; fi
 	why_is worker '.oom.peak_bytes > 30000000 and .oom.events > 0' true
 	contains "$(quietus why worker)" "at the container's memory limit of 32 MiB, so quietus killed the whole container"
 	contains "$(quietus why worker)" "Raise the container's memory limit"
@@ -49,6 +51,29 @@ teardown() {
 	eventually test ! -e "$group"
 	kill -CONT "$watcher"
 	eventually why_is late '[.cause, .oom.kills] | join(" ")' 'oom 1'
+}
+
+# end_unseen NAME COMMAND...: the command ends the container, whose watcher wakes just as the cgroup has gone.
+end_unseen() {
+	local group watcher
+	group=$(cgroup_of "$(pid_of "$1")" memory) watcher=$(watcher_of "$1")
+	kill -STOP "$watcher"
+	eventually has_printed storm ready
+	"${@:2}"
+	timeout 20 bash -c "while [[ -e $group ]]; do :; done; kill -CONT $watcher"
+}
+
+@test "the same while the kernel's log is rate-limited, and a neighbour that is only killed hears nothing" {
+	! is_v2 || skip 'a removed v2 cgroup leaves no evidence but the log'
+	launch late --memory 16 -- sh -c "$ON_CUE; workload hog; exit 0"
+	launch bystander --memory 16 -- workload hold 1
+	# shellcheck disable=SC2016
+	start storm --memory 8 --env QUIETUS_OOM_POLICY=report -- \
+		sh -c 'for i in $(seq 12); do workload hog; done; echo ready; while :; do workload hog; usleep 50000; done'
+	end_unseen late proceed late
+	end_unseen bystander engine_kill bystander
+	eventually why_is late '[.cause, .oom.kills] | join(" ")' 'oom 1'
+	eventually why_is bystander '[.state, .oom.kills, .oom.events] | join(" ")' 'exited 0 0'
 }
 
 @test "oom_policy = stop sends the stop signal first" {
