@@ -21,79 +21,86 @@ static const char usage[] =
 	"An OCI hook that puts a container under quietus. It reads the container's state on\n"
 	"standard input. " PKGDATADIR " has hooks.json and hooks.d, which set it up.\n";
 
-static struct host host;
+sparse_global struct host host;
+
+static int read_state(struct arena *arena, struct oci_state *ret, struct error *error)
+{
+	struct json *json = NULL;
+	int r = json_read(arena, STDIN_FILENO, "the state on standard input", &json, error);
+
+	return r < 0 ? r : oci_state_parse(json, ret, error);
+}
+
+/* Not inlined: the watcher is forked later, and should not carry this memory and stack for its whole life. */
+__attribute__((noinline)) static int admit(struct admission *admission, struct watcher **ret,
+                                           struct error *error)
+{
+	cleanup_arena struct arena arena = JSON_ARENA;
+	cleanup_record struct record *record = record_new();
+	struct admission own = *admission;
+	struct oci_state state = {};
+	char bundle[PATH_MAX];
+	int r = read_state(&arena, &state, error);
+
+	if (r < 0)
+		return r;
+	if (state.pid == 0)
+		return fail(error, -EINVAL, "the state on standard input has no \"pid\"");
+	own.id = state.id;
+	own.init = state.pid;
+	/* The wrapper's leases are found by the bundle, so both must spell it alike. */
+	own.bundle = realpath(state.bundle, bundle) ?: state.bundle;
+	r = admit_prepare(&host, &own, record, error);
+	if (r == ADMITTED_WATCHED)
+		r = admit_attach(&host, &own, record, state.pid, error);
+	if (r != ADMITTED_WATCHED)
+		return r;
+	admission->holds_gpus = own.holds_gpus;
+	r = watcher_start(&host, record, false, ret, error);
+	return r < 0 ? admit_unwatched(&host, admission, record, r, error) : 0;
+}
 
 /* `root` is the runtime's, if the wrapper added this hook; else NULL. */
-static int prestart(const struct oci_state *state, const char *root, struct error *error)
+static int prestart(const char *root, struct error *error)
 {
 	struct admission admission = {
 		.door = root ? DOOR_WRAPPER : DOOR_HOOK,
-		.id = state->id,
-		.bundle = state->bundle,
 		.scope = root ?: "",
 		.creator = getpid(),
-		.init = state->pid,
 	};
-	static struct record record;
 	struct watcher *watcher = NULL;
-	int r;
+	int r = admit(&admission, &watcher, error);
 
-	if (state->pid == 0)
-		return fail(error, -EINVAL, "the state on standard input has no \"pid\"");
-	r = admit_prepare(&host, &admission, &record, error);
-	if (r == ADMITTED_WATCHED)
-		r = admit_attach(&host, &admission, &record, state->pid, error);
-	if (r != ADMITTED_WATCHED)
+	if (!watcher || (r = watcher_detach(watcher, &host, true)) == 0)
 		return r;
-	r = watcher_start(&host, &record, false, &watcher, error);
-	if (r == 0 && (r = watcher_detach(watcher, &host)) < 0)
-		error_set(error, r, "cannot start its watcher");
-	if (r < 0 && (r = admit_unwatched(&host, &admission, &record, r, error)) < 0 && watcher)
+	error_set(error, r, "cannot start its watcher");
+	r = admit_unwatched(&host, &admission, watcher_record(watcher), r, error);
+	if (r < 0)
 		watcher_discard(watcher);
 	return r;
 }
 
-static int poststop(const struct oci_state *state, const char *root, struct error *error)
+static int poststop(const char *root, struct error *error)
 {
+	cleanup_arena struct arena arena = JSON_ARENA;
 	const struct gpu_site site = host_gpu_site(&host);
-	bool was_known = reconcile_container(&host, state->id, NULL, (struct request){ REQUEST_DELETED }) > 0;
+	struct oci_state state = {};
+	int r = read_state(&arena, &state, error);
+	bool was_known;
 
+	if (r < 0)
+		return r;
+	was_known = reconcile_container(&host, state.id, NULL, (struct request){ REQUEST_DELETED }) > 0;
 	if (root)
-		runtime_pin_remove(&host.store, root, state->id);
+		runtime_pin_remove(&host.store, root, state.id);
 	if (was_known) {
-		reconcile_wait(&host, state->id, NULL, now_ms() + RECORD_WAIT_MS);
+		reconcile_wait(&host, state.id, NULL, now_ms() + RECORD_WAIT_MS);
 	} else {
 		/* It ran unwatched, or its creation failed after the wrapper had claimed GPUs. */
 		reconcile_unwatched(&host);
 		gpu_sweep(&site);
 	}
 	return 0;
-}
-
-static int run(bool starting, const char *root, struct error *error)
-{
-	cleanup_arena struct arena arena = JSON_ARENA;
-	char id[ID_SIZE], bundle[PATH_MAX];
-	struct json *json = NULL;
-	struct oci_state state = {};
-	int r;
-
-	host_open(&host);
-	host_confine(&host, HOST_NEEDS_WATCHERS | (starting ? HOST_NEEDS_NVML : 0));
-	r = json_read(&arena, STDIN_FILENO, "the state on standard input", &json, error);
-	if (r == 0)
-		r = oci_state_parse(json, &state, error);
-	if (r < 0)
-		return r;
-	/* The watcher is forked from this process, and should not carry the JSON for its whole life. */
-	COPY(id, state.id);
-	/* The wrapper's leases are found by the bundle, so both must spell it alike. */
-	if (!starting || !realpath(state.bundle, bundle))
-		COPY(bundle, state.bundle);
-	state.id = id;
-	state.bundle = bundle;
-	arena_done(&arena);
-	return (starting ? prestart : poststop)(&state, root, error);
 }
 
 int main(int argc, char **argv)
@@ -111,7 +118,9 @@ int main(int argc, char **argv)
 	}
 	signal(SIGPIPE, SIG_IGN);
 	ensure_stdio();
-	if (run(starting, root, &error) >= 0)
+	host_open(&host);
+	host_confine(&host, HOST_NEEDS_WATCHERS | (starting ? HOST_NEEDS_NVML : 0));
+	if ((starting ? prestart : poststop)(root, &error) >= 0)
 		return 0;
 	log_line("%s", error.text);
 	return 1;

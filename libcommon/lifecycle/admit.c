@@ -52,8 +52,8 @@ static int refuse_if_enforcing(struct host *host, const struct record *record, i
 	return 0;
 }
 
-int admit_unwatched(struct host *host, const struct admission *admission, struct record *record, int code,
-                    struct error *error)
+int admit_unwatched(struct host *host, const struct admission *admission, const struct record *record,
+                    int code, struct error *error)
 {
 	bool strict = host->settings.on_error == ON_ERROR_REFUSE && record->terms.mode == MODE_ENFORCE;
 

@@ -55,8 +55,8 @@ int admit_attach(struct host *host, const struct admission *admission, struct re
  * Decides by `on_error` when quietus itself has failed, for the reason in `error`. Returns
  * ADMITTED_UNWATCHED, or `code` as a refusal that leaves nothing behind.
  */
-int admit_unwatched(struct host *host, const struct admission *admission, struct record *record, int code,
-                    struct error *error);
+int admit_unwatched(struct host *host, const struct admission *admission, const struct record *record,
+                    int code, struct error *error);
 
 /* Gives back what admission took, when the container will not start after all. It does not block. */
 void admit_cancel(struct host *host, const struct record *record);

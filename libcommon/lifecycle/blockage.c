@@ -2,19 +2,34 @@
 #include "lifecycle/blockage.h"
 
 #include <inttypes.h>
-#include <seccomp.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
-#define CALLS_WITH_PATH                                                                                      \
-	"open creat stat lstat access statfs chdir mkdir rmdir unlink rename readlink truncate chmod chown " \
-	"execve getxattr lgetxattr umount2"
-#define CALLS_WITH_DIR_AND_PATH                                                                              \
-	"openat openat2 newfstatat statx faccessat faccessat2 mkdirat mknodat unlinkat renameat renameat2 "  \
-	"readlinkat fchmodat fchownat utimensat execveat"
-#define CALLS_WITH_FD                                                                                        \
-	"read write pread64 pwrite64 readv writev preadv pwritev ioctl fsync fdatasync syncfs fstat "        \
-	"fstatfs getdents64 ftruncate fallocate flock fcntl lseek sendfile"
+/* System calls, by what their first arguments are. Newer architectures lack the older ones. */
+static const short calls_with_path[] = {
+#ifdef SYS_open
+	SYS_open,   SYS_creat,  SYS_stat,     SYS_lstat,  SYS_access,   SYS_mkdir,     SYS_rmdir,
+	SYS_unlink, SYS_rename, SYS_readlink, SYS_chmod,  SYS_chown,
+#endif
+	SYS_statfs, SYS_chdir,  SYS_truncate, SYS_execve, SYS_getxattr, SYS_lgetxattr, SYS_umount2,
+};
+static const short calls_with_dir_and_path[] = {
+#ifdef SYS_newfstatat
+	SYS_newfstatat,
+#endif
+#ifdef SYS_renameat
+	SYS_renameat,
+#endif
+	SYS_openat,     SYS_openat2,  SYS_statx,     SYS_faccessat, SYS_faccessat2,
+	SYS_mkdirat,    SYS_mknodat,  SYS_unlinkat,  SYS_renameat2, SYS_readlinkat,
+	SYS_fchmodat,   SYS_fchownat, SYS_utimensat, SYS_execveat,
+};
+static const short calls_with_fd[] = {
+	SYS_read,       SYS_write,     SYS_pread64,   SYS_pwrite64,  SYS_readv,  SYS_writev, SYS_preadv,
+	SYS_pwritev,    SYS_ioctl,     SYS_fsync,     SYS_fdatasync, SYS_syncfs, SYS_fstat,  SYS_fstatfs,
+	SYS_getdents64, SYS_ftruncate, SYS_fallocate, SYS_flock,     SYS_fcntl,  SYS_lseek,  SYS_sendfile,
+};
 
 /* What the kernel function that a task sleeps in gives away. */
 static const struct suspect {
@@ -66,12 +81,10 @@ int mount_entry_parse(const char *line, struct mount_entry *ret)
 	return 0;
 }
 
-static bool call_is_one_of(uint64_t number, const char *names)
+static bool call_is_one_of(uint64_t number, const short *calls, size_t count)
 {
-	char name[24];
-
-	while (next_word(&names, " ", name, sizeof(name)))
-		if ((uint64_t)seccomp_syscall_resolve_name(name) == number)
+	for (size_t i = 0; i < count; i++)
+		if ((uint64_t)calls[i] == number)
 			return true;
 	return false;
 }
@@ -121,11 +134,11 @@ static void find_target(int task, struct target *target)
 	for (size_t i = 0; i < ARRAY_SIZE(arguments); i++)
 		if (!(cursor = skip_prefix(cursor, " 0x")) || parse_digits(&cursor, 16, &arguments[i]) < 0)
 			return;
-	if (call_is_one_of(number, CALLS_WITH_PATH))
+	if (call_is_one_of(number, calls_with_path, ARRAY_SIZE(calls_with_path)))
 		target_from_path(task, AT_FDCWD, arguments[0], target);
-	else if (call_is_one_of(number, CALLS_WITH_DIR_AND_PATH))
+	else if (call_is_one_of(number, calls_with_dir_and_path, ARRAY_SIZE(calls_with_dir_and_path)))
 		target_from_path(task, (int)arguments[0], arguments[1], target);
-	else if (call_is_one_of(number, CALLS_WITH_FD))
+	else if (call_is_one_of(number, calls_with_fd, ARRAY_SIZE(calls_with_fd)))
 		target_from_fd(task, (int)arguments[0], target);
 }
 

@@ -29,6 +29,7 @@ bool watcher_run_until(struct watcher *watcher, uint64_t deadline_ms)
 
 static void become_watcher(struct watcher *watcher, struct host *host)
 {
+	setsid();
 	prctl(PR_SET_NAME, "quietus-watch");
 	watcher_close_other_fds(watcher);
 	host->nvml = LAUNCHER_NONE;
@@ -64,9 +65,9 @@ static void live(struct watcher *watcher, struct host *host)
 	shelter_leave(launcher);
 }
 
-int watcher_detach(struct watcher *watcher, struct host *host)
+int watcher_detach(struct watcher *watcher, struct host *host, bool caller_exits)
 {
-	int r = fork_detached();
+	int r = caller_exits ? or_errno(fork()) : fork_detached();
 
 	if (r != 0)
 		return MIN(r, 0);

@@ -58,7 +58,7 @@ static int take_over(struct host *host, struct watcher *watcher, struct request 
 	watcher_request(watcher, request);
 	if (!watcher_has_processes(watcher) && watcher_run_until(watcher, now_ms() + FINISH_LIMIT_MS))
 		return RECONCILED_FINISHED;
-	r = watcher_detach(watcher, host);
+	r = watcher_detach(watcher, host, false);
 	/* Without a process to spare, a kill that was asked for still has to happen. */
 	if (r < 0 && request.kind != REQUEST_EXPECT_KILL &&
 	    watcher_run_until(watcher, now_ms() + FINISH_LIMIT_MS))

@@ -93,18 +93,18 @@ static const struct {
 };
 
 /* A kill reads a record, and must not need memory. These cost nothing until they are used. */
-static char spare_text[RECORD_TEXT_MAX];
-static struct record spares[4];
-static bool spare_is_taken[ARRAY_SIZE(spares)];
+sparse_global char record_spare_text[RECORD_TEXT_MAX];
+sparse_global struct record record_spares[4];
+static bool spare_is_taken[ARRAY_SIZE(record_spares)];
 
 struct record *record_new(void)
 {
 	struct record *record = pages_new(sizeof(*record));
 
-	for (size_t i = 0; !record && i < ARRAY_SIZE(spares); i++)
+	for (size_t i = 0; !record && i < ARRAY_SIZE(record_spares); i++)
 		if (!spare_is_taken[i]) {
 			spare_is_taken[i] = true;
-			record = &spares[i];
+			record = &record_spares[i];
 		}
 	if (record)
 		record_clear(record);
@@ -113,8 +113,8 @@ struct record *record_new(void)
 
 void record_free(struct record **record)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(spares); i++)
-		if (*record == &spares[i]) {
+	for (size_t i = 0; i < ARRAY_SIZE(record_spares); i++)
+		if (*record == &record_spares[i]) {
 			spare_is_taken[i] = false;
 			*record = NULL;
 		}
@@ -202,12 +202,12 @@ int record_parse(char *data, struct record *ret)
 
 static char *text_new(void)
 {
-	return pages_new(RECORD_TEXT_MAX) ?: spare_text;
+	return pages_new(RECORD_TEXT_MAX) ?: record_spare_text;
 }
 
 static void text_free(char **text)
 {
-	if (*text != spare_text)
+	if (*text != record_spare_text)
 		pages_free(*text, RECORD_TEXT_MAX);
 }
 

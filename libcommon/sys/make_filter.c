@@ -60,6 +60,8 @@ int main(void)
 
 	if (!filter || pipe(ends) < 0)
 		err(EXIT_FAILURE, "cannot begin a filter");
+	/* As a tree, which the kernel loads faster: it first runs the filter once for every call. */
+	check(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2));
 	add_rules(filter);
 	check(seccomp_export_bpf(filter, ends[1]));
 	seccomp_release(filter);

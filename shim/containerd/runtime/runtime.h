@@ -25,8 +25,7 @@ bool runtime_is_saved(const char *bundle);
 
 struct command {
 	const char *bundle; /* where its log goes; NULL if there is none any more */
-	const int
-		*stdio; /* three descriptors, of which -1 is /dev/null; NULL keeps the output for the error */
+	const int *stdio; /* three descriptors, with -1 for /dev/null; NULL keeps the output for the error */
 	const char *words[COMMAND_WORDS_MAX];
 	size_t count;
 };
