@@ -190,8 +190,11 @@ static int remove_entry(struct toml *toml, const struct toml_entry *entry, const
 
 int toml_remove(struct toml *toml, const char *path)
 {
-	int r = path ? edit_backwards(toml, remove_entry, path) : toml_scan(toml, NULL);
+	int r;
 
+	if (!path)
+		return toml_scan(toml, NULL); /* which reports the lack of memory */
+	r = edit_backwards(toml, remove_entry, path);
 	if (r < 0)
 		return r;
 	toml_foreach(entry, toml)

@@ -180,8 +180,7 @@ void settings_load(struct settings *settings, const char *path)
 	set_defaults(settings);
 	settings->broken = settings->gpu.unknown = r != -ENOENT;
 	if (r == -EFBIG)
-		error_set(&settings->problem, 0, "%s: larger than the limit of %zu MiB", path,
-		          CONFIG_SIZE_MAX / MIB);
+		error_set(&settings->problem, 0, "%s: larger than the limit of %d MiB", path, CONFIG_MIB_MAX);
 	else if (settings->broken)
 		error_set(&settings->problem, r, "cannot read %s", path);
 }

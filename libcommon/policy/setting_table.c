@@ -221,10 +221,10 @@ static bool parse_string(const struct setting *setting, const char *value, char 
 	else if ((setting->type == SETTING_PATH_OR_NONE || setting->type == SETTING_PATH_LINES) &&
 	         value[0] != '/')
 		complaint = "an absolute path";
-	else if (setting->type == SETTING_GPUS && gpu_wish_is_valid(value, &complaint))
-		complaint = NULL;
-	else if (setting->type == SETTING_DEVICE_LINES && gpu_device_line_is_valid(value, place, &complaint))
-		complaint = NULL;
+	else if (setting->type == SETTING_GPUS)
+		gpu_wish_is_valid(value, &complaint);
+	else if (setting->type == SETTING_DEVICE_LINES)
+		gpu_device_line_is_valid(value, place, &complaint);
 	return complaint ? expect(expected, complaint) : store_string(setting, value, place, expected);
 }
 

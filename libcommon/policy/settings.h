@@ -8,7 +8,8 @@
 #include "store/record.h"
 
 #define CONFIG_PATH SYSCONFDIR "/quietus/quietus.conf"
-#define CONFIG_SIZE_MAX MIB
+#define CONFIG_MIB_MAX 1
+#define CONFIG_SIZE_MAX (CONFIG_MIB_MAX * MIB)
 
 #define ON_ERROR_NAMES "continue|refuse"
 enum on_error {

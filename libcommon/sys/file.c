@@ -3,7 +3,7 @@
 
 #include <limits.h>
 #include <stdio.h>
-#include <sys/file.h>
+#include <sys/file.h> /* NOLINT(readability-duplicate-include): the C library's, for flock() */
 #include <sys/stat.h>
 
 #include "base/parse.h"
