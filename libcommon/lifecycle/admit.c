@@ -134,10 +134,13 @@ static int claim_gpus(struct host *host, struct admission *admission, struct jso
 	host_open_launchers(host, HOST_NEEDS_NVML);
 	r = gpu_admit(&site, &request, record, error);
 	launcher_close(&host->nvml);
+	/* First: QEMU 7.2 loses the flags of a comparison whose result is stored to a page that faults. */
+	if (r < 0)
+		return r;
 	admission->holds_gpus = r > 0;
-	if (r >= 0 && request.chosen_runtime[0])
+	if (request.chosen_runtime[0])
 		COPY(admission->runtime_path, request.chosen_runtime);
-	return MIN(r, 0);
+	return 0;
 }
 
 static int rewrite_spec(struct host *host, const struct admission *admission, struct json *spec,
