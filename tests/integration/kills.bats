@@ -126,18 +126,28 @@ dies() {
 	eventually why_is unattended .cause killed
 }
 
-@test "a large exit that a parent's quota slows is not stuck, and why says what slows it" {
-	[[ $THROWAWAY_HOST == vm ]] || skip 'since Linux 6.18 an exit is not throttled'
-	SPEC_EDIT='.linux.cgroupsPath = "/tests/slow/large"' launch large --env QUIETUS_STUCK_TIMEOUT=3s -- workload hold 2048
-	parent=$(realpath "$(cgroup_of "$(pid_of large)" cpu)/..")
-	throttle "$parent"
-	kill -KILL "$(pid_of large)"
-	eventually why_is large '.survivors | length' 1
-	contains "$(why large '.survivors[0].reason')" 'CPU quota of the parent cgroup /tests/slow'
-	unthrottle "$parent"
-	eventually why_is large .state exited
+@test "a large exit that takes longer than stuck_timeout is not stuck" {
+	[[ $THROWAWAY_HOST == vm ]] || skip 'only under emulation is it that slow'
+	WAIT=60 launch large --env QUIETUS_STUCK_TIMEOUT=1s -- workload hold 2560
+	dies large
 	not has_step large stuck
-	eventually remove_test_cgroups
+}
+
+@test "processes that go one by one, for longer than stuck_timeout, are not stuck" {
+	local options=() servers=() script=''
+	for _ in {1..5}; do
+		dead_filesystem
+		options+=(--mount "$DEAD") servers+=("$DEAD_SERVER") script+="workload hang $DEAD/x & "
+	done
+	launch slow "${options[@]}" --env QUIETUS_STUCK_TIMEOUT=4s -- sh -c "$script wait"
+	five_wait() { [[ $(pgrep -x hung-worker | sed 's|.*|/proc/&/wchan|' | xargs grep -l request_wait | wc -l) == 5 ]]; }
+	eventually five_wait
+	background quietus kill --grace=0 slow
+	for server in "${servers[@]}"; do sleep 1 && kill -KILL "$server"; done
+	wait $!
+	not has_step slow stuck
+	DEAD_SERVER=''
+	for ((i = 1; i < ${#options[@]}; i += 2)); do umount --lazy "${options[i]}"; done
 }
 
 @test "a core dump gets a bounded wait when quietus starts the stop" {

@@ -107,6 +107,20 @@ survivor() { why "$1" ".survivors[] | select(.comm == \"$2\") | .$3"; }
 	eventually why_is child .state exited
 }
 
+@test "a parent cgroup whose quota slows the exit is named, and left alone" {
+	[[ $THROWAWAY_HOST == vm ]] || skip 'since Linux 6.18 an exit is not throttled'
+	SPEC_EDIT='.linux.cgroupsPath = "/tests/slow/large"' launch large -- workload hold 1024
+	parent=$(realpath "$(cgroup_of "$(pid_of large)" cpu)/..")
+	throttle "$parent"
+	kill -KILL "$(pid_of large)"
+	eventually why_is large '.survivors | length' 1
+	contains "$(why large '.survivors[0].reason')" 'CPU quota of the parent cgroup /tests/slow'
+	contains "$(cat "$parent/cpu.max")" '1000 '
+	unthrottle "$parent"
+	eventually why_is large .state exited
+	eventually remove_test_cgroups
+}
+
 @test "stuck_program runs once, unconfined, with the why JSON on standard input" {
 	printf '#!/bin/sh\ncat /dev/stdin >>%s\ngrep ^NoNewPrivs /proc/self/status >%s\n' "$WORK/paged" "$WORK/privileges" >"$WORK/page"
 	chmod +x "$WORK/page"
