@@ -42,8 +42,9 @@ function verdict(value, goal, unit) {
 	return goal unit (value > goal + 0 ? ", **missed**" : ", met")
 }
 
-BEGIN {
-	FS = "\t"
+BEGIN { FS = "\t" }
+
+NR == 1 {
 	print "| Figure | Measured | Beside | Peer | Ratio (middle half) | Goal |\n|---|--:|---|--:|---|---|"
 }
 
