@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The shim's task service, called directly. Containers, cgroups and runc are real; containerd is played.
+# hosts: native trixie
 
 load lib/common
 load lib/shim
@@ -29,6 +30,7 @@ teardown() { clean_up; }
 @test "execs that end before the runtime returns keep their codes and their order" { scenario quick_exits; }
 @test "execs are reported before init, and none starts after it" { scenario execs_end_first; }
 @test "an exec that cannot start releases its waiters" { scenario failed_exec; }
+@test "a second Start of an exec is refused, and leaves it running" { scenario exec_started_twice; }
 @test "an OOM right after the start is delivered before the exit" { scenario oom_at_once; }
 @test "events wait for a daemon that is away or refuses them, in order" { scenario events_retried; }
 @test "a Create whose caller has gone is rolled back, and the shim exits" { scenario abandoned_create; }

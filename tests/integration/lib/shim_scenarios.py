@@ -78,7 +78,7 @@ def transcript(shim: Shim) -> None:
         ("Pause", C), ("Resume", C), ("Checkpoint", C), ("Update", C | limit), ("Start", C), ("Start", C),
         ("Delete", C), ("Resume", C), ("ResizePty", C | {3: 80, 4: 24}), ("CloseIO", C | {3: 1}), ("Stats", C),
         ("Pids", C), ("Shutdown", C), ("State", exec_), ("Exec", exec_ | {7: process_spec("sleep", "600")}),
-        ("Exec", exec_ | {7: shell("true")}), ("Kill", exec_ | {3: 15}), ("Start", exec_), ("Start", exec_),
+        ("Exec", exec_ | {7: shell("true")}), ("Kill", exec_ | {3: 15}), ("Start", exec_),
         ("Delete", exec_), ("Pause", C), ("Pause", C), ("Exec", {1: "c", 2: "f", 7: shell("true")}),
         ("Delete", C), ("Resume", C), ("Kill", exec_ | {3: 15}), ("Kill", exec_ | {3: 15}),
         ("Delete", exec_), ("Delete", exec_), ("Kill", C | {3: 9}), ("Kill", C | {3: 9}),
@@ -302,6 +302,16 @@ def failed_exec(shim: Shim) -> None:
     task.result(waiter)
     equal(task.call("State", target).number(4), CREATED)
     task.call("Delete", target)
+
+
+def exec_started_twice(shim: Shim) -> None:
+    """Not in the transcript, since the stock shim of containerd 1.7.24 later panics over it."""
+    task = shim.launch("c", IDLE)
+    target = {1: "c", 2: "e"}
+    task.call("Exec", target | {7: process_spec("sleep", "600")})
+    task.call("Start", target)
+    equal(task.error("Start", target), "cannot start a running process")
+    equal(task.call("State", target).number(4), RUNNING)
 
 
 def oom_at_once(shim: Shim) -> None:
