@@ -11,12 +11,17 @@
 /* A container that may write its cgroups chooses their depth, and must not choose our stack's. */
 #define WALK_DEPTH_MAX 64
 
+static bool stays_in_hierarchy(const char *path)
+{
+	return path[0] == '/' && !strstr(path, "/../") && !has_suffix(path, "/..");
+}
+
 int cgroup_id_add(struct cgroup_id *id, const char *controllers, const char *path, uint64_t inode)
 {
 	size_t offset = 0, size = strlen(path) + 1;
 	struct cgroup_dir *dir;
 
-	if (path[0] != '/' || strstr(path, "/../") || has_suffix(path, "/..") || strchr(controllers, '/'))
+	if (!stays_in_hierarchy(path) || strchr(controllers, '/'))
 		return -EINVAL;
 	while (offset < id->paths_length && !streq(id->paths + offset, path))
 		offset += strlen(id->paths + offset) + 1;
@@ -296,6 +301,23 @@ int cgroup_remove(const struct cgroup_id *id)
 			continue;
 		mount = own < 0 ? own : cgroup_mount_open(id->dirs[i].controllers);
 		r = (mount < 0 ? mount : remove_tree(mount, cgroup_dir_path(id, &id->dirs[i]) + 1, 0)) ?: r;
+	}
+	return r;
+}
+
+int cgroup_remove_path(const char *path)
+{
+	struct cgroup_id own;
+	int r = stays_in_hierarchy(path) ? cgroup_id_read(AT_FDCWD, "/proc/self/cgroup", &own) : -EINVAL;
+
+	if (r < 0)
+		return r;
+	for (unsigned i = 0; i < own.count; i++) {
+		cleanup_close int mount = cgroup_mount_open(own.dirs[i].controllers);
+
+		if (mount >= 0 && unlinkat(mount, path + strspn(path, "/"), AT_REMOVEDIR) < 0 &&
+		    errno != ENOENT)
+			r = last_error();
 	}
 	return r;
 }

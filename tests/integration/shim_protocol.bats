@@ -35,6 +35,7 @@ teardown() { clean_up; }
 @test "events wait for a daemon that is away or refuses them, in order" { scenario events_retried; }
 @test "a Create whose caller has gone is rolled back, and the shim exits" { scenario abandoned_create; }
 @test "a Delete ends a Create that hangs" { scenario hung_create; }
+@test "a runtime that is killed in the middle of a Create leaves no cgroup" { scenario hung_hook; }
 @test "a Delete that timed out goes on, and its repeat has the answer" { scenario repeated_delete; }
 @test "a container that was never started can be deleted" { scenario delete_created; }
 @test "after the shim is killed, delete finishes the container and reports its pid" { scenario killed_shim; }

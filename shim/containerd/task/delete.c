@@ -1,10 +1,30 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "task/delete.h"
 
+#include "format/oci.h"
 #include "rootfs/rootfs.h"
+#include "sys/clock.h"
 #include "sys/log.h"
 #include "task/kill.h"
 #include "task/supervision.h"
+
+/* The init of a runtime that was killed ends by itself when it finds the runtime gone. */
+#define STRAY_INIT_MS SECOND_MS
+
+/* A runtime that was killed before it saved its state knows nothing of the cgroup that it had made. */
+static void remove_stray_cgroup(const char *bundle)
+{
+	cleanup_arena struct arena arena = JSON_ARENA;
+	struct json *spec = NULL;
+	const char *path;
+
+	if (oci_spec_load(&arena, bundle, &spec, NULL) < 0)
+		return;
+	path = json_string_or(json_path(spec, "linux.cgroupsPath"), "");
+	for (uint64_t began = now_ms();
+	     cgroup_remove_path(path) == -EBUSY && now_ms() - began < STRAY_INIT_MS;)
+		sleep_ms(backoff_ms(now_ms() - began, 50));
+}
 
 static int tear_down(struct job *job, struct outcome *outcome)
 {
@@ -15,6 +35,8 @@ static int tear_down(struct job *job, struct outcome *outcome)
 	if (container->runtime.path[0] && !teardown->skips_runtime)
 		deleted = runtime_delete(&container->runtime, container->id, container->bundle,
 		                         teardown->force, &outcome->error);
+	if (container->runtime.path[0] && teardown->force)
+		remove_stray_cgroup(container->bundle);
 	if (container->has_mounts)
 		unmounted = rootfs_unmount(container->bundle, teardown->skips_runtime,
 		                           deleted < 0 ? NULL : &outcome->error);

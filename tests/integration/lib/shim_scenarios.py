@@ -355,6 +355,18 @@ def hung_create(shim: Shim) -> None:
     equal(task.status(create), UNKNOWN)
 
 
+def hung_hook(shim: Shim) -> None:
+    reached = shim.directory / "reached"
+    hook = shim.script("hook", f": >{reached}; exec /bin/sleep 600")
+    shim.bundle("c", IDLE, lambda spec: spec.update(hooks={"createRuntime": [{"path": str(hook)}]}))
+    task = shim.start("c")
+    create = task.send("Create", shim.create_request("c"))
+    eventually(reached.exists)
+    equal(task.code("Delete", C), NOT_FOUND)
+    equal(task.status(create), UNKNOWN)
+    equal(list(Path("/sys/fs/cgroup").glob("**/tests/c")), [])
+
+
 def repeated_delete(shim: Shim) -> None:
     task = shim.launch("c", "exit 7", runtime_that(shim, "delete", "sleep 0.3"))
     task.call("Wait", C)
