@@ -58,6 +58,10 @@ play_oom() {
 	[[ $fault != memory && $fault != no-space && $fault != fork ]] || soon is_empty ||
 		broken 'the OOM kill was not followed by a teardown'
 	soon has_met_its_limit
+	# A quick teardown forks only to write the history, which comes after the delete has returned.
+	if [[ $fault == fork ]] && delete; then
+		soon test ! -e "/run/quietus/containers/$id" || broken 'without a fork, it never reached the history'
+	fi
 }
 
 prepare_orphan() { workload runc "$IDLE" --device /dev/gpu0; }

@@ -277,7 +277,9 @@ class Shim:
                 connection.code("Kill", {1: name, 3: 9})
                 connection.code("Wait", {1: name})
                 connection.code("Delete", {1: name})
-            connection.code("Shutdown", {})
+            # The stock shim can exit before it has answered.
+            with contextlib.suppress(*[ConnectionError] if os.environ.get("STOCK") else []):
+                connection.code("Shutdown", {})
             connection.socket.close()
         eventually(lambda: not is_alive(self.pid))
         assert not os.path.exists(self.address), "the socket is left"

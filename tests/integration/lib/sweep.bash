@@ -17,7 +17,7 @@ sweep() {
 	((status == 0)) || { tail -n +1 "$BATS_TEST_TMPDIR"/* && return 1; }
 	for fault in "${@:2}"; do
 		read -r count <"$BATS_TEST_TMPDIR/$fault"
-		((count > 0))
+		((count > 0)) || { echo "no call met the fault $fault" >&2 && return 1; }
 		total=$((total + count)) parts+=", $fault $count"
 	done
 	echo "# note: $1: $total points (${parts#, })" >&3
