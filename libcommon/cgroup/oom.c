@@ -112,6 +112,7 @@ int oom_watch_open(struct oom_watch *watch, const struct cgroup *cgroup, pid_t i
 		.log = -1,
 		.kills_read = facts->kills,
 		.events_before = facts->events,
+		.events_read = facts->events,
 	};
 	if (memory_dir(watch) < 0)
 		return 0;
@@ -231,7 +232,8 @@ void oom_watch_blame_hang(struct oom_watch *watch, struct oom_facts *facts)
 static uint64_t kills_after_removal(struct oom_watch *watch, const struct oom_facts *facts)
 {
 	const struct oom_log *log = &watch->last_log;
-	uint64_t kills = log->kills ?: log->unplaced > 0 && facts->events > watch->events_before;
+	bool at_limit = facts->events > (watch->at_own_limit ? watch->events_before : watch->events_read);
+	uint64_t kills = log->kills ?: log->unplaced > 0 && at_limit;
 
 	watch->undecided = kills == 0 && log->unplaced > 0 && watch->signal_set_aside;
 	if (!watch->undecided)
@@ -251,6 +253,10 @@ struct oom_news oom_watch_read(struct oom_watch *watch, struct oom_facts *facts)
 		return news;
 	removed = cgroup_error_means_gone(read_counters(watch, facts, &kills));
 	news.at_limit = facts->events > events;
+	if (news.at_limit && !removed) {
+		watch->events_read = facts->events;
+		watch->at_own_limit = watch->v2 || suspects_in(watch, OOM_LIMIT_CONTAINER).hits > 0;
+	}
 	/* On v1 the sum falls when a nested cgroup is removed. */
 	news.kills = kills - MIN(kills, watch->kills_read);
 	watch->kills_read = kills;

@@ -28,6 +28,9 @@ struct oom_watch {
 	 */
 	bool signal_set_aside, undecided;
 	struct oom_log last_log;
+	/* A parent's limit that was seen while the cgroup stood is no sign of a kill in this container. */
+	uint64_t events_read;
+	bool at_own_limit;
 
 	uint64_t kills_read, own_limit_bytes;
 	/* As they stood at the last kill: what has risen since tells whose limit the next one is. */

@@ -53,6 +53,8 @@ teardown() {
 	eventually why_is late '[.cause, .oom.kills] | join(" ")' 'oom 1'
 }
 
+is_asleep() { grep -q '^State:.S' "/proc/$1/status"; }
+
 # end_unseen NAME COMMAND...: the command ends the container, whose watcher wakes just as the cgroup has gone.
 end_unseen() {
 	local group watcher
@@ -74,6 +76,18 @@ end_unseen() {
 	end_unseen bystander engine_kill bystander
 	eventually why_is late '[.cause, .oom.kills] | join(" ")' 'oom 1'
 	eventually why_is bystander '[.state, .oom.kills, .oom.events] | join(" ")' 'exited 0 0'
+}
+
+@test "a neighbour under a parent's limit hears nothing, even if its cgroup goes unread in such a storm" {
+	SPEC_EDIT='.linux.cgroupsPath = "/tests/pod/bystander"' launch bystander -- workload hold 1
+	set_memory_limit "$(cgroup_of "$(pid_of bystander)" memory)/.." 24
+	# shellcheck disable=SC2016
+	SPEC_EDIT='.linux.cgroupsPath = "/tests/pod/storm"' launch storm --env QUIETUS_OOM_POLICY=report -- \
+		sh -c 'for i in $(seq 12); do workload hog; done; echo ready; sleep 600'
+	eventually why_is storm '.oom.kills >= 12' true
+	eventually is_asleep "$(watcher_of bystander)"
+	end_unseen bystander engine_kill bystander
+	eventually why_is bystander '[.state, .oom.kills] | join(" ")' 'exited 0'
 }
 
 @test "oom_policy = stop sends the stop signal first" {
