@@ -3,21 +3,13 @@
 
 #include "cli.h"
 #include "gpu/select.h"
+#include "lifecycle/story.h"
 #include "sys/clock.h"
 #include "terminal.h"
 
 static const char *or_null(const char *string)
 {
 	return string[0] ? string : NULL;
-}
-
-static void add_time(struct json *object, const char *key, uint64_t wall_time_ms)
-{
-	char time[40];
-	struct text text = TEXT(time);
-
-	text_add_time(&text, wall_time_ms);
-	json_add_string(object, key, wall_time_ms ? time : NULL);
 }
 
 /* A container with two slices of one GPU is one owner of it. */
@@ -67,7 +59,10 @@ int gpu_list_as_json(const struct gpu_view *view)
 		json_add_string(entry, "id", gpu->id);
 		json_add_string(entry, "state", choice_name(GPU_STATE_NAMES, view->status[i].state, word));
 		json_add_string(entry, "reason", view->status[i].reason);
-		add_time(entry, "since", view->status[i].since_ms);
+		if (view->status[i].since_ms)
+			story_add_time(entry, "since", view->status[i].since_ms);
+		else
+			json_add(entry, "since", JSON_NULL);
 		add_people(entry, view, i);
 		json_add_string(entry, "vendor",
 		                gpu->vendor ? choice_name(GPU_VENDOR_NAMES, gpu->vendor, word) : NULL);

@@ -55,13 +55,7 @@ static inline int take_fd(int *fd)
 	return taken;
 }
 
-static inline void free_pointer(void *pointer)
-{
-	free(*(void **)pointer);
-}
-
 #define cleanup_close __attribute__((cleanup(close_fd)))
-#define cleanup_free __attribute__((cleanup(free_pointer)))
 
 static inline bool streq(const char *a, const char *b)
 {

@@ -14,8 +14,6 @@
 #include "sys/clock.h"
 #include "sys/dir.h"
 
-#define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
 static void close_between(unsigned first, unsigned last)
 {
 	cleanup_dir struct dir fds = { .fd = -1 };

@@ -8,6 +8,7 @@
 #include "base/util.h"
 
 #define HELPER_KEEP_MAX 8
+#define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 /*
  * A forked child that does one job. It dies by itself at its deadline, so the parent never signals it, and

@@ -32,9 +32,7 @@ static void envelope_init(struct envelope *envelope, size_t fd_count)
 
 static void run_with_deadline(const char *program, const int fds[2], uint64_t limit_ms)
 {
-	static char *const environment[] = {
-		"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", NULL
-	};
+	static char *const environment[] = { "PATH=" SYSTEM_PATH, NULL };
 	uint64_t began = now_ms();
 	pid_t pid = fork();
 

@@ -42,6 +42,12 @@ struct container {
 	} teardown;
 };
 
+/* For the job of a container's init. */
+static inline struct container *container_of_job(struct job *job)
+{
+	return container_of(job, struct container, init.job);
+}
+
 /* NULL without memory. */
 struct container *container_new(const Api__CreateRequest *request);
 /* A deleted container is not found. */

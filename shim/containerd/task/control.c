@@ -7,11 +7,6 @@
 
 #define LIVE_STATES (1U << TASK_RUNNING | 1U << TASK_PAUSED)
 
-static struct container *container_of_job(struct job *job)
-{
-	return container_of(job, struct container, init.job);
-}
-
 static void answer(struct job *job, struct outcome *outcome)
 {
 	struct call *call = task_end(&container_of_job(job)->init);

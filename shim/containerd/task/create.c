@@ -23,11 +23,6 @@ struct creation {
 	struct scratch scratch;
 };
 
-static struct container *container_of_job(struct job *job)
-{
-	return container_of(job, struct container, init.job);
-}
-
 static bool is_restore(const struct creation *creation)
 {
 	return creation->request->checkpoint[0];

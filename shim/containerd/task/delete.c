@@ -28,7 +28,7 @@ static void remove_stray_cgroup(const char *bundle)
 
 static int tear_down(struct job *job, struct outcome *outcome)
 {
-	const struct container *container = container_of(job, struct container, init.job);
+	const struct container *container = container_of_job(job);
 	const struct teardown *teardown = &container->teardown;
 	int deleted = 0, unmounted = 0;
 
@@ -98,7 +98,7 @@ static void keep_failure(struct teardown *teardown, int code, const struct error
 
 static void torn_down(struct job *job, struct outcome *outcome)
 {
-	struct container *container = container_of(job, struct container, init.job);
+	struct container *container = container_of_job(job);
 
 	if (outcome->code < 0 && container->teardown.code == 0)
 		keep_failure(&container->teardown, outcome->code, &outcome->error);
