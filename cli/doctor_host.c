@@ -47,16 +47,6 @@ static bool has_hierarchy(const char *controllers)
 	return root >= 0 && faccessat(root, "cgroup.procs", F_OK, 0) == 0;
 }
 
-static bool has_controller(const char *v2_controllers, const char *name)
-{
-	char word[32];
-
-	while (next_word(&v2_controllers, " \n", word, sizeof(word)))
-		if (streq(word, name))
-			return true;
-	return has_hierarchy(name);
-}
-
 /* The root cgroup lacks most files, so any of its children answers for the kernel. */
 static bool v2_lacks(const char *file)
 {
@@ -87,7 +77,7 @@ void check_cgroups(struct checkup *checkup)
 	            v2                  ? "v2"
 	            : has_hierarchy("") ? "hybrid: v1 controllers, with v2 beside them"
 	                                : "v1");
-	if (!has_controller(controllers, "memory"))
+	if (!has_word(controllers, " \n", "memory") && !has_hierarchy("memory"))
 		add_finding(checkup, VERDICT_PROBLEM, "boot with cgroup_enable=memory",
 		            "no memory controller: OOM kills cannot be seen");
 	if (!v2 && !has_hierarchy("freezer"))

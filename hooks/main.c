@@ -37,7 +37,7 @@ __attribute__((noinline)) static int admit(struct admission *admission, struct w
 {
 	cleanup_arena struct arena arena = JSON_ARENA;
 	cleanup_record struct record *record = record_new();
-	struct admission own = *admission;
+	struct admission own = *admission; /* the caller's must not point into this frame */
 	struct oci_state state = {};
 	char bundle[PATH_MAX];
 	int r = read_state(&arena, &state, error);

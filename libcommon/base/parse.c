@@ -191,6 +191,16 @@ bool next_word(const char **cursor, const char *separators, char *buffer, size_t
 	return length > 0;
 }
 
+bool has_word(const char *list, const char *separators, const char *word)
+{
+	for (size_t length; *(list += strspn(list, separators)); list += length) {
+		length = strcspn(list, separators);
+		if (strncmp(list, word, length) == 0 && !word[length])
+			return true;
+	}
+	return false;
+}
+
 unsigned edit_distance(const char *a, const char *b)
 {
 	unsigned row[65];

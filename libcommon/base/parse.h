@@ -33,6 +33,7 @@ int keyed_string(const char *lines, const char *key, char *buffer, size_t size);
 
 /* Copies the next non-empty word out of *cursor. A word that does not fit is cut off. */
 bool next_word(const char **cursor, const char *separators, char *buffer, size_t size);
+bool has_word(const char *list, const char *separators, const char *word);
 
 /* How many single-letter edits lie between two short words. */
 unsigned edit_distance(const char *a, const char *b);

@@ -144,15 +144,7 @@ int cgroup_id_of(pid_t pid, struct cgroup_id *ret)
 
 static bool has_controller(const struct cgroup_dir *dir, const char *wanted)
 {
-	const char *cursor = dir->controllers;
-	char name[32];
-
-	if (streq(cursor, wanted))
-		return true;
-	while (next_word(&cursor, ",", name, sizeof(name)))
-		if (streq(name, wanted))
-			return true;
-	return false;
+	return streq(dir->controllers, wanted) || has_word(dir->controllers, ",", wanted);
 }
 
 const struct cgroup_dir *cgroup_id_find(const struct cgroup_id *id, const char *controller)

@@ -21,12 +21,7 @@ struct option {
 
 static bool is_one_of(const char *name, const char *names)
 {
-	char candidate[32];
-
-	while (next_word(&names, " ", candidate, sizeof(candidate)))
-		if (streq(candidate, name))
-			return true;
-	return false;
+	return has_word(names, " ", name);
 }
 
 static bool takes_value(const char *command, const char *name)

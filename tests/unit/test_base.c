@@ -52,6 +52,15 @@ static void an_id_cannot_leave_its_directory(void **state)
 	             id_is_valid("a b"));
 }
 
+static void a_list_has_only_whole_words(void **state)
+{
+	assert_true(has_word("cpu,cpuacct", ",", "cpu"));
+	assert_true(has_word(" io  memory\n", " \n", "memory"));
+	assert_false(has_word("cpuacct,cpuset", ",", "cpu"));
+	assert_false(has_word("cpu", ",", "cpuset"));
+	assert_false(has_word("cpu,,io", ",", ""));
+}
+
 static void signals_have_every_spelling_that_runc_takes(void **state)
 {
 	assert_int_equal(parse_signal("9"), SIGKILL);
@@ -117,6 +126,7 @@ int main(void)
 		cmocka_unit_test(text_that_does_not_fit_is_cut_and_says_so),
 		cmocka_unit_test(durations_are_read_as_people_write_them),
 		cmocka_unit_test(an_id_cannot_leave_its_directory),
+		cmocka_unit_test(a_list_has_only_whole_words),
 		cmocka_unit_test(signals_have_every_spelling_that_runc_takes),
 		cmocka_unit_test(times_round_trip_and_heed_their_offset),
 		cmocka_unit_test(an_overlong_line_is_cut_and_hides_no_other),
