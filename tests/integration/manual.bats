@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # The man pages and the completions must keep up with the programs. tests/unit/test_manual.c checks the settings.
-# not in the VM, which lacks the shells
 
 load lib/common
 

@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # The metrics and the alert rules, through a real node_exporter and Prometheus.
-# not in the VM, which lacks them
 
 load lib/common
 
