@@ -65,13 +65,25 @@ end_unseen() {
 	timeout 20 bash -c "while [[ -e $group ]]; do :; done; kill -CONT $watcher"
 }
 
-@test "the same while the kernel's log is rate-limited, and a neighbour that is only killed hears nothing" {
-	! is_v2 || skip 'a removed v2 cgroup leaves no evidence but the log'
-	launch late --memory 16 -- sh -c "$ON_CUE; workload hog; exit 0"
-	launch bystander --memory 16 -- workload hold 1
+# A neighbour with OOM kills in such numbers that the kernel's log no longer says where each one was.
+start_storm() {
 	# shellcheck disable=SC2016
-	start storm --memory 8 --env QUIETUS_OOM_POLICY=report -- \
-		sh -c 'for i in $(seq 12); do workload hog; done; echo ready; while :; do workload hog; usleep 50000; done'
+	start storm --memory 16 --env QUIETUS_OOM_POLICY=report -- sh -c 'dd if=/dev/zero of=/dev/shm/ballast bs=1M count=12
+		for i in $(seq 12); do workload hog; done; echo ready; while :; do workload hog; usleep 20000; done'
+}
+
+@test "the same for a worker while the kernel's log is rate-limited" {
+	! is_v2 || skip 'a known limit: a removed v2 cgroup leaves no evidence but the log'
+	launch late --memory 16 -- sh -c "$ON_CUE; workload hog; exit 0"
+	start_storm
+	end_unseen late proceed late
+	eventually why_is late '[.cause, .oom.kills] | join(" ")' 'oom 1'
+}
+
+@test "the same for init while the log is rate-limited, and a neighbour that is only killed hears nothing" {
+	launch late --memory 16 -- sh -c "$ON_CUE; exec workload hog"
+	launch bystander --memory 16 -- workload hold 1
+	start_storm
 	end_unseen late proceed late
 	end_unseen bystander engine_kill bystander
 	eventually why_is late '[.cause, .oom.kills] | join(" ")' 'oom 1'
