@@ -2,6 +2,7 @@
 #include "gpu/view.h"
 
 #include <sys/file.h>
+#include <sys/stat.h>
 
 #include "gpu/verdict.h"
 #include "sys/clock.h"
@@ -132,6 +133,27 @@ static int read_registry(struct gpu_view *view, bool locked, struct error *error
 	return r < 0 ? store_fail(store, STORE_LIB, r, error) : 0;
 }
 
+static time_t changed_at(int dir)
+{
+	struct stat status = {};
+
+	fstat(dir, &status);
+	return status.st_mtime;
+}
+
+/* The limit is for a holder that has stopped. While leases come and go, this process is only losing races. */
+static int lock_registry(int dir)
+{
+	time_t before;
+	int r;
+
+	do {
+		before = changed_at(dir);
+		r = file_lock(dir, now_ms() + REGISTRY_LOCK_LIMIT_MS);
+	} while (r == -EWOULDBLOCK && changed_at(dir) != before);
+	return r;
+}
+
 int gpu_view_lock(struct gpu_view *view, struct error *error)
 {
 	const struct store *store = view->site->store;
@@ -141,7 +163,7 @@ int gpu_view_lock(struct gpu_view *view, struct error *error)
 		view->dir = store_ensure(store, STORE_RUN, LEASES_DIR);
 	if (view->dir < 0)
 		return store_fail(store, STORE_RUN, view->dir, error);
-	r = file_lock(view->dir, now_ms() + REGISTRY_LOCK_LIMIT_MS);
+	r = lock_registry(view->dir);
 	if (r == -EWOULDBLOCK)
 		return fail(error, r,
 		            "%s/" LEASES_DIR " stays locked by another process; `lslocks` shows which",

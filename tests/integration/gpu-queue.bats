@@ -72,6 +72,18 @@ waiter_delays_nobody() {
 	idle plain
 }
 
+@test "a claim waits past the lock's limit while others make progress under it" {
+	idle first --device "$NODES/gpu1"
+	background flock --no-fork /run/quietus/gpus sleep 600
+	holder=$!
+	eventually not flock --nonblock /run/quietus/gpus true
+	background idle patient --env QUIETUS_GPUS=1
+	eventually pgrep -x quietus-runc
+	for _ in {1..12}; do touch /run/quietus/gpus && sleep 1; done # as a grant does
+	kill -KILL "$holder"
+	eventually has_gpus patient gpu0
+}
+
 @test "32 processes that are killed at random get no GPU twice and lose none" {
 	"$TOOLS/gpu-stress" "$WORK/stress" "${GPU_CLAIMS:-$((800 / PATIENCE))}" "${SEED:-10119}" >&3
 }
