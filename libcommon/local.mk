@@ -141,6 +141,8 @@ libcommon_a_SOURCES = \
 	libcommon/lifecycle/story_json.c \
 	libcommon/lifecycle/succession.c \
 	libcommon/lifecycle/succession.h \
+	libcommon/lifecycle/task_mounts.c \
+	libcommon/lifecycle/task_mounts.h \
 	libcommon/lifecycle/terminate.c \
 	libcommon/lifecycle/terminate.h \
 	libcommon/lifecycle/watcher.c \

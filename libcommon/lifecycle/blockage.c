@@ -6,6 +6,10 @@
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
+#include "lifecycle/task_mounts.h"
+
+#define PAGE_WAITS "folio_wait_ wait_on_page_"
+
 /* System calls, by what their first arguments are. Newer architectures lack the older ones. */
 static const short calls_with_path[] = {
 #ifdef SYS_open
@@ -50,36 +54,13 @@ struct target {
 	int fd;
 };
 
-static void unescape_octal(char *string)
-{
-	char *out = string;
-
-	for (const char *c = string; *c; c++)
-		if (*c == '\\' && strspn(c + 1, "01234567") >= 3) {
-			*out++ = (char)((c[1] - '0') << 6 | (c[2] - '0') << 3 | (c[3] - '0'));
-			c += 3;
-		} else {
-			*out++ = *c;
-		}
-	*out = '\0';
-}
-
-int mount_entry_parse(const char *line, struct mount_entry *ret)
-{
-	const char *tail = strstr(line, " - ");
-
-	if (!tail || parse_digits(&line, 10, &ret->id) < 0)
-		return -EBADMSG;
-	/* The parent, the device and the root come before the mount point. */
-	for (int field = 0; field < 4; field++)
-		next_word(&line, " ", ret->point, sizeof(ret->point));
-	tail += strlen(" - ");
-	next_word(&tail, " ", ret->type, sizeof(ret->type));
-	next_word(&tail, " ", ret->source, sizeof(ret->source));
-	unescape_octal(ret->point);
-	unescape_octal(ret->source);
-	return 0;
-}
+struct finding {
+	const struct suspect *suspect;
+	bool is_guess;
+	struct target target;
+	struct mount_entry mount;
+	char driver[64];
+};
 
 static bool call_is_one_of(uint64_t number, const short *calls, size_t count)
 {
@@ -142,40 +123,29 @@ static void find_target(int task, struct target *target)
 		target_from_fd(task, (int)arguments[0], target);
 }
 
-/* The target's mount. A symbolic link or a page fault can hide it; the only mount of the type then does. */
-static bool find_mount(int task, const struct target *target, const char *type, struct mount_entry *ret)
-{
-	cleanup_close int fd = file_open(task, "mountinfo", O_RDONLY);
-	struct mount_entry entry, of_type = {};
-	struct lines lines = { .fd = fd };
-	unsigned count_of_type = 0;
-
-	*ret = (struct mount_entry){};
-	for (const char *line; (line = lines_next(&lines));) {
-		if (mount_entry_parse(line, &entry) < 0)
-			continue;
-		if (type[0] && skip_prefix(entry.type, type) && count_of_type++ == 0)
-			of_type = entry;
-		if (target->mount_id
-		            ? entry.id == target->mount_id
-		            : target->path[0] == '/' && cgroup_path_within(target->path, entry.point) &&
-		                      strlen(entry.point) >= strlen(ret->point))
-			*ret = entry;
-	}
-	if (!skip_prefix(ret->type, type))
-		*ret = count_of_type == 1 ? of_type : (struct mount_entry){};
-	return ret->point[0];
-}
-
-static const struct suspect *find_suspect(const char *wchan)
+static bool sleeps_in(const char *wchan, const char *functions)
 {
 	char function[32];
 
+	while (next_word(&functions, " ", function, sizeof(function)))
+		if (strstr(wchan, function))
+			return true;
+	return false;
+}
+
+static const struct suspect *suspect_by_function(const char *wchan)
+{
 	for (size_t i = 0; i < ARRAY_SIZE(suspects); i++)
-		for (const char *cursor = suspects[i].functions;
-		     next_word(&cursor, " ", function, sizeof(function));)
-			if (strstr(wchan, function))
-				return &suspects[i];
+		if (sleeps_in(wchan, suspects[i].functions))
+			return &suspects[i];
+	return NULL;
+}
+
+static const struct suspect *suspect_by_type(const char *type)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(suspects); i++)
+		if (suspects[i].type[0] && skip_prefix(type, suspects[i].type))
+			return &suspects[i];
 	return NULL;
 }
 
@@ -195,43 +165,83 @@ static bool find_module(const char *function, char *module, size_t size)
 	return false;
 }
 
-static bool find_driver(int task, const struct target *target, const char *wchan, char *driver, size_t size)
+static bool is_char_device(int task, const struct target *target, unsigned *ret_major)
 {
-	struct statx device;
-	char name[32];
+	char name[sizeof(target->path) + sizeof("root")];
+	struct statx file;
 
-	FORMAT(name, "fd/%d", target->fd);
+	if (target->fd >= 0)
+		FORMAT(name, "fd/%d", target->fd);
+	else if (skip_prefix(target->path, "/dev/"))
+		FORMAT(name, "root%s", target->path);
+	else
+		return false;
 	/* Cached attributes only: the file's own file system may be what hangs. */
-	if (target->fd >= 0 && statx(task, name, AT_STATX_DONT_SYNC, STATX_TYPE, &device) == 0 &&
-	    S_ISCHR(device.stx_mode))
-		return char_driver_name(device.stx_rdev_major, driver, size) == 0;
-	return !target->path[0] && wchan[0] && find_module(wchan, driver, size);
+	if (statx(task, name, AT_STATX_DONT_SYNC | (target->fd < 0 ? AT_SYMLINK_NOFOLLOW : 0), STATX_TYPE,
+	          &file) < 0)
+		return false;
+	*ret_major = file.stx_rdev_major;
+	return S_ISCHR(file.stx_mode);
 }
 
-void blockage_explain(int task, struct survivor *survivor)
+static bool find_driver(int task, const char *wchan, struct finding *finding)
 {
-	const struct suspect *suspect = find_suspect(survivor->wchan);
-	struct text reason = TEXT(survivor->reason);
-	struct mount_entry mount;
-	struct target target;
-	char driver[64];
+	unsigned major;
 
-	/* Bit by bit, so that what is known stays if a later read never returns. */
+	if (is_char_device(task, &finding->target, &major))
+		return char_driver_name(major, finding->driver, sizeof(finding->driver)) == 0;
+	return !finding->target.path[0] && wchan[0] &&
+	       find_module(wchan, finding->driver, sizeof(finding->driver));
+}
+
+static void find_mount(int task, const char *bundle, const char *wchan, struct finding *finding)
+{
+	const char *type = finding->suspect ? finding->suspect->type : "";
+	struct mount_entry *mount = &finding->mount;
+
+	task_mount_find(task, finding->target.mount_id, finding->target.path, mount);
+	/* A symbolic link, a page fault or an exit hides the file. */
+	if (!skip_prefix(mount->type, type))
+		task_mount_find_only(task, bundle, type, mount);
+	if (finding->suspect)
+		return;
+	/* So does a close(), in which NFS waits until the server has the file's data. */
+	if (!mount->point[0] && sleeps_in(wchan, PAGE_WAITS))
+		finding->is_guess = task_mount_find_only(task, bundle, "nfs", mount);
+	finding->suspect = suspect_by_type(mount->type);
+}
+
+static void describe(const struct finding *finding, struct survivor *survivor)
+{
+	const struct mount_entry *mount = &finding->mount;
+	struct text reason = TEXT(survivor->reason);
+
 	text_add(&reason, "in uninterruptible sleep");
-	if (suspect)
-		text_addf(&reason, ", waiting for %s", suspect->what);
+	if (finding->suspect)
+		text_addf(&reason, ", %swaiting for %s", finding->is_guess ? "probably " : "",
+		          finding->suspect->what);
+	if (finding->driver[0])
+		text_addf(&reason, ", inside the %s driver", finding->driver);
+	if (mount->point[0])
+		text_addf(&reason, ", on the mount %s (type %s, from %s)", mount->point, mount->type,
+		          mount->source);
+	if (finding->target.path[0])
+		text_addf(&reason, ", while using %s", finding->target.path);
 	COPY(survivor->remedy,
-	     suspect ? suspect->remedy
+	     finding->suspect ? finding->suspect->remedy
+	     : finding->driver[0]
+	             ? "Look in the kernel's log (dmesg); reset the device, or failing that, reboot."
 	             : "Look in the kernel's log (dmesg) for the device or file system that hangs.");
-	find_target(task, &target);
-	if (!suspect && find_driver(task, &target, survivor->wchan, driver, sizeof(driver))) {
-		text_addf(&reason, ", inside the %s driver", driver);
-		COPY(survivor->remedy,
-		     "Look in the kernel's log (dmesg); reset the device, or failing that, reboot.");
-	} else if (find_mount(task, &target, suspect ? suspect->type : "", &mount)) {
-		text_addf(&reason, ", on the mount %s (type %s, from %s)", mount.point, mount.type,
-		          mount.source);
-	}
-	if (target.path[0])
-		text_addf(&reason, ", while using %s", target.path);
+}
+
+void blockage_explain(int task, const char *bundle, struct survivor *survivor)
+{
+	struct finding finding = { .suspect = suspect_by_function(survivor->wchan) };
+
+	/* Twice, so that what is known stays if a later read never returns. */
+	describe(&finding, survivor);
+	find_target(task, &finding.target);
+	if (finding.suspect || !find_driver(task, survivor->wchan, &finding))
+		find_mount(task, bundle, survivor->wchan, &finding);
+	describe(&finding, survivor);
 }

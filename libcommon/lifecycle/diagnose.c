@@ -191,7 +191,7 @@ static void explain(const struct inquiry *inquiry, struct survivor *survivor)
 		     "Look at the program or file system in /proc/sys/kernel/core_pattern.");
 	} else if (status.state == 'D') {
 		if (!recall(&inquiry->container.record->survivors, survivor))
-			blockage_explain(task, survivor);
+			blockage_explain(task, inquiry->container.record->bundle, survivor);
 	} else if (!task_is_dying(&status)) {
 		COPY(survivor->reason, "it has not been sent SIGKILL");
 		FORMAT(survivor->remedy, "Run `quietus kill %s`.", inquiry->container.record->run.id);

@@ -2,7 +2,7 @@
 /* The readers of /proc, the cgroup files and the kernel's log, in all of which a container can put names. */
 #include "cgroup/oom_log.h"
 #include "fuzz.h"
-#include "lifecycle/blockage.h"
+#include "lifecycle/task_mounts.h"
 
 static void try_task(const char *text)
 {

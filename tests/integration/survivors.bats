@@ -3,6 +3,7 @@
 
 load lib/common
 load lib/cgroups
+load lib/survivors
 
 setup() {
 	use_door runc
@@ -16,15 +17,6 @@ teardown() {
 	fi
 	clean_up
 }
-
-gets_stuck() {
-	run quietus kill --grace=0 "$1"
-	equal "$status" 3
-	why_is "$1" .state stuck
-}
-
-# survivor NAME COMM FIELD
-survivor() { why "$1" ".survivors[] | select(.comm == \"$2\") | .$3"; }
 
 # bats test_tags=short-vm
 @test "a process that waits for FUSE is named with its mount, counted once, and cleaned up later" {
@@ -55,6 +47,23 @@ survivor() { why "$1" ".survivors[] | select(.comm == \"$2\") | .$3"; }
 	proceed waiting
 	eventually why_is waiting .state stuck
 	equal "$(survivor waiting hung-worker state)" D
+}
+
+@test "behind a symbolic link, the only FUSE mount is named, and one of two is not guessed" {
+	dead_filesystem
+	other=$DEAD other_server=$DEAD_SERVER
+	dead_filesystem
+	script="ln -s $DEAD/x /dev/shm/link; workload hang /dev/shm/link & wait"
+	launch one --mount "$DEAD" -- sh -c "$script"
+	launch two --mount "$other" --mount "$DEAD" -- sh -c "${script/\/x/\/y}"
+	for name in one two; do
+		eventually grep -q 'request_wait\|fuse_' "/proc/$(first_child_of "$(pid_of $name)")/wchan"
+		gets_stuck $name
+	done
+	kill -KILL "$other_server" && umount --lazy "$other"
+	contains "$(survivor one hung-worker reason)" "on the mount $DEAD"
+	equal "$(survivor two hung-worker reason)" \
+		'in uninterruptible sleep, waiting for a FUSE server that does not answer, while using /dev/shm/link'
 }
 
 @test "a frozen file system is named" {

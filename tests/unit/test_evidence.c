@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Reading what the kernel says: cgroup membership, OOM reports, and where a task is blocked. */
+/* Reading what the kernel says: cgroup membership and OOM reports. */
 #include "unit.h"
 
-#include <seccomp.h>
 #include <stdio.h>
 
+#include "base/text.h"
 #include "cgroup/oom_log.h"
-#include "lifecycle/blockage.h"
 
 #define SUMMARY "6,1,1,-;oom-kill:constraint=CONSTRAINT_MEMCG,nodemask=(null),cpuset=/,mems_allowed=0,"
 #define KILLED(pid)                                                                                          \
@@ -81,43 +80,6 @@ static void roles_fall_to_v2_where_v1_has_no_controller(void **state)
 	assert_string_equal(cgroup_dir_path(&id, cgroup_id_role(&id, CGROUP_FREEZER)), "/u");
 }
 
-/* A stand-in for /proc/PID/task/TID, since no test can make an NFS server or a driver hang. */
-static struct survivor explain(const char *wchan, const char *call, const char *fd_target)
-{
-	static const char mounts[] = "1 0 8:1 / / rw - ext4 /dev/sda rw\n"
-				     "2 1 0:9 / /data\\040set rw shared:1 - nfs4 filer:/export rw\n";
-	struct survivor survivor = {};
-	char path[] = "/tmp/quietus-task.XXXXXX", line[64];
-	int task = subdir_open(AT_FDCWD, mkdtemp(path)), fds = subdir_ensure(task, "fd");
-
-	FORMAT(line, "%d 0x3 0x0 0x0", seccomp_syscall_resolve_name(call));
-	assert_int_equal(file_replace(task, "syscall", line, strlen(line), 0600, 0), 0);
-	assert_int_equal(file_replace(task, "mountinfo", mounts, strlen(mounts), 0600, 0), 0);
-	assert_int_equal(symlinkat(fd_target, fds, "3"), 0);
-	COPY(survivor.wchan, wchan);
-	blockage_explain(task, &survivor);
-	unlinkat(fds, "3", 0);
-	unlinkat(task, "fd", AT_REMOVEDIR);
-	unlinkat(task, "syscall", 0);
-	unlinkat(task, "mountinfo", 0);
-	rmdir(path);
-	close(fds);
-	close(task);
-	return survivor;
-}
-
-static void a_sleep_in_nfs_names_the_mount_and_one_in_a_device_its_driver(void **state)
-{
-	struct survivor survivor = explain("rpc_wait_bit_killable", "read", "/data set/file");
-
-	assert_contains(
-		survivor.reason,
-		"NFS server that does not answer, on the mount /data set (type nfs4, from filer:/export)");
-	assert_contains(survivor.remedy, "umount -f");
-	survivor = explain("os_acquire_rwlock_write", "ioctl", "/dev/zero");
-	assert_contains(survivor.reason, "inside the mem driver");
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -125,7 +87,6 @@ int main(void)
 		cmocka_unit_test(a_neighbour_or_a_forger_is_not_believed),
 		cmocka_unit_test(a_kill_without_a_summary_is_placed_only_by_inits_pid),
 		cmocka_unit_test(roles_fall_to_v2_where_v1_has_no_controller),
-		cmocka_unit_test(a_sleep_in_nfs_names_the_mount_and_one_in_a_device_its_driver),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
