@@ -64,18 +64,22 @@ state_is() { equal "$(docker inspect -f "{{.State.$2}}" "$1")" "$3"; }
 	equal "$(xargs <<<"$output" | cut -d' ' -f1,3-)" '6 sleep copied 128MiB 1 box paused box box copied'
 }
 
-@test "health checks run, and an OOM is reported" {
+@test "health checks run" {
 	checked() {
 		start box --option '--health-cmd=test -e /well' --option --health-interval=100ms --option --health-retries=1 -- sleep 600
 		eventually state_is box Health.Status unhealthy
 		docker exec box touch /well
 		eventually state_is box Health.Status healthy
-		start hog --memory 16 -- workload hog
-		exit_code_of hog
-		docker inspect -f '{{.State.OOMKilled}}' hog
 	}
 	same checked
-	equal "$output" $'137\ntrue'
+	equal "$output $status" ' 0'
+}
+
+# The stock shim is no reference here: it now and then misses the OOM of a container that ends at once.
+@test "an OOM is reported" {
+	start hog --memory 16 -- workload hog
+	equal "$(exit_code_of hog)" 137
+	state_is hog OOMKilled true
 }
 
 @test "live restore keeps containers and their output, and notices an exit" {
