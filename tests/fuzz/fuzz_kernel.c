@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The readers of /proc, the cgroup files and the kernel's log, in all of which a container can put names. */
+#include "base/parse.h"
 #include "cgroup/oom_log.h"
 #include "fuzz.h"
 #include "lifecycle/task_mounts.h"
