@@ -7,20 +7,6 @@
 #include "format/oci.h"
 #include "sys/file.h"
 
-static void unescape_octal(char *string)
-{
-	char *out = string;
-
-	for (const char *c = string; *c; c++)
-		if (*c == '\\' && strspn(c + 1, "01234567") >= 3) {
-			*out++ = (char)((c[1] - '0') << 6 | (c[2] - '0') << 3 | (c[3] - '0'));
-			c += 3;
-		} else {
-			*out++ = *c;
-		}
-	*out = '\0';
-}
-
 int mount_entry_parse(const char *line, struct mount_entry *ret)
 {
 	const char *tail = strstr(line, " - ");

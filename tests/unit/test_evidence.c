@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Reading what the kernel says: cgroup membership and OOM reports. */
+/* Reading what the kernel says: cgroup membership, OOM reports and mounts. */
 #include "unit.h"
 
 #include <stdio.h>
 
 #include "base/text.h"
 #include "cgroup/oom_log.h"
+#include "lifecycle/task_mounts.h"
 
 #define SUMMARY "6,1,1,-;oom-kill:constraint=CONSTRAINT_MEMCG,nodemask=(null),cpuset=/,mems_allowed=0,"
 #define KILLED(pid)                                                                                          \
@@ -80,6 +81,18 @@ static void roles_fall_to_v2_where_v1_has_no_controller(void **state)
 	assert_string_equal(cgroup_dir_path(&id, cgroup_id_role(&id, CGROUP_FREEZER)), "/u");
 }
 
+static void a_mount_is_read_with_its_blanks_and_backslashes(void **state)
+{
+	static const char line[] = "2 1 0:9 / /data\\040set rw shared:1 - nfs4 filer:/a\\134b rw";
+	struct mount_entry mount;
+
+	assert_int_equal(mount_entry_parse(line, &mount), 0);
+	assert_string_equal(mount.device, "0:9");
+	assert_string_equal(mount.point, "/data set");
+	assert_string_equal(mount.type, "nfs4");
+	assert_string_equal(mount.source, "filer:/a\\b");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -87,6 +100,7 @@ int main(void)
 		cmocka_unit_test(a_neighbour_or_a_forger_is_not_believed),
 		cmocka_unit_test(a_kill_without_a_summary_is_placed_only_by_inits_pid),
 		cmocka_unit_test(roles_fall_to_v2_where_v1_has_no_controller),
+		cmocka_unit_test(a_mount_is_read_with_its_blanks_and_backslashes),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -189,24 +189,17 @@ int rootfs_mount(const char *bundle, Api__Mount *const *mounts, size_t count, st
 	return r;
 }
 
-/* The mount point in a line of mountinfo, whose blanks and backslashes are written in octal. */
+/* The mount point in a line of mountinfo. */
 static char *mount_point_of(char *line)
 {
-	char *point, *to;
+	char *point;
 
 	for (int field = 0; field < 4; field++)
 		strsep(&line, " ");
-	to = point = strsep(&line, " ");
+	point = strsep(&line, " ");
 	if (!point)
 		return "";
-	for (const char *from = point; *from; from++)
-		if (*from == '\\' && strspn(from + 1, "01234567") >= 3) {
-			*to++ = (char)((from[1] - '0') << 6 | (from[2] - '0') << 3 | (from[3] - '0'));
-			from += 3;
-		} else {
-			*to++ = *from;
-		}
-	*to = '\0';
+	unescape_octal(point);
 	return point;
 }
 
