@@ -77,40 +77,6 @@ libcommon_a_SOURCES = \
 	libcommon/store/tenancy.h \
 	libcommon/store/unwatched.c \
 	libcommon/store/unwatched.h \
-	libcommon/gpu/admit.c \
-	libcommon/gpu/claim.c \
-	libcommon/gpu/claim.h \
-	libcommon/gpu/disabled.c \
-	libcommon/gpu/disabled.h \
-	libcommon/gpu/discover.c \
-	libcommon/gpu/discover.h \
-	libcommon/gpu/gpu.h \
-	libcommon/gpu/holders.c \
-	libcommon/gpu/holders.h \
-	libcommon/gpu/inject.c \
-	libcommon/gpu/inject.h \
-	libcommon/gpu/inventory.c \
-	libcommon/gpu/inventory.h \
-	libcommon/gpu/lease.c \
-	libcommon/gpu/lease.h \
-	libcommon/gpu/nvml.c \
-	libcommon/gpu/nvml.h \
-	libcommon/gpu/nvml_report.c \
-	libcommon/gpu/nvml_report.h \
-	libcommon/gpu/queue.c \
-	libcommon/gpu/queue.h \
-	libcommon/gpu/routes.c \
-	libcommon/gpu/routes.h \
-	libcommon/gpu/routes_names.c \
-	libcommon/gpu/rules.c \
-	libcommon/gpu/rules.h \
-	libcommon/gpu/select.c \
-	libcommon/gpu/select.h \
-	libcommon/gpu/set.h \
-	libcommon/gpu/verdict.c \
-	libcommon/gpu/verdict.h \
-	libcommon/gpu/view.c \
-	libcommon/gpu/view.h \
 	libcommon/policy/config_file.c \
 	libcommon/policy/container_settings.c \
 	libcommon/policy/ladder.c \
@@ -152,6 +118,8 @@ libcommon_a_SOURCES = \
 	libcommon/lifecycle/watcher_memory.c \
 	libcommon/lifecycle/watcher_parts.h \
 	libcommon/lifecycle/watcher_stuck.c
+
+include libcommon/gpu/local.mk
 
 noinst_PROGRAMS = libcommon/sys/make_filter
 libcommon_sys_make_filter_LDADD = $(CONFINE_LIBS)
