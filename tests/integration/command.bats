@@ -56,7 +56,8 @@ history_is() { equal "$(quietus ps --all --json | jq -r 'map(.id) | join(" ")')"
 	equal "$(awk '{ print index($0, $3) }' <<<"$output" | sort -u | wc -l) ${#lines[@]}" '1 3'
 	[[ $output != *$'\e'* ]]
 	contains "$(TERM=xterm script -qec 'quietus ps' /dev/null </dev/null)" $'\e[32mrunning'
-	[[ $(TERM=xterm NO_COLOR=1 script -qec 'quietus ps' /dev/null </dev/null) != *$'\e'* ]]
+	contains "$(TERM=xterm NO_COLOR=1 script -qec 'quietus ps' /dev/null </dev/null | tee "$WORK/plain")" running
+	lacks "$(<"$WORK/plain")" $'\e'
 }
 
 @test "kill sends the stop signal, and SIGKILL only after the grace" {
@@ -87,7 +88,7 @@ history_is() { equal "$(quietus ps --all --json | jq -r 'map(.id) | join(" ")')"
 	eventually grep -q '"exit"' "$WORK/followed"
 	equal "$(jq -r .event "$WORK/followed" | sed -n '1p;$p' | xargs)" 'start exit'
 	contains "$(quietus events --since=1h eventful)" 'began to watch it'
-	equal "$(quietus events --since=2999-01-01T00:00:00+02:00)" ''
+	prints '' quietus events --since=2999-01-01T00:00:00+02:00
 	if has_systemd; then
 		eventually journalctl -q -t quietus --grep 'eventful exit: '
 	else

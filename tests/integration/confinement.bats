@@ -84,7 +84,7 @@ ADMITTING=("${WATCHING[@]}" "$SYS_RESOURCE" "$SYSLOG" "$CHECKPOINT_RESTORE")
 	start over -- true
 	eventually compgen -G '/var/lib/quietus/history/*over'
 	quietus gpu disable gpu0
-	equal "$(find /run/quietus /var/lib/quietus ! -type l \( -perm /077 -o ! -user root \))" ''
+	prints '' find /run/quietus /var/lib/quietus -ignore_readdir_race ! -type l \( -perm /077 -o ! -user root \)
 }
 
 @test "a state directory that is a link, another user's or open to all is not used" {
@@ -97,7 +97,7 @@ ADMITTING=("${WATCHING[@]}" "$SYS_RESOURCE" "$SYSLOG" "$CHECKPOINT_RESTORE")
 		run start tricked -- true
 		equal "$status" 1
 		contains "$output" '/run/quietus must be a directory, not a link, that only its user owns and can write'
-		equal "$(ls -A /run/quietus/)" ''
+		prints '' ls -A /run/quietus/
 	done
 	rmdir /run/quietus
 }
@@ -119,5 +119,6 @@ ADMITTING=("${WATCHING[@]}" "$SYS_RESOURCE" "$SYSLOG" "$CHECKPOINT_RESTORE")
 	done
 	quietus recover
 	eventually why_is plain .cause oom
-	equal "$(ls -A "$bait/directory")$(<"$bait/file")" precious
+	prints '' ls -A "$bait/directory"
+	equal "$(<"$bait/file")" precious
 }

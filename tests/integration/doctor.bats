@@ -12,7 +12,7 @@ teardown() {
 # found STATUS TEXT: prints the fix.
 found() {
 	{ quietus doctor --json || true; } | jq -ner --arg status "$1" --arg text "$2" \
-		'first(input.findings[] | select(.status == $status and (.message | contains($text)))) | .fix // ""'
+		'input.findings | map(select(.status == $status and (.message | contains($text))) | .fix // "")[0]'
 }
 
 exits_with() {

@@ -48,7 +48,7 @@ with_nvidia() {
 	configure "gpu_device = gpu0 $NODES/mappable"
 	background "$TOOLS/workload" map "$NODES/mappable" >"$WORK/mapper.log"
 	eventually grep -q ready "$WORK/mapper.log"
-	equal "$(find "/proc/$!/fd" -lname '*mappable')" ''
+	lacks "$(descriptors_of $!)" mappable
 	is_held_by gpu0 $!
 }
 

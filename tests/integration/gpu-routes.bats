@@ -50,7 +50,7 @@ teardown() {
 @test "an image's NVIDIA_VISIBLE_DEVICES=all and a wildcard rule claim nothing" {
 	stand_in nvidia-container-runtime runc
 	idle baked --env NVIDIA_VISIBLE_DEVICES=all --option '--device-cgroup-rule=c 195:* rwm'
-	equal "$(gpus_of baked)" ''
+	prints '' gpus_of baked
 	[[ ! -e $WORK/vendor.log ]]
 }
 

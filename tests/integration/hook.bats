@@ -3,6 +3,7 @@
 
 load lib/common
 load lib/cgroups
+load lib/state
 
 HOOK=/usr/libexec/quietus/quietus-hook
 
@@ -34,8 +35,15 @@ teardown() { clean_up; }
 @test "poststop is harmless for an unknown container, and for a live one of the same id" {
 	$HOOK poststop <<<'{"id": "unknown", "bundle": "/gone"}'
 	launch alive -- workload hold 1
+	watcher=$(watcher_of alive)
 	$HOOK poststop <<<'{"id": "alive", "bundle": "/elsewhere"}'
-	why_is alive .state running
+	# The watcher takes requests in order, so it has dealt with the hook's once it has mended its record.
+	echo garbage >"$(record_of alive)"
+	quietus recover
+	eventually why_is alive .state running
+	prints start steps_of alive
+	prints "$watcher" watcher_of alive
+	is_alive "$(pid_of alive)"
 }
 
 @test "the hook at two stages supervises once" {
@@ -93,6 +101,6 @@ teardown() { clean_up; }
 	launch apart -- workload hold 1 9>"$WORK/inherited"
 	watcher=$(watcher_of apart)
 	eventually grep -q /quietus-watchers "/proc/$watcher/cgroup"
-	equal "$(find "/proc/$watcher/fd" \( -lname "$WORK/*" -o -lname 'pipe:*' -o -lname '*inotify*' \))" ''
+	for unwanted in "$WORK/" pipe: inotify; do lacks "$(descriptors_of "$watcher")" "$unwanted"; done
 	equal "$(readlink "/proc/$watcher/cwd")" /
 }

@@ -13,7 +13,7 @@ is_plain() {
 		not env LC_ALL=C grep -naP '[\x00-\x09\x0b-\x1f\x7f]|\xc2[\x80-\x9f]|\xe2\x80\xae|^FAKE' "$BATS_TEST_TMPDIR/shown"
 }
 
-is_json() { "$@" | iconv -f UTF-8 -t UTF-8 | jq -e . >/dev/null; }
+is_json() { "$@" >"$BATS_TEST_TMPDIR/shown" && query_json iconv -f UTF-8 -t UTF-8 "$BATS_TEST_TMPDIR/shown" -- -e . >/dev/null; }
 
 # everything_is_text ID
 everything_is_text() {
@@ -23,7 +23,7 @@ everything_is_text() {
 		is_plain quietus $command && is_json quietus $command --json || return
 	done
 	is_plain quietus metrics
-	equal "$(quietus metrics | grep -vP '^(# (HELP|TYPE) .*|quietus_\w+(\{\w+="[\w-]+"\})? \d+)$')" ''
+	not grep -vP '^(# (HELP|TYPE) .*|quietus_\w+(\{\w+="[\w-]+"\})? \d+)$' "$BATS_TEST_TMPDIR/shown"
 }
 
 @test "a survivor's name" {

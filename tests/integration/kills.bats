@@ -11,8 +11,10 @@ teardown() { clean_up; }
 dies() {
 	local group
 	group=$(cgroup_of "$(pid_of "$1")" freezer)
+	grep -rq --include=cgroup.procs . "$group"
 	quietus kill --grace=0 "$1"
-	equal "$(find "$group" -name cgroup.procs -exec cat {} + 2>/dev/null)" ''
+	# The cgroup may go while this reads it.
+	equal "$(grep -rs --include=cgroup.procs . "$group" | wc -l)" 0
 	why_is "$1" '[.state, .cause] | join(" ")' 'exited killed'
 	eventually test ! -e "$group"
 }
@@ -146,6 +148,7 @@ dies() {
 	for server in "${servers[@]}"; do sleep 1 && kill -KILL "$server"; done
 	wait $!
 	not has_step slow stuck
+	has_step slow kill
 	DEAD_SERVER=''
 	for ((i = 1; i < ${#options[@]}; i += 2)); do umount --lazy "${options[i]}"; done
 }
@@ -167,7 +170,7 @@ dies() {
 	# shellcheck disable=SC2016
 	export hide='f=$(find /sys/fs/cgroup -path "*/tests/old/cgroup.kill"); [ -z "$f" ] || mount --bind -o ro /bin/sh "$f"'
 	SPEC_EDIT='.hooks.createRuntime |= [{path: "/bin/sh", args: ["sh", "-c", env.hide]}] + .' launch old --host-pid -- workload hop 4
-	equal "$(find "/proc/$(watcher_of old)/fd" -lname '*/cgroup.kill')" ''
+	lacks "$(descriptors_of "$(watcher_of old)")" /cgroup.kill
 	dies old
 }
 
@@ -177,7 +180,9 @@ dies() {
 	# shellcheck disable=SC2016
 	edit='.hooks.createRuntime |= map({path: "'$TOOLS'/deny", args: (["deny", env.calls, .path] + .args[1:])})'
 	SPEC_EDIT=$edit launch ancient --host-pid -- workload hop 2
-	equal "$(find "/proc/$(watcher_of ancient)/fd" -lname '*pidfd*')" ''
+	launch modern -- workload hold 1
+	contains "$(descriptors_of "$(watcher_of modern)")" pidfd
+	lacks "$(descriptors_of "$(watcher_of ancient)")" pidfd
 	dies ancient
 	SPEC_EDIT=$edit start ancient-oom --memory 16 -- sh -c 'workload hog; sleep 600'
 	equal "$(exit_code_of ancient-oom)" 137
@@ -196,6 +201,7 @@ dies() {
 	dead_filesystem
 	launch twice --host-pid --mount "$DEAD" --env QUIETUS_STUCK_TIMEOUT=1s -- sh -c "workload hang $DEAD/x & wait"
 	run quietus kill --grace=0 twice
+	equal "$status" 3
 	run quietus-runc create --bundle "$WORK/bundles/twice" twice
 	equal "$status" 1
 	contains "$output" 'an earlier run of twice still has processes'

@@ -40,9 +40,9 @@ spec_is_refused() { refuses "$1" quietus-runc create --bundle "${SPEC%/*}" big &
 
 @test "a spec that is a FIFO or a device is not waited for" {
 	rm "$SPEC" && mkfifo "$SPEC"
-	spec_is_refused ''
+	spec_is_refused "$SPEC"
 	ln -sf /dev/zero "$SPEC"
-	spec_is_refused ''
+	spec_is_refused "$SPEC"
 	rm "$SPEC"
 }
 

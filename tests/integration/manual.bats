@@ -45,6 +45,7 @@ offered_by_zsh() {
 
 @test "every command and option is in the man page" {
 	(($(commands | wc -l) >= 9))
+	contains "$(options_of why)" --json
 	for command in $(commands); do
 		section=$(sed -n '/^# COMMANDS/,/^# EXIT/p' "$TOP/docs/man/quietus.8.scd" |
 			awk -v name="$command" '/^\*/ { inside = $0 ~ "^\\*" name "[* ]" } inside')
@@ -54,6 +55,8 @@ offered_by_zsh() {
 }
 
 @test "bash, zsh and fish offer every command and option" {
+	contains "$(commands)" why
+	contains "$(options_of why)" --json
 	for shell in bash zsh fish; do
 		offered=$("offered_by_$shell" '')
 		for command in $(commands); do

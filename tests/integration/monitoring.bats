@@ -12,7 +12,7 @@ expressions() {
 }
 
 query() { curl --silent --fail --noproxy '*' --data-urlencode "query=$1" http://127.0.0.1:9090/api/v1/query; }
-has_result() { equal "$(query "$1" | jq '.data.result | length > 0')" true; }
+has_result() { prints true query_json query "$1" -- '.data.result | length > 0'; }
 
 @test "the alert rules pass their tests" {
 	promtool check rules "$RULES/alerts.yml"
@@ -20,9 +20,9 @@ has_result() { equal "$(query "$1" | jq '.data.result | length > 0')" true; }
 }
 
 @test "the rules and the dashboard name only series that exist" {
-	grep -ohP 'quietus_\w+' "$RULES"/{alerts.yml,grafana-dashboard.json} | sort -u | while read -r name; do
-		contains "$(quietus metrics)" "# TYPE $name "
-	done
+	names=$(grep -ohP 'quietus_\w+' "$RULES"/{alerts.yml,grafana-dashboard.json})
+	metrics=$(quietus metrics)
+	for name in $names; do contains "$metrics" "# TYPE $name "; done
 }
 
 @test "a worker's OOM becomes an alert through node_exporter and Prometheus, which can run the dashboard" {
@@ -46,5 +46,5 @@ has_result() { equal "$(query "$1" | jq '.data.result | length > 0')" true; }
 	quietus metrics --output="$textfiles/quietus.prom"
 	eventually has_result 'ALERTS{alertname="QuietusOomKills", alertstate="firing"}'
 	has_result 'node_textfile_mtime_seconds{file=~"(.*/)?quietus\\.prom"}'
-	expressions | while read -r expression; do has_result "${expression% > 0}"; done
+	while read -r expression; do has_result "${expression% > 0}"; done <<<"$(expressions)"
 }

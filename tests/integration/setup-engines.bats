@@ -36,7 +36,7 @@ teardown() {
 	containerd config default | sed 's/SystemdCgroup = false/SystemdCgroup = true/' >/etc/containerd/config.toml
 	before=$(containerd config dump)
 	quietus setup containerd
-	equal "$(diff <(echo "$before") <(containerd config dump) | grep '^<')" ''
+	lacks "$(diff <(echo "$before") <(containerd config dump))" $'\n<'
 	equal "$(containerd config dump | grep -c 'SystemdCgroup = true')" 2
 	quietus setup containerd --default
 	contains "$(containerd config dump)" 'default_runtime_name = "quietus"'

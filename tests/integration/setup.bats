@@ -67,7 +67,7 @@ refused() {
 		set_up "$engine" --default
 		equal "$(stat -c %a "$FILE")" 644
 		set_up "$engine" --undo
-		equal "$(ls -A "${FILE%/*}")" ''
+		prints '' ls -A "${FILE%/*}"
 	done
 }
 

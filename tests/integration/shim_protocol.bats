@@ -46,7 +46,7 @@ teardown() { clean_up; }
 	mkdir -p /run/quietus && chmod 777 /run/quietus
 	for name in execs_end_first stats oom_at_once; do scenario $name; done
 	chmod 700 /run/quietus
-	equal "$(ls /run/quietus/containers 2>/dev/null)" ''
+	not compgen -G '/run/quietus/containers/*'
 }
 
 @test "processes left in a shared PID namespace are killed, in observe mode too" {

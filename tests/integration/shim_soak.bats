@@ -22,7 +22,7 @@ teardown_file() { stop_engines; }
 	wait "${lanes[@]}"
 	equal "$(sort "$WORK"/lane.? | uniq -c | xargs)" "$count right"
 	eventually not shim_pids
-	equal "$(find /run/containerd/{s,runc/default} -mindepth 1)" ''
+	prints '' find /run/containerd/{s,runc/default} -mindepth 1
 	not grep containerd-state /proc/self/mountinfo
 }
 

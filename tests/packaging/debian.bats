@@ -30,7 +30,7 @@ start_both() {
 	[[ ! -e /etc/docker/daemon.json && ! -e /etc/containers/containers.conf ]]
 	configure 'oom_policy = stop'
 	dpkg --purge quietus
-	equal "$(find /etc /usr/{bin,lib/systemd,libexec,share} /var/lib -iname '*quietus*' ! -name quietus-tests)" ''
+	prints '' find /etc /usr/{bin,lib/systemd,libexec,share} /var/lib -iname '*quietus*' ! -name quietus-tests
 }
 
 @test "the program, the package and the RPM spec have one version" {

@@ -22,7 +22,7 @@ is_thawed() { if is_v2; then grep -q 0 "$1/cgroup.freeze"; else grep -q THAWED "
 # For teardown, where a test has made cgroups that no runtime knows of.
 remove_test_cgroups() {
 	find /sys/fs/cgroup -depth -type d -path '*/tests/*' -delete 2>/dev/null
-	[[ -z $(find /sys/fs/cgroup -type d -path '*/tests/*') ]]
+	prints '' find /sys/fs/cgroup -type d -path '*/tests/*'
 }
 
 # A workload that waits for `proceed NAME`, so that a test can first arrange things around it.
@@ -32,4 +32,8 @@ proceed() { touch "/proc/$(pid_of "$1")/root/dev/shm/go"; }
 
 first_child_of() { pgrep --oldest --parent "$1"; }
 steps_of() { why "$1" '[.steps[].step] | join(" ")'; }
-has_step() { contains " $(steps_of "$1") " " $2 "; }
+has_step() {
+	local steps
+	steps=$(steps_of "$1") && [[ -n $steps ]] || return 2
+	contains " $steps " " $2 "
+}

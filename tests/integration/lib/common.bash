@@ -6,6 +6,8 @@ if [[ -z ${THROWAWAY_HOST:-} ]]; then
 	exit 1
 fi
 
+shopt -s extglob
+
 WORK=/run/quietus-tests
 TOOLS=/usr/libexec/quietus-tests
 IMAGE=localhost/workload:1
@@ -31,18 +33,54 @@ eventually() {
 	done
 }
 
-not() { ! "$@"; }
+# A check returns 0 for true, 1 for false, and more if it could not find out, as grep does. A probe that fails
+# prints nothing, so no check takes an empty string for an answer unless it saw the probe succeed.
+no_answer() { echo "$*" >&2 && return 2; }
 
-equal() {
-	[[ $1 == "$2" ]] && return 0
-	printf 'expected: %s\n     got: %s\n' "$2" "$1" >&2
+not() {
+	local status=0
+	"$@" || status=$?
+	((status == 1)) && return 0
+	((status == 0)) || no_answer "neither true nor false, with status $status: $*" || return 2
 	return 1
 }
 
+differs() { printf 'expected: %s\n     got: %s\n' "$2" "$1" >&2 && return 1; }
+
+# equal GOT EXPECTED
+equal() {
+	[[ -n $2 ]] || no_answer "nothing to compare '$1' with; for no output, use: prints '' COMMAND" || return 2
+	[[ $1 == "$2" ]] || differs "$1" "$2"
+}
+
+# prints EXPECTED COMMAND...: it succeeds, and prints exactly that.
+prints() {
+	local printed
+	printed=$("${@:2}") || no_answer "failed: ${*:2}" || return 2
+	[[ $printed == "$1" ]] || differs "$printed" "$1"
+}
+
+# contains TEXT PART, lacks TEXT PART
 contains() {
+	[[ -n $1 && -n $2 ]] || no_answer "cannot look for '$2' in '$1'" || return 2
 	[[ $1 == *"$2"* ]] && return 0
 	printf 'expected to find: %s\nin: %s\n' "$2" "$1" >&2
 	return 1
+}
+
+lacks() {
+	[[ -n $1 && -n $2 ]] || no_answer "cannot look for '$2' in '$1'" || return 2
+	[[ $1 != *"$2"* ]] && return 0
+	printf 'expected not to find: %s\nin: %s\n' "$2" "$1" >&2
+	return 1
+}
+
+# query_json COMMAND... -- JQ-ARGUMENT...: unlike a pipe, it fails if the command does.
+query_json() {
+	local json words=()
+	while [[ $1 != -- ]]; do words+=("$1") && shift; done
+	json=$("${words[@]}") && [[ -n $json ]] || return 2
+	jq -r "${@:2}" <<<"$json"
 }
 
 # configure LINE...: replaces the host's config file.
@@ -52,12 +90,18 @@ configure() {
 }
 
 # why NAME JQ-FILTER
-why() { quietus why --json "$(id_of "$1")" | jq -r "$2"; }
-why_is() { equal "$(why "$1" "$2")" "$3"; }
-metric() { quietus metrics | awk -v series="$1" '$1 == series { print $2 }'; }
-metric_is() { equal "$(metric "$1")" "$2"; }
-gpu_state() { quietus gpu list --json | jq -r --arg id "$1" '.[] | select(.id == $id) | .state'; }
-gpu_is() { equal "$(gpu_state "$1")" "$2"; }
+why() { query_json quietus why --json "$(id_of "$1")" -- "$2"; }
+why_is() { prints "$3" why "$1" "$2"; }
+
+metric() {
+	local all
+	all=$(quietus metrics) && [[ $all =~ $'\n'"$1 "([^$'\n']+) ]] && echo "${BASH_REMATCH[1]}"
+}
+
+metric_is() { prints "$2" metric "$1"; }
+# shellcheck disable=SC2016
+gpu_state() { query_json quietus gpu list --json -- -e --arg id "$1" 'map(select(.id == $id))[0].state'; }
+gpu_is() { prints "$2" gpu_state "$1"; }
 
 is_v2() { [[ -e /sys/fs/cgroup/cgroup.controllers ]]; }
 has_systemd() { [[ -d /run/systemd/system ]]; }
@@ -71,7 +115,15 @@ cgroup_of() {
 	done <"/proc/$1/cgroup"
 }
 
-is_alive() { [[ -e /proc/$1 ]] && ! grep -q '^State:.Z' "/proc/$1/status"; }
+is_alive() {
+	local stat=''
+	[[ $1 =~ ^[1-9][0-9]*$ ]] || no_answer "'$1' is no pid" || return 2
+	read -r -d '' stat 2>/dev/null <"/proc/$1/stat" || true
+	[[ -n $stat && ${stat##*) } != [ZX]* ]]
+}
+
+# descriptors_of PID: what each one leads to.
+descriptors_of() { find "/proc/$1/fd" -type l -printf '%l\n'; }
 
 # A watcher keeps its run's control FIFO open.
 watcher_of() {
@@ -108,10 +160,10 @@ revive_filesystem() {
 }
 
 nothing_is_left() {
-	equal "$(ps -e -o pid=,stat=,comm= | awk '$2 !~ /Z/ && $3 ~ /^(quietus-|containerd-shim)/')" '' &&
-		equal "$(find /run/quietus/{containers,cgroups,runtimes,unwatched} -mindepth 1 2>/dev/null)" '' &&
-		equal "$(find /run/quietus/gpus -name '*@*' 2>/dev/null)" '' &&
-		equal "$(find /sys/fs/cgroup -type d \( -name 'quietus*' -o -path '*/tests/*' \))" ''
+	not compgen -G '/run/quietus/gpus/*@*' &&
+		not compgen -G '/run/quietus/@(containers|cgroups|runtimes|unwatched)/@(*|.[^.]*)' &&
+		not pgrep --list-name --runstates R,S,D,T,t,I '^(quietus-|containerd-shim)' &&
+		prints '' find /sys/fs/cgroup -type d \( -name 'quietus*' -o -path '*/tests/*' \)
 }
 
 # For teardown: ends what the test started, and fails if quietus leaves anything behind.

@@ -164,7 +164,7 @@ start() {
 # Like start, and then waits for the workload to print "ready".
 launch() { start "$@" && eventually has_printed "$1" ready; }
 
-id_of() { cat "$WORK/$1.id" 2>/dev/null || echo "$1"; }
+id_of() { if [[ -f $WORK/$1.id ]]; then echo "$(<"$WORK/$1.id")"; else echo "$1"; fi; }
 has_printed() { [[ $(output_of "$1") == *"$2"* ]]; }
 ctr_column() { ctr task ls | awk -v name="$1" -v column="$2" '$1 == name { print $column }'; }
 
@@ -185,19 +185,31 @@ pid_of() {
 
 # As the engine sees it.
 is_running() {
+	local said
 	case $DOOR in
-	docker* | podman) [[ $("${DOOR%-shim}" inspect -f '{{.State.Status}}' "$1") =~ running|paused|stopping ]] ;;
-	ctr) [[ $(ctr_column "$1" 3) =~ RUNNING|PAUSED ]] ;;
-	*) [[ ! -e $WORK/bundles/$1/status ]] ;;
+	docker* | podman)
+		said=$("${DOOR%-shim}" inspect -f 'is {{.State.Status}}' "$1" 2>&1) || [[ ${said,,} == *'no such object'* ]] ||
+			no_answer "$said" || return 2
+		[[ $said =~ is\ (running|paused|stopping) ]]
+		;;
+	ctr)
+		said=$(ctr task ls) || return 2
+		[[ $said =~ $'\n'"$1"\ +[0-9]+\ +(RUNNING|PAUSED) ]]
+		;;
+	*) [[ -d $WORK/bundles/$1 ]] || return 2 && [[ ! -e $WORK/bundles/$1/status ]] ;;
 	esac
 }
 
 # Waits for the engine to see the exit. Under ctr this deletes the task.
 exit_code_of() {
+	local said
 	eventually not is_running "$1" || return
 	case $DOOR in
 	docker* | podman) "${DOOR%-shim}" inspect -f '{{.State.ExitCode}}' "$1" ;;
-	ctr) ctr task rm "$1" 2>&1 | grep -oP 'exit code \K\d+' || echo 0 ;;
+	ctr)
+		said=$(ctr task rm "$1" 2>&1) || [[ $said == *'exit code'* ]] || no_answer "$said" || return 2
+		if [[ $said =~ exit\ code\ ([0-9]+) ]]; then echo "${BASH_REMATCH[1]}"; else echo 0; fi
+		;;
 	*) cat "$WORK/bundles/$1/status" ;;
 	esac
 }

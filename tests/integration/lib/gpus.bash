@@ -66,11 +66,12 @@ nvml() {
 }
 
 # gpu_field GPU JQ-FILTER
-gpu_field() { quietus gpu list --json | jq -r --arg id "$1" ".[] | select(.id == \$id) | $2"; }
-gpu_field_is() { equal "$(gpu_field "$1" "$2")" "$3"; }
-gpus_of() { quietus gpu list --json | jq -r --arg id "$(id_of "$1")" 'map(select(.owners | index($id)).id) | join(" ")'; }
+gpu_field() { query_json quietus gpu list --json -- --arg id "$1" "map(select(.id == \$id))[0] // error(\"no such GPU\") | $2"; }
+gpu_field_is() { prints "$3" gpu_field "$1" "$2"; }
+# shellcheck disable=SC2016
+gpus_of() { query_json quietus gpu list --json -- --arg id "$(id_of "$1")" 'map(select(.owners | index($id)).id) | join(" ")'; }
 variable_of() { tr '\0' '\n' <"/proc/$(pid_of "$1")/environ" | sed -n "s/^$2=//p"; }
-lease_count() { find /run/quietus/gpus -name '*@*' | wc -l; }
+lease_count() { [[ -d /run/quietus/gpus ]] && find /run/quietus/gpus -name '*@*' | wc -l; }
 
 # idle NAME OPTION...: a container that only runs.
 idle() { start "$@" -- sleep 600; }

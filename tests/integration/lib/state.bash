@@ -3,7 +3,7 @@
 
 litter() { "$TOOLS/litter" "$@"; }
 record_of() { echo "/run/quietus/containers/$(id_of "$1")"/*.record; }
-recovered() { quietus recover --json | jq -c 'with_entries(select(.value > 0))'; }
+recovered() { query_json quietus recover --json -- -c 'with_entries(select(.value > 0))'; }
 
 kill_watcher() {
 	local watcher
