@@ -121,6 +121,9 @@ libcommon_a_SOURCES = \
 
 include libcommon/gpu/local.mk
 
+include libcommon/loop/local.mk
+include libcommon/ttrpc/local.mk
+
 noinst_PROGRAMS = libcommon/sys/make_filter
 libcommon_sys_make_filter_LDADD = $(CONFINE_LIBS)
 BUILT_SOURCES += libcommon/sys/filter.inc

@@ -2,7 +2,7 @@ bin_PROGRAMS += containerd-shim-quietus-v2
 noinst_LIBRARIES += libshim.a libshimproto.a
 
 SHIM_CPPFLAGS = $(AM_CPPFLAGS) $(PROTOBUF_C_CFLAGS) -iquote $(srcdir)/shim/containerd -iquote shim/containerd
-SHIM_LIBS = libshim.a libshimproto.a
+SHIM_LIBS = libshim.a libshimproto.a $(TTRPC_LIBS)
 LINT_CPPFLAGS += $(PROTOBUF_C_CFLAGS) -iquote $(srcdir)/shim/containerd -iquote shim/containerd
 
 containerd_shim_quietus_v2_SOURCES = shim/containerd/main.c
@@ -12,22 +12,17 @@ containerd_shim_quietus_v2_LDADD = $(SHIM_LIBS) $(PROGRAM_LIBS) $(PROTOBUF_C_LIB
 
 libshim_a_CPPFLAGS = $(SHIM_CPPFLAGS)
 libshim_a_SOURCES = \
+	shim/containerd/api/api.c \
+	shim/containerd/api/api.h \
+	shim/containerd/api/publisher.c \
+	shim/containerd/api/publisher.h \
 	shim/containerd/commands/commands.h \
 	shim/containerd/commands/delete.c \
 	shim/containerd/commands/info.c \
+	shim/containerd/commands/input.c \
 	shim/containerd/commands/sha256.c \
 	shim/containerd/commands/sha256.h \
 	shim/containerd/commands/start.c \
-	shim/containerd/core/job.c \
-	shim/containerd/core/job.h \
-	shim/containerd/core/loop.c \
-	shim/containerd/core/loop.h \
-	shim/containerd/core/reaper.c \
-	shim/containerd/core/reaper.h \
-	shim/containerd/core/shim.c \
-	shim/containerd/core/shim.h \
-	shim/containerd/core/socket.c \
-	shim/containerd/core/socket.h \
 	shim/containerd/io/console.c \
 	shim/containerd/io/console.h \
 	shim/containerd/io/logger.c \
@@ -48,6 +43,8 @@ libshim_a_SOURCES = \
 	shim/containerd/runtime/runtime.h \
 	shim/containerd/service.c \
 	shim/containerd/service.h \
+	shim/containerd/shim.c \
+	shim/containerd/shim.h \
 	shim/containerd/stats/report.c \
 	shim/containerd/stats/report.h \
 	shim/containerd/stats/stats.c \
@@ -74,31 +71,17 @@ libshim_a_SOURCES = \
 	shim/containerd/task/supervision.c \
 	shim/containerd/task/supervision.h \
 	shim/containerd/task/task.c \
-	shim/containerd/task/task.h \
-	shim/containerd/ttrpc/channel.c \
-	shim/containerd/ttrpc/channel.h \
-	shim/containerd/ttrpc/frame.c \
-	shim/containerd/ttrpc/frame.h \
-	shim/containerd/ttrpc/message.c \
-	shim/containerd/ttrpc/message.h \
-	shim/containerd/ttrpc/publisher.c \
-	shim/containerd/ttrpc/publisher.h \
-	shim/containerd/ttrpc/rpc.c \
-	shim/containerd/ttrpc/rpc.h \
-	shim/containerd/ttrpc/server.c \
-	shim/containerd/ttrpc/server.h
+	shim/containerd/task/task.h
 
 SHIM_PROTOS = \
 	shim/containerd/proto/events.proto \
 	shim/containerd/proto/options.proto \
 	shim/containerd/proto/task.proto \
-	shim/containerd/proto/ttrpc.proto \
 	shim/containerd/proto/types.proto
 SHIM_GENERATED = \
 	shim/containerd/proto/events.pb-c.c \
 	shim/containerd/proto/options.pb-c.c \
 	shim/containerd/proto/task.pb-c.c \
-	shim/containerd/proto/ttrpc.pb-c.c \
 	shim/containerd/proto/types.pb-c.c
 
 nodist_libshimproto_a_SOURCES = $(SHIM_GENERATED)
@@ -106,6 +89,3 @@ libshimproto_a_CFLAGS = $(COMMON_CFLAGS) $(PROTOBUF_C_CFLAGS)
 BUILT_SOURCES += $(SHIM_GENERATED)
 CLEANFILES += $(SHIM_GENERATED) $(SHIM_GENERATED:.c=.h)
 EXTRA_DIST += $(SHIM_PROTOS)
-
-shim/containerd/proto/%.pb-c.c shim/containerd/proto/%.pb-c.h: shim/containerd/proto/%.proto
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(PROTOC_C) --proto_path=$(<D) --c_out=$(@D) $<

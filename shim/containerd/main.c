@@ -34,16 +34,6 @@ static const struct option known_flags[] = {
 	{ 0 },
 };
 
-ProtobufCBinaryData read_standard_input(struct arena *arena)
-{
-	size_t length;
-	char *data;
-
-	if (isatty(STDIN_FILENO) || file_load(arena, STDIN_FILENO, 4 * MIB, &data, &length) < 0)
-		return (ProtobufCBinaryData){ 0 };
-	return (ProtobufCBinaryData){ length, (uint8_t *)data };
-}
-
 static int print(int fd, const char *text, int status)
 {
 	return write_all(fd, text, strlen(text)) < 0 ? EXIT_FAILURE : status;

@@ -5,7 +5,7 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 
-#include "core/shim.h"
+#include "shim.h"
 #include "task/control.h"
 #include "task/create.h"
 #include "task/delete.h"
@@ -20,6 +20,7 @@
 #define TRIM_MS 200
 
 static struct {
+	struct server server;
 	struct watch signals;
 	struct timer trim, deserted, flush;
 	bool had_clients, closing;
@@ -33,7 +34,7 @@ static void stop_listening(void)
 	service.closing = true;
 	service.closed_at_ms = now_ms();
 	unlink(shim.socket_path);
-	server_stop_listening();
+	server_stop_listening(&service.server);
 	timer_set(&service.flush, service.closed_at_ms + FLUSH_MS);
 }
 
@@ -49,7 +50,7 @@ static bool has_containers(void)
 
 static void serve_connect(struct call *call)
 {
-	const struct container *container = container_find(call->rpc.id);
+	const struct container *container = container_find(request_string(&call->rpc, "id"));
 	Api__PidResponse response = API__PID_RESPONSE__INIT;
 
 	response.pid = (uint32_t)getpid();
@@ -103,16 +104,17 @@ static const struct {
 static void serve_task(struct call *call)
 {
 	enum method method = call->rpc.method;
-	struct container *container = container_find(call->rpc.id);
+	struct container *container = container_find(request_string(&call->rpc, "id"));
+	const char *exec_id = request_string(&call->rpc, "exec_id");
 	struct task *task;
 
 	if (!container || (container->phase == CONTAINER_CREATING && method != METHOD_DELETE)) {
 		call_fail(call, STATUS_NOT_FOUND, "container not created");
 		return;
 	}
-	task = container_find_task(container, method == METHOD_EXEC ? "" : call->rpc.exec_id);
+	task = container_find_task(container, method == METHOD_EXEC ? "" : exec_id);
 	if (!task)
-		call_fail(call, STATUS_NOT_FOUND, "process does not exist %s", call->rpc.exec_id);
+		call_fail(call, STATUS_NOT_FOUND, "process does not exist %s", exec_id);
 	else if (task_methods[method].is_operation && (task->operation || job_is_running(&task->job)))
 		call_defer(call, &task->deferred);
 	else
@@ -138,7 +140,7 @@ static void serve(struct call *call)
  */
 static void check_deserted(struct timer *timer)
 {
-	if (server_has_clients())
+	if (service.server.clients)
 		return;
 	for (struct container *container = containers_first(); container; container = container->next)
 		if (container->phase == CONTAINER_PRESENT && container->init.state == TASK_STOPPED &&
@@ -192,13 +194,14 @@ int service_open(int listener)
 		                          .ready = signalled };
 	if (service.signals.fd < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
 		return last_error();
+	service.server = (struct server){ &task_service, serve };
 	service.trim.fire = trim;
 	service.deserted.fire = check_deserted;
 	service.flush.fire = wake;
 	timer_set(&service.deserted, now_ms() + FIRST_CLIENT_MS);
 	job_raise_own_limits();
 	r = watch_set(&service.signals, EPOLLIN);
-	return r < 0 ? r : server_open(listener, serve);
+	return r < 0 ? r : server_listen(&service.server, listener);
 }
 
 static bool is_finished(void)
@@ -211,11 +214,11 @@ void service_run(void)
 {
 	while (!is_finished()) {
 		loop_turn();
-		if (service.had_clients && !server_has_clients()) {
+		if (service.had_clients && !service.server.clients) {
 			service.had_clients = false;
 			timer_set(&service.deserted, now_ms() + DESERTED_MS);
 		}
-		service.had_clients |= server_has_clients();
+		service.had_clients |= service.server.clients > 0;
 	}
 	_exit(EXIT_SUCCESS);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The input is a connection's bytes, from the framing to the parts of a Create that the shim interprets. */
+#include "api/api.h"
 #include "rootfs/plan.h"
-#include "ttrpc/rpc.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -13,9 +13,10 @@ static void decode(const struct frame *frame)
 	struct error error;
 	struct rpc rpc;
 
-	if (rpc_decode(&scratch, frame, &rpc, &error) != STATUS_OK)
+	if (rpc_decode(&scratch, &task_service, frame, &rpc, &error) != STATUS_OK)
 		return;
-	if (rpc.method >= METHODS || strlen(rpc.id) + strlen(rpc.exec_id) > frame->length)
+	if (rpc.method >= METHODS ||
+	    strlen(request_string(&rpc, "id")) + strlen(request_string(&rpc, "exec_id")) > frame->length)
 		abort();
 	create = rpc.method == METHOD_CREATE ? rpc.request : NULL;
 	for (size_t i = 0; create && i < create->n_rootfs; i++)

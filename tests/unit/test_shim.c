@@ -8,13 +8,13 @@
 #include <cmocka.h>
 #undef fail /* libcommon has its own */
 
+#include "api/api.h"
 #include "base/text.h"
 #include "commands/sha256.h"
 #include "io/logger.h"
 #include "rootfs/plan.h"
 #include "runtime/options.h"
 #include "stats/report.h"
-#include "ttrpc/rpc.h"
 
 static void sha256_matches_the_standard(void **state)
 {
@@ -55,10 +55,10 @@ static void a_kill_is_decoded_without_allocating(void **state)
 
 	assert_non_null(frame);
 	assert_ptr_equal(frame->body, reader.buffer);
-	assert_int_equal(rpc_decode(&scratch, frame, &rpc, NULL), STATUS_OK);
+	assert_int_equal(rpc_decode(&scratch, &task_service, frame, &rpc, NULL), STATUS_OK);
 	assert_int_equal(rpc.method, METHOD_KILL);
-	assert_string_equal(rpc.id, "c");
-	assert_string_equal(rpc.exec_id, "e");
+	assert_string_equal(request_string(&rpc, "id"), "c");
+	assert_string_equal(request_string(&rpc, "exec_id"), "e");
 	assert_int_equal(((const Api__KillRequest *)rpc.request)->signal, 9);
 	assert_true(rpc.timeout_ms == NEVER);
 }
@@ -73,7 +73,7 @@ static void an_oversized_frame_is_skipped_exactly(void **state)
 	assert_null(feed(&reader, "\0\x40\0\x01\0\0\0\x01\x01\0", FRAME_HEADER_SIZE));
 	frame = feed(&reader, NULL, FRAME_BODY_MAX + 1);
 	assert_non_null(frame);
-	assert_int_equal(rpc_decode(&scratch, frame, &rpc, NULL), STATUS_RESOURCE_EXHAUSTED);
+	assert_int_equal(rpc_decode(&scratch, &task_service, frame, &rpc, NULL), STATUS_RESOURCE_EXHAUSTED);
 	frame_reader_reset(&reader);
 	frame = feed(&reader, "\0\0\0\0\0\0\0\x03\x01\0", FRAME_HEADER_SIZE);
 	assert_non_null(frame);

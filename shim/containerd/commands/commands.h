@@ -3,8 +3,8 @@
 
 /* What containerd runs the program for. Each prints its answer on standard output. */
 
+#include "api/api.h"
 #include "base/error.h"
-#include "ttrpc/message.h"
 
 #define ADDRESS_FILE "address"
 

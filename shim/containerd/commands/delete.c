@@ -2,10 +2,10 @@
 #include <limits.h>
 
 #include "commands/commands.h"
-#include "core/shim.h"
 #include "lifecycle/reconcile.h"
 #include "rootfs/rootfs.h"
 #include "runtime/runtime.h"
+#include "shim.h"
 #include "sys/child.h"
 #include "sys/clock.h"
 #include "sys/log.h"

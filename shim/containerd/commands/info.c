@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "commands/commands.h"
-#include "core/shim.h"
 #include "runtime/options.h"
 #include "runtime/runtime.h"
+#include "shim.h"
 
 /* Empty if the runtime is too old to have the command. */
 static ProtobufCBinaryData ask_features(struct arena *arena, const struct runtime *runtime)

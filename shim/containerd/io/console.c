@@ -4,7 +4,7 @@
 #include <stdalign.h>
 #include <sys/socket.h>
 
-#include "core/shim.h"
+#include "shim.h"
 
 int console_listen(struct console_socket *console)
 {

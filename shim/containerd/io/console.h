@@ -3,7 +3,7 @@
 
 /* The socket over which the runtime hands back the master of a new terminal. */
 
-#include "core/socket.h"
+#include "loop/socket.h"
 
 struct console_socket {
 	int listener;

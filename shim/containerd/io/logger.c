@@ -5,7 +5,7 @@
 #include <poll.h>
 #include <sys/prctl.h>
 
-#include "core/shim.h"
+#include "shim.h"
 #include "sys/child.h"
 #include "sys/log.h"
 

@@ -6,7 +6,7 @@
  * the writer and costs no memory. Once the sink has failed, the stream is read and thrown away.
  */
 
-#include "core/loop.h"
+#include "loop/loop.h"
 
 struct relay {
 	struct watch source, sink;

@@ -5,9 +5,9 @@
 
 #include <sys/ioctl.h>
 
-#include "core/job.h"
 #include "io/console.h"
 #include "io/relay.h"
+#include "loop/job.h"
 
 #define STREAMS_WORKER_FDS 5
 

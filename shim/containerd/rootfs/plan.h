@@ -3,8 +3,8 @@
 
 /* From a mount's fstab-style options to the arguments of mount(2). There is no I/O here. */
 
+#include "api/api.h"
 #include "base/error.h"
-#include "ttrpc/message.h"
 
 struct mount_plan {
 	unsigned long flags;

@@ -3,8 +3,8 @@
 
 /* A container's root file system, at BUNDLE/rootfs. Both calls can block, and the first changes directory. */
 
+#include "api/api.h"
 #include "base/error.h"
-#include "ttrpc/message.h"
 
 /* After a failure, some of the mounts may be in place. */
 int rootfs_mount(const char *bundle, Api__Mount *const *mounts, size_t count, struct error *error);

@@ -3,9 +3,9 @@
 
 /* The engine's options for the runtime, in whichever of three forms they came. */
 
+#include "api/api.h"
 #include "base/error.h"
 #include "proto/options.pb-c.h"
-#include "ttrpc/message.h"
 
 struct options {
 	Api__RuncOptions runc;

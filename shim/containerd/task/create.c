@@ -3,8 +3,8 @@
 
 #include <signal.h>
 
-#include "core/shim.h"
 #include "rootfs/rootfs.h"
+#include "shim.h"
 #include "task/delete.h"
 #include "task/launch.h"
 #include "task/supervision.h"

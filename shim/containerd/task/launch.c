@@ -3,8 +3,8 @@
 
 #include <limits.h>
 
-#include "core/shim.h"
 #include "runtime/options.h"
+#include "shim.h"
 
 #define DEFAULT_ROOT "/run/containerd/runc"
 

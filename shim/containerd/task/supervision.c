@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "task/supervision.h"
 
-#include "core/shim.h"
+#include "shim.h"
 #include "stats/stats.h"
 
 static void publish_oom(struct container *container)

@@ -3,8 +3,8 @@
 
 /* Sends events to containerd in order, one at a time, and each until it is acknowledged. */
 
+#include "api/api.h"
 #include "proto/events.pb-c.h"
-#include "ttrpc/message.h"
 
 enum topic {
 	TOPIC_CREATE,

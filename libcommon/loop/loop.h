@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* The shim's one epoll loop. A turn delivers one event, so a callback may free any watch or timer. */
+/* A process's one epoll loop. A turn delivers one event, so a callback may free any watch or timer. */
 
 #include <sys/epoll.h>
 

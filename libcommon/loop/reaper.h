@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* The only caller of waitpid() in the shim. An unreaped child keeps its pid, so signalling one is safe. */
+/* The only caller of waitpid() in a program with a loop. An unreaped child keeps its pid, so signalling one
+ * is safe. */
 
 #include <sys/types.h>
 
@@ -17,7 +18,7 @@ struct child {
 void reaper_collect(void);
 
 /*
- * A process that the runtime starts can end before its pid is known. Between these two calls the reaper
+ * A process that a worker starts can end before its pid is known. Between these two calls the reaper
  * remembers the exits of strangers, for child_adopt().
  */
 int reaper_expect_strangers(void);

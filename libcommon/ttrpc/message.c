@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "ttrpc/message.h"
 
-#include <time.h>
-
 #include "sys/file.h"
 
 void *scratch_alloc(struct scratch *scratch, size_t size)
@@ -77,20 +75,4 @@ void *message_field(const void *message, const char *name, const ProtobufCFieldD
 	if (ret_field)
 		*ret_field = field;
 	return field ? (char *)message + field->offset : NULL;
-}
-
-bool any_is(const Api__Any *any, const char *type)
-{
-	return any && streq(base_name(any->type_url), type);
-}
-
-Api__Timestamp timestamp_now(void)
-{
-	Api__Timestamp timestamp = API__TIMESTAMP__INIT;
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	timestamp.seconds = now.tv_sec;
-	timestamp.nanos = (int32_t)now.tv_nsec;
-	return timestamp;
 }

@@ -1,11 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "ttrpc/publisher.h"
+#include "api/publisher.h"
 
-#include "core/shim.h"
-#include "proto/ttrpc.pb-c.h"
+#include "shim.h"
 #include "sys/log.h"
-#include "ttrpc/channel.h"
-#include "ttrpc/rpc.h"
+#include "ttrpc/client.h"
 
 /* Only a containerd that makes calls and takes no events can fill the queue. Reserved events always fit. */
 #define QUEUE_MAX 16384
@@ -35,17 +33,15 @@ static const struct {
 	[TOPIC_DELETE] = { "/tasks/delete", "containerd.events.TaskDelete" },
 };
 
-static void received(struct channel *channel, const struct frame *frame);
-static void closed(struct channel *channel);
+static void answered(struct client *client, enum status status, ProtobufCBinaryData response);
 static void send_first(struct timer *timer);
 
 static struct {
-	struct channel channel;
+	struct client client;
 	struct timer send;
 	struct notice *first, *last;
 	uint64_t queued, delivered, first_tried_ms;
-	uint32_t stream;
-} publisher = { .channel = { .received = received, .closed = closed }, .send.fire = send_first, .stream = 1 };
+} publisher = { .client.answered = answered, .send.fire = send_first };
 
 static void retry_later(void)
 {
@@ -56,12 +52,9 @@ static void retry_later(void)
 
 static int forward(struct notice *notice)
 {
-	cleanup_scratch struct scratch scratch = SCRATCH_INIT;
 	Api__Any event = API__ANY__INIT;
 	Api__Envelope envelope = API__ENVELOPE__INIT;
 	Api__ForwardRequest payload = API__FORWARD_REQUEST__INIT;
-	Api__Request request = API__REQUEST__INIT;
-	int r;
 
 	event.type_url = message_string(topics[notice->topic].type);
 	event.value = (ProtobufCBinaryData){ notice->length, notice->bytes };
@@ -70,11 +63,8 @@ static int forward(struct notice *notice)
 	envelope.topic = message_string(topics[notice->topic].name);
 	envelope.event = &event;
 	payload.envelope = &envelope;
-	request.service = "containerd.services.events.ttrpc.v1.Events";
-	request.method = "Forward";
-	r = message_pack(&scratch, &payload, &request.payload);
-	publisher.stream += 2;
-	return r < 0 ? r : channel_send(&publisher.channel, publisher.stream, FRAME_REQUEST, &request);
+	return client_call(&publisher.client, "containerd.services.events.ttrpc.v1.Events", "Forward",
+	                   &payload);
 }
 
 static void begin_first(void)
@@ -98,10 +88,10 @@ static void send_first(struct timer *timer)
 {
 	int r = 0;
 
-	if (!channel_is_open(&publisher.channel)) {
+	if (!channel_is_open(&publisher.client.channel)) {
 		r = socket_connect(shim.event_address);
 		if (r >= 0)
-			r = channel_open(&publisher.channel, r);
+			r = client_open(&publisher.client, r);
 	}
 	if (r == 0)
 		r = forward(publisher.first);
@@ -111,31 +101,14 @@ static void send_first(struct timer *timer)
 		retry_later();
 }
 
-static void received(struct channel *channel, const struct frame *frame)
+static void answered(struct client *client, enum status status, ProtobufCBinaryData response)
 {
-	cleanup_scratch struct scratch scratch = SCRATCH_INIT;
-	const Api__Response *response = NULL;
-	int32_t status = STATUS_UNKNOWN;
-
-	if (frame->type != FRAME_RESPONSE || frame->stream != publisher.stream || !publisher.first)
-		return;
-	if (frame->body)
-		response = message_unpack(&scratch, &api__response__descriptor,
-		                          (ProtobufCBinaryData){ frame->length, frame->body });
-	if (response)
-		status = response->status ? response->status->code : STATUS_OK;
 	/* One that can never be accepted must not hold up the rest. */
 	if (status == STATUS_INVALID_ARGUMENT)
 		log_line("containerd refused the event %s", topics[publisher.first->topic].name);
 	if (status == STATUS_OK || status == STATUS_INVALID_ARGUMENT)
 		finish_first();
 	else
-		retry_later();
-}
-
-static void closed(struct channel *channel)
-{
-	if (publisher.first)
 		retry_later();
 }
 

@@ -3,10 +3,10 @@
 
 /* Packing and unpacking with protobuf-c, without the heap. */
 
+#include <protobuf-c/protobuf-c.h>
 #include <stdalign.h>
 
 #include "base/memory.h"
-#include "proto/types.pb-c.h"
 
 #define SCRATCH_INLINE_SIZE 2048
 
@@ -46,7 +46,3 @@ static inline char *message_string(const char *string)
 {
 	return (char *)string;
 }
-
-/* Whether an Any holds this type, with or without a prefix such as type.googleapis.com/. */
-bool any_is(const Api__Any *any, const char *type);
-Api__Timestamp timestamp_now(void);

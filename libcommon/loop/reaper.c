@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "core/reaper.h"
+#include "loop/reaper.h"
 
 #include <signal.h>
 #include <sys/wait.h>

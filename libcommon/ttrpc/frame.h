@@ -7,7 +7,7 @@
 
 #define FRAME_HEADER_SIZE 10
 #define FRAME_BODY_MAX (4 * MIB)
-/* A body up to this size is read without allocating. Any Kill request fits. */
+/* A body up to this size is read without allocating. The shim relies on that for a Kill. */
 #define FRAME_INLINE_SIZE 1024
 
 enum frame_type {

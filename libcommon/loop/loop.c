@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "core/loop.h"
+#include "loop/loop.h"
 
 static int epoll_fd = -1;
 static struct timer *timers; /* soonest first */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "core/socket.h"
+#include "loop/socket.h"
 
 #include <sys/socket.h>
 #include <sys/stat.h>

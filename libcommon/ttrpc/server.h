@@ -6,7 +6,19 @@
  * and kills the container, so the server never closes one, whatever arrives on it.
  */
 
+#include "loop/loop.h"
 #include "ttrpc/rpc.h"
+
+struct call;
+
+/* Set the first two, and start the rest with zeros. */
+struct server {
+	const struct rpc_service *service;
+	void (*handler)(struct call *call); /* it answers each call, keeps it or defers it */
+	struct watch listener;
+	struct timer accept_again;
+	unsigned clients;
+};
 
 struct call {
 	struct rpc rpc; /* its pointers hold only until the handler returns */
@@ -17,10 +29,10 @@ struct call {
 	struct call *next;
 };
 
-/* The handler answers each call, keeps it or defers it. */
-int server_open(int listener, void (*handler)(struct call *call));
-void server_stop_listening(void);
-bool server_has_clients(void);
+int server_listen(struct server *server, int listener);
+void server_stop_listening(struct server *server);
+/* Serves a socket that is connected already. It takes the descriptor, even when it fails. */
+int server_add_client(struct server *server, int fd);
 
 /* An answer ends a call. A NULL call is ignored, and a NULL response is an empty one. */
 void call_reply(struct call *call, const void *response);

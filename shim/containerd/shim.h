@@ -3,8 +3,8 @@
 
 /* What is true of the whole process: whom it serves, and on which host. */
 
-#include "core/socket.h"
 #include "lifecycle/host.h"
+#include "loop/socket.h"
 
 struct shim {
 	const char *scope;         /* the containerd namespace */

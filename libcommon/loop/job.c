@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "core/job.h"
+#include "loop/job.h"
 
 #include <signal.h>
 #include <sys/prctl.h>
@@ -30,11 +30,11 @@ static void worker_exited(struct child *worker, int wait_status)
 	reaper_forget_strangers();
 }
 
-static _Noreturn void run_worker(struct job *job, pid_t shim, const int *keep, size_t keep_count)
+static _Noreturn void run_worker(struct job *job, pid_t parent, const int *keep, size_t keep_count)
 {
 	setpgid(0, 0);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	if (getppid() != shim)
+	if (getppid() != parent)
 		_exit(EXIT_FAILURE);
 	close_other_fds(keep, keep_count);
 	if (inherited_files.rlim_max)
@@ -45,7 +45,7 @@ static _Noreturn void run_worker(struct job *job, pid_t shim, const int *keep, s
 
 int job_start(struct job *job, const int *keep, size_t keep_count)
 {
-	pid_t shim = getpid(), worker;
+	pid_t parent = getpid(), worker;
 	int r = reaper_expect_strangers();
 
 	if (r < 0)
@@ -53,7 +53,7 @@ int job_start(struct job *job, const int *keep, size_t keep_count)
 	job->outcome = pages_new_shared(sizeof(*job->outcome));
 	worker = job->outcome ? or_errno(fork()) : -ENOMEM;
 	if (worker == 0)
-		run_worker(job, shim, keep, keep_count);
+		run_worker(job, parent, keep, keep_count);
 	if (worker < 0) {
 		pages_free(job->outcome, sizeof(*job->outcome));
 		job->outcome = NULL;

@@ -2,17 +2,17 @@
 #pragma once
 
 /*
- * Whatever can block runs as plain sequential code in a forked worker, which sees the shim's memory as it was
- * at the fork. The loop hears of the outcome when the worker has exited.
+ * Whatever can block runs as plain sequential code in a forked worker, which sees its parent's memory as it
+ * was at the fork. The loop hears of the outcome when the worker has exited.
  */
 
 #include "base/error.h"
-#include "core/reaper.h"
+#include "loop/reaper.h"
 
 /* Shared with the worker. */
 struct outcome {
 	int code;
-	pid_t pid, logger; /* processes that the worker has left to the shim, or 0 */
+	pid_t pid, logger; /* processes that the worker has left to the loop, or 0 */
 	struct error error;
 };
 
@@ -25,7 +25,7 @@ struct job {
 	struct child worker;
 };
 
-/* The worker keeps only the listed descriptors, and dies with the shim. */
+/* The worker keeps only the listed descriptors, and dies with its parent. */
 int job_start(struct job *job, const int *keep, size_t keep_count);
 /* Kills the worker and what it runs. `done` is still called, with -ECANCELED. */
 void job_cancel(struct job *job);
@@ -35,5 +35,5 @@ static inline bool job_is_running(const struct job *job)
 	return job->outcome != NULL;
 }
 
-/* Lifts the limit on descriptors for the shim alone: workers, and so containers, get the old one. */
+/* Lifts the limit on descriptors for this process alone: workers, and what they run, get the old one. */
 void job_raise_own_limits(void);

@@ -1,4 +1,4 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "core/shim.h"
+#include "shim.h"
 
 sparse_global struct shim shim;

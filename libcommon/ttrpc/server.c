@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "ttrpc/server.h"
 
-#include "core/socket.h"
-#include "proto/ttrpc.pb-c.h"
+#include "libcommon/ttrpc/ttrpc.pb-c.h"
+#include "loop/socket.h"
 #include "sys/log.h"
 #include "ttrpc/channel.h"
 
@@ -10,17 +10,12 @@
 
 struct connection {
 	struct channel channel;
+	struct server *server;
 	unsigned references; /* one while it is open, and one for each kept call */
 	uint32_t last_stream;
 };
 
-static struct {
-	void (*handler)(struct call *call);
-	struct watch listener;
-	struct timer accept_again, retry;
-	struct call *retries;
-	unsigned clients;
-} server;
+static struct call *retries;
 
 static void connection_release(struct connection *connection)
 {
@@ -36,7 +31,7 @@ static void call_end(struct call *call)
 	free(call->allocation);
 }
 
-static int respond(const struct call *call, const Api__Response *response)
+static int respond(const struct call *call, const Ttrpc__Response *response)
 {
 	return channel_send(&call->connection->channel, call->frame.stream, FRAME_RESPONSE, response);
 }
@@ -45,8 +40,8 @@ void call_fail(struct call *call, enum status status, const char *format, ...)
 {
 	char raw_buffer[sizeof(struct error)], buffer[sizeof(struct error)];
 	struct text raw = TEXT(raw_buffer), printable = TEXT(buffer);
-	Api__Status failure = API__STATUS__INIT;
-	Api__Response response = API__RESPONSE__INIT;
+	Ttrpc__Status failure = TTRPC__STATUS__INIT;
+	Ttrpc__Response response = TTRPC__RESPONSE__INIT;
 	va_list arguments;
 
 	if (!call)
@@ -71,8 +66,8 @@ void call_fail_to(struct call *call, const char *action, int code)
 void call_reply(struct call *call, const void *response)
 {
 	cleanup_scratch struct scratch scratch = SCRATCH_INIT;
-	Api__Status success = API__STATUS__INIT;
-	Api__Response outer = API__RESPONSE__INIT;
+	Ttrpc__Status success = TTRPC__STATUS__INIT;
+	Ttrpc__Response outer = TTRPC__RESPONSE__INIT;
 
 	if (!call)
 		return;
@@ -152,7 +147,7 @@ static void serve(struct connection *connection, const struct frame *frame, uint
 	cleanup_scratch struct scratch scratch = SCRATCH_INIT;
 	struct call call = { .frame = *frame, .connection = connection, .deadline_ms = deadline_ms };
 	struct error error;
-	enum status status = rpc_decode(&scratch, frame, &call.rpc, &error);
+	enum status status = rpc_decode(&scratch, connection->server->service, frame, &call.rpc, &error);
 
 	if (status != STATUS_OK) {
 		call_fail(&call, status, "%s", error.text);
@@ -160,25 +155,27 @@ static void serve(struct connection *connection, const struct frame *frame, uint
 	}
 	if (!deadline_ms)
 		call.deadline_ms = call.rpc.timeout_ms == NEVER ? NEVER : now_ms() + call.rpc.timeout_ms;
-	server.handler(&call);
+	connection->server->handler(&call);
 }
 
 static void retry_all(struct timer *timer)
 {
-	struct call *queue = server.retries;
+	struct call *queue = retries;
 
-	server.retries = NULL;
+	retries = NULL;
 	for (struct call *call; (call = call_take(&queue)); call_end(call))
 		serve(call->connection, &call->frame, call->deadline_ms);
 }
 
 void calls_retry(struct call **queue)
 {
+	static struct timer retry = { .fire = retry_all };
+
 	if (!*queue)
 		return;
-	*queue_end(&server.retries) = *queue;
+	*queue_end(&retries) = *queue;
 	*queue = NULL;
-	timer_set(&server.retry, 0);
+	timer_set(&retry, 0);
 }
 
 static void received(struct channel *channel, const struct frame *frame)
@@ -201,64 +198,69 @@ static void received(struct channel *channel, const struct frame *frame)
 
 static void closed(struct channel *channel)
 {
-	server.clients--;
-	connection_release(container_of(channel, struct connection, channel));
+	struct connection *connection = container_of(channel, struct connection, channel);
+
+	connection->server->clients--;
+	connection_release(connection);
 }
 
-static int accept_client(void)
+/* It frees the connection if it fails. `fd` may be a negative errno. */
+static int connection_open(struct connection *connection, struct server *server, int fd)
 {
-	/* Memory first: a client that has been accepted must not be dropped. */
-	struct connection *connection = calloc(1, sizeof(*connection));
-	int r = connection ? socket_accept(server.listener.fd) : -ENOMEM;
+	int r = fd < 0 ? fd : channel_open(&connection->channel, fd);
 
-	if (r >= 0)
-		r = channel_open(&connection->channel, r);
 	if (r < 0) {
 		free(connection);
 		return r;
 	}
 	connection->channel.received = received;
 	connection->channel.closed = closed;
+	connection->server = server;
 	connection->references = 1;
-	server.clients++;
+	server->clients++;
 	return 0;
+}
+
+int server_add_client(struct server *server, int fd)
+{
+	struct connection *connection = calloc(1, sizeof(*connection));
+
+	if (!connection)
+		close(fd);
+	return connection ? connection_open(connection, server, fd) : -ENOMEM;
 }
 
 static void listener_ready(struct watch *listener, uint32_t events)
 {
-	int r = accept_client();
+	struct server *server = container_of(listener, struct server, listener);
+	/* Memory first: a client that has been accepted must not be dropped. */
+	struct connection *connection = calloc(1, sizeof(*connection));
+	int r = connection ? connection_open(connection, server, socket_accept(listener->fd)) : -ENOMEM;
 
 	if (r == -EPERM) {
 		log_line("refused a connection from another user");
 	} else if (r < 0 && r != -EAGAIN) {
 		/* The client waits in the backlog until there is room for it. */
 		watch_set(listener, 0);
-		timer_set(&server.accept_again, now_ms() + ACCEPT_PAUSE_MS);
+		timer_set(&server->accept_again, now_ms() + ACCEPT_PAUSE_MS);
 	}
 }
 
 static void accept_again(struct timer *timer)
 {
-	if (watch_set(&server.listener, EPOLLIN) < 0)
+	if (watch_set(&container_of(timer, struct server, accept_again)->listener, EPOLLIN) < 0)
 		timer_set(timer, now_ms() + ACCEPT_PAUSE_MS);
 }
 
-int server_open(int listener, void (*handler)(struct call *call))
+int server_listen(struct server *server, int listener)
 {
-	server.handler = handler;
-	server.listener = (struct watch){ .fd = listener, .ready = listener_ready };
-	server.accept_again.fire = accept_again;
-	server.retry.fire = retry_all;
-	return watch_set(&server.listener, EPOLLIN);
+	server->listener = (struct watch){ .fd = listener, .ready = listener_ready };
+	server->accept_again.fire = accept_again;
+	return watch_set(&server->listener, EPOLLIN);
 }
 
-void server_stop_listening(void)
+void server_stop_listening(struct server *server)
 {
-	timer_set(&server.accept_again, NEVER);
-	watch_close(&server.listener);
-}
-
-bool server_has_clients(void)
-{
-	return server.clients > 0;
+	timer_set(&server->accept_again, NEVER);
+	watch_close(&server->listener);
 }

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Frames over a non-blocking socket, for the server's connections and for the event publisher. */
+/* Frames over a non-blocking socket, for servers and clients. */
 
-#include "core/loop.h"
+#include "loop/loop.h"
 #include "ttrpc/frame.h"
 
 struct channel {
