@@ -27,7 +27,7 @@ static void worker_exited(struct child *worker, int wait_status)
 		outcome->code = fail(&outcome->error, -ECANCELED, "the operation was interrupted");
 	job->done(job, outcome);
 	pages_free(outcome, sizeof(*outcome));
-	reaper_forget_strangers();
+	reaper_drop_untracked();
 }
 
 static _Noreturn void run_worker(struct job *job, pid_t parent, const int *keep, size_t keep_count)
@@ -46,7 +46,7 @@ static _Noreturn void run_worker(struct job *job, pid_t parent, const int *keep,
 int job_start(struct job *job, const int *keep, size_t keep_count)
 {
 	pid_t parent = getpid(), worker;
-	int r = reaper_expect_strangers();
+	int r = reaper_keep_untracked();
 
 	if (r < 0)
 		return r;
@@ -57,7 +57,7 @@ int job_start(struct job *job, const int *keep, size_t keep_count)
 	if (worker < 0) {
 		pages_free(job->outcome, sizeof(*job->outcome));
 		job->outcome = NULL;
-		reaper_forget_strangers();
+		reaper_drop_untracked();
 		return worker;
 	}
 	job->worker.exited = worker_exited;

@@ -6,20 +6,20 @@
 
 #include "base/memory.h"
 
-#define STRANGERS_MAX 65536
+#define UNTRACKED_MAX 65536
 #define STATUS_UNKNOWN W_EXITCODE(255, 0)
 
-struct strangers {
+struct untracked_exits {
 	size_t count; /* ever seen; the ring keeps the latest */
-	struct stranger {
+	struct untracked_exit {
 		pid_t pid;
 		int wait_status;
-	} ring[STRANGERS_MAX];
+	} ring[UNTRACKED_MAX];
 };
 
 static struct child *children;
-static struct strangers *strangers;
-static unsigned expecting;
+static struct untracked_exits *untracked;
+static unsigned keepers;
 
 static void deliver(pid_t pid, int wait_status)
 {
@@ -29,8 +29,9 @@ static void deliver(pid_t pid, int wait_status)
 			child->exited(child, wait_status);
 			return;
 		}
-	if (strangers)
-		strangers->ring[strangers->count++ % STRANGERS_MAX] = (struct stranger){ pid, wait_status };
+	if (untracked)
+		untracked->ring[untracked->count++ % UNTRACKED_MAX] =
+			(struct untracked_exit){ pid, wait_status };
 }
 
 void reaper_collect(void)
@@ -41,20 +42,20 @@ void reaper_collect(void)
 		deliver(pid, wait_status);
 }
 
-int reaper_expect_strangers(void)
+int reaper_keep_untracked(void)
 {
-	if (!strangers && !(strangers = pages_new(sizeof(*strangers))))
+	if (!untracked && !(untracked = pages_new(sizeof(*untracked))))
 		return -ENOMEM;
-	expecting++;
+	keepers++;
 	return 0;
 }
 
-void reaper_forget_strangers(void)
+void reaper_drop_untracked(void)
 {
-	if (--expecting > 0)
+	if (--keepers > 0)
 		return;
-	pages_free(strangers, sizeof(*strangers));
-	strangers = NULL;
+	pages_free(untracked, sizeof(*untracked));
+	untracked = NULL;
 }
 
 void child_track(struct child *child, pid_t pid)
@@ -64,13 +65,14 @@ void child_track(struct child *child, pid_t pid)
 	children = child;
 }
 
-static const struct stranger *find_stranger(pid_t pid)
+static const struct untracked_exit *find_untracked(pid_t pid)
 {
-	for (size_t age = 1; strangers && age <= MIN(strangers->count, STRANGERS_MAX); age++) {
-		const struct stranger *stranger = &strangers->ring[(strangers->count - age) % STRANGERS_MAX];
+	for (size_t age = 1; untracked && age <= MIN(untracked->count, UNTRACKED_MAX); age++) {
+		const struct untracked_exit *entry =
+			&untracked->ring[(untracked->count - age) % UNTRACKED_MAX];
 
-		if (stranger->pid == pid)
-			return stranger;
+		if (entry->pid == pid)
+			return entry;
 	}
 	return NULL;
 }
@@ -78,12 +80,12 @@ static const struct stranger *find_stranger(pid_t pid)
 void child_adopt(struct child *child, pid_t pid)
 {
 	siginfo_t unused;
-	/* The kernel is asked first, since a stranger may have had the same pid earlier. */
+	/* The kernel is asked first, since an untracked child may have had the same pid earlier. */
 	bool is_child = waitid(P_PID, (id_t)pid, &unused, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
-	const struct stranger *stranger = is_child ? NULL : find_stranger(pid);
+	const struct untracked_exit *entry = is_child ? NULL : find_untracked(pid);
 
-	if (stranger)
-		child->exited(child, stranger->wait_status);
+	if (entry)
+		child->exited(child, entry->wait_status);
 	else if (is_child || kill(pid, 0) == 0)
 		child_track(child, pid);
 	else

@@ -19,10 +19,10 @@ void reaper_collect(void);
 
 /*
  * A process that a worker starts can end before its pid is known. Between these two calls the reaper
- * remembers the exits of strangers, for child_adopt().
+ * remembers the exits of untracked children, for child_adopt().
  */
-int reaper_expect_strangers(void);
-void reaper_forget_strangers(void);
+int reaper_keep_untracked(void);
+void reaper_drop_untracked(void);
 
 void child_track(struct child *child, pid_t pid);
 /* Like child_track(), but calls `exited` at once if the process has been reaped already. */

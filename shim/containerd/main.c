@@ -48,14 +48,14 @@ static int conclude(int r, const struct error *error)
 
 int main(int argc, char **argv)
 {
-	struct flags flags = { .scope = "", .id = "", .address = "", .bundle = "" };
+	struct flags flags = { .namespace_name = "", .id = "", .address = "", .bundle = "" };
 	struct error error;
 
 	ensure_stdio();
 	for (int flag; (flag = getopt_long_only(argc, argv, "+", known_flags, NULL)) != -1;) {
 		switch (flag) {
 		case 'n':
-			flags.scope = optarg;
+			flags.namespace_name = optarg;
 			break;
 		case 'i':
 			flags.id = optarg;

@@ -15,14 +15,14 @@
 
 /* containerd gives its first connection this long. */
 #define FIRST_CLIENT_MS (100 * SECOND_MS)
-#define DESERTED_MS (2 * SECOND_MS)
+#define NO_CLIENTS_MS (2 * SECOND_MS)
 #define FLUSH_MS (10 * SECOND_MS)
 #define TRIM_MS 200
 
 static struct {
 	struct server server;
 	struct watch signals;
-	struct timer trim, deserted, flush;
+	struct timer trim, no_clients, flush;
 	bool had_clients, closing;
 	uint64_t closed_at_ms;
 } service;
@@ -138,7 +138,7 @@ static void serve(struct call *call)
  * Nobody is connected. Either containerd is restarting, and will be back for its containers, or it has given
  * up on this shim: then it has removed their bundles, and no Delete or Shutdown will come.
  */
-static void check_deserted(struct timer *timer)
+static void check_no_clients(struct timer *timer)
 {
 	if (service.server.clients)
 		return;
@@ -148,7 +148,7 @@ static void check_deserted(struct timer *timer)
 		    !runtime_is_saved(container->bundle))
 			delete_container(container, NULL);
 	if (has_containers())
-		timer_set(timer, now_ms() + DESERTED_MS);
+		timer_set(timer, now_ms() + NO_CLIENTS_MS);
 	else
 		stop_listening();
 }
@@ -196,9 +196,9 @@ int service_open(int listener)
 		return last_error();
 	service.server = (struct server){ &task_service, serve };
 	service.trim.fire = trim;
-	service.deserted.fire = check_deserted;
+	service.no_clients.fire = check_no_clients;
 	service.flush.fire = wake;
-	timer_set(&service.deserted, now_ms() + FIRST_CLIENT_MS);
+	timer_set(&service.no_clients, now_ms() + FIRST_CLIENT_MS);
 	job_raise_own_limits();
 	r = watch_set(&service.signals, EPOLLIN);
 	return r < 0 ? r : server_listen(&service.server, listener);
@@ -216,7 +216,7 @@ void service_run(void)
 		loop_turn();
 		if (service.had_clients && !service.server.clients) {
 			service.had_clients = false;
-			timer_set(&service.deserted, now_ms() + DESERTED_MS);
+			timer_set(&service.no_clients, now_ms() + NO_CLIENTS_MS);
 		}
 		service.had_clients |= service.server.clients > 0;
 	}

@@ -7,7 +7,7 @@
 #include "loop/socket.h"
 
 struct shim {
-	const char *scope;         /* the containerd namespace */
+	const char *namespace_name;
 	const char *event_address; /* containerd's ttrpc socket */
 	char socket_path[SOCKET_PATH_SIZE];
 	struct host host;

@@ -11,8 +11,8 @@
 /* The tags, lengths and numbers of a TaskEvent. */
 #define TASK_EVENT_OVERHEAD 48
 
-struct notice {
-	struct notice *next;
+struct queued_event {
+	struct queued_event *next;
 	enum topic topic;
 	Api__Timestamp time;
 	size_t length;
@@ -39,7 +39,7 @@ static void send_first(struct timer *timer);
 static struct {
 	struct client client;
 	struct timer send;
-	struct notice *first, *last;
+	struct queued_event *first, *last;
 	uint64_t queued, delivered, first_tried_ms;
 } publisher = { .client.answered = answered, .send.fire = send_first };
 
@@ -50,17 +50,17 @@ static void retry_later(void)
 	timer_set(&publisher.send, now + backoff_ms(now - publisher.first_tried_ms, RETRY_MAX_MS));
 }
 
-static int forward(struct notice *notice)
+static int forward(struct queued_event *queued)
 {
 	Api__Any event = API__ANY__INIT;
 	Api__Envelope envelope = API__ENVELOPE__INIT;
 	Api__ForwardRequest payload = API__FORWARD_REQUEST__INIT;
 
-	event.type_url = message_string(topics[notice->topic].type);
-	event.value = (ProtobufCBinaryData){ notice->length, notice->bytes };
-	envelope.timestamp = &notice->time;
-	envelope.scope = message_string(shim.scope);
-	envelope.topic = message_string(topics[notice->topic].name);
+	event.type_url = message_string(topics[queued->topic].type);
+	event.value = (ProtobufCBinaryData){ queued->length, queued->bytes };
+	envelope.timestamp = &queued->time;
+	envelope.namespace_name = message_string(shim.namespace_name);
+	envelope.topic = message_string(topics[queued->topic].name);
 	envelope.event = &event;
 	payload.envelope = &envelope;
 	return client_call(&publisher.client, "containerd.services.events.ttrpc.v1.Events", "Forward",
@@ -75,7 +75,7 @@ static void begin_first(void)
 
 static void finish_first(void)
 {
-	struct notice *first = publisher.first;
+	struct queued_event *first = publisher.first;
 
 	publisher.first = first->next;
 	publisher.delivered++;
@@ -112,36 +112,37 @@ static void answered(struct client *client, enum status status, ProtobufCBinaryD
 		retry_later();
 }
 
-struct notice *notice_reserve(const char *container_id, const char *subject)
+struct queued_event *event_reserve(const char *container_id, const char *subject)
 {
-	return malloc(sizeof(struct notice) + strlen(container_id) + strlen(subject) + TASK_EVENT_OVERHEAD);
+	return malloc(sizeof(struct queued_event) + strlen(container_id) + strlen(subject) +
+	              TASK_EVENT_OVERHEAD);
 }
 
-uint64_t publish(enum topic topic, const void *event, struct notice **reserved)
+uint64_t publish(enum topic topic, const void *event, struct queued_event **reserved)
 {
-	struct notice *notice = NULL;
+	struct queued_event *queued = NULL;
 
 	if (!shim.event_address[0])
 		return 0;
 	if (reserved && *reserved) {
-		notice = *reserved;
+		queued = *reserved;
 		*reserved = NULL;
 	} else if (publisher.queued - publisher.delivered < QUEUE_MAX) {
-		notice = malloc(sizeof(*notice) + protobuf_c_message_get_packed_size(event));
+		queued = malloc(sizeof(*queued) + protobuf_c_message_get_packed_size(event));
 	}
-	if (!notice) {
+	if (!queued) {
 		log_line("no room for the event %s", topics[topic].name);
 		return 0;
 	}
-	*notice = (struct notice){ .topic = topic, .time = timestamp_now() };
-	notice->length = protobuf_c_message_pack(event, notice->bytes);
+	*queued = (struct queued_event){ .topic = topic, .time = timestamp_now() };
+	queued->length = protobuf_c_message_pack(event, queued->bytes);
 	if (publisher.first) {
-		publisher.last->next = notice;
+		publisher.last->next = queued;
 	} else {
-		publisher.first = notice;
+		publisher.first = queued;
 		begin_first();
 	}
-	publisher.last = notice;
+	publisher.last = queued;
 	return ++publisher.queued;
 }
 

@@ -19,12 +19,12 @@ enum topic {
 };
 
 /* Memory for a TaskEvent that must not be lost, taken while a request can still be refused. Use free(). */
-struct notice *notice_reserve(const char *container_id, const char *subject);
+struct queued_event *event_reserve(const char *container_id, const char *subject);
 
 /*
  * Queues an event, in `*reserved` if that is given and not yet spent. Returns a ticket for
  * publisher_is_pending().
  */
-uint64_t publish(enum topic topic, const void *event, struct notice **reserved);
+uint64_t publish(enum topic topic, const void *event, struct queued_event **reserved);
 bool publisher_is_pending(uint64_t ticket);
 bool publisher_is_idle(void);

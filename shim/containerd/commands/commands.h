@@ -9,7 +9,7 @@
 #define ADDRESS_FILE "address"
 
 struct flags {
-	const char *scope, *id, *address, *bundle;
+	const char *namespace_name, *id, *address, *bundle;
 };
 
 /* Starts a server for the bundle in the current directory, or finds its pod's. */

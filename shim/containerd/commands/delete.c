@@ -16,36 +16,36 @@
 #define RUNTIME_WAIT_MS 1500
 #define UNMOUNT_WAIT_MS 1000
 
-struct remains {
-	const char *id, *scope, *bundle;
+struct lost_container {
+	const char *id, *namespace_name, *bundle;
 	struct runtime runtime;
 };
 
 static void delete_in_runtime(void *argument)
 {
-	const struct remains *remains = argument;
+	const struct lost_container *lost = argument;
 	struct error error;
 
-	runtime_delete(&remains->runtime, remains->id, remains->bundle, true, &error);
+	runtime_delete(&lost->runtime, lost->id, lost->bundle, true, &error);
 }
 
 static void unmount(void *argument)
 {
-	const struct remains *remains = argument;
+	const struct lost_container *lost = argument;
 
-	rootfs_unmount(remains->bundle, true, NULL);
+	rootfs_unmount(lost->bundle, true, NULL);
 }
 
-static void run_bounded(void (*job)(void *), struct remains *remains, uint64_t limit_ms, const char *what)
+static void run_bounded(void (*job)(void *), struct lost_container *lost, uint64_t limit_ms, const char *what)
 {
 	struct helper helper;
 
-	if (helper_start(&helper, limit_ms, job, remains, NULL, 0) < 0 || !helper_wait(&helper))
-		log_line("container %s: %s did not finish in time", remains->id, what);
+	if (helper_start(&helper, limit_ms, job, lost, NULL, 0) < 0 || !helper_wait(&helper))
+		log_line("container %s: %s did not finish in time", lost->id, what);
 }
 
 /* Not with force, because by then the id may belong to a new run. */
-static void delete_when_gone(const struct remains *remains)
+static void delete_when_gone(const struct lost_container *lost)
 {
 	struct error error;
 
@@ -53,26 +53,26 @@ static void delete_when_gone(const struct remains *remains)
 		return;
 	detach_stdio();
 	close_other_fds(NULL, 0);
-	while (reconcile_wait(&shim.host, remains->id, remains->scope, now_ms()) != STATE_EXITED)
+	while (reconcile_wait(&shim.host, lost->id, lost->namespace_name, now_ms()) != STATE_EXITED)
 		sleep_ms(SECOND_MS);
-	runtime_delete(&remains->runtime, remains->id, NULL, false, &error);
+	runtime_delete(&lost->runtime, lost->id, NULL, false, &error);
 	_exit(EXIT_SUCCESS);
 }
 
-static void finish_lost(struct remains *remains)
+static void finish_lost(struct lost_container *lost)
 {
 	host_open(&shim.host);
-	reconcile_container(&shim.host, remains->id, remains->scope,
+	reconcile_container(&shim.host, lost->id, lost->namespace_name,
 	                    (struct request){ .kind = REQUEST_LOST });
-	if (reconcile_wait(&shim.host, remains->id, remains->scope, now_ms() + KILL_WAIT_MS) ==
+	if (reconcile_wait(&shim.host, lost->id, lost->namespace_name, now_ms() + KILL_WAIT_MS) ==
 	    STATE_EXITED) {
-		run_bounded(delete_in_runtime, remains, RUNTIME_WAIT_MS, "the runtime's delete");
+		run_bounded(delete_in_runtime, lost, RUNTIME_WAIT_MS, "the runtime's delete");
 	} else {
-		log_line("container %s still has processes; see `quietus why %s`", remains->id, remains->id);
-		delete_when_gone(remains);
+		log_line("container %s still has processes; see `quietus why %s`", lost->id, lost->id);
+		delete_when_gone(lost);
 	}
-	run_bounded(unmount, remains, UNMOUNT_WAIT_MS, "the unmount");
-	runtime_unsave(remains->bundle);
+	run_bounded(unmount, lost, UNMOUNT_WAIT_MS, "the unmount");
+	runtime_unsave(lost->bundle);
 }
 
 /* A socket that siblings still use is left alone. */
@@ -88,7 +88,9 @@ static void remove_stale_socket(void)
 int command_delete(const struct flags *flags, struct error *error)
 {
 	char bundle[PATH_MAX];
-	struct remains remains = { .id = flags->id, .scope = flags->scope, .bundle = bundle };
+	struct lost_container lost = { .id = flags->id,
+		                       .namespace_name = flags->namespace_name,
+		                       .bundle = bundle };
 	Api__DeleteResponse response = API__DELETE_RESPONSE__INIT;
 	Api__Timestamp now;
 	int r;
@@ -100,9 +102,9 @@ int command_delete(const struct flags *flags, struct error *error)
 	/* Docker 20.10 knows init by its pid. */
 	r = pid_file_read(INIT_PID_FILE, NULL);
 	response.pid = (uint32_t)MAX(r, 0);
-	r = runtime_load(&remains.runtime, bundle);
+	r = runtime_load(&lost.runtime, bundle);
 	if (r == 0)
-		finish_lost(&remains);
+		finish_lost(&lost);
 	else if (r != -ENOENT)
 		return fail_because(error, r, "cannot tell which runtime has the container in %s", bundle);
 	remove_stale_socket();

@@ -20,7 +20,7 @@
 
 /* What the daemon has said, by flags, environment and standard input. */
 struct bootstrap {
-	const char *scope, *id, *address, *event_address, *socket_directory;
+	const char *namespace_name, *id, *address, *event_address, *socket_directory;
 	const Api__Any *options;
 };
 
@@ -41,7 +41,7 @@ static void read_bootstrap(struct scratch *scratch, struct bootstrap *bootstrap)
 		return;
 	}
 	bootstrap->id = params->instance_id;
-	bootstrap->scope = first_of(params->scope, bootstrap->scope);
+	bootstrap->namespace_name = first_of(params->namespace_name, bootstrap->namespace_name);
 	bootstrap->address = first_of(params->grpc_address, bootstrap->address);
 	bootstrap->event_address = first_of(params->ttrpc_address, bootstrap->event_address);
 	bootstrap->socket_directory = first_of(params->socket_dir, bootstrap->socket_directory);
@@ -62,7 +62,7 @@ static int name_socket(const struct bootstrap *bootstrap, struct error *error)
 	json_load(&arena, "config.json", &spec, NULL);
 	group = first_of(oci_annotation(spec, "io.containerd.runc.v2.group"),
 	                 first_of(oci_annotation(spec, "io.kubernetes.cri.sandbox-id"), bootstrap->id));
-	name = arena_format(&arena, "%s/%s/%s", bootstrap->address, bootstrap->scope, group);
+	name = arena_format(&arena, "%s/%s/%s", bootstrap->address, bootstrap->namespace_name, group);
 	if (!name)
 		return fail_because(error, -ENOMEM, "cannot name the socket");
 	sha256_hex(name, hash);
@@ -110,7 +110,7 @@ static int join_cgroup(const char *path, struct error *error)
 }
 
 /* The server inherits all of this. */
-static int take_place(struct scratch *scratch, const struct bootstrap *bootstrap, struct error *error)
+static int set_up_process(struct scratch *scratch, const struct bootstrap *bootstrap, struct error *error)
 {
 	char score[16];
 	struct options options;
@@ -132,20 +132,20 @@ static int take_place(struct scratch *scratch, const struct bootstrap *bootstrap
 __attribute__((noinline)) static int prepare(const struct flags *flags, struct error *error)
 {
 	cleanup_scratch struct scratch scratch = SCRATCH_INIT;
-	struct bootstrap bootstrap = { flags->scope, flags->id, flags->address,
+	struct bootstrap bootstrap = { flags->namespace_name, flags->id, flags->address,
 		                       first_of(getenv("TTRPC_ADDRESS"), ""), SOCKET_DIRECTORY };
 	int r;
 
 	read_bootstrap(&scratch, &bootstrap);
-	if (!bootstrap.id[0] || !bootstrap.scope[0])
+	if (!bootstrap.id[0] || !bootstrap.namespace_name[0])
 		return fail(error, -EINVAL, "start needs -namespace and -id");
-	shim.scope = strdup(bootstrap.scope);
+	shim.namespace_name = strdup(bootstrap.namespace_name);
 	shim.event_address = strdup(bootstrap.event_address);
-	if (!shim.scope || !shim.event_address)
+	if (!shim.namespace_name || !shim.event_address)
 		return fail_because(error, -ENOMEM, "cannot start");
 	r = name_socket(&bootstrap, error);
 	if (r == 0)
-		r = take_place(&scratch, &bootstrap, error);
+		r = set_up_process(&scratch, &bootstrap, error);
 	if (r < 0)
 		return r;
 	r = claim_socket(bootstrap.socket_directory);

@@ -156,7 +156,7 @@ static int start_program(struct arena *arena, const char *uri, const int inputs[
 {
 	char *words[LOGGER_ARGUMENTS_MAX], byte;
 	char *environment[] = { arena_format(arena, "CONTAINER_ID=%s", id),
-		                arena_format(arena, "CONTAINER_NAMESPACE=%s", shim.scope), NULL };
+		                arena_format(arena, "CONTAINER_NAMESPACE=%s", shim.namespace_name), NULL };
 	int ready[2], report[2], r = log_uri_split(arena, uri, words);
 	pid_t pid;
 

@@ -79,22 +79,22 @@ static int open_output(struct streams *streams, int stream, const char *address)
 }
 
 /* A URI for standard output stands for both outputs. */
-static const char *address_of(const struct stream_wishes *wishes, int stream)
+static const char *address_of(const struct stdio_config *config, int stream)
 {
-	const char *output = wishes->addresses[STDOUT_FILENO];
+	const char *output = config->addresses[STDOUT_FILENO];
 
-	if (stream == STDERR_FILENO && wishes->terminal)
+	if (stream == STDERR_FILENO && config->terminal)
 		return "";
 	return stream == STDERR_FILENO && log_scheme_of(output) != LOG_PATH ? output
-	                                                                    : wishes->addresses[stream];
+	                                                                    : config->addresses[stream];
 }
 
-static int open_all(struct streams *streams, const struct stream_wishes *wishes, struct error *error)
+static int open_all(struct streams *streams, const struct stdio_config *config, struct error *error)
 {
 	int r = 0;
 
 	for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
-		const char *address = address_of(wishes, stream);
+		const char *address = address_of(config, stream);
 
 		if (!address[0])
 			continue;
@@ -107,7 +107,7 @@ static int open_all(struct streams *streams, const struct stream_wishes *wishes,
 		if (r < 0)
 			return fail_because(error, r, "cannot open %s", address);
 	}
-	if (wishes->terminal && (r = console_listen(&streams->console)) < 0)
+	if (config->terminal && (r = console_listen(&streams->console)) < 0)
 		return fail_because(error, r, "cannot listen on %s", streams->console.path);
 	return 0;
 }
@@ -207,7 +207,7 @@ static void logger_exited(struct child *logger, int wait_status)
 		timer_set(&streams->timer, 0);
 }
 
-int streams_open(const struct stream_wishes *wishes, struct streams **ret, struct error *error)
+int streams_open(const struct stdio_config *config, struct streams **ret, struct error *error)
 {
 	struct streams *streams = malloc(sizeof(*streams));
 
@@ -218,7 +218,7 @@ int streams_open(const struct stream_wishes *wishes, struct streams **ret, struc
 		.stdin_writer = -1,
 		.stdin_reader = -1,
 		.console.listener = -1,
-		.terminal = wishes->terminal,
+		.terminal = config->terminal,
 		.logger.exited = logger_exited,
 		.timer.fire = next_stage,
 	};
@@ -226,13 +226,13 @@ int streams_open(const struct stream_wishes *wishes, struct streams **ret, struc
 	for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
 		relay_init(&streams->relays[stream], relay_ended, streams);
 	*ret = streams;
-	return open_all(streams, wishes, error);
+	return open_all(streams, config, error);
 }
 
-int streams_prepare(const struct streams *streams, const struct stream_wishes *wishes, const char *id,
+int streams_prepare(const struct streams *streams, const struct stdio_config *config, const char *id,
                     uid_t uid, gid_t gid, struct outcome *outcome)
 {
-	const char *addresses[] = { address_of(wishes, STDOUT_FILENO), address_of(wishes, STDERR_FILENO) };
+	const char *addresses[] = { address_of(config, STDOUT_FILENO), address_of(config, STDERR_FILENO) };
 	const int *inputs = &streams->worker_fds[3];
 
 	/* So that the container's root can open them again, through /dev/stdout and the like. */
@@ -258,7 +258,7 @@ static int attach_terminal(struct streams *streams)
 	return 0;
 }
 
-int streams_connect(struct streams *streams, const struct stream_wishes *wishes, struct outcome *outcome)
+int streams_connect(struct streams *streams, const struct stdio_config *config, struct outcome *outcome)
 {
 	int r = outcome->code;
 
@@ -278,20 +278,20 @@ int streams_connect(struct streams *streams, const struct stream_wishes *wishes,
 	if (r < 0)
 		streams_cut(streams);
 	else
-		streams_apply(streams, wishes);
+		streams_apply(streams, config);
 	return r;
 }
 
-int streams_apply(struct streams *streams, const struct stream_wishes *wishes)
+int streams_apply(struct streams *streams, const struct stdio_config *config)
 {
 	if (!streams)
 		return 0;
-	if (wishes->stdin_closed)
+	if (config->stdin_closed)
 		close_fd(&streams->stdin_writer);
 	if (!streams->terminal || !relay_is_open(&streams->relays[STDOUT_FILENO]) ||
-	    (!wishes->size.ws_row && !wishes->size.ws_col))
+	    (!config->size.ws_row && !config->size.ws_col))
 		return 0;
-	return or_errno(ioctl(streams->relays[STDOUT_FILENO].source.fd, TIOCSWINSZ, &wishes->size));
+	return or_errno(ioctl(streams->relays[STDOUT_FILENO].source.fd, TIOCSWINSZ, &config->size));
 }
 
 void streams_process_exited(struct streams *streams)

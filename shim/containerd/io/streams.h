@@ -12,7 +12,7 @@
 #define STREAMS_WORKER_FDS 5
 
 /* What the client asked for. */
-struct stream_wishes {
+struct stdio_config {
 	char *addresses[3]; /* "" for none */
 	bool terminal, stdin_closed;
 	struct winsize size;
@@ -42,14 +42,14 @@ struct streams {
 };
 
 /* The three steps of a launch: in the loop, in the worker before the runtime, and in the loop again. */
-int streams_open(const struct stream_wishes *wishes, struct streams **ret, struct error *error);
-int streams_prepare(const struct streams *streams, const struct stream_wishes *wishes, const char *id,
+int streams_open(const struct stdio_config *config, struct streams **ret, struct error *error);
+int streams_prepare(const struct streams *streams, const struct stdio_config *config, const char *id,
                     uid_t uid, gid_t gid, struct outcome *outcome);
 /* Call it whatever the outcome, even without streams. Returns the outcome's code, or its own failure. */
-int streams_connect(struct streams *streams, const struct stream_wishes *wishes, struct outcome *outcome);
+int streams_connect(struct streams *streams, const struct stdio_config *config, struct outcome *outcome);
 
-/* Acts on changed wishes. These four take NULL. */
-int streams_apply(struct streams *streams, const struct stream_wishes *wishes);
+/* Applies a changed size or a closed input. These four take NULL. */
+int streams_apply(struct streams *streams, const struct stdio_config *config);
 void streams_process_exited(struct streams *streams);
 /* Ends the output now, though some process still holds it. */
 void streams_cut(struct streams *streams);

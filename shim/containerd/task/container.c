@@ -26,7 +26,7 @@ static void container_free(struct container *container)
 	timer_set(&container->settle_timer, NEVER);
 	creation_end(container);
 	free(container->teardown.error);
-	free(container->oom_notice);
+	free(container->oom_event);
 	free(container->bundle);
 	free(container->id);
 	free(container);
@@ -34,14 +34,14 @@ static void container_free(struct container *container)
 
 static int delete_late(struct job *job, struct outcome *outcome)
 {
-	const struct container *container = container_of(job, struct container, errand);
+	const struct container *container = container_of(job, struct container, background_job);
 
 	return runtime_delete(&container->runtime, container->id, NULL, false, &outcome->error);
 }
 
 static void deleted_late(struct job *job, struct outcome *outcome)
 {
-	struct container *container = container_of(job, struct container, errand);
+	struct container *container = container_of(job, struct container, background_job);
 
 	if (outcome->code < 0)
 		log_line("container %s: %s", container->id, outcome->error.text);
@@ -52,13 +52,13 @@ static void deleted_late(struct job *job, struct outcome *outcome)
 /* The runtime can delete an abandoned container only once its last process has gone. */
 static void settle_deleted(struct container *container)
 {
-	if (job_is_running(&container->errand))
+	if (job_is_running(&container->background_job))
 		return;
 	if (!container->watcher) {
 		container_free(container);
 	} else if (container->emptied && container->runtime.path[0]) {
-		container->errand = (struct job){ .work = delete_late, .done = deleted_late };
-		if (job_start(&container->errand, NULL, 0) < 0)
+		container->background_job = (struct job){ .work = delete_late, .done = deleted_late };
+		if (job_start(&container->background_job, NULL, 0) < 0)
 			timer_set(&container->settle_timer, now_ms() + SECOND_MS);
 	}
 }
@@ -68,7 +68,7 @@ static bool has_ended(const struct container *container)
 	if (container->abandoned)
 		return true;
 	return container->init.dead && (container->emptied || !supervision_enforces(container)) &&
-	       !job_is_running(&container->errand);
+	       !job_is_running(&container->background_job);
 }
 
 /* Whether every exec that has run has been reported. Docker hangs on one that is reported after init. */
@@ -145,8 +145,8 @@ void container_task_exited(struct child *child, int wait_status)
 
 struct container *container_new(const Api__CreateRequest *request)
 {
-	struct stream_wishes wishes = { { request->stdin_path, request->stdout_path, request->stderr_path },
-		                        request->terminal };
+	struct stdio_config config = { { request->stdin_path, request->stdout_path, request->stderr_path },
+		                       request->terminal };
 	struct container *container = calloc(1, sizeof(*container));
 
 	if (!container || !(container->id = strdup(request->id))) {
@@ -156,9 +156,9 @@ struct container *container_new(const Api__CreateRequest *request)
 	container->settle_timer.fire = settle;
 	container->has_mounts = request->n_rootfs > 0;
 	container->bundle = strdup(request->bundle);
-	container->oom_notice = notice_reserve(request->id, "");
-	if (task_init(&container->init, container, "", &wishes) < 0 || !container->bundle ||
-	    !container->oom_notice || creation_begin(container, request) < 0) {
+	container->oom_event = event_reserve(request->id, "");
+	if (task_init(&container->init, container, "", &config) < 0 || !container->bundle ||
+	    !container->oom_event || creation_begin(container, request) < 0) {
 		container_free(container);
 		return NULL;
 	}

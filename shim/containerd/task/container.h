@@ -29,10 +29,10 @@ struct container {
 	bool emptied, abandoned;
 	struct cgroup_id *unwatched_cgroup;
 	uint64_t unwatched_oom_kills;
-	struct notice *oom_notice;
+	struct queued_event *oom_event;
 	uint64_t oom_ticket, oom_at_ms;
 	struct timer settle_timer;
-	struct job errand; /* a run of the runtime that no call waits for */
+	struct job background_job; /* a run of the runtime that no call waits for */
 
 	struct teardown {
 		unsigned pending; /* of two parts that run side by side: the drain and the worker */

@@ -88,7 +88,7 @@ static int supervise(struct container *container, struct launch *launch, struct 
 	    (r = supervision_start(container, &launch->record, error)) < 0)
 		r = admit_unwatched(&shim.host, &launch->admission, &launch->record, r, error);
 	if (r >= 0 && !container->watcher)
-		supervision_forgo(container);
+		supervision_skip(container);
 	return MIN(r, 0);
 }
 
@@ -126,7 +126,7 @@ static int finish_launch(struct container *container, struct outcome *outcome)
 	init->pid = outcome->pid;
 	if (outcome->code == 0 && is_unwanted(init))
 		outcome->code = fail(&outcome->error, -ECANCELED, "the caller has given up");
-	r = streams_connect(init->streams, &init->wishes, outcome);
+	r = streams_connect(init->streams, &init->stdio, outcome);
 	if (r == 0 && init->pid)
 		r = supervise(container, launch, &outcome->error);
 	if (r < 0)

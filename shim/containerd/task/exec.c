@@ -27,10 +27,10 @@ static int copy_spec(const Api__ExecRequest *request, struct task *exec, struct 
 
 static int add_exec(struct container *container, const Api__ExecRequest *request, struct error *error)
 {
-	struct stream_wishes wishes = { { request->stdin_path, request->stdout_path, request->stderr_path },
-		                        request->terminal };
+	struct stdio_config config = { { request->stdin_path, request->stdout_path, request->stderr_path },
+		                       request->terminal };
 	struct task *exec = malloc(sizeof(*exec));
-	int r = exec ? task_init(exec, container, request->exec_id, &wishes) : -ENOMEM;
+	int r = exec ? task_init(exec, container, request->exec_id, &config) : -ENOMEM;
 
 	if (r < 0)
 		error_set(error, r, "cannot add exec %s", request->exec_id);
@@ -88,7 +88,7 @@ static int start(struct job *job, struct outcome *outcome)
 	command_add(&command, "--detach");
 	command_add_option(&command, "--pid-file", pid_file);
 	command_add(&command, container->id);
-	r = streams_prepare(exec->streams, &exec->wishes, exec->exec_id, container->io_uid, container->io_gid,
+	r = streams_prepare(exec->streams, &exec->stdio, exec->exec_id, container->io_uid, container->io_gid,
 	                    outcome);
 	if (r == 0)
 		r = runtime_run(&container->runtime, &command, &outcome->error);
@@ -109,7 +109,7 @@ static void fail_start(struct task *exec, struct call *call, enum status status,
 static void started(struct job *job, struct outcome *outcome)
 {
 	struct task *exec = container_of(job, struct task, job);
-	int r = streams_connect(exec->streams, &exec->wishes, outcome);
+	int r = streams_connect(exec->streams, &exec->stdio, outcome);
 
 	arena_done(&exec->spec_memory);
 	exec->spec = NULL;

@@ -81,7 +81,7 @@ void kill_container_now(struct container *container)
 
 static void leftovers_killed(struct job *job, struct outcome *outcome)
 {
-	struct container *container = container_of(job, struct container, errand);
+	struct container *container = container_of(job, struct container, background_job);
 
 	if (outcome->code < 0 && !says_it_has_ended(outcome->error.text))
 		log_line("container %s: %s", container->id, outcome->error.text);
@@ -95,10 +95,10 @@ void kill_leftovers(struct container *container)
 	if (container->own_pid_namespace || supervision_enforces(container) ||
 	    container->init.state == TASK_STOPPED)
 		return;
-	container->errand = (struct job){ deliver, leftovers_killed, &delivery };
-	if (job_start(&container->errand, NULL, 0) < 0)
+	container->background_job = (struct job){ deliver, leftovers_killed, &delivery };
+	if (job_start(&container->background_job, NULL, 0) < 0)
 		log_line("container %s: cannot start a worker to kill its other processes", container->id);
-	container->errand.argument = NULL;
+	container->background_job.argument = NULL;
 }
 
 static int signal_cgroup(const struct container *container, int signal)

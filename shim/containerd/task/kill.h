@@ -6,7 +6,7 @@
 #include "task/container.h"
 
 void serve_kill(struct task *task, struct call *call);
-/* SIGKILL for init, and the watcher's ladder for the rest. */
+/* SIGKILL for init, and the watcher's escalation for the rest. */
 void kill_container_now(struct container *container);
 /* After init's exit, where neither the kernel nor the watcher will end the other processes. */
 void kill_leftovers(struct container *container);

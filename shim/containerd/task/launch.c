@@ -13,8 +13,9 @@ static int choose_runtime(const struct admission *admission, const struct option
 {
 	const char *root = options->runc.root[0] ? options->runc.root : DEFAULT_ROOT;
 
-	if (!FORMAT(ret->root, "%s/%s", root, shim.scope))
-		return fail_because(error, -ENAMETOOLONG, "the runtime's root %s/%s", root, shim.scope);
+	if (!FORMAT(ret->root, "%s/%s", root, shim.namespace_name))
+		return fail_because(error, -ENAMETOOLONG, "the runtime's root %s/%s", root,
+		                    shim.namespace_name);
 	COPY(ret->path, admission->runtime_path);
 	ret->systemd_cgroup =
 		options->decides_cgroup_driver ? options->runc.systemd_cgroup : admission->systemd_cgroup;
@@ -79,7 +80,7 @@ int launch_init(const struct container *container, const Api__CreateRequest *req
 		.door = DOOR_SHIM,
 		.id = container->id,
 		.bundle = container->bundle,
-		.scope = shim.scope,
+		.scope = shim.namespace_name,
 		.creator = getppid(),
 		.edits_spec = true,
 	};
@@ -96,7 +97,7 @@ int launch_init(const struct container *container, const Api__CreateRequest *req
 	launch->admission.runtime = NULL; /* it points into this process */
 	launch->io_uid = options.runc.io_uid ?: admission.root_uid;
 	launch->io_gid = options.runc.io_gid ?: admission.root_gid;
-	r = streams_prepare(container->init.streams, &container->init.wishes, container->id, launch->io_uid,
+	r = streams_prepare(container->init.streams, &container->init.stdio, container->id, launch->io_uid,
 	                    launch->io_gid, outcome);
 	if (r >= 0)
 		r = create_init(container, request, &options, launch, &outcome->error);

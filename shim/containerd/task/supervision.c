@@ -12,26 +12,26 @@ static void publish_oom(struct container *container)
 	if (container->init.state == TASK_STOPPED || publisher_is_pending(container->oom_ticket))
 		return;
 	event.container_id = container->id;
-	container->oom_ticket = publish(TOPIC_OOM, &event, &container->oom_notice);
+	container->oom_ticket = publish(TOPIC_OOM, &event, &container->oom_event);
 	container->oom_at_ms = now_ms();
-	container->oom_notice = notice_reserve(container->id, "");
+	container->oom_event = event_reserve(container->id, "");
 }
 
 static void poll_watcher(struct container *container)
 {
-	unsigned news = watcher_poll(container->watcher);
+	unsigned events = watcher_poll(container->watcher);
 
-	if (news & WATCHER_OOM)
+	if (events & WATCHER_OOM)
 		publish_oom(container);
-	if (news & WATCHER_ABANDONED)
+	if (events & WATCHER_ABANDONED)
 		container->abandoned = true;
-	if (news & WATCHER_EXITED)
+	if (events & WATCHER_EXITED)
 		container->emptied = true;
-	if (news & WATCHER_FINISHED)
+	if (events & WATCHER_FINISHED)
 		supervision_end(container);
 	else
 		timer_set(&container->watcher_timer, watcher_deadline(container->watcher));
-	if (news)
+	if (events)
 		container_settle(container);
 }
 
@@ -65,7 +65,7 @@ int supervision_start(struct container *container, const struct record *record, 
 	return 0;
 }
 
-void supervision_forgo(struct container *container)
+void supervision_skip(struct container *container)
 {
 	struct cgroup_id *cgroup = malloc(sizeof(*cgroup));
 

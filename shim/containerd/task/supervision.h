@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Runs a container's watcher in the loop, and turns its news into what containerd is told. */
+/* Runs a container's watcher in the loop, and turns its events into what containerd is told. */
 
 #include "task/container.h"
 
 int supervision_start(struct container *container, const struct record *record, struct error *error);
 /* For a container that gets no watcher: finds its cgroup, to read from. */
-void supervision_forgo(struct container *container);
+void supervision_skip(struct container *container);
 void supervision_end(struct container *container);
 
 /* Whether the watcher ends the container. If not, the shim does as the stock one does. */

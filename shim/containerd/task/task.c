@@ -4,20 +4,20 @@
 #include "task/container.h"
 
 int task_init(struct task *task, struct container *container, const char *exec_id,
-              const struct stream_wishes *wishes)
+              const struct stdio_config *config)
 {
 	*task = (struct task){
 		.container = container,
 		.exec_id = strdup(exec_id),
 		.state = TASK_CREATED,
 		.exited_at = API__TIMESTAMP__INIT,
-		.exit_notice = notice_reserve(container->id, exec_id[0] ? exec_id : container->id),
-		.wishes.terminal = wishes->terminal,
+		.exit_event = event_reserve(container->id, exec_id[0] ? exec_id : container->id),
+		.stdio.terminal = config->terminal,
 	};
 	for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
-		if (!(task->wishes.addresses[stream] = strdup(wishes->addresses[stream])))
+		if (!(task->stdio.addresses[stream] = strdup(config->addresses[stream])))
 			return -ENOMEM;
-	return task->exec_id && task->exit_notice ? 0 : -ENOMEM;
+	return task->exec_id && task->exit_event ? 0 : -ENOMEM;
 }
 
 void task_done(struct task *task)
@@ -31,9 +31,9 @@ void task_done(struct task *task)
 	child_forget(&task->child);
 	streams_close(task->streams, NULL, NULL);
 	for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
-		free(task->wishes.addresses[stream]);
+		free(task->stdio.addresses[stream]);
 	free(task->exec_id);
-	free(task->exit_notice);
+	free(task->exit_event);
 	arena_done(&task->spec_memory);
 }
 
@@ -72,7 +72,7 @@ void task_launch(struct task *task, struct job job)
 	struct outcome outcome = { 0 };
 
 	task->starting = true;
-	outcome.code = streams_open(&task->wishes, &task->streams, &outcome.error);
+	outcome.code = streams_open(&task->stdio, &task->streams, &outcome.error);
 	if (outcome.code < 0)
 		job.done(&task->job, &outcome);
 	else
@@ -121,7 +121,7 @@ void task_report_exit(struct task *task)
 		event.pid = (uint32_t)task->pid;
 		event.exit_status = task->exit_status;
 		event.exited_at = &task->exited_at;
-		publish(TOPIC_EXIT, &event, &task->exit_notice);
+		publish(TOPIC_EXIT, &event, &task->exit_event);
 	}
 	while (task->waiters)
 		reply_exit(task, call_take(&task->waiters));
@@ -161,10 +161,10 @@ void serve_state(struct task *task, struct call *call)
 	response.status = own;
 	if (own != TASK_STOPPED && (whole == TASK_PAUSED || whole == TASK_PAUSING))
 		response.status = whole;
-	response.stdin_path = task->wishes.addresses[STDIN_FILENO];
-	response.stdout_path = task->wishes.addresses[STDOUT_FILENO];
-	response.stderr_path = task->wishes.addresses[STDERR_FILENO];
-	response.terminal = task->wishes.terminal;
+	response.stdin_path = task->stdio.addresses[STDIN_FILENO];
+	response.stdout_path = task->stdio.addresses[STDOUT_FILENO];
+	response.stderr_path = task->stdio.addresses[STDERR_FILENO];
+	response.terminal = task->stdio.terminal;
 	if (own == TASK_STOPPED) {
 		response.exit_status = task->exit_status;
 		response.exited_at = &task->exited_at;
@@ -180,10 +180,10 @@ void serve_wait(struct task *task, struct call *call)
 		call_defer(call, &task->waiters);
 }
 
-/* A wish that comes before the process has started is applied when it has. */
-static void apply_wishes(struct task *task, struct call *call, const char *action)
+/* A request that comes before the process has started is applied when it has. */
+static void apply_stdio(struct task *task, struct call *call, const char *action)
 {
-	int r = streams_apply(task->streams, &task->wishes);
+	int r = streams_apply(task->streams, &task->stdio);
 
 	if (r < 0)
 		call_fail_to(call, action, r);
@@ -195,15 +195,15 @@ void serve_resize_pty(struct task *task, struct call *call)
 {
 	const Api__ResizeRequest *request = call->rpc.request;
 
-	task->wishes.size =
+	task->stdio.size =
 		(struct winsize){ .ws_row = (uint16_t)request->height, .ws_col = (uint16_t)request->width };
-	apply_wishes(task, call, "resize the terminal");
+	apply_stdio(task, call, "resize the terminal");
 }
 
 void serve_close_io(struct task *task, struct call *call)
 {
 	const Api__CloseRequest *request = call->rpc.request;
 
-	task->wishes.stdin_closed |= request->close_stdin != 0;
-	apply_wishes(task, call, "close standard input");
+	task->stdio.stdin_closed |= request->close_stdin != 0;
+	apply_stdio(task, call, "close standard input");
 }

@@ -30,14 +30,14 @@ struct task {
 	bool dead;     /* the exit below is known, though perhaps not reported yet */
 	uint32_t exit_status;
 	Api__Timestamp exited_at;
-	struct notice *exit_notice;
+	struct queued_event *exit_event;
 	struct call *waiters;
 
 	/* One operation at a time changes a task. Those that arrive meanwhile are deferred. */
 	struct call *operation, *deferred;
 	struct job job;
 
-	struct stream_wishes wishes;
+	struct stdio_config stdio;
 	struct streams *streams;
 	/* An exec's process.json, until it is started. */
 	struct arena spec_memory;
@@ -47,7 +47,7 @@ struct task {
 
 /* Takes all the memory that the task's end will need. After a failure too, call task_done(). */
 int task_init(struct task *task, struct container *container, const char *exec_id,
-              const struct stream_wishes *wishes);
+              const struct stdio_config *config);
 /* Answers whoever still waits for the task, and leaves its streams to drain by themselves. */
 void task_done(struct task *task);
 
