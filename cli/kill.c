@@ -47,7 +47,10 @@ static int kill_one(struct host *host, const char *wanted, uint64_t grace_ms)
 	r = stop_and_wait(host, &record, grace_ms == NEVER ? record.terms.stop_grace_ms : grace_ms, progress);
 	show_progress("%s", "");
 	if (r < 0) {
-		error_set(&error, r, "cannot kill %s", record.run.id);
+		if (r == -EREMOTE)
+			error_set(&error, 0, "cannot kill %s: " NOT_VISIBLE, record.run.id);
+		else
+			error_set(&error, r, "cannot kill %s", record.run.id);
 		return report_error(&error);
 	}
 	if (r == STATE_EXITED)

@@ -21,7 +21,9 @@ static void tell(const struct run *run, enum recovery outcome, int code)
 	if (outcome == RECOVERY_WATCHED)
 		return;
 	printf("%s: %s%s\n", short_id(run->id, id), phrases[outcome],
-	       outcome == RECOVERY_FAILED ? strerror(-code) : "");
+	       outcome != RECOVERY_FAILED ? ""
+	       : code == -EREMOTE         ? NOT_VISIBLE
+	                                  : strerror(-code));
 	fflush(stdout);
 }
 

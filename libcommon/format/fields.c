@@ -23,6 +23,7 @@ static void print_value(struct text *text, const struct field *field, const void
 		add_escaped(text, value);
 		break;
 	case FIELD_U64:
+	case FIELD_OPTIONAL_U64:
 		text_addf(text, "%" PRIu64, *(const uint64_t *)value);
 		break;
 	case FIELD_I32:
@@ -41,8 +42,12 @@ void fields_print(struct text *text, const char *tag, const struct field *fields
 {
 	text_add(text, tag);
 	for (const struct field *field = fields; field->key[0]; field++) {
+		const void *value = (const char *)object + field->offset;
+
+		if (field->type == FIELD_OPTIONAL_U64 && *(const uint64_t *)value == 0)
+			continue;
 		text_addf(text, " %s=", field->key);
-		print_value(text, field, (const char *)object + field->offset);
+		print_value(text, field, value);
 	}
 	text_add(text, "\n");
 }
@@ -89,6 +94,7 @@ static int parse_value(const char *string, const struct field *field, void *valu
 	case FIELD_STRING:
 		return parse_escaped(string, value, field->size);
 	case FIELD_U64:
+	case FIELD_OPTIONAL_U64:
 		return parse_u64(string, value);
 	case FIELD_I32:
 		return parse_i32(string, value);

@@ -11,6 +11,7 @@
 enum field_type {
 	FIELD_STRING,
 	FIELD_U64,
+	FIELD_OPTIONAL_U64, /* left out when it is 0 */
 	FIELD_I32,
 	FIELD_BOOL,
 	FIELD_CHOICE, /* an enum, stored as one of the words in `choices` */

@@ -25,6 +25,7 @@ static const struct field lease_fields[] = {
 	FIELD("pid", FIELD_I32, struct lease, process.pid),
 	FIELD("start", FIELD_U64, struct lease, process.start_ticks),
 	FIELD("inode", FIELD_U64, struct lease, process.inode),
+	FIELD("namespaces", FIELD_OPTIONAL_U64, struct lease, process.namespaces),
 	{},
 };
 

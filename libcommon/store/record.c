@@ -40,6 +40,7 @@ static const struct field init_fields[] = {
 	FIELD("pid", FIELD_I32, struct process_id, pid),
 	FIELD("start_ticks", FIELD_U64, struct process_id, start_ticks),
 	FIELD("inode", FIELD_U64, struct process_id, inode),
+	FIELD("namespaces", FIELD_OPTIONAL_U64, struct process_id, namespaces),
 	{},
 };
 

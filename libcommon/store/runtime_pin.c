@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "format/fields.h"
-#include "store/record.h"
+#include "store/live.h"
 
 #define PINS "runtimes"
 #define PIN_KIND "quietus-runtime"
@@ -87,7 +87,9 @@ void runtime_pin_tidy(const struct store *store)
 	for (const char *name; (name = dir_next(&pins));) {
 		int r = name[0] == '.' ? -ENOENT : load(pins.fd, name, &pin);
 
-		if (r == -EBADMSG || (r == 0 && access(pin.bundle, F_OK) < 0 && errno == ENOENT))
+		/* From another mount namespace, a live container's bundle looks gone too. */
+		if (r == -EBADMSG || (r == 0 && access(pin.bundle, F_OK) < 0 && errno == ENOENT &&
+		                      !live_has_container(store, (strchr(name, '-') ?: "-") + 1)))
 			unlinkat(pins.fd, name, 0);
 	}
 }

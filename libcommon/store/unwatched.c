@@ -7,14 +7,19 @@
 #include "base/text.h"
 
 #define MARKERS "unwatched"
-/* The name is "1:BOOT:PID:START:ID", where 1 is the format's version. */
+/* The name is "1:BOOT:PID:START:ID", where 1 is the format's version. It holds init's namespaces. */
 #define VERSION_PREFIX "1:"
 
-static int add_to(const struct store *store, enum store_area area, const char *name)
+static int add_to(const struct store *store, enum store_area area, const char *name, uint64_t namespaces)
 {
 	cleanup_close int dir = store_ensure(store, area, MARKERS);
 	cleanup_close int fd = file_open(dir, name, O_WRONLY | O_CREAT | O_NOFOLLOW);
+	char number[24];
 
+	/* A full disk may still take an empty file, which is enough. */
+	FORMAT(number, "%" PRIu64 "\n", namespaces);
+	if (fd >= 0)
+		write_all(fd, number, strlen(number));
 	return MIN(fd, 0);
 }
 
@@ -26,11 +31,11 @@ void unwatched_add(const struct store *store, const char *id, pid_t init)
 	boot_id_read(boot_id);
 	process_identify(init, &process);
 	FORMAT(name, VERSION_PREFIX "%s:%d:%" PRIu64 ":%s", boot_id, process.pid, process.start_ticks, id);
-	if (add_to(store, STORE_RUN, name) < 0)
-		add_to(store, STORE_LIB, name);
+	if (add_to(store, STORE_RUN, name, process.namespaces) < 0)
+		add_to(store, STORE_LIB, name, process.namespaces);
 }
 
-static bool parse_name(const char *name, struct unwatched *ret)
+static bool read_marker(int dir, const char *name, struct unwatched *ret)
 {
 	const char *cursor = skip_prefix(name, VERSION_PREFIX);
 	char boot_id[BOOT_ID_SIZE];
@@ -43,6 +48,7 @@ static bool parse_name(const char *name, struct unwatched *ret)
 		return false;
 	COPY(ret->id, cursor);
 	ret->init.pid = (int32_t)pid;
+	file_read_u64(dir, name, &ret->init.namespaces);
 	ret->alive = !boot_is_earlier(boot_id) && process_id_alive(&ret->init);
 	return true;
 }
@@ -54,7 +60,7 @@ void unwatched_each(const struct store *store, unwatched_visit_fn visit, void *c
 		struct unwatched container;
 
 		for (const char *name; (name = dir_next(&markers));)
-			if (parse_name(name, &container) && visit(&container, context))
+			if (read_marker(markers.fd, name, &container) && visit(&container, context))
 				unlinkat(markers.fd, name, 0);
 	}
 }

@@ -74,10 +74,34 @@ static int verify(const struct process *process, const struct process_id *id)
 	return stat.start_ticks == id->start_ticks ? 0 : -ESRCH;
 }
 
+/* What decides the meaning of a pid, a start time and a cgroup path. The last two are the v2 and v1 roots. */
+static uint64_t own_namespaces(void)
+{
+	static const char paths[][40] = { "/proc/self/ns/pid", "/proc/self/ns/time", "/proc/self/ns/cgroup",
+		                          "/sys/fs/cgroup/cgroup.procs",
+		                          "/sys/fs/cgroup/devices/cgroup.procs" };
+	static uint64_t hash;
+	struct stat status;
+
+	if (hash)
+		return hash;
+	hash = 1;
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++)
+		hash = hash * 1000003 + (stat(paths[i], &status) == 0 ? status.st_ino : 0);
+	return hash;
+}
+
+bool process_id_is_visible(const struct process_id *id)
+{
+	return id->namespaces == 0 || id->namespaces == own_namespaces();
+}
+
 int process_open(struct process *process, const struct process_id *id)
 {
-	int r = process_open_pid(process, id->pid);
+	int r;
 
+	*process = PROCESS_NONE;
+	r = process_id_is_visible(id) ? process_open_pid(process, id->pid) : -EREMOTE;
 	if (r == 0)
 		r = verify(process, id);
 	if (r < 0)
@@ -94,7 +118,7 @@ int process_identify(pid_t pid, struct process_id *ret)
 	if (r == 0)
 		r = task_stat_read(process.proc_dir, &stat);
 	if (r == 0)
-		*ret = (struct process_id){ pid, stat.start_ticks, unique_inode(&process) };
+		*ret = (struct process_id){ pid, stat.start_ticks, unique_inode(&process), own_namespaces() };
 	process_close(&process);
 	return r;
 }

@@ -5,11 +5,12 @@
 
 #include "sys/procfs.h"
 
-/* The form that is stored. It holds within one boot. */
+/* The form that is stored. It holds within one boot, and within the namespaces of whoever made it. */
 struct process_id {
 	int32_t pid;
 	uint64_t start_ticks;
-	uint64_t inode; /* of its pidfd, which is unique from Linux 6.9; else 0 */
+	uint64_t inode;      /* of its pidfd, which is unique from Linux 6.9; else 0 */
+	uint64_t namespaces; /* a hash of those; 0 from a release that did not store it */
 };
 
 struct process {
@@ -22,8 +23,13 @@ struct process {
 
 /* Both give -ESRCH only if the process is provably gone. Any other failure means "unknown". */
 int process_open_pid(struct process *process, pid_t pid);
+/* Gives -EREMOTE for an id that is not visible. */
 int process_open(struct process *process, const struct process_id *id);
 void process_close(struct process *process);
+
+/* False for an id from other namespaces, as in a container. Neither it nor its cgroup can be looked up. */
+bool process_id_is_visible(const struct process_id *id);
+#define NOT_VISIBLE "it belongs to other PID or cgroup namespaces"
 
 int process_identify(pid_t pid, struct process_id *ret);
 bool process_id_equal(const struct process_id *a, const struct process_id *b);
