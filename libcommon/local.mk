@@ -44,8 +44,6 @@ libcommon_a_SOURCES = \
 	libcommon/cgroup/control.h \
 	libcommon/cgroup/members.c \
 	libcommon/cgroup/members.h \
-	libcommon/cgroup/migration.c \
-	libcommon/cgroup/migration.h \
 	libcommon/cgroup/oom.c \
 	libcommon/cgroup/oom.h \
 	libcommon/cgroup/oom_log.c \

@@ -7,7 +7,6 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "cgroup/migration.h"
 #include "sys/child.h"
 
 #define NOTE_NAME "quietus.runtime"
@@ -182,8 +181,6 @@ int runtime_run(const struct runtime *runtime, const struct command *command, st
 	pid = command->count > COMMAND_WORDS_MAX ? -E2BIG : or_errno(fork());
 	if (pid == 0)
 		execute(runtime, command, log, command->stdio ?: (int[]){ -1, output, output });
-	if (pid > 0 && command->enters_cgroup)
-		cgroup_prime_migration(getppid());
 	if (pid < 0 || waitpid(pid, &wait_status, 0) < 0)
 		return fail_because(error, pid < 0 ? pid : last_error(), "cannot run %s", runtime->path);
 	if (wait_status != 0)

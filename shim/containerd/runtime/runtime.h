@@ -26,7 +26,6 @@ bool runtime_is_saved(const char *bundle);
 struct command {
 	const char *bundle; /* where its log goes; NULL if there is none any more */
 	const int *stdio; /* three descriptors, with -1 for /dev/null; NULL keeps the output for the error */
-	bool enters_cgroup; /* for a worker: the runtime will move a process into the container's cgroup */
 	const char *words[COMMAND_WORDS_MAX];
 	size_t count;
 };

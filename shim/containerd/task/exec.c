@@ -70,9 +70,7 @@ static int start(struct job *job, struct outcome *outcome)
 {
 	const struct task *exec = container_of(job, struct task, job);
 	const struct container *container = exec->container;
-	struct command command = { .bundle = container->bundle,
-		                   .stdio = exec->streams->worker_fds,
-		                   .enters_cgroup = true };
+	struct command command = { .bundle = container->bundle, .stdio = exec->streams->worker_fds };
 	/* In memory, because the environment in it may hold secrets. */
 	cleanup_close int spec = memory_file(exec->spec, exec->spec_length);
 	char spec_path[64], pid_file[PATH_MAX];

@@ -27,9 +27,7 @@ static int run_runtime(const struct container *container, const Api__CreateReque
                        struct error *error)
 {
 	const struct streams *streams = container->init.streams;
-	struct command command = { .bundle = container->bundle,
-		                   .stdio = streams->worker_fds,
-		                   .enters_cgroup = true };
+	struct command command = { .bundle = container->bundle, .stdio = streams->worker_fds };
 	char work[PATH_MAX];
 
 	command_add(&command, request->checkpoint[0] ? "restore" : "create");
