@@ -3,8 +3,6 @@
 
 #include "sys/file.h"
 
-/* A pipe is enlarged only once it has backed up, so a quiet container pins no extra kernel memory. */
-#define BUSY_PIPE_SIZE (256 * KIB)
 /* The most that a process without CAP_SYS_RESOURCE may ask for. */
 #define LAST_PIPE_SIZE MIB
 #define RETRY_MAX_MS 250
@@ -46,12 +44,12 @@ static bool open_sink(struct relay *relay)
 	return relay->sink.fd >= 0;
 }
 
-/* The master of a terminal gives EIO where a pipe gives 0. */
+/* A terminal's master gives EIO while nobody has the other side open, and somebody may open it again. */
 static enum flow after_read(ssize_t count)
 {
 	if (count > 0)
 		return FLOW_MOVED;
-	return count < 0 && errno == EAGAIN ? FLOW_SOURCE_DRY : FLOW_END;
+	return count < 0 && (errno == EAGAIN || errno == EIO) ? FLOW_SOURCE_DRY : FLOW_END;
 }
 
 __attribute__((noinline)) static enum flow discard(struct relay *relay)
@@ -102,18 +100,16 @@ static void retry_later(struct relay *relay)
 	timer_set(&relay->retry, now + backoff_ms(now - relay->moved_at_ms, RETRY_MAX_MS));
 }
 
-static void await_source(struct relay *relay)
+/* Such a terminal stays ready, so once it is dry only a change is worth waking for. */
+static void await_source(struct relay *relay, bool dry)
 {
 	watch_set(&relay->sink, 0);
-	if (watch_set(&relay->source, EPOLLIN) < 0)
+	if (watch_set(&relay->source, EPOLLIN | (dry && relay->buffer ? EPOLLET : 0)) < 0)
 		retry_later(relay);
 }
 
 static void await_sink(struct relay *relay)
 {
-	if (!relay->has_grown && !relay->buffer)
-		fcntl(relay->source.fd, F_SETPIPE_SZ, (int)BUSY_PIPE_SIZE);
-	relay->has_grown = true;
 	watch_set(&relay->source, 0);
 	if (watch_set(&relay->sink, EPOLLOUT) < 0)
 		retry_later(relay);
@@ -159,7 +155,7 @@ static void pump(struct relay *relay, uint32_t source_events)
 	else if (relay->ends_when_dry)
 		timer_set(&relay->retry, 0);
 	else
-		await_source(relay);
+		await_source(relay, flow == FLOW_SOURCE_DRY);
 }
 
 static void source_ready(struct watch *source, uint32_t events)
@@ -171,10 +167,11 @@ static void sink_ready(struct watch *sink, uint32_t events)
 {
 	struct relay *relay = container_of(sink, struct relay, sink);
 
-	/* A terminal that nobody has open is always reported as ready, and may never take another byte. */
+	/* A terminal that nobody has open is always reported as ready, however full it is. */
 	if (events & EPOLLHUP)
-		watch_close(sink);
-	pump(relay, 0);
+		retry_later(relay);
+	else
+		pump(relay, 0);
 }
 
 static void retry(struct timer *timer)
@@ -207,7 +204,7 @@ void relay_start(struct relay *relay)
 	relay->moved_at_ms = now_ms();
 	if (relay->unopened_fifo >= 0)
 		open_sink(relay);
-	await_source(relay);
+	await_source(relay, false);
 }
 
 void relay_end_when_dry(struct relay *relay)

@@ -4,6 +4,9 @@
 /*
  * Moves one stream from a source to a sink. It takes nothing that it cannot pass on, so a slow reader slows
  * the writer and costs no memory. Once the sink has failed, the stream is read and thrown away.
+ *
+ * The pipes keep their default size. Larger ones would let a process exit with more output on its way than
+ * under the stock shim, and ctr drops what it has not read by then.
  */
 
 #include "loop/loop.h"
@@ -12,9 +15,9 @@ struct relay {
 	struct watch source, sink;
 	void (*ended)(struct relay *relay); /* both descriptors have been closed */
 	void *owner;
-	int unopened_fifo;             /* an O_PATH descriptor for a sink that has had no reader yet */
-	struct relay_buffer *buffer;   /* NULL between two pipes, where the kernel moves the pages */
-	bool ends_when_dry, has_grown; /* the first is for a terminal, which may never signal its end */
+	int unopened_fifo;           /* an O_PATH descriptor for a sink that has had no reader yet */
+	struct relay_buffer *buffer; /* NULL between two pipes, where the kernel moves the pages */
+	bool ends_when_dry;          /* for a terminal, which never signals its end */
 	struct timer retry;
 	uint64_t moved_at_ms;
 };
