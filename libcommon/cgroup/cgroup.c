@@ -297,6 +297,22 @@ int cgroup_remove(const struct cgroup_id *id)
 	return r;
 }
 
+bool cgroup_path_is_unused(const char *path)
+{
+	struct cgroup_id own;
+	uint64_t inode;
+
+	if (!stays_in_hierarchy(path) || cgroup_id_read(AT_FDCWD, "/proc/self/cgroup", &own) < 0)
+		return false;
+	for (unsigned i = 0; i < own.count; i++) {
+		cleanup_close int dir = cgroup_path_open(own.dirs[i].controllers, path, &inode);
+
+		if (dir != -ENOENT)
+			return false;
+	}
+	return true;
+}
+
 int cgroup_remove_path(const char *path)
 {
 	struct cgroup_id own;

@@ -55,13 +55,14 @@ static int refuse_if_enforcing(struct host *host, const struct record *record, i
 int admit_unwatched(struct host *host, const struct admission *admission, const struct record *record,
                     int code, struct error *error)
 {
+	cleanup_close int run_dir = store_open(&host->store, STORE_RUN, ".");
 	bool strict = host->settings.on_error == ON_ERROR_REFUSE && record->terms.mode == MODE_ENFORCE;
 
 	error_set(error, 0, "cannot supervise container %s: %s", record->run.id, error->text);
 	if (strict || admission->holds_gpus)
 		return refuse(host, record, code, error);
 	/* One that has a record is counted by it, and `quietus recover` can give it a watcher later. */
-	if (!live_exists(&host->store, &record->run)) {
+	if (run_dir == -EPERM || !live_exists(&host->store, &record->run)) {
 		admit_cancel(host, record);
 		unwatched_add(&host->store, record->run.id, record->init.pid ?: admission->creator);
 	}
@@ -89,7 +90,6 @@ static void read_spec(const struct json *spec, struct admission *admission, stru
 	oci_names(spec, record->name, sizeof(record->name), record->pod, sizeof(record->pod));
 	record->stop_signal = oci_stop_signal(spec);
 	record->own_pid_namespace = oci_has_own_pid_namespace(spec);
-	admission->systemd_cgroup = oci_uses_systemd_cgroup(spec);
 	admission->root_uid = oci_root_id(spec, "uidMappings");
 	admission->root_gid = oci_root_id(spec, "gidMappings");
 }

@@ -26,8 +26,7 @@ struct admission {
 	/* admit_prepare() fills these in, unless the container is refused. */
 	char runtime_path[RUNTIME_SIZE]; /* what must run the container, from now until its deletion */
 	bool holds_gpus;
-	bool systemd_cgroup; /* the spec's cgroupsPath has the form slice:prefix:name */
-	uid_t root_uid;      /* the container's root as the host sees it */
+	uid_t root_uid; /* the container's root as the host sees it */
 	gid_t root_gid;
 };
 

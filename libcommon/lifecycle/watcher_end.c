@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include <signal.h>
 
+#include "cgroup/control.h"
+#include "cgroup/members.h"
 #include "lifecycle/watcher_parts.h"
 #include "store/history.h"
 #include "store/tenancy.h"
@@ -45,6 +47,18 @@ static bool cgroup_is_ours(const struct watcher *watcher)
 
 	return !boot_is_earlier(record->boot_id) &&
 	       !tenancy_lost(&watcher->host->store, &record->cgroup, &record->run);
+}
+
+/* A pause can land after the kill's last thaw, and runc will not delete a frozen cgroup, empty or not. */
+static void thaw_empty_cgroup(const struct watcher *watcher)
+{
+	struct cgroup cgroup;
+
+	if (!cgroup_is_ours(watcher) || cgroup_open(&cgroup, &watcher->record.cgroup) < 0)
+		return;
+	if (!cgroup_is_populated(&cgroup))
+		cgroup_thaw(&cgroup);
+	cgroup_close(&cgroup);
 }
 
 /* The live record goes last, so whoever finds it gone knows that everything else was done. */
@@ -111,6 +125,8 @@ void watcher_clean_up(struct watcher *watcher)
 	}
 	if (!watcher->ending.tried && (watcher->deleted || watcher->resumed))
 		watcher->ending.next_ms = 0;
+	if (!watcher->deleted)
+		thaw_empty_cgroup(watcher);
 
 	if (helper_collect(helper)) {
 		after_attempt(watcher);

@@ -37,6 +37,8 @@ libshim_a_SOURCES = \
 	shim/containerd/rootfs/plan.h \
 	shim/containerd/rootfs/rootfs.c \
 	shim/containerd/rootfs/rootfs.h \
+	shim/containerd/runtime/docker.c \
+	shim/containerd/runtime/docker.h \
 	shim/containerd/runtime/options.c \
 	shim/containerd/runtime/options.h \
 	shim/containerd/runtime/runtime.c \

@@ -126,6 +126,17 @@ start_stuck() {
 	eventually not test -e /run/containerd/runc/default/c
 }
 
+@test "the id of an abandoned container can be used again, though its shim was killed" {
+	start_stuck
+	equal "$(exit_code_of c)" 137
+	ctr container rm c
+	kill -KILL "$(shim_pids | head -n 1)"
+	revive_filesystem
+	eventually not pgrep -r D,S -x hung-worker
+	equal "$(ctr run --rm --runtime io.containerd.quietus.v2 "$IMAGE" c echo again </dev/null)" again
+	prints '' ls -A /run/containerd/runc/default
+}
+
 @test "with stuck_action = wait the engine waits until it has died" {
 	configure 'stuck_action = wait'
 	start_stuck

@@ -64,6 +64,32 @@ state_is() { equal "$(docker inspect -f "{{.State.$2}}" "$1")" "$3"; }
 	equal "$(xargs <<<"$output" | cut -d' ' -f1,3-)" '6 sleep copied 128MiB 1 box paused box box copied'
 }
 
+@test "a read-only volume is read-only all the way down, unless that is declined" {
+	mkdir -p "$WORK/data/below"
+	mount -t tmpfs tmpfs "$WORK/data/below"
+	writable() {
+		local bind=type=bind,src=$WORK/data,readonly
+		run_once -v "$WORK/data:/volume:ro" -v "$WORK/data:/rw" --mount "$bind,dst=/bind" \
+			--mount "$bind,dst=/declined/,bind-recursive=writable" "$IMAGE" \
+			sh -c 'for top in /volume /rw /bind /declined; do touch $top/x 2>&- && echo $top; touch $top/below/x 2>&- && echo $top/below; done'
+	}
+	same writable
+	umount "$WORK/data/below"
+	equal "$(xargs <<<"$output")" '/rw /rw/below /declined/below'
+}
+
+# runc itself fails when its threads start after it has joined the cgroup, how often depending on the machine.
+@test "execs start as often as under the stock shim in a container with room for three more processes" {
+	local -A started=([ours]=0 [stock]=0)
+	start ours -- sleep 600
+	STOCK=1 start stock -- sleep 600
+	docker update --pids-limit=4 ours stock
+	for name in $(yes ours stock | head -n 20); do
+		if docker exec "$name" true; then started[$name]=$((started[$name] + 1)); fi
+	done
+	((started[ours] + 12 >= started[stock]))
+}
+
 @test "health checks run" {
 	checked() {
 		start box --option '--health-cmd=test -e /well' --option --health-interval=100ms --option --health-retries=1 -- sleep 600

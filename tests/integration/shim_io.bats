@@ -8,9 +8,12 @@ teardown() { clean_up; }
 
 @test "a client that opens its FIFO after the exit gets the output" { scenario late_reader; }
 @test "a slow reader holds the writer back, may restart, and loses no byte at the exit" { scenario slow_reader; }
+@test "no more output is buffered than by the stock shim" { scenario little_is_buffered; }
 @test "a background child that holds an exec's output delays its Delete only, and not for ever" { scenario held_pipe; }
 @test "standard input stays open between clients, until CloseIO" { scenario stdin_outlasts_client; }
 @test "a terminal is resized, and read to its end" { scenario terminal; }
+@test "a terminal that is closed and opened again loses no input or output" { scenario terminal_reopened; }
+@test "an exec that redirects its terminal away is not hung up" { scenario terminal_redirected; }
 @test "the end of a terminal's input hangs it up, after the last output" { scenario terminal_hang_up; }
 @test "a binary logger gets its arguments, its environment and every byte" { scenario binary_logger; }
 @test "a logger that dies or a full disk does not stop the container" { scenario broken_logs; }

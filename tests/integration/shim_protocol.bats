@@ -24,7 +24,7 @@ teardown() { clean_up; }
 @test "start takes the bootstrap parameters of containerd 2.3" { scenario bootstrap; }
 @test "start takes options, nothing or garbage on its input" { scenario odd_start_input; }
 @test "-info reports the runtime's features if it has any" { scenario info; }
-@test "options reach the runtime, and the cgroup driver is inferred without them" { scenario options; }
+@test "options reach the runtime" { scenario options; }
 @test "one shim serves a pod, and outlives its first container and bundle" { scenario pod; }
 @test "a runtime that hangs delays no kill, exec or other container" { scenario slow_runtime; }
 @test "execs that end before the runtime returns keep their codes and their order" { scenario quick_exits; }
@@ -36,6 +36,9 @@ teardown() { clean_up; }
 @test "a Create whose caller has gone is rolled back, and the shim exits" { scenario abandoned_create; }
 @test "a Delete ends a Create that hangs" { scenario hung_create; }
 @test "a runtime that is killed in the middle of a Create leaves no cgroup" { scenario hung_hook; }
+@test "a cgroup that was there before such a Create stays" { scenario prepared_cgroup; }
+@test "a pause that lands after the exit leaves nothing frozen" { scenario late_pause; }
+@test "a long error from the runtime keeps its cause" { scenario long_runtime_error; }
 @test "a Delete that timed out goes on, and its repeat has the answer" { scenario repeated_delete; }
 @test "a container that was never started can be deleted" { scenario delete_created; }
 @test "after the shim is killed, delete finishes the container and reports its pid" { scenario killed_shim; }
@@ -44,7 +47,7 @@ teardown() { clean_up; }
 
 @test "a container that cannot be watched still has its signals, pids, statistics and OOM event" {
 	mkdir -p /run/quietus && chmod 777 /run/quietus
-	for name in execs_end_first stats oom_at_once; do scenario $name; done
+	for name in execs_end_first stats late_pause oom_at_once; do scenario $name; done
 	chmod 700 /run/quietus
 	not compgen -G '/run/quietus/containers/*'
 }
@@ -54,4 +57,26 @@ teardown() { clean_up; }
 	configure 'mode = observe'
 	scenario leftovers
 	scenario execs_end_first
+}
+
+@test "a container that cannot be watched ends as lost, also when its shim is killed" {
+	for name in delete_created kill_shim_and_delete; do
+		rm -rf /var/lib/quietus/*
+		mkdir -p /run/quietus && chmod 777 /run/quietus
+		scenario $name
+		chmod 700 /run/quietus
+		why_is c .cause lost
+	done
+}
+
+@test "systemd's cgroup driver is inferred only where systemd runs, and never under CRI" {
+	if ! has_systemd; then
+		equal "$(scenario inferred_cgroup_driver | xargs)" 'False False'
+		mkdir -p /run/systemd/system
+		run scenario inferred_cgroup_driver
+		rmdir /run/systemd/system
+	else
+		run scenario inferred_cgroup_driver
+	fi
+	equal "$(xargs <<<"$output")" 'True False'
 }

@@ -15,6 +15,7 @@
 #define KILL_WAIT_MS 2000
 #define RUNTIME_WAIT_MS 1500
 #define UNMOUNT_WAIT_MS 1000
+#define HISTORY_WAIT_MS 1000
 
 struct lost_container {
 	const char *id, *namespace_name, *bundle;
@@ -36,6 +37,11 @@ static void unmount(void *argument)
 	rootfs_unmount(lost->bundle, true, NULL);
 }
 
+static void archive_unwatched(void *unused)
+{
+	reconcile_unwatched(&shim.host);
+}
+
 static void run_bounded(void (*job)(void *), struct lost_container *lost, uint64_t limit_ms, const char *what)
 {
 	struct helper helper;
@@ -44,26 +50,28 @@ static void run_bounded(void (*job)(void *), struct lost_container *lost, uint64
 		log_line("container %s: %s did not finish in time", lost->id, what);
 }
 
-/* Not with force, because by then the id may belong to a new run. */
 static void delete_when_gone(const struct lost_container *lost)
 {
 	struct error error;
 
+	runtime_mark_abandoned(&lost->runtime, lost->id);
 	if (fork_detached() != 0)
 		return;
 	detach_stdio();
 	close_other_fds(NULL, 0);
 	while (reconcile_wait(&shim.host, lost->id, lost->namespace_name, now_ms()) != STATE_EXITED)
 		sleep_ms(SECOND_MS);
-	runtime_delete(&lost->runtime, lost->id, NULL, false, &error);
+	runtime_delete_abandoned(&lost->runtime, lost->id, &error);
 	_exit(EXIT_SUCCESS);
 }
 
 static void finish_lost(struct lost_container *lost)
 {
+	unsigned recorded;
+
 	host_open(&shim.host);
-	reconcile_container(&shim.host, lost->id, lost->namespace_name,
-	                    (struct request){ .kind = REQUEST_LOST });
+	recorded = reconcile_container(&shim.host, lost->id, lost->namespace_name,
+	                               (struct request){ .kind = REQUEST_LOST });
 	if (reconcile_wait(&shim.host, lost->id, lost->namespace_name, now_ms() + KILL_WAIT_MS) ==
 	    STATE_EXITED) {
 		run_bounded(delete_in_runtime, lost, RUNTIME_WAIT_MS, "the runtime's delete");
@@ -73,6 +81,8 @@ static void finish_lost(struct lost_container *lost)
 	}
 	run_bounded(unmount, lost, UNMOUNT_WAIT_MS, "the unmount");
 	runtime_unsave(lost->bundle);
+	if (recorded == 0)
+		run_bounded(archive_unwatched, lost, HISTORY_WAIT_MS, "the history");
 }
 
 /* A socket that siblings still use is left alone. */

@@ -4,23 +4,6 @@
 #include "runtime/runtime.h"
 #include "shim.h"
 
-/* Empty if the runtime is too old to have the command. */
-static ProtobufCBinaryData ask_features(struct arena *arena, const struct runtime *runtime)
-{
-	cleanup_close int output = memory_file("", 0);
-	struct command command = { .stdio = (int[]){ -1, output, -1 } };
-	struct json *parsed;
-	size_t length;
-	char *text;
-
-	command_add(&command, "features");
-	if (output < 0 || runtime_run(runtime, &command, NULL) < 0 || lseek(output, 0, SEEK_SET) < 0 ||
-	    file_load(arena, output, JSON_SIZE_MAX, &text, &length) < 0 ||
-	    json_parse(arena, text, length, "features", &parsed, NULL) < 0)
-		return (ProtobufCBinaryData){ 0 };
-	return (ProtobufCBinaryData){ length, (uint8_t *)text };
-}
-
 int command_info(struct error *error)
 {
 	cleanup_scratch struct scratch scratch = SCRATCH_INIT;
@@ -30,6 +13,8 @@ int command_info(struct error *error)
 	Api__Any features = API__ANY__INIT;
 	struct runtime runtime = { 0 };
 	struct options options;
+	const struct json *parsed;
+	char *text = NULL;
 	int r;
 
 	info.options = input.len ? message_unpack(&scratch, &api__any__descriptor, input) : NULL;
@@ -42,7 +27,9 @@ int command_info(struct error *error)
 	if (r < 0)
 		return r;
 	features.type_url = "types.containerd.io/opencontainers/runtime-spec/1/features/Features";
-	features.value = ask_features(&scratch.arena, &runtime);
+	if ((parsed = runtime_features(&scratch.arena, &runtime)))
+		json_print(parsed, NULL, &text, &features.value.len);
+	features.value.data = (uint8_t *)text;
 	version.value = PACKAGE_VERSION;
 	info.name = "io.containerd.quietus.v2";
 	info.version = &version;

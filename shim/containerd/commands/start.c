@@ -96,7 +96,8 @@ static int join_cgroup(const char *path, struct error *error)
 	bool joined = false;
 	int r = cgroup_id_of(getpid(), &own);
 
-	FORMAT(procs, "./%s/cgroup.procs", path);
+	if (!FORMAT(procs, "./%s/cgroup.procs", path))
+		r = -ENAMETOOLONG;
 	/* As with the stock shim, it need not exist in every v1 hierarchy. */
 	for (unsigned i = 0; r >= 0 && i < own.count; i++) {
 		cleanup_close int root = cgroup_mount_open(own.dirs[i].controllers);

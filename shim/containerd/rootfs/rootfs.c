@@ -207,12 +207,13 @@ static char *mount_point_of(char *line)
 static void detach_below(const char *root)
 {
 	cleanup_close int fd = file_open(AT_FDCWD, "/proc/self/mountinfo", O_RDONLY);
-	struct lines lines = { .fd = fd };
-	char real_root[PATH_MAX];
+	cleanup_arena struct arena arena = { .limit = 512 * MIB };
+	char real_root[PATH_MAX], *table;
+	size_t length;
 
-	if (!realpath(root, real_root))
+	if (!realpath(root, real_root) || fd < 0 || file_load(&arena, fd, 256 * MIB, &table, &length) < 0)
 		return;
-	for (char *line; (line = lines_next(&lines));) {
+	for (char *line; (line = strsep(&table, "\n"));) {
 		const char *point = mount_point_of(line), *rest = skip_prefix(point, real_root);
 
 		if (rest && rest[0] == '/')

@@ -8,11 +8,15 @@
 #include <sys/wait.h>
 
 #include "sys/child.h"
+#include "sys/clock.h"
+#include "sys/log.h"
 
 #define NOTE_NAME "quietus.runtime"
 #define NOTE_FORMAT 1
 #define GLOBAL_WORDS_MAX 9
 #define LOG_MAX (16 * MIB)
+#define MESSAGE_END_SIZE (sizeof(struct error) / 2 - 40)
+#define ABANDONED_LOCK_MS (10 * SECOND_MS)
 
 bool runtime_is_native(const struct runtime *runtime)
 {
@@ -151,21 +155,38 @@ static const char *last_logged_error(struct arena *arena, const char *log)
 	return message;
 }
 
+static const char *printed_output(struct arena *arena, int output)
+{
+	size_t length;
+	char *text;
+
+	return lseek(output, 0, SEEK_SET) == 0 && file_load(arena, output, LOG_MAX, &text, &length) == 0
+	               ? text
+	               : "";
+}
+
+/* A long message loses its middle: the cause, from which Docker takes the exit code, is at the end. */
 static void explain(const char *verb, const char *log, int output, int wait_status, struct error *error)
 {
 	cleanup_arena struct arena arena = JSON_ARENA;
-	char message[sizeof(struct error)] = "";
-	const char *logged = last_logged_error(&arena, log);
+	const char *raw = last_logged_error(&arena, log) ?: printed_output(&arena, output);
+	size_t size = strlen(raw) * strlen("\\xNN") + 1, length;
+	char *message = arena_copy(&arena, raw, strlen(raw)), *buffer = arena_alloc(&arena, size);
+	struct text printable;
 
-	if (logged)
-		COPY(message, logged);
-	else if (output >= 0)
-		file_reread(output, message, sizeof(message));
-	for (char *newline; (newline = strchr(message, '\n'));)
+	error_set(error, 0, "OCI runtime %s failed: exit status %d", verb, exit_code_of(wait_status));
+	if (!message || !buffer)
+		return;
+	for (char *newline = message; (newline = strchr(newline, '\n'));)
 		*newline = ' ';
-	if (!string_trim(message)[0])
-		FORMAT(message, "exit status %d", exit_code_of(wait_status));
-	error_set(error, 0, "OCI runtime %s failed: %s", verb, string_trim(message));
+	printable = text_over(buffer, size);
+	text_add_printable(&printable, string_trim(message));
+	length = printable.length;
+	if (length > 2 * MESSAGE_END_SIZE)
+		error_set(error, 0, "OCI runtime %s failed: %.*s [...] %s", verb, (int)MESSAGE_END_SIZE,
+		          buffer, buffer + length - MESSAGE_END_SIZE);
+	else if (length > 0)
+		error_set(error, 0, "OCI runtime %s failed: %s", verb, buffer);
 }
 
 int runtime_run(const struct runtime *runtime, const struct command *command, struct error *error)
@@ -189,6 +210,25 @@ int runtime_run(const struct runtime *runtime, const struct command *command, st
 	return wait_status == 0 ? 0 : -ECHILD;
 }
 
+int runtime_run_verb(const struct runtime *runtime, const char *verb, const char *id, const char *bundle,
+                     struct error *error)
+{
+	return runtime_run(runtime, &(struct command){ .bundle = bundle, .words = { verb, id }, .count = 2 },
+	                   error);
+}
+
+struct json *runtime_features(struct arena *arena, const struct runtime *runtime)
+{
+	cleanup_close int output = memory_file("", 0);
+	struct command command = { .stdio = (int[]){ -1, output, -1 }, .words = { "features" }, .count = 1 };
+	struct json *features;
+
+	if (output < 0 || runtime_run(runtime, &command, NULL) < 0 || lseek(output, 0, SEEK_SET) < 0 ||
+	    json_read(arena, output, "features", &features, NULL) < 0)
+		return NULL;
+	return features;
+}
+
 int runtime_delete(const struct runtime *runtime, const char *id, const char *bundle, bool force,
                    struct error *error)
 {
@@ -206,5 +246,42 @@ int runtime_delete(const struct runtime *runtime, const char *id, const char *bu
 	FORMAT(state, "%s/%s", runtime->root, id);
 	if (strstr(error->text, "does not exist") || (runtime_is_native(runtime) && access(state, F_OK) < 0))
 		return 0;
+	return r;
+}
+
+/* runc lists only directories, and crun nothing that starts with a dot. */
+static const char *mark_path(const struct runtime *runtime, const char *id, char path[static PATH_MAX])
+{
+	string_format(path, PATH_MAX, "%s/.%s.abandoned", runtime->root, id);
+	return path;
+}
+
+void runtime_mark_abandoned(const struct runtime *runtime, const char *id)
+{
+	char path[PATH_MAX];
+	cleanup_close int mark = file_open(AT_FDCWD, mark_path(runtime, id, path), O_WRONLY | O_CREAT);
+
+	if (mark < 0)
+		log_line("container %s will stay in %s: cannot create %s: %s", id, runtime->root, path,
+		         strerror(-mark));
+}
+
+int runtime_delete_abandoned(const struct runtime *runtime, const char *id, struct error *error)
+{
+	char path[PATH_MAX];
+	cleanup_close int mark = file_open(AT_FDCWD, mark_path(runtime, id, path), O_RDONLY);
+	int r;
+
+	if (mark < 0)
+		return 0;
+	r = file_lock(mark, now_ms() + ABANDONED_LOCK_MS);
+	if (r < 0)
+		return fail_because(error, r, "cannot lock %s", path);
+	/* If another process was first, the id may belong to a new container by now. */
+	if (access(path, F_OK) < 0)
+		return 0;
+	r = runtime_delete(runtime, id, NULL, false, error);
+	if (r == 0)
+		unlink(path);
 	return r;
 }

@@ -37,9 +37,21 @@ void command_add_option(struct command *command, const char *option, const char 
 
 /* The first word is the verb. The error reads "OCI runtime VERB failed: ...", which Docker takes apart. */
 int runtime_run(const struct runtime *runtime, const struct command *command, struct error *error);
+int runtime_run_verb(const struct runtime *runtime, const char *verb, const char *id, const char *bundle,
+                     struct error *error);
+/* What `features` prints, or NULL if the runtime is too old to have the command. */
+struct json *runtime_features(struct arena *arena, const struct runtime *runtime);
 /* A container that the runtime does not have counts as deleted. */
 int runtime_delete(const struct runtime *runtime, const char *id, const char *bundle, bool force,
                    struct error *error);
+
+/*
+ * A container that the engine gives up while it has processes stays in the runtime's state. A mark in the
+ * runtime's root lets whoever comes first delete it: the shim that outlived it, or a Create of the same id.
+ */
+void runtime_mark_abandoned(const struct runtime *runtime, const char *id);
+/* It does nothing without the mark, and fails while the container has processes. */
+int runtime_delete_abandoned(const struct runtime *runtime, const char *id, struct error *error);
 
 /* An anonymous file with these contents, positioned at its start. */
 int memory_file(const void *data, size_t length);

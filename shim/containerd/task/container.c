@@ -36,7 +36,7 @@ static int delete_late(struct job *job, struct outcome *outcome)
 {
 	const struct container *container = container_of(job, struct container, background_job);
 
-	return runtime_delete(&container->runtime, container->id, NULL, false, &outcome->error);
+	return runtime_delete_abandoned(&container->runtime, container->id, &outcome->error);
 }
 
 static void deleted_late(struct job *job, struct outcome *outcome)

@@ -22,6 +22,7 @@ struct container {
 	uid_t io_uid;
 	gid_t io_gid;
 	bool has_mounts, own_pid_namespace;
+	bool frozen; /* paused and not resumed, whether or not init has died since */
 
 	struct watcher *watcher; /* NULL if unwatched */
 	struct watch watcher_watch;
@@ -36,7 +37,7 @@ struct container {
 
 	struct teardown {
 		unsigned pending; /* of two parts that run side by side: the drain and the worker */
-		bool force, skips_runtime;
+		bool force, skips_runtime, removes_cgroup;
 		int code;
 		char *error;
 	} teardown;

@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "proto/options.pb-c.h"
+#include "task/supervision.h"
 
 #define LIVE_STATES (1U << TASK_RUNNING | 1U << TASK_PAUSED)
 
@@ -20,11 +21,9 @@ static void answer(struct job *job, struct outcome *outcome)
 static int run_verb(struct job *job, struct outcome *outcome)
 {
 	const struct container *container = container_of_job(job);
-	struct command command = { .bundle = container->bundle };
 
-	command_add(&command, job->argument);
-	command_add(&command, container->id);
-	return runtime_run(&container->runtime, &command, &outcome->error);
+	return runtime_run_verb(&container->runtime, job->argument, container->id, container->bundle,
+	                        &outcome->error);
 }
 
 static void paused(struct job *job, struct outcome *outcome)
@@ -36,6 +35,9 @@ static void paused(struct job *job, struct outcome *outcome)
 		if (outcome->code == 0)
 			container_publish(container, TOPIC_PAUSED, "", 0);
 	}
+	container->frozen = outcome->code == 0;
+	/* A kill may have overtaken the pause, and then the watcher must thaw again. */
+	supervision_request(container, REQUEST_CHECK);
 	answer(job, outcome);
 }
 
@@ -51,6 +53,7 @@ static void resumed(struct job *job, struct outcome *outcome)
 {
 	struct container *container = container_of_job(job);
 
+	container->frozen &= outcome->code < 0;
 	if (container->init.state == TASK_PAUSED && outcome->code == 0) {
 		container->init.state = TASK_RUNNING;
 		container_publish(container, TOPIC_RESUMED, "", 0);

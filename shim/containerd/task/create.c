@@ -107,6 +107,7 @@ static void undo_launch(struct container *container, const struct outcome *outco
 	child_forget(&init);
 	container->init.pid = 0;
 	container->teardown.force = true;
+	container->teardown.removes_cgroup = container->creation->launch->making_cgroup;
 	if (record->run.token[0])
 		admit_cancel(&shim.host, record);
 }
@@ -235,13 +236,11 @@ static int start(struct job *job, struct outcome *outcome)
 {
 	const struct container *container = container_of_job(job);
 	const struct creation *creation = container->creation;
-	struct command command = { .bundle = container->bundle };
 
 	if (creation)
 		return launch_init(container, creation->request, creation->launch, outcome);
-	command_add(&command, "start");
-	command_add(&command, container->id);
-	return runtime_run(&container->runtime, &command, &outcome->error);
+	return runtime_run_verb(&container->runtime, "start", container->id, container->bundle,
+	                        &outcome->error);
 }
 
 static void started(struct job *job, struct outcome *outcome)

@@ -2,7 +2,10 @@
 #include "task/delete.h"
 
 #include "format/oci.h"
+#include "lifecycle/reconcile.h"
 #include "rootfs/rootfs.h"
+#include "shim.h"
+#include "sys/child.h"
 #include "sys/clock.h"
 #include "sys/log.h"
 #include "task/kill.h"
@@ -10,6 +13,7 @@
 
 /* The init of a runtime that was killed ends by itself when it finds the runtime gone. */
 #define STRAY_INIT_MS SECOND_MS
+#define HISTORY_WAIT_MS SECOND_MS
 
 /* A runtime that was killed before it saved its state knows nothing of the cgroup that it had made. */
 static void remove_stray_cgroup(const char *bundle)
@@ -26,22 +30,36 @@ static void remove_stray_cgroup(const char *bundle)
 		sleep_ms(backoff_ms(now_ms() - began, 50));
 }
 
+static void archive_unwatched(void *unused)
+{
+	reconcile_unwatched(&shim.host);
+}
+
 static int tear_down(struct job *job, struct outcome *outcome)
 {
 	const struct container *container = container_of_job(job);
 	const struct teardown *teardown = &container->teardown;
 	int deleted = 0, unmounted = 0;
+	struct helper history;
 
-	if (container->runtime.path[0] && !teardown->skips_runtime)
+	/* Without a watcher to thaw it, the runtime would take it for paused, and refuse. */
+	if (container->frozen && !container->watcher)
+		runtime_run_verb(&container->runtime, "resume", container->id, container->bundle, NULL);
+	if (teardown->skips_runtime)
+		runtime_mark_abandoned(&container->runtime, container->id);
+	else if (container->runtime.path[0])
 		deleted = runtime_delete(&container->runtime, container->id, container->bundle,
 		                         teardown->force, &outcome->error);
-	if (container->runtime.path[0] && teardown->force)
+	if (teardown->removes_cgroup)
 		remove_stray_cgroup(container->bundle);
 	if (container->has_mounts)
 		unmounted = rootfs_unmount(container->bundle, teardown->skips_runtime,
 		                           deleted < 0 ? NULL : &outcome->error);
 	if (deleted == 0 && unmounted == 0)
 		runtime_unsave(container->bundle);
+	if (container->init.pid && !container->watcher &&
+	    helper_start(&history, HISTORY_WAIT_MS, archive_unwatched, NULL, NULL, 0) == 0)
+		helper_wait(&history);
 	return deleted ?: unmounted;
 }
 

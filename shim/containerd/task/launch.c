@@ -3,13 +3,25 @@
 
 #include <limits.h>
 
+#include "format/oci.h"
+#include "runtime/docker.h"
 #include "runtime/options.h"
 #include "shim.h"
 
 #define DEFAULT_ROOT "/run/containerd/runc"
 
-static int choose_runtime(const struct admission *admission, const struct options *options,
-                          struct runtime *ret, struct error *error)
+/*
+ * Docker, nerdctl and ctr have no way to tell another shim that they use systemd's driver, but the form of
+ * the path shows it. CRI has one, and writes such paths under either driver.
+ */
+static bool implies_systemd_driver(const struct json *spec)
+{
+	return oci_uses_systemd_cgroup(spec) && !oci_under_cri(spec) &&
+	       access("/run/systemd/system", F_OK) == 0;
+}
+
+static int choose_runtime(const struct admission *admission, const struct json *spec,
+                          const struct options *options, struct runtime *ret, struct error *error)
 {
 	const char *root = options->runc.root[0] ? options->runc.root : DEFAULT_ROOT;
 
@@ -18,7 +30,7 @@ static int choose_runtime(const struct admission *admission, const struct option
 		                    shim.namespace_name);
 	COPY(ret->path, admission->runtime_path);
 	ret->systemd_cgroup =
-		options->decides_cgroup_driver ? options->runc.systemd_cgroup : admission->systemd_cgroup;
+		options->decides_cgroup_driver ? options->runc.systemd_cgroup : implies_systemd_driver(spec);
 	return 0;
 }
 
@@ -54,14 +66,29 @@ static int run_runtime(const struct container *container, const Api__CreateReque
 static int create_init(const struct container *container, const Api__CreateRequest *request,
                        const struct options *options, struct launch *launch, struct error *error)
 {
+	cleanup_arena struct arena arena = JSON_ARENA;
+	struct runtime runtime = { 0 };
+	struct json *spec = NULL;
 	char pid_file[PATH_MAX];
-	int r = choose_runtime(&launch->admission, options, &launch->runtime, error);
+	int r = oci_spec_load(&arena, container->bundle, &spec, error);
 
 	FORMAT(pid_file, "%s/" INIT_PID_FILE, container->bundle);
-	if (r == 0 && (r = runtime_save(&launch->runtime, container->bundle)) < 0)
+	if (r == 0)
+		r = choose_runtime(&launch->admission, spec, options, &runtime, error);
+	if (r == 0)
+		r = runtime_delete_abandoned(&runtime, container->id, error);
+	if (r == 0 && docker_restore_recursive_ro(spec, shim.namespace_name, container->id, &runtime))
+		r = oci_spec_save(spec, container->bundle, error);
+	if (r < 0)
+		return r;
+	launch->runtime = runtime;
+	launch->making_cgroup =
+		cgroup_path_is_unused(json_string_or(json_path(spec, "linux.cgroupsPath"), ""));
+	if ((r = runtime_save(&launch->runtime, container->bundle)) < 0)
 		error_set(error, r, "cannot write in %s", container->bundle);
 	if (r == 0)
 		r = run_runtime(container, request, &options->runc, &launch->runtime, pid_file, error);
+	launch->making_cgroup = false;
 	if (r == 0)
 		return pid_file_read(pid_file, error);
 	/* The runtime has cleaned up. If it has a container of this name now, that is somebody else's. */

@@ -10,6 +10,7 @@ struct launch {
 	struct admission admission;
 	enum admitted admitted;
 	struct runtime runtime; /* has a path from just before the runtime is run, unless that fails */
+	bool making_cgroup;     /* the runtime is at work, and the spec's cgroup was not there before it */
 	uid_t io_uid;
 	gid_t io_gid;
 	struct record record;

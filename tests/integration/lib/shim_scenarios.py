@@ -20,6 +20,7 @@ from shim_client import (CREATED, EXHAUSTED, EXISTS, INVALID, NOT_FOUND, OK, PRE
 
 IDLE = "exec sleep 600"
 C = {1: "c"}
+IS_V2 = Path("/sys/fs/cgroup/cgroup.controllers").exists()
 
 
 def share_pids(spec: dict[str, Any]) -> None:
@@ -217,11 +218,22 @@ def options(shim: Shim) -> None:
         (runc_options({1: 1, 6: runtime, 9: 1}), ["--no-pivot", "--systemd-cgroup", "/run/containerd/runc/tests"], []),
         (runc_options({6: runtime}), [], ["--systemd-cgroup", "--no-pivot"]),
         ({1: "runtimeoptions.v1.Options", 2: {3: table}}, ["/run/other/tests", "--no-new-keyring"], ["--systemd-cgroup"]),
-        ({1: "runtimeoptions.v1.Options", 2: {3: f"BinaryName = '{runtime}'"}}, ["--systemd-cgroup"], []),
     ]:
         equal(task.error("Create", shim.create_request("c", {10: given})), "OCI runtime create failed: exit status 1")
         words = calls.read_text().split()
         equal([word for word in wanted + unwanted if word in words], wanted)
+
+
+def inferred_cgroup_driver(shim: Shim) -> None:
+    """Prints whether a slice path got systemd's driver, without CRI's annotation and with it."""
+    calls = shim.directory / "calls"
+    runtime = shim.script("runc", f'echo "$*" >{calls}; exit 1')
+    given = {10: {1: "runtimeoptions.v1.Options", 2: {3: f"BinaryName = '{runtime}'"}}}
+    for name, annotations in ("c", {}), ("d", {"io.kubernetes.cri.container-type": "container"}):
+        shim.bundle(name, IDLE, lambda spec: (spec["linux"].update(cgroupsPath="system.slice:tests:c"),
+                                              spec["annotations"].update(annotations)))
+        equal(shim.start(name).code("Create", shim.create_request(name, given)), UNKNOWN)
+        print("--systemd-cgroup" in calls.read_text().split())
 
 
 def pod(shim: Shim) -> None:
@@ -355,7 +367,7 @@ def hung_create(shim: Shim) -> None:
     equal(task.status(create), UNKNOWN)
 
 
-def hung_hook(shim: Shim) -> None:
+def kill_runtime_in_hook(shim: Shim) -> None:
     reached = shim.directory / "reached"
     hook = shim.script("hook", f": >{reached}; exec /bin/sleep 600")
     shim.bundle("c", IDLE, lambda spec: spec.update(hooks={"createRuntime": [{"path": str(hook)}]}))
@@ -364,7 +376,43 @@ def hung_hook(shim: Shim) -> None:
     eventually(reached.exists)
     equal(task.code("Delete", C), NOT_FOUND)
     equal(task.status(create), UNKNOWN)
+
+
+def hung_hook(shim: Shim) -> None:
+    kill_runtime_in_hook(shim)
     equal(list(Path("/sys/fs/cgroup").glob("**/tests/c")), [])
+
+
+def prepared_cgroup(shim: Shim) -> None:
+    prepared = Path("/sys/fs/cgroup", "" if IS_V2 else "pids", "tests/c")
+    prepared.mkdir(parents=True)
+    kill_runtime_in_hook(shim)
+    assert prepared.exists()
+    for cgroup in list(Path("/sys/fs/cgroup").glob("**/tests/c")):
+        eventually(lambda: not (cgroup / "cgroup.procs").read_text())
+        cgroup.rmdir()
+
+
+def late_pause(shim: Shim) -> None:
+    """The runtime has found the container running, and freezes it only after the last process has gone."""
+    gate = shim.fifo("gate")
+    freeze = "1 >/sys/fs/cgroup/tests/c/cgroup.freeze" if IS_V2 else "FROZEN >/sys/fs/cgroup/freezer/tests/c/freezer.state"
+    task = shim.launch("c", IDLE, runtime_that(shim, "pause", f"cat {gate}; echo {freeze}; exit"))
+    pause = task.send("Pause", C)
+    task.call("Kill", C | {3: 9})
+    task.call("Wait", C)
+    delete = task.send("Delete", C)
+    gate.write_text("")
+    task.result(pause)
+    equal(task.result(delete).number(2), 137)
+
+
+def long_runtime_error(shim: Shim) -> None:
+    task = shim.launch("c", IDLE)
+    task.call("Exec", {1: "c", 2: "e", 7: process_spec("\u00e9\t" * 2000)})
+    error = task.error("Start", {1: "c", 2: "e"})
+    assert error.startswith("OCI runtime exec failed: ") and " [...] " in error, error
+    assert "executable file not found in $PATH" in error, error
 
 
 def repeated_delete(shim: Shim) -> None:
@@ -383,7 +431,7 @@ def delete_created(shim: Shim) -> None:
     assert not is_alive(pid)
 
 
-def killed_shim(shim: Shim) -> None:
+def kill_shim_and_delete(shim: Shim) -> None:
     task = shim.launch("c", IDLE, {3: {1: "bind", 2: WORK / "rootfs", 4: ["rbind"]}}, use_bundle_root)
     pid = task.call("State", C).number(3)
     os.kill(shim.pid, signal.SIGKILL)
@@ -391,6 +439,10 @@ def killed_shim(shim: Shim) -> None:
     for _ in range(2):
         reply = Message(shim.run_binary("c", "delete"))
         equal((reply.number(1), reply.number(2), is_alive(pid)), (pid, 137, False))
+
+
+def killed_shim(shim: Shim) -> None:
+    kill_shim_and_delete(shim)
     equal(json.loads(subprocess.check_output(["quietus", "why", "--json", "c"]))["cause"], "lost")
 
 
@@ -420,6 +472,23 @@ def late_reader(shim: Shim) -> None:
     task = shim.launch("c", "echo last words", {6: fifo})
     task.call("Wait", C)
     equal(fifo.read_bytes(), b"last words\n")
+
+
+def little_is_buffered(shim: Shim) -> None:
+    """ctr drops what it has not read when the exit is reported."""
+    reader = open_reader(shim.fifo("out"))
+    task = shim.launch("c", "exec dd if=/dev/zero bs=4096", {6: shim.directory / "out"})
+    counters = Path(f"/proc/{task.call('State', C).number(3)}/io")
+    readings = [0]
+
+    def is_held_back() -> bool:
+        readings.append(int(counters.read_text().split("wchar:")[1].split()[0]) // 1024)
+        return readings[-1] >= 128 and readings[-20:] == readings[-1:] * 20
+
+    eventually(is_held_back)
+    assert readings[-1] <= 132, f"{readings[-1]} KiB, where the stock shim takes two pipes and a page"
+    task.call("Kill", C | {3: 9})
+    read_to_end(reader)
 
 
 def slow_reader(shim: Shim) -> None:
@@ -470,6 +539,33 @@ def terminal(shim: Shim) -> None:
     task.call("ResizePty", C | {3: 91, 4: 17})
     stdin.write_text("go\n")
     equal(read_to_end(reader), b"go\r\n17 91\r\n" + numbers(20000, "\r\n"))
+
+
+def terminal_reopened(shim: Shim) -> None:
+    def cpu_ticks() -> int:
+        return sum(map(int, Path(f"/proc/{shim.pid}/stat").read_text().split()[13:15]))
+
+    stdin, reader = shim.fifo("in"), open_reader(shim.fifo("out"))
+    script = ("stty -echo; exec </dev/null >/dev/null 2>&1; touch /dev/shm/closed; until [ -e /dev/shm/go ]; "
+              "do sleep 0.05; done; head -n 20000 </dev/console | tail -n 1 >/dev/console; seq 20000 >/dev/console")
+    task = shim.launch("c", script, {4: 1, 5: stdin, 6: shim.directory / "out"}, use_terminal)
+    flags = Path(f"/proc/{task.call('State', C).number(3)}/root/dev/shm")
+    eventually((flags / "closed").exists)
+    writer = subprocess.Popen(["sh", "-c", f"exec seq 20000 >{stdin}"])
+    before = cpu_ticks()
+    time.sleep(0.5)
+    assert cpu_ticks() - before < 10, "the shim spins on a terminal that nobody has open"
+    (flags / "go").touch()
+    equal(read_to_end(reader), b"20000\r\n" + numbers(20000, "\r\n"))
+    equal(writer.wait(), 0)
+
+
+def terminal_redirected(shim: Shim) -> None:
+    reader = open_reader(shim.fifo("out"))
+    task = shim.launch("c", IDLE)
+    script = "exec </dev/null >/dev/null 2>&1; sleep 0.3; exit 5"
+    equal(run_exec(task, "e", script, {3: 1, 5: shim.directory / "out"}), 5)
+    equal(read_to_end(reader), b"")
 
 
 def terminal_hang_up(shim: Shim) -> None:

@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "runtime/docker.h"
+
+#include <sys/syscall.h>
+
+static struct json *find_word(const struct json *list, const char *word)
+{
+	json_foreach(item, list)
+		if (streq(json_string_or(item, ""), word))
+			return item;
+	return NULL;
+}
+
+static bool is_read_only_rbind(const struct json *mount)
+{
+	return find_word(json_get(mount, "options"), "rbind") && find_word(json_get(mount, "options"), "ro");
+}
+
+/* Every storage driver has its root file systems three levels below Docker's data root. */
+static struct json *load_host_config(const struct json *spec, const char *id)
+{
+	const char *rootfs = json_string_or(json_path(spec, "root.path"), "");
+	const char *path = arena_format(spec->arena, "%s/../../../containers/%s/hostconfig.json", rootfs, id);
+	struct json *config;
+
+	return rootfs[0] == '/' && path && json_load(spec->arena, path, &config, NULL) == 0 ? config : NULL;
+}
+
+/* bind-recursive=writable */
+static bool wants_writable_submounts(const struct json *host_config, const char *destination)
+{
+	json_foreach(mount, json_get(host_config, "Mounts")) {
+		const char *rest = skip_prefix(json_string_or(json_get(mount, "Target"), ""), destination);
+
+		if (rest && !rest[strspn(rest, "/")])
+			return json_is_true(json_path(mount, "BindOptions.ReadOnlyNonRecursive"));
+	}
+	return false;
+}
+
+/* It takes Linux 5.12. A runtime that does not know the option would ignore it, and mount read-write. */
+static bool supports_recursive_ro(struct arena *arena, const struct runtime *runtime)
+{
+	return or_errno(syscall(SYS_mount_setattr, -1, "", 0, NULL, 0)) == -EINVAL &&
+	       find_word(json_get(runtime_features(arena, runtime), "mountOptions"), "rro");
+}
+
+bool docker_restore_recursive_ro(struct json *spec, const char *namespace_name, const char *id,
+                                 const struct runtime *runtime)
+{
+	const struct json *host_config = load_host_config(spec, id);
+	bool changed = false;
+
+	if (!host_config && !streq(namespace_name, "moby") && !skip_prefix(namespace_name, "moby-"))
+		return false;
+	json_foreach(mount, json_get(spec, "mounts")) {
+		struct json *options = json_get(mount, "options");
+
+		if (!is_read_only_rbind(mount) ||
+		    wants_writable_submounts(host_config, json_string_or(json_get(mount, "destination"), "")))
+			continue;
+		if (!changed && !supports_recursive_ro(spec->arena, runtime))
+			return false;
+		/* Not both: the remount for "ro" would drop the source's nosuid, nodev and noexec. */
+		json_remove(find_word(options, "ro"));
+		json_add_string(options, NULL, "rro");
+		changed = true;
+	}
+	return changed;
+}
