@@ -18,6 +18,7 @@ PKG_PROG_PKG_CONFIG
 PKG_CHECK_MODULES([YAJL], [yajl >= 2.1])
 PKG_CHECK_MODULES([CONFINE], [libcap libseccomp >= 2.5])
 PKG_CHECK_MODULES([PROTOBUF_C], [libprotobuf-c >= 1.3])
+PKG_CHECK_MODULES([MD], [libmd])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 
@@ -34,13 +35,13 @@ DOOR_LIBS="$YAJL_LIBS $CONFINE_LIBS"
 AS_IF([test "$enable_static" != no], [
 	AC_MSG_CHECKING([whether static PIE programs can be linked])
 	saved_CFLAGS=$CFLAGS saved_LIBS=$LIBS
-	CFLAGS="$CFLAGS -fPIE -static-pie" LIBS="-lyajl_s $CONFINE_LIBS $PROTOBUF_C_LIBS"
+	CFLAGS="$CFLAGS -fPIE -static-pie" LIBS="-lyajl_s $CONFINE_LIBS $PROTOBUF_C_LIBS $MD_LIBS"
 	AC_LINK_IFELSE([AC_LANG_CALL([], [yajl_version])], [have_static=yes], [have_static=no])
 	CFLAGS=$saved_CFLAGS LIBS=$saved_LIBS
 	AC_MSG_RESULT([$have_static])
 	AS_CASE([$have_static,$enable_static],
 		[yes,*], [DOOR_LINKING=-static-pie DOOR_LIBS="-lyajl_s $CONFINE_LIBS"],
-		[no,yes], [AC_MSG_ERROR([--enable-static needs static libc, yajl, libcap, libseccomp and protobuf-c])])
+		[no,yes], [AC_MSG_ERROR([--enable-static needs static libc, yajl, libcap, libseccomp, libmd and protobuf-c])])
 ])
 AC_SUBST([DOOR_LINKING])
 AC_SUBST([DOOR_LIBS])

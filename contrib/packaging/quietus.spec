@@ -11,7 +11,7 @@ License:        Apache-2.0
 Source0:        %{name}-%{version}.tar.gz
 
 BuildRequires:  gcc make scdoc systemd-rpm-macros protobuf-c-compiler
-BuildRequires:  pkgconfig(cmocka) pkgconfig(libcap) pkgconfig(libprotobuf-c) pkgconfig(libseccomp) pkgconfig(yajl)
+BuildRequires:  pkgconfig(cmocka) pkgconfig(libcap) pkgconfig(libmd) pkgconfig(libprotobuf-c) pkgconfig(libseccomp) pkgconfig(yajl)
 Requires:       (runc or crun or containerd.io)
 
 %description

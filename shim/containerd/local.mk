@@ -1,14 +1,15 @@
 bin_PROGRAMS += containerd-shim-quietus-v2
 noinst_LIBRARIES += libshim.a libshimproto.a
 
-SHIM_CPPFLAGS = $(AM_CPPFLAGS) $(PROTOBUF_C_CFLAGS) -iquote $(srcdir)/shim/containerd -iquote shim/containerd
+SHIM_CPPFLAGS = $(AM_CPPFLAGS) $(PROTOBUF_C_CFLAGS) $(MD_CFLAGS) \
+	-iquote $(srcdir)/shim/containerd -iquote shim/containerd
 SHIM_LIBS = libshim.a libshimproto.a $(TTRPC_LIBS)
 LINT_CPPFLAGS += $(PROTOBUF_C_CFLAGS) -iquote $(srcdir)/shim/containerd -iquote shim/containerd
 
 containerd_shim_quietus_v2_SOURCES = shim/containerd/main.c
 containerd_shim_quietus_v2_CPPFLAGS = $(SHIM_CPPFLAGS)
 containerd_shim_quietus_v2_LDFLAGS = $(PROGRAM_LINKING)
-containerd_shim_quietus_v2_LDADD = $(SHIM_LIBS) $(PROGRAM_LIBS) $(PROTOBUF_C_LIBS)
+containerd_shim_quietus_v2_LDADD = $(SHIM_LIBS) $(PROGRAM_LIBS) $(PROTOBUF_C_LIBS) $(MD_LIBS)
 
 libshim_a_CPPFLAGS = $(SHIM_CPPFLAGS)
 libshim_a_SOURCES = \
@@ -20,8 +21,6 @@ libshim_a_SOURCES = \
 	shim/containerd/commands/delete.c \
 	shim/containerd/commands/info.c \
 	shim/containerd/commands/input.c \
-	shim/containerd/commands/sha256.c \
-	shim/containerd/commands/sha256.h \
 	shim/containerd/commands/start.c \
 	shim/containerd/io/console.c \
 	shim/containerd/io/console.h \

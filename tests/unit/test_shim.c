@@ -10,21 +10,10 @@
 
 #include "api/api.h"
 #include "base/text.h"
-#include "commands/sha256.h"
 #include "io/logger.h"
 #include "rootfs/plan.h"
 #include "runtime/options.h"
 #include "stats/report.h"
-
-static void sha256_matches_the_standard(void **state)
-{
-	char hex[SHA256_HEX_SIZE];
-
-	sha256_hex("", hex);
-	assert_string_equal(hex, "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855");
-	sha256_hex("abcdbcdecdefdefgefghfghighijhijkijkljklmklmnlmnomnopnopq", hex);
-	assert_string_equal(hex, "248d6a61d20638b8e5c026930c3e6039a33ce45964ff2167f6ecedd419db06c1");
-}
 
 static const struct frame *feed(struct frame_reader *reader, const void *bytes, size_t length)
 {
@@ -162,7 +151,6 @@ static void pairs_become_the_fields_at_their_places(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(sha256_matches_the_standard),
 		cmocka_unit_test(a_kill_is_decoded_without_allocating),
 		cmocka_unit_test(an_oversized_frame_is_skipped_exactly),
 		cmocka_unit_test(layers_become_relative_to_a_whole_directory),

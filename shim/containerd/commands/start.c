@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include <limits.h>
+#include <sha2.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
 #include "cgroup/cgroup.h"
 #include "commands/commands.h"
-#include "commands/sha256.h"
 #include "format/oci.h"
 #include "runtime/options.h"
 #include "service.h"
@@ -55,7 +55,7 @@ static void read_bootstrap(struct scratch *scratch, struct bootstrap *bootstrap)
 static int name_socket(const struct bootstrap *bootstrap, struct error *error)
 {
 	cleanup_arena struct arena arena = JSON_ARENA;
-	char hash[SHA256_HEX_SIZE];
+	char hash[SHA256_DIGEST_STRING_LENGTH];
 	struct json *spec = NULL;
 	const char *group, *name;
 
@@ -65,7 +65,7 @@ static int name_socket(const struct bootstrap *bootstrap, struct error *error)
 	name = arena_format(&arena, "%s/%s/%s", bootstrap->address, bootstrap->namespace_name, group);
 	if (!name)
 		return fail_because(error, -ENOMEM, "cannot name the socket");
-	sha256_hex(name, hash);
+	SHA256Data((const uint8_t *)name, strlen(name), hash);
 	if (!FORMAT(shim.socket_path, "%s/%s", bootstrap->socket_directory, hash))
 		return fail_because(error, -ENAMETOOLONG, "cannot have a socket in %s",
 		                    bootstrap->socket_directory);

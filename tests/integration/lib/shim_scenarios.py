@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import resource
@@ -161,15 +162,15 @@ def other_user(shim: Shim) -> None:
     task = shim.launch("c", IDLE)
     equal(os.stat(shim.address).st_mode & 0o777, 0o600)
     # With the file modes out of the way, only the shim's own check is left.
-    door = shim.directory / "door"
-    door.touch()
-    subprocess.run(["mount", "--bind", shim.address, door], check=True)
-    door.chmod(0o666)
+    exposed = shim.directory / "exposed"
+    exposed.touch()
+    subprocess.run(["mount", "--bind", shim.address, exposed], check=True)
+    exposed.chmod(0o666)
     os.seteuid(65534)
-    stranger = Connection(str(door))
+    nobody = Connection(str(exposed))
     os.seteuid(0)
-    subprocess.run(["umount", door], check=True)
-    equal(stranger.socket.recv(1), b"")
+    subprocess.run(["umount", exposed], check=True)
+    equal(nobody.socket.recv(1), b"")
     equal(task.call("State", C).number(4), RUNNING)
 
 
@@ -187,7 +188,8 @@ def bootstrap(shim: Shim) -> None:
     shim.sink.path = shim.directory / "unused"
     params = {1: "c", 2: "tests", 4: "2.3.0", 5: shim.directory / "events.sock", 6: "/run/tests.sock", 9: sockets}
     task = shim.start("c", encode(params))
-    equal(Path(shim.address).parent, sockets)
+    group = f"/run/tests.sock/tests/{shim.directory.name}"
+    equal(Path(shim.address), sockets / hashlib.sha256(group.encode()).hexdigest())
     equal((shim.directory / "c/address").read_text(), f"unix://{shim.address}")
     task.call("Create", shim.create_request("c"))
     shim.sink.wait_for("create")
