@@ -5,35 +5,24 @@
 
 #include "base/memory.h"
 
-static uint32_t get_u32(const uint8_t *bytes)
-{
-	uint32_t value;
+struct __attribute__((packed)) header {
+	uint32_t length, stream; /* big-endian */
+	uint8_t type, streaming_flags;
+};
 
-	memcpy(&value, bytes, sizeof(value));
-	return be32toh(value);
-}
-
-static void put_u32(uint8_t *bytes, uint32_t value)
+void frame_write_header(const struct frame *frame, uint8_t bytes[static FRAME_HEADER_SIZE])
 {
-	value = htobe32(value);
-	memcpy(bytes, &value, sizeof(value));
-}
-
-void frame_write_header(const struct frame *frame, uint8_t header[static FRAME_HEADER_SIZE])
-{
-	put_u32(header, frame->length);
-	put_u32(header + 4, frame->stream);
-	header[8] = frame->type;
-	header[9] = 0; /* flags, which only streaming calls have */
+	memcpy(bytes, &(struct header){ htobe32(frame->length), htobe32(frame->stream), frame->type },
+	       FRAME_HEADER_SIZE);
 }
 
 static void begin_body(struct frame_reader *reader)
 {
 	struct frame *frame = &reader->frame;
+	struct header header;
 
-	frame->length = get_u32(reader->buffer);
-	frame->stream = get_u32(reader->buffer + 4);
-	frame->type = reader->buffer[8];
+	memcpy(&header, reader->buffer, sizeof(header));
+	*frame = (struct frame){ be32toh(header.length), be32toh(header.stream), header.type };
 	if (frame->length <= sizeof(reader->buffer))
 		frame->body = reader->buffer;
 	else if (frame->length <= FRAME_BODY_MAX)

@@ -22,7 +22,7 @@ struct frame {
 	uint8_t *body; /* NULL if it was skipped, for its size or for lack of memory */
 };
 
-void frame_write_header(const struct frame *frame, uint8_t header[static FRAME_HEADER_SIZE]);
+void frame_write_header(const struct frame *frame, uint8_t bytes[static FRAME_HEADER_SIZE]);
 
 /* Assembles frames from a byte stream. Start with zeros. */
 struct frame_reader {

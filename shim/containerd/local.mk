@@ -52,7 +52,6 @@ libshim_a_SOURCES = \
 	shim/containerd/stats/stats.h \
 	shim/containerd/stats/v1.c \
 	shim/containerd/stats/v2.c \
-	shim/containerd/stats/versions.h \
 	shim/containerd/task/container.c \
 	shim/containerd/task/container.h \
 	shim/containerd/task/control.c \

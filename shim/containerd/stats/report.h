@@ -10,6 +10,7 @@
  * A list such as "low|high|max" gives the kernel's name for each field, from field 1; "-" skips a number.
  */
 
+#include "cgroup/cgroup.h"
 #include "sys/dir.h"
 
 struct report {
@@ -33,3 +34,16 @@ void report_pairs(struct report *report, const char *line, const char *names);
 /* Calls `visit` for each line of a file. */
 typedef void (*report_line_fn)(struct report *report, unsigned field, const char *line);
 void report_lines(struct report *report, unsigned field, int dir, const char *file, report_line_fn visit);
+
+/* "" opens the v2 directory. */
+int open_controller(const struct cgroup_id *cgroup, const char *controller);
+/* Reads "MAJOR:MINOR" at *cursor and moves past it. */
+bool parse_device(const char **cursor, uint64_t *ret_major, uint64_t *ret_minor);
+void report_rdma(struct report *report, unsigned field, int dir);
+/* Calls `visit` with "hugetlb.2MB." and "2MB", and so on for each size that has a file called `usage`. */
+typedef void (*page_size_fn)(struct report *report, int dir, const char *prefix, const char *size);
+void report_page_sizes(struct report *report, unsigned field, int dir, const char *usage, page_size_fn visit);
+
+/* io.containerd.cgroups.v1.Metrics and io.containerd.cgroups.v2.Metrics */
+void report_v1(struct report *report, const struct cgroup_id *cgroup);
+void report_v2(struct report *report, const struct cgroup_id *cgroup);

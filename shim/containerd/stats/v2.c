@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "base/parse.h"
 #include "base/text.h"
-#include "stats/versions.h"
+#include "stats/report.h"
 
 enum {
 	METRICS_PIDS = 1,
