@@ -51,6 +51,48 @@ int socket_accept(int listener)
 	return take_fd(&fd);
 }
 
+/* Room for exactly one descriptor. */
+union fd_message {
+	struct cmsghdr header;
+	char bytes[CMSG_LEN(sizeof(int))];
+};
+
+static int transfer(int socket, union fd_message *control, bool sending)
+{
+	char ignored[256] = ""; /* a runtime sends its terminal's name along */
+	struct msghdr message = {
+		.msg_iov = &(struct iovec){ ignored, sending ? 1 : sizeof(ignored) },
+		.msg_iovlen = 1,
+		.msg_control = control,
+		.msg_controllen = sizeof(control->bytes),
+	};
+
+	return or_errno(sending ? sendmsg(socket, &message, MSG_NOSIGNAL)
+	                        : recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC));
+}
+
+int socket_send_fd(int socket, int fd)
+{
+	union fd_message control = { .header = { .cmsg_len = sizeof(control.bytes),
+		                                 .cmsg_level = SOL_SOCKET,
+		                                 .cmsg_type = SCM_RIGHTS } };
+
+	memcpy(CMSG_DATA(&control.header), &fd, sizeof(fd));
+	return transfer(socket, &control, true);
+}
+
+int socket_receive_fd(int socket)
+{
+	union fd_message control = { 0 };
+	int r = transfer(socket, &control, false);
+
+	if (r < 0 || control.header.cmsg_type != SCM_RIGHTS ||
+	    control.header.cmsg_len != sizeof(control.bytes))
+		return r < 0 ? r : -ENOMSG;
+	memcpy(&r, CMSG_DATA(&control.header), sizeof(r));
+	return r;
+}
+
 bool socket_remove_stale(const char *path)
 {
 	cleanup_close int fd = socket_connect(path);

@@ -16,5 +16,8 @@ int socket_listen(const char *path);
 int socket_connect(const char *address);
 /* Gives -EPERM for a peer of another user, who is turned away. */
 int socket_accept(int listener);
+int socket_send_fd(int socket, int fd);
+/* Takes a descriptor that has been sent already, or gives -EAGAIN or -ENOMSG. */
+int socket_receive_fd(int socket);
 /* Unlinks a socket that nobody listens on. Returns false if somebody may. */
 bool socket_remove_stale(const char *path);

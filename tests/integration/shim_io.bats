@@ -17,6 +17,15 @@ teardown() { clean_up; }
 @test "the end of a terminal's input hangs it up, after the last output" { scenario terminal_hang_up; }
 @test "a binary logger gets its arguments, its environment and every byte" { scenario binary_logger; }
 @test "a logger that dies or a full disk does not stop the container" { scenario broken_logs; }
+
+@test "a log path that hangs holds up only its own process" {
+	build_image
+	dead_filesystem
+	DEAD=$DEAD DEAD_SERVER=$DEAD_SERVER scenario hung_log_path
+	umount -l "$DEAD"
+	DEAD_SERVER=''
+}
+
 @test "an overlay of 127 layers is mounted" { scenario many_layers; }
 @test "a bind mount can be read-only, with another mount inside it" { scenario read_only_bind; }
 @test "a bind mount can be idmapped" { scenario idmapped_bind; }

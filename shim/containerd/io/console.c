@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "io/console.h"
 
-#include <stdalign.h>
 #include <sys/socket.h>
 
 #include "shim.h"
@@ -21,26 +20,10 @@ int console_receive(const struct console_socket *console)
 {
 	/* Not socket_accept(): in a user namespace, the peer can be the container's root. */
 	cleanup_close int peer = or_errno(accept4(console->listener, NULL, NULL, SOCK_CLOEXEC));
-	alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-	char name[256];
-	struct msghdr message = {
-		.msg_iov = &(struct iovec){ name, sizeof(name) },
-		.msg_iovlen = 1,
-		.msg_control = control,
-		.msg_controllen = CMSG_LEN(sizeof(int)),
-	};
-	const struct cmsghdr *header;
-	int master;
+	int master = peer < 0 ? peer : socket_receive_fd(peer);
 
-	if (peer < 0)
-		return peer;
-	if (recvmsg(peer, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) < 0)
-		return last_error();
-	header = CMSG_FIRSTHDR(&message);
-	if (!header || header->cmsg_type != SCM_RIGHTS || header->cmsg_len != CMSG_LEN(sizeof(int)))
-		return -ENOMSG;
-	memcpy(&master, CMSG_DATA(header), sizeof(master));
-	fcntl(master, F_SETFL, O_NONBLOCK);
+	if (master >= 0)
+		fcntl(master, F_SETFL, O_NONBLOCK);
 	return master;
 }
 

@@ -2,6 +2,7 @@
 #include "io/streams.h"
 
 #include <signal.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "io/logger.h"
@@ -16,12 +17,9 @@
 /* From the end of a terminal's input to its hang-up, so that the last command can still answer. */
 #define HANG_UP_MS SECOND_MS
 
-static unsigned streams_count;
+#define TO_LOOP 3
 
-static int *logger_fd(struct streams *streams, int stream)
-{
-	return &streams->worker_fds[2 + stream];
-}
+static unsigned streams_count;
 
 /* Only the shim's end is non-blocking. */
 static int make_pipe(int *shim_end, int *other_end, bool shim_reads)
@@ -35,49 +33,6 @@ static int make_pipe(int *shim_end, int *other_end, bool shim_reads)
 	return or_errno(fcntl(*shim_end, F_SETFL, O_NONBLOCK));
 }
 
-/* Gives an O_PATH descriptor, or -ESPIPE for another kind of file. */
-static int find_fifo(const char *path)
-{
-	cleanup_close int fd = file_open(AT_FDCWD, path, O_PATH);
-	struct stat status;
-
-	if (fd < 0)
-		return fd;
-	return fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode) ? take_fd(&fd) : -ESPIPE;
-}
-
-static int open_input(struct streams *streams, const char *path)
-{
-	struct relay *relay = &streams->relays[STDIN_FILENO];
-	cleanup_close int fifo = find_fifo(path);
-
-	if (fifo < 0)
-		return fifo;
-	if ((relay->source.fd = fifo_reopen(fifo, O_RDONLY)) < 0)
-		return relay->source.fd;
-	if ((streams->stdin_writer = fifo_reopen(fifo, O_WRONLY)) < 0)
-		return streams->stdin_writer;
-	if (streams->terminal)
-		return relay_add_buffer(relay);
-	return make_pipe(&relay->sink.fd, &streams->worker_fds[STDIN_FILENO], false);
-}
-
-static int open_output(struct streams *streams, int stream, const char *address)
-{
-	struct relay *relay = &streams->relays[stream];
-	int r = log_scheme_of(address) == LOG_PATH ? find_fifo(address) : -ESPIPE;
-
-	if (r >= 0)
-		relay->unopened_fifo = r;
-	else if (r == -ESPIPE)
-		r = make_pipe(&relay->sink.fd, logger_fd(streams, stream), false);
-	if (r < 0)
-		return r;
-	if (streams->terminal)
-		return relay_add_buffer(relay);
-	return make_pipe(&relay->source.fd, &streams->worker_fds[stream], true);
-}
-
 /* A URI for standard output stands for both outputs. */
 static const char *address_of(const struct stdio_config *config, int stream)
 {
@@ -89,24 +44,33 @@ static const char *address_of(const struct stdio_config *config, int stream)
 	                                                                    : config->addresses[stream];
 }
 
+/* The process's side of one stream. A terminal comes later, from the runtime. */
+static int open_process_side(struct streams *streams, int stream)
+{
+	struct relay *relay = &streams->relays[stream];
+	bool is_output = stream != STDIN_FILENO;
+
+	if (streams->terminal)
+		return relay_add_buffer(relay);
+	return make_pipe(is_output ? &relay->source.fd : &relay->sink.fd, &streams->worker_fds[stream],
+	                 is_output);
+}
+
 static int open_all(struct streams *streams, const struct stdio_config *config, struct error *error)
 {
-	int r = 0;
+	int ends[2], r = 0;
 
-	for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
+	for (int stream = STDIN_FILENO; stream <= STDERR_FILENO && r == 0; stream++) {
 		const char *address = address_of(config, stream);
 
-		if (!address[0])
-			continue;
 		if (log_scheme_of(address) == LOG_UNKNOWN)
 			return fail(error, -EBADMSG, "unknown stdio scheme in %s", address);
-		r = stream == STDIN_FILENO ? open_input(streams, address)
-		                           : open_output(streams, stream, address);
-		if (r == -ESPIPE)
-			return fail(error, -EBADMSG, "standard input %s is not a FIFO", address);
-		if (r < 0)
-			return fail_because(error, r, "cannot open %s", address);
+		r = address[0] ? open_process_side(streams, stream) : 0;
 	}
+	if (r < 0 || (r = or_errno(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))) < 0)
+		return fail_because(error, r, "cannot set up stdio");
+	streams->from_worker = ends[0];
+	streams->worker_fds[TO_LOOP] = ends[1];
 	if (config->terminal && (r = console_listen(&streams->console)) < 0)
 		return fail_because(error, r, "cannot listen on %s", streams->console.path);
 	return 0;
@@ -116,6 +80,7 @@ static void end_launch(struct streams *streams)
 {
 	for (int i = 0; i < STREAMS_WORKER_FDS; i++)
 		close_fd(&streams->worker_fds[i]);
+	close_fd(&streams->from_worker);
 	console_close(&streams->console);
 }
 
@@ -214,7 +179,8 @@ int streams_open(const struct stdio_config *config, struct streams **ret, struct
 	if (!streams)
 		return fail_because(error, -ENOMEM, "cannot set up stdio");
 	*streams = (struct streams){
-		.worker_fds = { -1, -1, -1, -1, -1 },
+		.worker_fds = { -1, -1, -1, -1 },
+		.from_worker = -1,
 		.stdin_writer = -1,
 		.stdin_reader = -1,
 		.console.listener = -1,
@@ -229,20 +195,67 @@ int streams_open(const struct stdio_config *config, struct streams **ret, struct
 	return open_all(streams, config, error);
 }
 
+/* Gives an O_PATH descriptor for a FIFO, and else a pipe whose other end is for the logger. */
+static int open_client_side(const char *address, int *ret_logger_end)
+{
+	cleanup_close int fd = -1;
+	struct stat status;
+	int r;
+
+	if (log_scheme_of(address) == LOG_PATH) {
+		fd = file_open(AT_FDCWD, address, O_PATH);
+		if (fd < 0 || (fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode)))
+			return fd < 0 ? fd : take_fd(&fd);
+		close_fd(&fd);
+	}
+	r = make_pipe(&fd, ret_logger_end, false);
+	return r < 0 ? r : take_fd(&fd);
+}
+
 int streams_prepare(const struct streams *streams, const struct stdio_config *config, const char *id,
                     uid_t uid, gid_t gid, struct outcome *outcome)
 {
-	const char *addresses[] = { address_of(config, STDOUT_FILENO), address_of(config, STDERR_FILENO) };
-	const int *inputs = &streams->worker_fds[3];
+	const char *addresses[3];
+	int logger_ends[3] = { -1, -1, -1 };
 
-	/* So that the container's root can open them again, through /dev/stdout and the like. */
-	for (int stream = STDIN_FILENO; stream <= STDERR_FILENO && (uid || gid); stream++)
-		if (streams->worker_fds[stream] >= 0 && fchown(streams->worker_fds[stream], uid, gid) < 0)
+	for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
+		const char *address = addresses[stream] = address_of(config, stream);
+		cleanup_close int fd = address[0] ? open_client_side(address, &logger_ends[stream]) : -1;
+		int r = fd < 0 ? fd : socket_send_fd(streams->worker_fds[TO_LOOP], fd);
+
+		if (r < 0 && address[0])
+			return fail_because(&outcome->error, r, "cannot open %s", address);
+		if (logger_ends[STDIN_FILENO] >= 0)
+			return fail(&outcome->error, -EBADMSG, "standard input %s is not a FIFO", address);
+		/* So that the container's root can open it again, through /dev/stdout and the like. */
+		if ((uid || gid) && streams->worker_fds[stream] >= 0 &&
+		    fchown(streams->worker_fds[stream], uid, gid) < 0)
 			return fail_because(&outcome->error, last_error(), "cannot give stdio to %u:%u", uid,
 			                    gid);
-	if (inputs[0] < 0 && inputs[1] < 0)
+	}
+	if (logger_ends[STDOUT_FILENO] < 0 && logger_ends[STDERR_FILENO] < 0)
 		return 0;
-	return logger_start(addresses, inputs, id, &outcome->logger, &outcome->error);
+	return logger_start(addresses + STDOUT_FILENO, logger_ends + STDOUT_FILENO, id, &outcome->logger,
+	                    &outcome->error);
+}
+
+static int attach_client_side(struct streams *streams, int stream)
+{
+	struct relay *relay = &streams->relays[stream];
+	cleanup_close int fd = socket_receive_fd(streams->from_worker);
+
+	if (fd < 0)
+		return fd;
+	if (stream == STDIN_FILENO) {
+		relay->source.fd = fifo_reopen(fd, O_RDONLY);
+		streams->stdin_writer = fifo_reopen(fd, O_WRONLY);
+		return MIN(MIN(relay->source.fd, streams->stdin_writer), 0);
+	}
+	if (fcntl(fd, F_GETFL) & O_PATH)
+		relay->unopened_fifo = take_fd(&fd);
+	else
+		relay->sink.fd = take_fd(&fd);
+	return 0;
 }
 
 static int attach_terminal(struct streams *streams)
@@ -266,6 +279,9 @@ int streams_connect(struct streams *streams, const struct stdio_config *config, 
 		return r;
 	if (outcome->logger > 0)
 		child_adopt(&streams->logger, outcome->logger);
+	for (int stream = STDIN_FILENO; stream <= STDERR_FILENO && r >= 0; stream++)
+		if (address_of(config, stream)[0] && (r = attach_client_side(streams, stream)) < 0)
+			error_set(&outcome->error, r, "cannot open %s", address_of(config, stream));
 	if (r >= 0 && streams->terminal && (r = attach_terminal(streams)) < 0)
 		error_set(&outcome->error, r, "the runtime handed over no terminal");
 	streams->stdin_reader = take_fd(&streams->worker_fds[STDIN_FILENO]);

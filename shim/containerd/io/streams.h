@@ -9,7 +9,7 @@
 #include "io/relay.h"
 #include "loop/job.h"
 
-#define STREAMS_WORKER_FDS 5
+#define STREAMS_WORKER_FDS 4
 
 /* What the client asked for. */
 struct stdio_config {
@@ -20,8 +20,10 @@ struct stdio_config {
 
 struct streams {
 	struct relay relays[3];
-	/* For the worker: the process's ends of three pipes, and the logger's ends of two. */
+	/* For the worker: the process's ends of three pipes, and the other end of `from_worker`. */
 	int worker_fds[STREAMS_WORKER_FDS];
+	int from_worker; /* A look-up can block, so the worker opens the client's paths and sends them here.
+	                  */
 	/* Held so that neither the client's departure nor the process's ends the input. */
 	int stdin_writer, stdin_reader;
 	struct console_socket console;

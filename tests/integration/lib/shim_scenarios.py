@@ -602,6 +602,17 @@ def broken_logs(shim: Shim) -> None:
     assert "No such file" in task.error("Create", shim.create_request("e", {6: "binary:///missing"}))
 
 
+def hung_log_path(shim: Shim) -> None:
+    task = shim.launch("c", IDLE)
+    target = {1: "c", 2: "e"}
+    task.call("Exec", target | {5: os.environ["DEAD"] + "/log", 7: shell("true")})
+    start = task.send("Start", target)
+    equal(run_exec(task, "f", "exit 5"), 5)
+    assert start not in task.responses
+    os.kill(int(os.environ["DEAD_SERVER"]), signal.SIGKILL)
+    assert "cannot open" in task.response(start).child(1).text(2)
+
+
 def output_with_mounts(shim: Shim, script: str, mounts: list[Fields]) -> str:
     output = shim.directory / "output"
     task = shim.launch("c", script, {3: mounts, 6: f"file://{output}"}, use_bundle_root)
