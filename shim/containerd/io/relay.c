@@ -103,8 +103,10 @@ static void retry_later(struct relay *relay)
 /* Such a terminal stays ready, so once it is dry only a change is worth waking for. */
 static void await_source(struct relay *relay, bool dry)
 {
+	bool splices = !relay->buffer && relay->sink.fd >= 0;
+
 	watch_set(&relay->sink, 0);
-	if (watch_set(&relay->source, EPOLLIN | (dry && relay->buffer ? EPOLLET : 0)) < 0)
+	if (watch_set(&relay->source, EPOLLIN | (dry && !splices ? EPOLLET : 0)) < 0)
 		retry_later(relay);
 }
 

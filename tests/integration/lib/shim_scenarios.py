@@ -543,10 +543,16 @@ def terminal(shim: Shim) -> None:
     equal(read_to_end(reader), b"go\r\n17 91\r\n" + numbers(20000, "\r\n"))
 
 
-def terminal_reopened(shim: Shim) -> None:
+def expect_idle(shim: Shim) -> None:
     def cpu_ticks() -> int:
         return sum(map(int, Path(f"/proc/{shim.pid}/stat").read_text().split()[13:15]))
 
+    before = cpu_ticks()
+    time.sleep(0.5)
+    assert cpu_ticks() - before < 10, "the shim spins on a terminal that nobody has open"
+
+
+def terminal_reopened(shim: Shim) -> None:
     stdin, reader = shim.fifo("in"), open_reader(shim.fifo("out"))
     script = ("stty -echo; exec </dev/null >/dev/null 2>&1; touch /dev/shm/closed; until [ -e /dev/shm/go ]; "
               "do sleep 0.05; done; head -n 20000 </dev/console | tail -n 1 >/dev/console; seq 20000 >/dev/console")
@@ -554,9 +560,7 @@ def terminal_reopened(shim: Shim) -> None:
     flags = Path(f"/proc/{task.call('State', C).number(3)}/root/dev/shm")
     eventually((flags / "closed").exists)
     writer = subprocess.Popen(["sh", "-c", f"exec seq 20000 >{stdin}"])
-    before = cpu_ticks()
-    time.sleep(0.5)
-    assert cpu_ticks() - before < 10, "the shim spins on a terminal that nobody has open"
+    expect_idle(shim)
     (flags / "go").touch()
     equal(read_to_end(reader), b"20000\r\n" + numbers(20000, "\r\n"))
     equal(writer.wait(), 0)
@@ -568,6 +572,11 @@ def terminal_redirected(shim: Shim) -> None:
     script = "exec </dev/null >/dev/null 2>&1; sleep 0.3; exit 5"
     equal(run_exec(task, "e", script, {3: 1, 5: shim.directory / "out"}), 5)
     equal(read_to_end(reader), b"")
+    target = {1: "c", 2: "unread"}
+    task.call("Exec", target | {3: 1, 7: shell(f"{IDLE} </dev/null >/dev/null 2>&1")})
+    task.call("Start", target)
+    expect_idle(shim)
+    equal(task.call("State", target).number(4), RUNNING)
 
 
 def terminal_hang_up(shim: Shim) -> None:
