@@ -96,6 +96,8 @@ static int check_usage(enum action action, int operands, const struct flags *fla
 		return usage_error("--force is only for `gpu release`");
 	if (flags->reason && action != ACTION_DISABLE)
 		return usage_error("--reason is only for `gpu disable`");
+	if (flags->reason && strlen(flags->reason) >= DISABLED_REASON_SIZE)
+		return usage_error("--reason takes up to %d bytes", DISABLED_REASON_SIZE - 1);
 	if (action == ACTION_LIST && operands > 0)
 		return usage_error("`gpu list` takes no arguments");
 	if (action != ACTION_LIST && operands == 0)

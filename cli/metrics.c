@@ -66,26 +66,35 @@ static void add_counters(struct text *text, const struct store *store)
 	           values[COUNTER_CPU_QUOTA_LIFTS]);
 }
 
-static void add_containers(struct text *text, const struct store *store)
+/* A series that cannot be read is left out, since a zero would say that all is well. */
+static int add_containers(struct text *text, const struct store *store)
 {
 	static struct record record;
 	struct census census = { store, &record };
+	int r = live_each(store, NULL, count_run, &census);
+	struct error error;
 	char word[32];
 
 	/* With its state directory out of order, quietus most needs to show the containers that it missed. */
-	live_each(store, NULL, count_run, &census);
 	unwatched_each(store, count_unwatched, &census);
+	if (r == 0 || census.unwatched > 0)
+		add_single(text, "unwatched_containers",
+		           "Containers that should have a watcher and have none.", census.unwatched);
+	if (r < 0) {
+		store_fail(store, STORE_RUN, r, &error);
+		return report_error(&error);
+	}
+	add_counters(text, store);
 	add_family(text, "containers", "Containers under quietus.");
 	for (enum state state = 0; state < STATE_EXITED; state++)
 		add_series(text, "containers", "state", choice_name(STATE_NAMES, state, word),
 		           census.states[state]);
 	add_single(text, "stuck_containers", "Killed containers with a process that cannot die.",
 	           census.states[STATE_STUCK]);
-	add_single(text, "unwatched_containers", "Containers that should have a watcher and have none.",
-	           census.unwatched);
+	return EXIT_OK;
 }
 
-static void add_gpus(struct text *text, struct host *host)
+static int add_gpus(struct text *text, struct host *host)
 {
 	const struct gpu_site site = host_gpu_site(host);
 	unsigned counts[GPU_STATES] = {};
@@ -93,10 +102,11 @@ static void add_gpus(struct text *text, struct host *host)
 	char word[32];
 
 	if (!host->store.rootless && gpu_count_states(&site, counts, &error) < 0)
-		report_error(&error);
+		return report_error(&error);
 	add_family(text, "gpus", "GPUs in the registry.");
 	for (enum gpu_state state = 0; state < GPU_STATES; state++)
 		add_series(text, "gpus", "state", choice_name(GPU_STATE_NAMES, state, word), counts[state]);
+	return EXIT_OK;
 }
 
 static int run(struct host *host, int argc, char **argv)
@@ -106,21 +116,19 @@ static int run(struct host *host, int argc, char **argv)
 	char buffer[4096];
 	struct text text = TEXT(buffer);
 	struct error error;
-	int r;
+	int r, status;
 
 	while (next_option(argc, argv, options) == 'o')
 		output = optarg;
 	r = require_no_operands(argc, argv) ?: require_state(host);
 	if (r != EXIT_OK)
 		return r;
-	add_counters(&text, &host->store);
-	add_containers(&text, &host->store);
-	add_gpus(&text, host);
+	status = add_containers(&text, &host->store) ?: add_gpus(&text, host);
 	if (!output)
-		return fputs(buffer, stdout) < 0;
+		return fputs(buffer, stdout) < 0 ? EXIT_FAILED : status;
 	r = file_replace(AT_FDCWD, output, buffer, text.length, 0644, 0);
 	if (r == 0)
-		return EXIT_OK;
+		return status;
 	error_set(&error, r, "cannot write %s", output);
 	return report_error(&error);
 }
@@ -131,6 +139,7 @@ const struct command metrics_command = {
 	.help = "Usage: quietus metrics [--output=FILE]\n"
 		"\n"
 		"Prints every series in the Prometheus text format. Counters start from zero at boot.\n"
+		"A series that cannot be read is left out, and the exit status is then 1.\n"
 		"\n"
 		"  --output=FILE  replace FILE atomically, for node_exporter's textfile collector\n",
 	.run = run,

@@ -24,7 +24,7 @@ enum outcome {
 struct attempt {
 	struct gpu_view *view;
 	const struct gpu_claim *claim;
-	struct process_id creator;
+	struct process_id creator, caller;
 	struct ticket ticket;
 	uint64_t began_ms;
 	uint64_t doubted_ms; /* since when a GPU has been withheld on a doubt alone, or 0 */
@@ -100,17 +100,15 @@ static int write_leases(const struct attempt *attempt, struct error *error)
 {
 	const struct gpu_view *view = attempt->view;
 	const struct record *record = attempt->claim->record;
-	struct lease lease = {
-		.run = record->run,
-		.mode = attempt->claim->request->mode,
-		.claim_size = (int32_t)gpu_set_count(&attempt->granted),
-		.since_ms = wall_ms(),
-		.process = attempt->creator,
-	};
+	struct lease lease;
 
-	COPY(lease.name, record->name);
-	COPY(lease.bundle, record->bundle);
-	boot_id_read(lease.boot_id);
+	lease_init(&lease, record);
+	lease.mode = attempt->claim->request->mode;
+	lease.since_ms = wall_ms();
+	lease.process = attempt->creator;
+	lease.claim_size = (int32_t)gpu_set_count(&attempt->granted);
+	for (const struct lease *held = view->leases; held; held = held->next)
+		lease.claim_size += streq(held->run.token, record->run.token);
 	gpu_set_foreach(i, &attempt->granted) {
 		const struct gpu *gpu = &view->inventory.gpus[i];
 		int r;
@@ -221,7 +219,7 @@ static int decide(struct attempt *attempt, struct error *error)
 
 static int try_once(struct attempt *attempt, struct error *error)
 {
-	int r = gpu_view_lock(attempt->view, error);
+	int r = gpu_view_load_marks(attempt->view, error) ?: gpu_view_lock(attempt->view, error);
 
 	if (r < 0)
 		return r;
@@ -253,27 +251,34 @@ static int pursue(struct attempt *attempt, struct error *error)
 			reconciled_ms = now_ms();
 		if (r <= GRANTED)
 			return r;
-		if (!process_id_alive(&attempt->creator))
-			return fail(error, -ECANCELED,
-			            "the container's creator ended during the wait for a GPU");
 		attempt->just_examined = r == NEEDS_EXAMINATION;
 		if (r == WAITING)
 			sleep_ms(backoff_ms(now_ms() - attempt->began_ms, POLL_MAX_MS));
 		else if ((r = examine(attempt, error)) < 0)
 			return r;
+		if (!process_id_alive(&attempt->creator) ||
+		    (attempt->caller.pid && !process_id_alive(&attempt->caller)))
+			return fail(error, -ECANCELED,
+			            "the container's creator ended during the wait for a GPU");
 	}
 }
 
 int gpu_claim(struct gpu_view *view, const struct gpu_claim *claim, struct gpu_set *ret, struct error *error)
 {
 	struct attempt attempt = {
-		.view = view, .claim = claim, .ticket = TICKET_NONE, .just_examined = true
+		.view = view,
+		.claim = claim,
+		.ticket = TICKET_NONE,
+		.just_examined = true,
+		.caller.pid = claim->caller,
 	};
 	int r = process_identify(claim->creator, &attempt.creator);
 
 	if (r < 0)
 		return fail_because(error, r, "cannot identify pid %d, which is to hold the GPU leases",
 		                    claim->creator);
+	/* If it has ended already, the bare pid matches no process. */
+	process_identify(claim->caller, &attempt.caller);
 	if (!view->holders || (claim->request->count > 0 && !view->scanned))
 		r = examine(&attempt, error);
 	attempt.began_ms = now_ms();
@@ -293,13 +298,10 @@ static int bind_leases(struct gpu_view *view, const struct record *record, struc
 
 		if (!streq(lease->run.token, record->run.token) || lease->standing == LEASE_UNREADABLE)
 			continue;
-		lease->bound = true;
-		lease->process = record->init;
-		lease->cgroup = record->cgroup;
-		r = lease_save(view->dir, lease);
+		r = lease->bound ? 0 : lease_bind(view->dir, lease, record);
 		if (r < 0)
 			return fail_because(error, r, "cannot update the lease of GPU %s", lease->gpu);
-		expected = lease->claim_size;
+		expected = MAX(expected, lease->claim_size);
 		bound++;
 	}
 	if (bound < expected)
@@ -339,7 +341,7 @@ static int revoke_leases(struct gpu_view *view, unsigned gpu, bool force, struct
 
 		if (!gpu_view_lease_touches(view, lease, gpu))
 			continue;
-		r = lease_remove(view->dir, lease);
+		r = lease_revoke(view->dir, lease);
 		if (r < 0)
 			return fail_because(error, r, "cannot remove the lease of GPU %s", lease->gpu);
 		FORMAT(message, "an operator released GPU %s%s", lease->gpu, force ? " by force" : "");

@@ -9,6 +9,7 @@ struct gpu_claim {
 	const struct gpu_request *request;
 	const struct record *record;
 	pid_t creator;
+	pid_t caller; /* a wait ends with this process too; 0 for none */
 	uint64_t wait_ms;
 	enum gpu_conflict conflict;
 };

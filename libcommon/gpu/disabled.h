@@ -7,12 +7,13 @@
 #include "store/store.h"
 
 #define DISABLED_DIR "disabled-gpus"
+#define DISABLED_REASON_SIZE 256
 
 struct disabled_mark {
 	char gpu[GPU_ID_SIZE];          /* the file's name */
 	char address[GPU_ADDRESS_SIZE]; /* still names the GPU after `gpu_device` has renamed it */
 	uint64_t since_ms;              /* wall clock */
-	char reason[256];
+	char reason[DISABLED_REASON_SIZE];
 	struct disabled_mark *next;
 };
 

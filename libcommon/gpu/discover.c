@@ -10,7 +10,7 @@
 #include "sys/child.h"
 #include "sys/dir.h"
 
-#define NVIDIA_GPUS_MAX 64
+#define NVIDIA_GPUS_MAX (GPUS_MAX + 1) /* so that too many overflow the inventory */
 #define DRIVER_LIMIT_MS (3 * SECOND_MS)
 #define DRM_MAJOR 226
 #define AMD_PCI_VENDOR 0x1002
@@ -78,11 +78,13 @@ static bool next_numbered(struct dir *dir, const char *prefix, unsigned *ret)
 
 static unsigned driver_major(const char *root, const char *driver)
 {
-	char devices[4096], line[64];
-	const char *cursor = READ(devices, "%s/proc/devices", root);
+	char path[PATH_MAX];
+	cleanup_close int fd =
+		FORMAT(path, "%s/proc/devices", root) ? file_open(AT_FDCWD, path, O_RDONLY) : -1;
+	struct lines lines = { .fd = fd };
 	uint64_t major = 0;
 
-	while (next_word(&cursor, "\n", line, sizeof(line)) && !skip_prefix(line, "Block")) {
+	for (const char *line; (line = lines_next(&lines)) && !skip_prefix(line, "Block");) {
 		const char *rest = line + strspn(line, " ");
 
 		if (parse_digits(&rest, 10, &major) == 0 && *rest == ' ' && streq(rest + 1, driver))

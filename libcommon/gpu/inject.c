@@ -66,7 +66,7 @@ static void set_vendor_variable(struct json *spec, const struct inventory *inven
 {
 	const char *variable = vendor == GPU_VENDOR_AMD ? AMD_VARIABLE : NVIDIA_VARIABLE;
 	bool nvidia = vendor == GPU_VENDOR_NVIDIA;
-	char names[GPU_IDS_SIZE];
+	char names[GPUS_MAX * GPU_UUID_SIZE];
 	struct text text = TEXT(names);
 
 	gpu_set_foreach(i, gpus) {

@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "base/parse.h"
 #include "gpu/discover.h"
+#include "gpu/rules.h"
 
 /* "GPU-" and the first group of digits: what NVIDIA's tools also take for the whole UUID. */
 #define UUID_PREFIX_MIN 12
@@ -16,7 +17,8 @@ struct gpu *inventory_add(struct inventory *inventory, const char *id)
 {
 	struct gpu *gpu;
 
-	if (inventory->count == GPUS_MAX)
+	inventory->overflowed |= inventory->count == GPUS_MAX;
+	if (inventory->overflowed)
 		return NULL;
 	gpu = &inventory->gpus[inventory->count++];
 	memset(gpu, 0, offsetof(struct gpu, nodes));
@@ -111,7 +113,7 @@ static bool enrich(struct gpu *gpu, const struct inventory *discovered)
 static int load_listed(struct inventory *inventory, const char *devices, const char *root)
 {
 	struct inventory *discovered = pages_new(sizeof(*discovered));
-	char line[GPU_ID_SIZE + GPU_NODES_MAX * (GPU_NODE_PATH_SIZE + 8)];
+	char line[GPU_DEVICE_LINES_SIZE];
 	bool any_known = false;
 
 	if (!discovered)
@@ -133,6 +135,7 @@ static int load_listed(struct inventory *inventory, const char *devices, const c
 int inventory_load(struct inventory *inventory, const char *devices, const char *root)
 {
 	inventory->count = 0;
+	inventory->overflowed = false;
 	if (devices[0])
 		return load_listed(inventory, devices, root);
 	return discover_gpus(inventory, root);

@@ -10,7 +10,7 @@
 #include "gpu/set.h"
 
 #define GPU_ID_SIZE 64
-#define GPU_UUID_SIZE 48
+#define GPU_UUID_SIZE 96 /* NVML's own bound. Old drivers name a slice "MIG-GPU-<uuid>/1/0". */
 #define GPU_ADDRESS_SIZE 20
 #define GPU_NODES_MAX 8
 #define GPU_NODE_PATH_SIZE 256
@@ -51,6 +51,7 @@ struct gpu {
 /* Large, and written only as far as there are GPUs. */
 struct inventory {
 	unsigned count;
+	bool overflowed;
 	struct gpu gpus[GPUS_MAX];
 };
 

@@ -1,16 +1,22 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "gpu/lease.h"
 
+#include <stdio.h>
+
 #include "cgroup/members.h"
 #include "format/fields.h"
 #include "gpu/gpu.h"
 #include "store/cgroup_lines.h"
+#include "store/events.h"
 #include "store/live.h"
 #include "store/tenancy.h"
 
 #define LEASE_KIND "quietus-lease"
 #define LEASE_VERSION 1
-#define LEASE_NAME_SIZE (GPU_ID_SIZE + TOKEN_SIZE)
+/* The first release cut a record's list of GPUs at this length, even within an id. */
+#define OLD_GPU_LIST_MAX 255
+#define REVOKED_PREFIX "revoked-"
+#define LEASE_NAME_SIZE (sizeof(REVOKED_PREFIX) + GPU_ID_SIZE + TOKEN_SIZE)
 
 static const struct field lease_fields[] = {
 	FIELD("id", FIELD_STRING, struct lease, run.id),
@@ -21,6 +27,7 @@ static const struct field lease_fields[] = {
 	FIELD("claim-size", FIELD_I32, struct lease, claim_size),
 	FIELD("since", FIELD_U64, struct lease, since_ms),
 	FIELD("boot", FIELD_STRING, struct lease, boot_id),
+	/* From here on, what binding changes. */
 	FIELD("bound", FIELD_BOOL, struct lease, bound),
 	FIELD("pid", FIELD_I32, struct lease, process.pid),
 	FIELD("start", FIELD_U64, struct lease, process.start_ticks),
@@ -29,12 +36,19 @@ static const struct field lease_fields[] = {
 	{},
 };
 
+#define BINDING_FIELDS (lease_fields + 8)
+
+static int print_owner(const struct lease *lease, const struct field *fields, struct text *text)
+{
+	fields_print(text, "owner", fields, lease);
+	cgroup_lines_print(text, &lease->cgroup);
+	return document_end(text);
+}
+
 int lease_print(const struct lease *lease, struct text *text)
 {
 	document_begin(text, LEASE_KIND, LEASE_VERSION);
-	fields_print(text, "owner", lease_fields, lease);
-	cgroup_lines_print(text, &lease->cgroup);
-	return document_end(text);
+	return print_owner(lease, lease_fields, text);
 }
 
 static int parse_line(const char *tag, char *pairs, void *context)
@@ -53,21 +67,77 @@ int lease_parse(char *data, struct lease *lease)
 	return r == 0 && (!id_is_valid(lease->run.id) || lease->process.pid <= 0) ? -EBADMSG : r;
 }
 
+static const char *file_name(const struct lease *lease, char name[static LEASE_NAME_SIZE])
+{
+	string_format(name, LEASE_NAME_SIZE, "%s@%s", lease->gpu, lease->run.token);
+	return name;
+}
+
+static const char *revoked_name(const struct lease *lease, char name[static LEASE_NAME_SIZE])
+{
+	string_format(name, LEASE_NAME_SIZE, REVOKED_PREFIX "%s-%s", lease->gpu, lease->run.token);
+	return name;
+}
+
+/* A lease has a record's cgroup lines, and little else. */
+static void text_free(char **data)
+{
+	pages_free(*data, RECORD_TEXT_MAX);
+}
+
+#define cleanup_text __attribute__((cleanup(text_free)))
+
 int lease_save(int dir, const struct lease *lease)
 {
-	char data[LEASE_TEXT_MAX], name[LEASE_NAME_SIZE];
-	struct text text = TEXT(data);
+	cleanup_text char *data = pages_new(RECORD_TEXT_MAX);
+	char name[LEASE_NAME_SIZE];
+	struct text text;
 
-	FORMAT(name, "%s@%s", lease->gpu, lease->run.token);
-	return lease_print(lease, &text) ?: file_replace(dir, name, data, text.length, 0600, 0);
+	if (!data)
+		return -ENOMEM;
+	text = text_over(data, RECORD_TEXT_MAX);
+	return lease_print(lease, &text)
+	               ?: file_replace(dir, file_name(lease, name), data, text.length, 0600, 0);
+}
+
+/* It only adds lines, whose keys override the earlier ones. So what another release wrote is kept. */
+int lease_bind(int dir, struct lease *lease, const struct record *record)
+{
+	cleanup_text char *data = pages_new(RECORD_TEXT_MAX);
+	char name[LEASE_NAME_SIZE];
+	int length = data ? file_read(dir, file_name(lease, name), data, RECORD_TEXT_MAX) : -ENOMEM;
+	struct text text;
+
+	if (length < 0 || !has_suffix(data, "\nend\n"))
+		return length < 0 ? length : -EBADMSG;
+	text = (struct text){ data, RECORD_TEXT_MAX, (size_t)length - strlen("end\n") };
+	lease->bound = true;
+	lease->process = record->init;
+	lease->cgroup = record->cgroup;
+	return print_owner(lease, BINDING_FIELDS, &text)
+	               ?: file_replace(dir, name, data, text.length, 0600, 0);
 }
 
 int lease_remove(int dir, const struct lease *lease)
 {
 	char name[LEASE_NAME_SIZE];
 
-	FORMAT(name, "%s@%s", lease->gpu, lease->run.token);
-	return unlinkat(dir, name, 0) < 0 && errno != ENOENT ? last_error() : 0;
+	return unlinkat(dir, file_name(lease, name), 0) < 0 && errno != ENOENT ? last_error() : 0;
+}
+
+int lease_revoke(int dir, const struct lease *lease)
+{
+	char name[LEASE_NAME_SIZE];
+	cleanup_close int note = file_open(dir, revoked_name(lease, name), O_WRONLY | O_CREAT | O_NOFOLLOW);
+
+	return note < 0 ? note : lease_remove(dir, lease);
+}
+
+static bool is_revoked(int dir, const struct lease *lease)
+{
+	char name[LEASE_NAME_SIZE];
+
+	return faccessat(dir, revoked_name(lease, name), F_OK, 0) == 0;
 }
 
 /* The token in a lease's file name, or NULL if the name is not a lease's. */
@@ -85,9 +155,26 @@ unsigned gpu_release(const struct store *store, const struct run *run)
 	unsigned released = 0;
 
 	for (const char *name; (name = dir_next(&dir));)
-		if (streq(token_in(name) ?: "-", run->token) && unlinkat(dir.fd, name, 0) == 0)
-			released++;
+		if (run->token[0] && has_suffix(name, run->token) && unlinkat(dir.fd, name, 0) == 0)
+			released += token_in(name) != NULL;
 	return released;
+}
+
+static int has_token_of(const struct run *run, void *name)
+{
+	return has_suffix(name, run->token);
+}
+
+/* Leases are written only under the lock, so a temporary file that is seen under it was left by a crash. */
+void leases_tidy(const struct store *store, int dir)
+{
+	cleanup_dir struct dir listing;
+
+	dir_open(&listing, dir, ".");
+	for (const char *name; (name = dir_next(&listing));)
+		if (name[0] == '.' || (skip_prefix(name, REVOKED_PREFIX) && !token_in(name) &&
+		                       live_each(store, NULL, has_token_of, (void *)name) == 0))
+			unlinkat(dir, name, 0);
 }
 
 static bool is_dying(const struct process_id *id)
@@ -142,18 +229,11 @@ static enum standing judge(const struct store *store, struct lease *lease, struc
 	return LEASE_RUNNING;
 }
 
-static int take_id_of_token(const struct run *run, void *context)
-{
-	struct lease *lease = context;
-
-	return streq(run->token, lease->run.token) && COPY(lease->run.id, run->id);
-}
-
 /* A lease that cannot be read is left with only what its name says. */
 static int read_lease(int dir, const char *name, struct lease *lease)
 {
-	char data[LEASE_TEXT_MAX];
-	int r = file_read(dir, name, data, sizeof(data));
+	cleanup_text char *data = pages_new(RECORD_TEXT_MAX);
+	int r = data ? file_read(dir, name, data, RECORD_TEXT_MAX) : -ENOMEM;
 
 	memset(lease, 0, sizeof(*lease));
 	if (r >= 0)
@@ -192,25 +272,6 @@ unsigned leases_adopt(const struct store *store, struct record *record)
 	return count;
 }
 
-/* Gives -ENOENT if the lease was released after the listing. */
-static int load(const struct store *store, int dir, const char *name, struct lease *lease,
-                struct record *record)
-{
-	int r = read_lease(dir, name, lease);
-
-	if (r == -ENOENT)
-		return r;
-	if (r == 0) {
-		lease->standing = judge(store, lease, record);
-		return 0;
-	}
-	lease->standing = LEASE_UNREADABLE;
-	FORMAT(lease->detail, "%s/" LEASES_DIR "/%s %s", store->run_path, name,
-	       r == -EPROTONOSUPPORT ? "is from a newer quietus" : "cannot be read");
-	live_each(store, NULL, take_id_of_token, lease);
-	return 0;
-}
-
 static void insert_by_age(struct lease **list, struct lease *lease)
 {
 	while (*list && (*list)->since_ms <= lease->since_ms)
@@ -219,25 +280,137 @@ static void insert_by_age(struct lease **list, struct lease *lease)
 	*list = lease;
 }
 
-int leases_load(const struct store *store, int dir, struct arena *arena, struct lease **ret)
+int leases_load(int dir, struct arena *arena, struct lease **ret)
 {
-	cleanup_record struct record *record = record_new();
 	cleanup_dir struct dir listing;
 
 	*ret = NULL;
 	dir_open(&listing, dir, ".");
 	for (const char *name; (name = dir_next(&listing));) {
 		struct lease *lease;
+		int r;
 
 		if (!token_in(name))
 			continue;
 		lease = arena_alloc(arena, sizeof(*lease));
-		if (!lease || !record)
+		if (!lease)
 			return -ENOMEM;
-		if (load(store, dir, name, lease, record) == 0)
+		r = read_lease(dir, name, lease);
+		lease->standing = r < 0 ? LEASE_UNREADABLE : lease->bound ? LEASE_RUNNING : LEASE_STARTING;
+		if (r < 0)
+			FORMAT(lease->detail, "the file " LEASES_DIR "/%s %s", name,
+			       r == -EPROTONOSUPPORT ? "is from a newer quietus" : "cannot be read");
+		/* It may have been released since the listing. */
+		if (r != -ENOENT)
 			insert_by_age(ret, lease);
 	}
 	return listing.error;
+}
+
+static struct lease *find(struct lease *list, const char *gpu, const char *token)
+{
+	while (list && !(streq(list->gpu, gpu) && streq(list->run.token, token)))
+		list = list->next;
+	return list;
+}
+
+struct probe {
+	const struct store *store;
+	int dir;
+	struct arena *arena;
+	struct lease **list;
+	struct record *record;
+};
+
+void lease_init(struct lease *lease, const struct record *record)
+{
+	*lease = (struct lease){ .run = record->run, .claim_size = 1 };
+	COPY(lease->name, record->name);
+	COPY(lease->bundle, record->bundle);
+	boot_id_read(lease->boot_id);
+}
+
+/* A record does not say that a GPU was shared, so a restored lease is exclusive. */
+static int add_missing(const struct probe *probe, const char *gpu)
+{
+	const struct record *record = probe->record;
+	struct lease *lease = arena_alloc(probe->arena, sizeof(*lease));
+
+	if (!lease)
+		return -ENOMEM;
+	lease_init(lease, record);
+	COPY(lease->gpu, gpu);
+	COPY(lease->boot_id, record->boot_id);
+	lease->since_ms = record->steps[0].at_ms;
+	lease->bound = lease->missing = true;
+	lease->process = record->init;
+	lease->cgroup = record->cgroup;
+	lease->standing = LEASE_RUNNING;
+	if (!is_revoked(probe->dir, lease))
+		insert_by_age(probe->list, lease);
+	return 0;
+}
+
+static int compare_with_record(const struct run *run, void *context)
+{
+	const struct probe *probe = context;
+	const char *ids = probe->record->gpus;
+	char gpu[GPU_ID_SIZE];
+	int r = 0;
+
+	for (struct lease *lease = *probe->list; lease; lease = lease->next)
+		if (lease->standing == LEASE_UNREADABLE && streq(lease->run.token, run->token))
+			lease->run = *run;
+	if (live_load(probe->store, run, probe->record) < 0 || probe->record->state == STATE_EXITED)
+		return 0;
+	while (r == 0 && next_word(&ids, ",", gpu, sizeof(gpu))) {
+		bool cut_off = !*ids && ids == probe->record->gpus + OLD_GPU_LIST_MAX;
+
+		if (!cut_off && !strchr(gpu, '/') && !find(*probe->list, gpu, run->token))
+			r = add_missing(probe, gpu);
+	}
+	return r;
+}
+
+int leases_probe(const struct store *store, int dir, struct arena *arena, struct lease **list)
+{
+	cleanup_record struct record *record = record_new();
+	struct probe probe = { store, dir, arena, list, record };
+	int r = record ? live_each(store, NULL, compare_with_record, &probe) : -ENOMEM;
+
+	for (struct lease *lease = *list; r == 0 && lease; lease = lease->next)
+		if (lease->standing != LEASE_UNREADABLE)
+			lease->standing = judge(store, lease, record);
+	return r;
+}
+
+static void restore(const struct store *store, int dir, const struct lease *lease)
+{
+	char message[GPU_ID_SIZE + 64];
+
+	FORMAT(message, "the lease of GPU %s was missing, and has been restored", lease->gpu);
+	if (lease_save(dir, lease) == 0)
+		event_emit(store, LOG_WARNING, lease->run.id, lease->name, "gpu-restore", message);
+}
+
+/* An owner that was gone stays gone. One that is new, or newly bound, counts as alive. */
+void leases_merge(const struct store *store, int dir, struct lease *probed, struct lease **list)
+{
+	for (struct lease *next; probed; probed = next) {
+		struct lease *fresh = find(*list, probed->gpu, probed->run.token);
+
+		next = probed->next;
+		if (fresh && fresh->bound == probed->bound &&
+		    process_id_equal(&fresh->process, &probed->process)) {
+			fresh->run = probed->run;
+			fresh->standing = probed->standing;
+			COPY(fresh->detail, probed->detail);
+		} else if (!fresh && probed->missing && probed->standing != LEASE_GONE &&
+		           !is_revoked(dir, probed)) {
+			restore(store, dir, probed);
+			insert_by_age(list, probed);
+		}
+	}
 }
 
 bool lease_covers(const struct lease *lease, pid_t pid, const struct cgroup_id *cgroup_of_pid)

@@ -8,7 +8,6 @@
 #include "store/record.h"
 
 #define LEASES_DIR "gpus"
-#define LEASE_TEXT_MAX (24 * KIB)
 
 enum standing {
 	LEASE_GONE,       /* the owner is provably dead */
@@ -39,18 +38,30 @@ struct lease {
 	struct lease *next;
 	unsigned place; /* in the inventory */
 	enum standing standing;
+	bool missing;     /* its file has gone, and it is known from the run's record */
 	char detail[512]; /* who survives, or why the file cannot be read */
 };
 
+void lease_init(struct lease *lease, const struct record *record);
 int lease_print(const struct lease *lease, struct text *text);
 /* Parses in place. Gives -EBADMSG for damage and -EPROTONOSUPPORT for a newer format. */
 int lease_parse(char *data, struct lease *lease);
 
-/* Both need the registry's lock, except to remove a lease of one's own. */
+/* These need the registry's lock. */
 int lease_save(int dir, const struct lease *lease);
+int lease_bind(int dir, struct lease *lease, const struct record *record);
 int lease_remove(int dir, const struct lease *lease);
-/* Every lease, as a list in the arena, with its standing. */
-int leases_load(const struct store *store, int dir, struct arena *arena, struct lease **ret);
+/* Leaves a note in its place, so that it is not restored from the record. */
+int lease_revoke(int dir, const struct lease *lease);
+/* Removes what crashes and ended runs have left. */
+void leases_tidy(const struct store *store, int dir);
+
+/* The files, as a list in the arena, oldest first. Every owner is taken to live, so it never blocks. */
+int leases_load(int dir, struct arena *arena, struct lease **ret);
+/* Adds the leases that only a live record still knows, and asks the kernel about each owner. It can block. */
+int leases_probe(const struct store *store, int dir, struct arena *arena, struct lease **list);
+/* Under the lock: carries what leases_probe() found over to a fresh list, and restores missing files. */
+void leases_merge(const struct store *store, int dir, struct lease *probed, struct lease **list);
 
 /*
  * Gives the record the token and the GPUs of the unbound leases of its id and bundle, and returns how many.

@@ -45,6 +45,8 @@ struct gpu_wishes {
 	uint64_t wait_ms;
 };
 
+#define GPU_DEVICE_LINES_SIZE 16384
+
 /* The host's. A repeatable setting is its values, each ended by a newline. */
 struct gpu_rules {
 	bool unknown; /* the file could not be read, so any device may be one that it lists */
@@ -52,8 +54,8 @@ struct gpu_rules {
 	enum gpu_leak_action leak_action;
 	enum gpu_count docker_count;
 	char runtime[256];
-	char ignored_holders[4096]; /* empty for the vendors' daemons */
-	char devices[16384];        /* "NAME PATH..."; empty to discover */
+	char ignored_holders[4096];          /* empty for the vendors' daemons */
+	char devices[GPU_DEVICE_LINES_SIZE]; /* "NAME PATH..."; empty to discover */
 };
 
 /* For the settings table. On bad syntax they return false, with what was expected in `expected`. */

@@ -43,6 +43,8 @@ static void weigh_lease(struct gpu_status *status, const struct lease *lease, co
 	text_add(&text, lease->mode == GPU_MODE_SHARED ? "shared by " : "in use by ");
 	text_add_container(&text, lease->run.id, lease->name);
 	text_add(&text, doing[lease->standing]);
+	if (!process_id_is_visible(&lease->process))
+		text_add(&text, "; " NOT_VISIBLE);
 	if (lease->detail[0])
 		text_addf(&text, ": %s", lease->detail);
 	worsen(status, lease->standing >= LEASE_ORPHANED ? GPU_QUARANTINED : GPU_HELD, lease->since_ms, "%s",
@@ -115,14 +117,18 @@ static void judge_one(struct gpu_view *view, unsigned place)
 {
 	const struct gpu *gpu = &view->inventory.gpus[place];
 	struct gpu_status *status = &view->status[place];
+	bool visible = true;
 
 	*status = (struct gpu_status){ .state = GPU_FREE };
 	for (const struct lease *lease = view->leases; lease; lease = lease->next)
-		if (gpu_view_lease_touches(view, lease, place))
+		if (gpu_view_lease_touches(view, lease, place)) {
 			weigh_lease(status, lease, lease->place == place ? lease->gpu : gpu->id);
+			visible &= process_id_is_visible(&lease->process);
+		}
 	if (view->opinions[place].lost)
 		worsen(status, GPU_QUARANTINED, 0, "%s", view->opinions[place].doubt);
-	if (gpu->missing)
+	/* Where the owner is out of sight, as from a container, the device may be too. */
+	if (gpu->missing && visible)
 		worsen(status, GPU_QUARANTINED, 0,
 		       gpu->unidentified ? "its driver does not answer" : "its device is missing");
 	if (gpu->excluded)

@@ -7,12 +7,16 @@
 #include "gpu/verdict.h"
 #include "sys/clock.h"
 
-#define READER_LOCK_LIMIT_MS SECOND_MS
+#define SWEEP_LOCK_LIMIT_MS SECOND_MS
 
 int gpu_view_load_inventory(struct gpu_view *view, struct error *error)
 {
 	int r = inventory_load(&view->inventory, view->site->rules->devices, view->site->root ?: "");
 
+	if (r == 0 && view->inventory.overflowed)
+		return fail(error, -E2BIG,
+		            "this host has more than %d GPUs and slices; list those to use with gpu_device",
+		            GPUS_MAX);
 	return r < 0 ? fail_because(error, r, "cannot list the GPUs") : 0;
 }
 
@@ -25,7 +29,7 @@ int gpu_view_new(const struct gpu_site *site, struct gpu_view **ret, struct erro
 		return fail_because(error, -ENOMEM, "cannot list the GPUs");
 	view->site = site;
 	view->dir = -1;
-	view->arena.limit = 256 * MIB;
+	view->arena.limit = view->marks_arena.limit = 256 * MIB;
 	return 0;
 }
 
@@ -35,6 +39,7 @@ void gpu_view_free(struct gpu_view **view)
 		return;
 	close_fd(&(*view)->dir);
 	arena_done(&(*view)->arena);
+	arena_done(&(*view)->marks_arena);
 	pages_free((*view)->holders, sizeof(struct holders));
 	pages_free(*view, sizeof(**view));
 	*view = NULL;
@@ -102,35 +107,42 @@ static int sort_out_leases(struct gpu_view *view, bool locked)
 	return 0;
 }
 
-/* Leases are written only under the lock, so a temporary file that is seen under it was left by a crash. */
-static void remove_temporaries(int leases)
+int gpu_view_load_marks(struct gpu_view *view, struct error *error)
 {
-	cleanup_dir struct dir dir;
+	int r;
 
-	dir_open(&dir, leases, ".");
-	for (const char *name; (name = dir_next(&dir));)
-		if (name[0] == '.')
-			unlinkat(leases, name, 0);
+	arena_done(&view->marks_arena);
+	r = disabled_marks_load(view->site->store, &view->marks_arena, &view->marks);
+	return r < 0 ? store_fail(view->site->store, STORE_LIB, r, error) : 0;
 }
 
-static int read_registry(struct gpu_view *view, bool locked, struct error *error)
+static int fail_to_read(const struct gpu_view *view, int code, struct error *error)
+{
+	return fail_because(error, code, "cannot read the GPU registry in %s", view->site->store->run_path);
+}
+
+/* The directory is opened anew each time, in case it has been removed. */
+static int probe_leases(struct gpu_view *view, bool create, struct error *error)
 {
 	const struct store *store = view->site->store;
 	int r = 0;
 
 	arena_done(&view->arena);
 	view->leases = view->expired = NULL;
-	if (locked)
-		remove_temporaries(view->dir);
+	close_fd(&view->dir);
+	view->dir = (create ? store_ensure : store_open)(store, STORE_RUN, LEASES_DIR);
 	if (view->dir >= 0)
-		r = leases_load(store, view->dir, &view->arena, &view->leases)
-		            ?: sort_out_leases(view, locked);
-	if (r == 0)
-		r = queue_load(store, &view->arena, locked, &view->waiters);
-	if (r < 0)
-		return fail_because(error, r, "cannot read the GPU registry in %s", store->run_path);
-	r = disabled_marks_load(store, &view->arena, &view->marks);
-	return r < 0 ? store_fail(store, STORE_LIB, r, error) : 0;
+		r = leases_load(view->dir, &view->arena, &view->leases);
+	else if (create || view->dir != -ENOENT)
+		return store_fail(store, STORE_RUN, view->dir, error);
+	r = r ?: leases_probe(store, view->dir, &view->arena, &view->leases);
+	return r < 0 ? fail_to_read(view, r, error) : 0;
+}
+
+static int read_queue_and_sort(struct gpu_view *view, bool locked)
+{
+	return sort_out_leases(view, locked)
+	               ?: queue_load(view->site->store, &view->arena, locked, &view->waiters);
 }
 
 static time_t changed_at(int dir)
@@ -142,59 +154,55 @@ static time_t changed_at(int dir)
 }
 
 /* The limit is for a holder that has stopped. While leases come and go, this process is only losing races. */
-static int lock_registry(int dir)
+static int lock_registry(int dir, uint64_t limit_ms)
 {
 	time_t before;
 	int r;
 
 	do {
 		before = changed_at(dir);
-		r = file_lock(dir, now_ms() + REGISTRY_LOCK_LIMIT_MS);
+		r = file_lock(dir, now_ms() + limit_ms);
 	} while (r == -EWOULDBLOCK && changed_at(dir) != before);
 	return r;
 }
 
-int gpu_view_lock(struct gpu_view *view, struct error *error)
+static int lock_within(struct gpu_view *view, uint64_t limit_ms, struct error *error)
 {
 	const struct store *store = view->site->store;
-	int r;
+	struct lease *probed;
+	int r = probe_leases(view, true, error);
 
-	if (view->dir < 0)
-		view->dir = store_ensure(store, STORE_RUN, LEASES_DIR);
-	if (view->dir < 0)
-		return store_fail(store, STORE_RUN, view->dir, error);
-	r = lock_registry(view->dir);
+	if (r < 0)
+		return r;
+	r = lock_registry(view->dir, limit_ms);
 	if (r == -EWOULDBLOCK)
 		return fail(error, r,
 		            "%s/" LEASES_DIR " stays locked by another process; `lslocks` shows which",
 		            store->run_path);
 	if (r < 0)
 		return fail_because(error, r, "cannot lock %s/" LEASES_DIR, store->run_path);
-	r = read_registry(view, true, error);
-	if (r < 0)
-		gpu_view_unlock(view);
-	return r;
+	leases_tidy(store, view->dir);
+	probed = view->leases;
+	r = leases_load(view->dir, &view->arena, &view->leases);
+	if (r == 0) {
+		leases_merge(store, view->dir, probed, &view->leases);
+		r = read_queue_and_sort(view, true);
+	}
+	if (r == 0)
+		return 0;
+	gpu_view_unlock(view);
+	return fail_to_read(view, r, error);
+}
+
+int gpu_view_lock(struct gpu_view *view, struct error *error)
+{
+	return lock_within(view, REGISTRY_LOCK_LIMIT_MS, error);
 }
 
 void gpu_view_unlock(struct gpu_view *view)
 {
 	if (view->dir >= 0)
 		flock(view->dir, LOCK_UN);
-}
-
-/* A reader creates nothing, and still answers when the lock is stuck. */
-static int read_as_reader(struct gpu_view *view, struct error *error)
-{
-	const struct store *store = view->site->store;
-	int r;
-
-	view->dir = store_open(store, STORE_RUN, LEASES_DIR);
-	if (view->dir < 0 && view->dir != -ENOENT)
-		return store_fail(store, STORE_RUN, view->dir, error);
-	r = read_registry(view, view->dir >= 0 && file_lock(view->dir, now_ms() + READER_LOCK_LIMIT_MS) == 0,
-	                  error);
-	gpu_view_unlock(view);
-	return r;
 }
 
 int gpu_view_inspect(const struct gpu_site *site, bool scan, struct gpu_view **ret, struct error *error)
@@ -206,7 +214,9 @@ int gpu_view_inspect(const struct gpu_site *site, bool scan, struct gpu_view **r
 	if (r == 0)
 		r = gpu_view_examine(*ret, scan, error);
 	if (r == 0)
-		r = read_as_reader(*ret, error);
+		r = gpu_view_load_marks(*ret, error) ?: probe_leases(*ret, false, error);
+	if (r == 0 && (r = read_queue_and_sort(*ret, false)) < 0)
+		return fail_to_read(*ret, r, error);
 	if (r == 0)
 		gpu_judge(*ret, UINT64_MAX);
 	return r;
@@ -258,7 +268,8 @@ unsigned gpu_sweep(const struct gpu_site *site)
 	cleanup_gpu_view struct gpu_view *view = NULL;
 	unsigned count = 0;
 
-	if (site->store->rootless || gpu_view_new(site, &view, NULL) < 0 || read_as_reader(view, NULL) < 0)
+	if (site->store->rootless || gpu_view_new(site, &view, NULL) < 0 ||
+	    lock_within(view, SWEEP_LOCK_LIMIT_MS, NULL) < 0)
 		return 0;
 	for (const struct lease *lease = view->expired; lease; lease = lease->next)
 		count++;

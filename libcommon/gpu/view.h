@@ -38,8 +38,8 @@ struct gpu_view {
 	struct holders *holders;
 	struct nvml_opinion opinions[GPUS_MAX];
 
-	/* Read under the lock, into the arena. */
-	struct arena arena;
+	/* In the arena. */
+	struct arena arena, marks_arena;
 	struct lease *leases;  /* those that hold, oldest first */
 	struct lease *expired; /* those whose owners were found gone */
 	struct waiter *waiters;
@@ -50,7 +50,8 @@ struct gpu_view {
 	struct inventory inventory;
 };
 
-/* The whole picture, for a reader. Without `scan`, holders are looked for only if they decide a state. */
+/* The whole picture. It writes and locks nothing. Without `scan`, holders are looked for only if they decide
+ * a state. */
 int gpu_view_inspect(const struct gpu_site *site, bool scan, struct gpu_view **ret, struct error *error);
 void gpu_view_free(struct gpu_view **view);
 #define cleanup_gpu_view __attribute__((cleanup(gpu_view_free)))
@@ -62,10 +63,14 @@ bool gpu_view_is_foreign(const struct gpu_view *view, const struct holder *holde
 
 /* The steps of gpu_view_inspect(), for those who change the registry. */
 int gpu_view_new(const struct gpu_site *site, struct gpu_view **ret, struct error *error);
+int gpu_view_load_marks(struct gpu_view *view, struct error *error);
 int gpu_view_load_inventory(struct gpu_view *view, struct error *error);
 /* Asks NVML and scans for holders; a later call reloads the inventory too. Do not hold the lock. */
 int gpu_view_examine(struct gpu_view *view, bool scan, struct error *error);
-/* Takes the lock, reads the registry and removes what has expired. A failure leaves it unlocked. */
+/*
+ * Takes the lock, reads the registry, removes what has expired and restores what is missing. All that can
+ * block is done before the lock is taken. A failure leaves it unlocked.
+ */
 int gpu_view_lock(struct gpu_view *view, struct error *error);
 void gpu_view_unlock(struct gpu_view *view);
 /* Reconciles the owners that have ended or are ending. Do not hold the lock. */

@@ -151,3 +151,11 @@ with_nvidia() {
 	wait "$listing"
 	[[ $(<"$WORK/list") =~ ${GPU0}[^$'\n']*free[^$'\n']*NVML\ did\ not\ answer ]]
 }
+
+@test "the long UUID that an old driver gives a slice, and a long reason, are not cut" {
+	with_nvidia
+	nvml 00000000:15:00.0.mig-uuid "MIG-$UUID1/1/0"
+	gpu_field_is "$GPU1-gi1-ci0" .uuid "MIG-$UUID1/1/0"
+	run quietus gpu disable --reason="$(printf %0256d 0)" 0
+	contains "$output" '--reason takes up to 255 bytes'
+}

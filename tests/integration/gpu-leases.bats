@@ -143,3 +143,49 @@ quarantines_and_returns() {
 	refused 'GPU requests are refused: /etc/quietus/quietus.conf, line 3' --device "$NODES/gpu0"
 	gpu_is gpu0 disabled
 }
+
+@test "a lease that has gone missing is restored from the record, by a claim or by recover" {
+	idle job --device "$NODES/gpu0"
+	rm -r /run/quietus/gpus
+	gpu_is gpu0 held
+	[[ ! -e /run/quietus/gpus ]]
+	refused 'in use by job' --device "$NODES/gpu0"
+	rm /run/quietus/gpus/gpu0@*
+	quietus recover
+	equal "$(lease_count)" 1
+	contains "$(quietus events)" 'the lease of GPU gpu0 was missing'
+	remove job
+	idle next --device "$NODES/gpu0"
+}
+
+@test "a lease that an operator released is not restored" {
+	idle job --device "$NODES/gpu0"
+	quietus gpu release --force gpu0
+	quietus recover
+	gpu_is gpu0 free
+	remove job
+	eventually prints '' ls -A /run/quietus/gpus
+}
+
+@test "a listing leaves even a dead owner's lease where it is" {
+	idle job --device "$NODES/gpu0"
+	kill -KILL "$(watcher_of job)" "$(pid_of job)"
+	eventually not is_running job
+	cp /dev/null /run/quietus/gpus/.new.1
+	printf '%s\n' 'quietus-lease 1' 'owner id=old pid=1 start=1' end >/run/quietus/gpus/gpu1@0123456789abcdef
+	gpu_is gpu1 free
+	quietus metrics
+	ls /run/quietus/gpus/{.new.1,gpu1@0123456789abcdef}
+	quietus recover
+}
+
+@test "metrics fails, and leaves out the GPUs, when the registry cannot be read" {
+	idle job
+	rm -rf /run/quietus/gpus
+	touch /run/quietus/gpus
+	run quietus metrics --output="$WORK/metrics"
+	rm /run/quietus/gpus
+	equal "$status" 1
+	lacks "$(<"$WORK/metrics")" quietus_gpus
+	contains "$(<"$WORK/metrics")" 'quietus_containers{state="running"} 1'
+}

@@ -167,6 +167,43 @@ static void a_listed_gpu_keeps_the_names_that_discovery_gives_it(void **state)
 	assert_true(inventory_resolve(&inventory, "0", GPU_VENDOR_NVIDIA, NULL) < 0);
 }
 
+static void add_nvidia_gpus(unsigned first, unsigned last)
+{
+	char path[96], information[32];
+
+	for (unsigned i = first; i <= last; i++) {
+		FORMAT(path, "/proc/driver/nvidia/gpus/%04x:01:00.0/information", i);
+		FORMAT(information, "Device Minor: %u\n", i);
+		rig_write(path, information);
+	}
+}
+
+static void every_gpu_is_found_or_the_host_is_refused(void **state)
+{
+	rig_open("");
+	add_nvidia_gpus(0, 69);
+	assert_int_equal(rig_wish("last", "device=69"), 1);
+	add_nvidia_gpus(70, GPUS_MAX);
+	assert_refused(rig_wish("first", "device=0"), "more than 256 GPUs");
+}
+
+static void long_lines_and_lists_are_read_whole(void **state)
+{
+	char data[8192];
+	struct text text = TEXT(data);
+
+	text_addf(&text, "wide /dev/zero %4000s\n", "/dev/full");
+	load("nvidia mig", data);
+	assert_true(gpu_owns_device(resolve("wide", GPU_VENDOR_NONE), makedev(1, 7)));
+	text = TEXT(data);
+	for (unsigned major = 1; major < 300; major++)
+		text_addf(&text, "%3u some-other-driver\n", major);
+	text_add(&text, "508 nvidia-caps\n");
+	rig_write("/proc/devices", data);
+	inventory_load(&inventory, "", rig.root);
+	assert_true(gpu_owns_device(resolve(GPU1 "-gi2-ci1", GPU_VENDOR_NONE), makedev(508, 428)));
+}
+
 static void settings_are_checked(void **state)
 {
 	static const char *const bad_lines[] = {
@@ -199,6 +236,8 @@ int main(void)
 		RIG_TEST(a_damaged_driver_file_moves_no_index),
 		RIG_TEST(a_static_inventory_replaces_discovery),
 		RIG_TEST(a_listed_gpu_keeps_the_names_that_discovery_gives_it),
+		RIG_TEST(every_gpu_is_found_or_the_host_is_refused),
+		RIG_TEST(long_lines_and_lists_are_read_whole),
 		cmocka_unit_test(settings_are_checked),
 	};
 

@@ -69,8 +69,8 @@ static void an_unbound_lease_ends_with_its_creator_and_a_bound_one_with_init(voi
 	assert_refused(gpu_bind(&rig.site, rig.record, &rig.error), "ended before the container started");
 
 	end_idler(init, init_line);
-	assert_int_equal(gpu_sweep(&rig.site), 1);
 	assert_int_equal(rig_status(GPU0)->state, GPU_FREE);
+	assert_int_equal(gpu_sweep(&rig.site), 1);
 	record_free(&bound);
 }
 
@@ -258,6 +258,29 @@ static void a_lease_of_an_earlier_boot_is_void(void **state)
 	assert_int_equal(rig_wish("b", "all"), 4);
 }
 
+static void what_a_later_release_adds_to_a_lease_is_kept(void **state)
+{
+	char path[PATH_MAX], data[4096];
+	struct process_id self;
+
+	rig_open("nvidia");
+	assert_int_equal(process_identify(getpid(), &self), 0);
+	FORMAT(data,
+	       "quietus-lease 1\nowner id=a bundle=/bundles/a user=ada mode=shared claim-size=1 pid=%d "
+	       "start=%ju\nticket uses=1\nend\n",
+	       self.pid, (uintmax_t)self.start_ticks);
+	rig_write("/run/gpus/" GPU0 "@0123456789abcdef", data);
+	rig.admission.edits_spec = false;
+	assert_int_equal(rig_admit("a", "{}"), 1);
+	rig.record->init = self;
+	assert_int_equal(gpu_bind(&rig.site, rig.record, NULL), 0);
+	assert_string_equal(rig_status(GPU0)->reason, "shared by a");
+	FORMAT(path, "%s/gpus/" GPU0 "@0123456789abcdef", rig.store.run_path);
+	assert_true(file_read(AT_FDCWD, path, data, sizeof(data)) > 0);
+	assert_contains(data, " user=ada ");
+	assert_contains(data, "\nticket uses=1\n");
+}
+
 /* The model for the property test knows nothing of the registry. Each unit is the hardware that it covers. */
 static const struct unit {
 	const char *id;
@@ -401,6 +424,7 @@ int main(void)
 		RIG_TEST(refuse_all_lists_nothing_as_free),
 		cmocka_unit_test(version_1_of_each_format_opens),
 		RIG_TEST(a_lease_of_an_earlier_boot_is_void),
+		RIG_TEST(what_a_later_release_adds_to_a_lease_is_kept),
 		RIG_TEST(what_is_listed_as_free_can_be_allocated_and_nothing_else),
 	};
 
