@@ -61,12 +61,13 @@ __attribute__((noinline)) static int admit(struct admission *admission, struct w
 }
 
 /* `root` is the runtime's, if the wrapper added this hook; else NULL. */
-static int prestart(const char *root, struct error *error)
+static int prestart(const char *root, pid_t caller, struct error *error)
 {
 	struct admission admission = {
 		.door = root ? DOOR_WRAPPER : DOOR_HOOK,
 		.scope = root ?: "",
 		.creator = getpid(),
+		.caller = caller,
 	};
 	struct watcher *watcher = NULL;
 	int r = admit(&admission, &watcher, error);
@@ -103,11 +104,21 @@ static int poststop(const char *root, struct error *error)
 	return 0;
 }
 
+/* The hook's parent is the runtime. Under the wrapper, any wait for GPUs is over by now. */
+static pid_t find_caller(void)
+{
+	cleanup_close int runtime = proc_open(getppid());
+	struct task_status status;
+
+	return task_status_read(runtime, ".", &status) == 0 ? conmon_client(status.parent) : 0;
+}
+
 int main(int argc, char **argv)
 {
 	const char *stage = argc > 1 ? argv[1] : "",
 		   *root = argc > 2 ? skip_prefix(argv[2], "--root=") : NULL;
 	bool starting = streq(stage, "prestart") || streq(stage, "createRuntime");
+	pid_t caller = starting && !root ? find_caller() : 0;
 	struct error error;
 
 	if (streq(stage, "--help") || streq(stage, "--version"))
@@ -120,7 +131,7 @@ int main(int argc, char **argv)
 	ensure_stdio();
 	host_open(&host);
 	host_confine(&host, HOST_NEEDS_WATCHERS | (starting ? HOST_NEEDS_NVML : 0));
-	if ((starting ? prestart : poststop)(root, &error) >= 0)
+	if ((starting ? prestart(root, caller, &error) : poststop(root, &error)) >= 0)
 		return 0;
 	log_line("%s", error.text);
 	return 1;

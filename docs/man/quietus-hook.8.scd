@@ -28,7 +28,7 @@ _/usr/share/quietus/hooks.json_
 	The hooks, to merge into a bundle's config.json.
 
 _/usr/share/quietus/hooks.d_
-	For *podman --hooks-dir* and the *hooks_dir* of CRI-O.
+	For the *hooks_dir* of Podman and CRI-O.
 
 # SEE ALSO
 

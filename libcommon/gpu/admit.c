@@ -14,6 +14,8 @@ struct application {
 	struct record *record;
 	const char *root;
 	struct gpu_routes routes;
+	bool adopted; /* the run has leases already, those in `record->gpus` */
+	bool wished;
 	bool picks; /* quietus chooses the GPUs and injects them */
 	struct gpu_request request;
 };
@@ -30,13 +32,27 @@ static void request_set(struct application *application, const struct gpu_set *g
 	text_add_gpu_ids(&ids, &application->view->inventory, gpus, ",");
 }
 
+/* The GPUs whose nodes the spec grants, less those that the run's leases cover. */
+static struct gpu_set unleased_devices(const struct application *application)
+{
+	const struct inventory *inventory = &application->view->inventory;
+	struct gpu_set leased, gpus = gpu_routes_by_device(&application->routes, inventory);
+
+	inventory_parse_ids(inventory, application->record->gpus, &leased);
+	gpu_set_foreach(i, &gpus)
+		gpu_set_foreach(own, &leased)
+			if (gpus_overlap(&inventory->gpus[i], &inventory->gpus[own]))
+				gpu_set_remove(&gpus, i);
+	return gpus;
+}
+
 static int request_what_the_spec_grants(struct application *application, struct error *error)
 {
 	const struct gpu_admission *admission = application->admission;
 	const struct record *record = application->record;
 	struct gpu_view *view = application->view;
 	unsigned count = gpu_routes_docker_count(&application->routes);
-	struct gpu_set gpus = gpu_routes_by_device(&application->routes, &view->inventory);
+	struct gpu_set gpus = unleased_devices(application);
 	int r;
 
 	if (count > 0 && view->site->rules->docker_count == GPU_COUNT_ANY && admission->edits_spec &&
@@ -78,7 +94,7 @@ static int refuse_gpus_in_spec(struct application *application, struct error *er
 	/* Without Docker's hook, "all" is only what the image says, and the pick replaces it. */
 	if (!routes.has_nvidia_hook && streq(routes.nvidia_names ?: "", "all"))
 		routes.nvidia_names = NULL;
-	gpus = routes.privileged ? (struct gpu_set){ 0 } : gpu_routes_by_device(&routes, inventory);
+	gpus = gpu_routes_by_device(&routes, inventory);
 	if (gpu_routes_by_name(&routes, inventory, &gpus, error) < 0)
 		return -EINVAL;
 	if (gpu_set_count(&gpus) == 0)
@@ -167,8 +183,12 @@ static int claim(struct application *application, struct error *error)
 		.request = &application->request,
 		.record = record,
 		.creator = admission->creator,
-		.wait_ms = admission->wishes->wait_ms,
-		.conflict = admission->wishes->conflict,
+		.caller = admission->caller,
+		/* Two runs that each held some GPUs and waited for more could wait for each other. */
+		.wait_ms = application->adopted ? 0 : admission->wishes->wait_ms,
+		/* The kubelet may give two containers one GPU, but it gives a sandbox none. */
+		.conflict =
+			oci_is_sandbox(admission->spec) ? GPU_CONFLICT_REFUSE : admission->wishes->conflict,
 	};
 	struct gpu_set granted;
 	struct text ids;
@@ -180,7 +200,8 @@ static int claim(struct application *application, struct error *error)
 		gpu_release(application->view->site->store, &record->run);
 		return r;
 	}
-	ids = TEXT(record->gpus);
+	ids = (struct text){ record->gpus, sizeof(record->gpus), strlen(record->gpus) };
+	text_separate(&ids, ",");
 	text_add_gpu_ids(&ids, &application->view->inventory, &granted, ",");
 	return (int)gpu_set_count(&granted);
 }
@@ -192,9 +213,8 @@ static int refuse_by_veto(const struct gpu_site *site, struct error *error)
 
 static int apply(struct application *application, struct error *error)
 {
-	const struct gpu_admission *admission = application->admission;
 	const struct gpu_site *site = application->view->site;
-	bool wished = has_wish(admission->wishes);
+	bool wished = application->wished;
 	int r;
 
 	if (wished && site->veto)
@@ -209,8 +229,8 @@ static int apply(struct application *application, struct error *error)
 
 /* Apart from gpu_admit(), so that a container without GPUs never touches this much stack. */
 __attribute__((noinline)) static int admit(const struct gpu_site *site, struct gpu_admission *admission,
-                                           const struct gpu_routes *routes, struct record *record,
-                                           struct error *error)
+                                           const struct gpu_routes *routes, bool wished,
+                                           struct record *record, struct error *error)
 {
 	cleanup_gpu_view struct gpu_view *view = NULL;
 	struct application application = {
@@ -218,6 +238,8 @@ __attribute__((noinline)) static int admit(const struct gpu_site *site, struct g
 		.record = record,
 		.root = site->root ?: "",
 		.routes = *routes,
+		.adopted = record->gpus[0],
+		.wished = wished,
 		.request.mode = admission->wishes->mode,
 	};
 	struct gpu_set granted;
@@ -228,9 +250,9 @@ __attribute__((noinline)) static int admit(const struct gpu_site *site, struct g
 	if (r < 0)
 		return r;
 	application.view = view;
-	granted = gpu_routes_by_device(routes, &view->inventory);
+	granted = unleased_devices(&application);
 	/* Its devices are no GPUs, so no trouble with the registry may stand in its way. */
-	if (!has_wish(admission->wishes) && !gpu_routes_have_names(routes) && gpu_set_count(&granted) == 0)
+	if (!wished && !gpu_routes_have_names(routes) && gpu_set_count(&granted) == 0)
 		return 0;
 	return apply(&application, error);
 }
@@ -252,22 +274,23 @@ int gpu_admit(const struct gpu_site *site, struct gpu_admission *admission, stru
               struct error *error)
 {
 	struct gpu_routes routes;
-	unsigned adopted;
+	int adopted, r;
 
 	admission->chosen_runtime[0] = '\0';
-	if (oci_is_sandbox(admission->spec))
-		return 0;
-	/* First, since what the wrapper claimed for a vendor's runtime may have left no trace in the spec. */
-	adopted = admission->edits_spec || site->store->rootless ? 0 : leases_adopt(site->store, record);
-	if (adopted > 0)
-		return (int)adopted;
+	/* First, since what was claimed for a vendor's runtime may have left no trace in the spec. */
+	adopted = admission->edits_spec || site->store->rootless ? 0 : (int)leases_adopt(site->store, record);
 	gpu_routes_find(admission->spec, admission->runtime, site->root ?: "", &routes);
-	if (has_wish(admission->wishes))
-		return check_wish(site, admission, error) ?: admit(site, admission, &routes, record, error);
-	if (site->store->rootless || admission->wishes->exempt || routes.privileged ||
+	/* A pod's annotations reach its sandbox too, but are meant for its containers. */
+	if (adopted == 0 && has_wish(admission->wishes) && !oci_is_sandbox(admission->spec))
+		return check_wish(site, admission, error)
+		               ?: admit(site, admission, &routes, true, record, error);
+	if (adopted > 0)
+		routes.nvidia_names = routes.nvidia_cli_names = routes.amd_names = NULL;
+	if (site->store->rootless || admission->wishes->exempt ||
 	    !(routes.has_devices || gpu_routes_have_names(&routes)))
-		return 0;
+		return adopted;
 	if (site->rules->unknown && site->veto)
 		return refuse_by_veto(site, error);
-	return admit(site, admission, &routes, record, error);
+	r = admit(site, admission, &routes, false, record, error);
+	return r < 0 ? r : adopted + r;
 }

@@ -30,18 +30,26 @@ struct gpu_admission {
 	const struct gpu_wishes *wishes;
 	const char *runtime; /* the path of the runtime that would run the container; NULL in a hook */
 	pid_t creator;       /* the leases hold while it lives, until gpu_bind() */
+	pid_t caller;        /* who awaits the container, if that is another process; else 0 */
 	bool edits_spec;     /* GPUs can be picked and put into `spec`; the caller saves it */
 
 	char chosen_runtime[256]; /* out: the vendor's runtime if it must run the container, else "" */
 };
 
 /*
- * Claims what the spec grants, or picks and injects what the wishes ask for, queueing if they allow. A hook
- * takes over the unbound leases that the wrapper made for the same id and bundle, and their token with them.
- * It sets `record->gpus`. Returns how many GPUs the run holds, or a refusal that leaves no lease.
+ * Claims what the spec grants, or picks and injects what the wishes ask for, queueing if they allow. Without
+ * `edits_spec` it takes over the unbound leases of the same id and bundle, with their token, and adds the
+ * GPUs that the runtime has put into the spec since. It sets `record->gpus`. Returns how many GPUs the run
+ * holds, or a refusal that leaves no lease.
  */
 int gpu_admit(const struct gpu_site *site, struct gpu_admission *admission, struct record *record,
               struct error *error);
+
+/*
+ * The engine that awaits a container from this process, if it is conmon; else 0. conmon leaves its parent,
+ * and goes on when `podman run` is killed. Call it before confine().
+ */
+pid_t conmon_client(pid_t pid);
 
 /* From now on the leases hold until the record's init is dead and its cgroup, if it has one, is empty. */
 int gpu_bind(const struct gpu_site *site, const struct record *record, struct error *error);
@@ -49,7 +57,8 @@ int gpu_bind(const struct gpu_site *site, const struct record *record, struct er
 /* Drops the run's leases, readable or not. It takes no lock and never blocks. Returns how many. */
 unsigned gpu_release(const struct store *store, const struct run *run);
 
-/* Drops every lease whose owner is provably gone, and the places of dead waiters. Returns how many leases. */
+/* Restores missing leases, and drops dead waiters and the leases of owners that are gone. Counts those
+ * leases. */
 unsigned gpu_sweep(const struct gpu_site *site);
 
 #define GPU_STATE_NAMES "free|held|quarantined|disabled"

@@ -2,6 +2,7 @@ libcommon_a_SOURCES += \
 	libcommon/gpu/admit.c \
 	libcommon/gpu/claim.c \
 	libcommon/gpu/claim.h \
+	libcommon/gpu/conmon.c \
 	libcommon/gpu/disabled.c \
 	libcommon/gpu/disabled.h \
 	libcommon/gpu/discover.c \

@@ -64,7 +64,7 @@ static void find_devices(struct gpu_routes *routes)
 			routes->privileged = rule_allows_use(rule);
 		routes->has_devices |= device_of_rule(rule) != 0;
 	}
-	routes->has_devices |= json_first(json_path(routes->spec, "linux.devices")) != NULL;
+	routes->has_devices |= !routes->privileged && json_first(json_path(routes->spec, "linux.devices"));
 }
 
 static void append(const struct json *spec, const char **list, const char *names)
@@ -177,14 +177,16 @@ static const char *apply_nvidia_keywords(const char *names)
 }
 
 /* In the order of precedence that NVIDIA's toolkit has, and under its config file. */
-static const char *find_nvidia_names(const struct json *spec, const char *root)
+static const char *find_nvidia_names(const struct json *spec, bool by_runtime, const char *root)
 {
 	char path[PATH_MAX], config[16 * KIB], value[GPU_NAME_SIZE];
-	const char *names = NULL;
+	const char *names = NULL, *mode;
 
 	FORMAT(path, "%s" NVIDIA_CONFIG_PATH, root);
 	file_read(AT_FDCWD, path, config, sizeof(config));
-	if (streq(nvidia_option(config, "mode", value, "auto"), "cdi"))
+	mode = nvidia_option(config, "mode", value, "auto");
+	/* The runtime's automatic mode turns to CDI when an annotation asks for it. The hook reads none. */
+	if (streq(mode, "cdi") || (by_runtime && streq(mode, "auto")))
 		names = names_in_annotations(spec);
 	if (!names &&
 	    streq(nvidia_option(config, "accept-nvidia-visible-devices-as-volume-mounts", value, "false"),
@@ -215,7 +217,7 @@ void gpu_routes_find(const struct json *spec, const char *runtime, const char *r
 {
 	static const char stages[][24] = { "hooks.prestart", "hooks.createRuntime" };
 	const char *program = base_name(runtime ?: "");
-	bool amd_acts = skip_prefix(program, AMD_RUNTIME);
+	bool nvidia_acts = skip_prefix(program, NVIDIA_RUNTIME), amd_acts = skip_prefix(program, AMD_RUNTIME);
 
 	*ret = (struct gpu_routes){ .spec = spec };
 	find_devices(ret);
@@ -227,8 +229,12 @@ void gpu_routes_find(const struct json *spec, const char *runtime, const char *r
 			find_cli_names(ret, hook);
 		}
 	ret->nvidia_cli_names = apply_nvidia_keywords(ret->nvidia_cli_names);
-	if (ret->has_nvidia_hook || skip_prefix(program, NVIDIA_RUNTIME))
-		ret->nvidia_names = find_nvidia_names(spec, root);
+	if (ret->has_nvidia_hook || nvidia_acts)
+		ret->nvidia_names = find_nvidia_names(spec, nvidia_acts, root);
+	/* Without Docker's hook, "all" is only what the image says, and a privileged container has them
+	 * anyway. */
+	if (ret->privileged && !ret->has_nvidia_hook && streq(ret->nvidia_names ?: "", "all"))
+		ret->nvidia_names = NULL;
 	if (amd_acts)
 		ret->amd_names = find_amd_names(spec);
 }
@@ -238,8 +244,8 @@ unsigned gpu_routes_docker_count(const struct gpu_routes *routes)
 	const char *cursor = routes->nvidia_names;
 	uint64_t count = 0, index = 0;
 
-	if (!routes->has_nvidia_hook || !cursor || cursor != oci_env(routes->spec, NVIDIA_VARIABLE) ||
-	    routes->nvidia_cli_names || routes->amd_names)
+	if (!routes->has_nvidia_hook || routes->privileged || !cursor ||
+	    cursor != oci_env(routes->spec, NVIDIA_VARIABLE) || routes->nvidia_cli_names || routes->amd_names)
 		return 0;
 	while (parse_digits(&cursor, 10, &index) == 0 && index == count++) {
 		if (!*cursor)
@@ -267,7 +273,9 @@ struct gpu_set gpu_routes_by_device(const struct gpu_routes *routes, const struc
 			set = (struct gpu_set){ 0 };
 		add_device(inventory, device_of_rule(rule), &set);
 	}
-	json_foreach(node, json_path(routes->spec, "linux.devices"))
+	/* A privileged container has every node. What it asked for by name, as through CDI, has a rule too.
+	 */
+	json_foreach(node, routes->privileged ? NULL : json_path(routes->spec, "linux.devices"))
 		add_device(inventory, oci_device_number(node), &set);
 	/* A slice comes with the node of its whole GPU. */
 	gpu_set_foreach(i, &set) {

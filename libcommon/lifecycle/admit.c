@@ -117,17 +117,18 @@ static int choose_terms(struct host *host, const struct json *spec, struct choic
 	return refuse_if_enforcing(host, record, r, error);
 }
 
-static int claim_gpus(struct host *host, struct admission *admission, struct json *spec,
-                      const struct gpu_wishes *wishes, struct record *record, struct error *error)
+static int claim_gpus(struct host *host, struct admission *admission, struct json *spec, bool edits_spec,
+                      struct record *record, struct error *error)
 {
 	const struct gpu_site site = host_gpu_site(host);
 	struct gpu_admission request = {
 		.spec = spec,
-		.wishes = wishes,
-		.runtime = admission->edits_spec ? admission->runtime_path : NULL,
+		.wishes = &admission->gpu,
+		.runtime = edits_spec ? admission->runtime_path : NULL,
 		/* A hook outlives a container that is killed while it waits in the queue. */
 		.creator = admission->init ?: admission->creator,
-		.edits_spec = admission->edits_spec,
+		.caller = admission->caller,
+		.edits_spec = edits_spec,
 	};
 	int r;
 
@@ -185,24 +186,40 @@ int admit_prepare(struct host *host, struct admission *admission, struct record 
 	if (r == 0) {
 		read_spec(spec, admission, record);
 		r = choose_terms(host, spec, &choices, record, error);
+		admission->gpu = choices.gpu;
 	}
 	if (r == 0 && admission->edits_spec)
 		r = runtime_resolve(host, admission->runtime, admission->runtime_path, error);
 	if (r == 0)
 		r = refuse_if_enforcing(host, record, succession_settle(host, record, error), error);
 	if (r == 0)
-		r = claim_gpus(host, admission, spec, &choices.gpu, record, error);
+		r = claim_gpus(host, admission, spec, admission->edits_spec, record, error);
 	if (r < 0)
 		return refuse(host, record, r, error);
 	return admission->edits_spec ? MIN(rewrite_spec(host, admission, spec, record, error), 0) : 0;
 }
 
-int admit_attach(struct host *host, const struct admission *admission, struct record *record, pid_t init,
+/* A vendor's runtime writes its edits to config.json. A hook has seen them already. */
+static int claim_added_gpus(struct host *host, struct admission *admission, struct record *record,
+                            struct error *error)
+{
+	cleanup_arena struct arena arena = JSON_ARENA;
+	struct json *spec = NULL;
+
+	if (!admission->edits_spec || oci_spec_load(&arena, admission->bundle, &spec, NULL) < 0)
+		return 0;
+	return claim_gpus(host, admission, spec, false, record, error);
+}
+
+int admit_attach(struct host *host, struct admission *admission, struct record *record, pid_t init,
                  struct error *error)
 {
 	const struct gpu_site site = host_gpu_site(host);
-	int r = record->init.pid == init ? 0 : process_identify(init, &record->init);
+	int r = claim_added_gpus(host, admission, record, error);
 
+	if (r < 0)
+		return refuse(host, record, r, error);
+	r = record->init.pid == init ? 0 : process_identify(init, &record->init);
 	if (r < 0) {
 		error_set(error, r, "cannot find its init, process %d", init);
 		record->init.pid = init;

@@ -20,11 +20,13 @@ struct admission {
 	const char *scope;   /* the containerd namespace or the runtime's root, or "" */
 	const char *runtime; /* the runtime that the engine named, or NULL */
 	pid_t creator;       /* leases hold while this process lives, until admit_attach() binds them */
+	pid_t caller;        /* a wait for GPUs also ends with this process; 0 for none */
 	pid_t init;          /* if it exists already, as in a hook; else 0 */
 	bool edits_spec;     /* false once the runtime has read it, as in a hook */
 
 	/* admit_prepare() fills these in, unless the container is refused. */
 	char runtime_path[RUNTIME_SIZE]; /* what must run the container, from now until its deletion */
+	struct gpu_wishes gpu;
 	bool holds_gpus;
 	uid_t root_uid; /* the container's root as the host sees it */
 	gid_t root_gid;
@@ -44,10 +46,11 @@ enum admitted {
 int admit_prepare(struct host *host, struct admission *admission, struct record *record, struct error *error);
 
 /*
- * Once init is in its cgroup and before it runs the workload: proves the cgroup and binds the leases.
+ * Once init is in its cgroup and before it runs the workload: claims the GPUs that the runtime has added
+ * to the spec, proves the cgroup and binds the leases.
  * Returns an enum admitted, or a refusal that leaves nothing behind.
  */
-int admit_attach(struct host *host, const struct admission *admission, struct record *record, pid_t init,
+int admit_attach(struct host *host, struct admission *admission, struct record *record, pid_t init,
                  struct error *error);
 
 /*

@@ -87,3 +87,16 @@ waiter_delays_nobody() {
 @test "32 processes that are killed at random get no GPU twice and lose none" {
 	"$TOOLS/gpu-stress" "$WORK/stress" "${GPU_CLAIMS:-$((800 / PATIENCE))}" "${SEED:-10119}" >&3
 }
+
+abandoned_waiter_takes_nothing() {
+	use_door podman
+	idle holder --device "$NODES/gpu0"
+	background idle waiter --device "$NODES/gpu0" --env QUIETUS_GPU_WAIT=5m
+	eventually gpu_field_is gpu0 '.waiting | length' 1
+	kill -KILL "$(pgrep -f '^podman .* run .*--name waiter')"
+	eventually gpu_field_is gpu0 '.waiting | length' 0
+	remove holder
+	eventually gpu_is gpu0 free
+}
+
+@test "a wait in the hook ends when podman run is killed" { abandoned_waiter_takes_nothing; }

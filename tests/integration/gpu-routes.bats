@@ -116,3 +116,30 @@ teardown() {
 	grep -q "^nvidia-container-runtime .* create .*$(id_of job)" "$WORK/vendor.log"
 	refused "already given $GPU2" --env QUIETUS_GPUS=1 --device "$NODES/nvidia0"
 }
+
+@test "--privileged claims the GPU that it names, and none otherwise" {
+	idle plain --option --privileged
+	prints '' gpus_of plain
+	contested "$GPU0" --option --privileged --option --gpus=device=0
+}
+
+# A runtime that gives every container GPU 2, in a way that quietus cannot foresee.
+claims_what_the_runtime_adds() {
+	use_door "$1"
+	cat >"$WORK/generous-runtime" <<-'END'
+		#!/bin/bash
+		if [[ " $* " =~ \ create\ .*--bundle\ ([^ ]+) ]]; then
+			spec=${BASH_REMATCH[1]}/config.json
+			edited=$(jq '.linux.devices += [{path: "/dev/nvidia0", type: "c", major: 195, minor: 0}]' "$spec")
+			echo "$edited" >"$spec"
+		fi
+		exec runc "$@"
+	END
+	chmod +x "$WORK/generous-runtime"
+	configure "runtime = $WORK/generous-runtime"
+	contested "$GPU2"
+	contested "$GPU1 $GPU1-gi1-ci0 $GPU1-gi2-ci0 $GPU1-gi2-ci1 $GPU2" --device "$NODES/nvidia3"
+}
+
+@test "the shim claims what the runtime adds to the spec" { claims_what_the_runtime_adds ctr; }
+@test "the wrapper claims what the runtime adds to the spec" { claims_what_the_runtime_adds docker; }

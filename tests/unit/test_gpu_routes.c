@@ -14,6 +14,7 @@
 #define ALL GPU0 "," GPU1 "," GPU2 "," GPU3
 #define NVIDIA "/usr/bin/nvidia-container-runtime"
 #define AMD "/usr/bin/amd-container-runtime"
+#define LEGACY "[nvidia-container-runtime]\nmode = \"legacy\"\n"
 #define TOML "/etc/nvidia-container-runtime/config.toml"
 
 static void expect_claim(const char *runtime, const char *spec, const char *gpus)
@@ -52,11 +53,46 @@ static void blanket_access_claims_nothing(void **state)
 	expect_claim(NULL, "{" RULES(ALLOW(",'type':'c','major':195,'minor':-1")) "}", "");
 	expect_claim(NULL, "{'linux':{'devices':[" NODE(195, 0) "],'resources':{'devices':[" ALLOW("") "]}}}",
 	             "");
-	expect_claim(NULL,
-	             "{" NODES(NODE(195, 0)) ",'annotations':{'io.kubernetes.cri.container-type':'sandbox'}}",
-	             "");
 	rig.wishes.exempt = true;
 	expect_claim(NULL, DOCKER_GPUS("all"), "");
+}
+
+#define PRIVILEGED(rules)                                                                                    \
+	"'linux':{'devices':[" NODE(195, 0) "," NODE(195, 1) "],'resources':{'devices':[" ALLOW("") rules    \
+		"]}}"
+
+static void a_privileged_container_claims_what_it_names(void **state)
+{
+	rig_open("nvidia");
+	expect_claim(NULL, "{" PRIVILEGED("") "," HOOK "," ENV(NVD("0")) "}", GPU0);
+	expect_claim(NULL, "{" PRIVILEGED("") "," HOOK "," ENV(NVD("all")) "}", ALL);
+	expect_claim(NULL, "{" PRIVILEGED("," ALLOW(",'type':'c','major':195,'minor':1")) "}", GPU3);
+	expect_claim(NVIDIA, "{" PRIVILEGED("") "," ENV(NVD("1")) "}", GPU1);
+	expect_claim(NVIDIA, "{" PRIVILEGED("") "," ENV(NVD("all")) "}", "");
+}
+
+#define SANDBOX "'annotations':{'io.kubernetes.cri.container-type':'sandbox'}"
+
+static void a_sandbox_claims_what_it_is_granted_and_never_shares_it(void **state)
+{
+	rig_open("nvidia");
+	rig.wishes.conflict = GPU_CONFLICT_REPORT;
+	expect_claim(NULL, "{" NODES(NODE(195, 0)) "," SANDBOX "}", GPU2);
+	COPY(rig.wishes.gpus, "1");
+	expect_claim(NULL, "{" SANDBOX "}", "");
+}
+
+static void what_the_runtime_adds_is_claimed_too(void **state)
+{
+	rig_open("nvidia mig");
+	assert_int_equal(rig_admit("job", DOCKER_GPUS("0,1:0")), 2);
+	assert_int_equal(rig_admit("other", DOCKER_GPUS("3")), 1);
+	rig.admission.edits_spec = false;
+	assert_int_equal(rig_admit("job", "{" NODES(NODE(195, 2) "," NODE(195, 3) "," NODE(195, 0)) "}"), 3);
+	assert_contains(rig_status(GPU2)->reason, "in use by job");
+	assert_int_equal(rig_status(GPU1 "-gi2-ci0")->state, GPU_FREE);
+	assert_refused(rig_admit("job", "{" NODES(NODE(195, 1)) "}"), "in use by other");
+	assert_int_equal(rig_status(GPU0)->state, GPU_FREE);
 }
 
 static void a_variable_claims_only_if_something_acts_on_it(void **state)
@@ -97,15 +133,16 @@ static void the_config_of_nvidias_toolkit_is_followed(void **state)
 						     "'destination':'/var/run/nvidia-container-devices/2'}]}";
 
 	rig_open("nvidia");
-	rig_write(TOML, "#swarm-resource = \"DOCKER_RESOURCE_GPU\"\n");
+	expect_claim(NVIDIA, spec, GPU3);
+	rig_write(TOML, "#swarm-resource = \"DOCKER_RESOURCE_GPU\"\n" LEGACY);
 	expect_claim(NVIDIA, spec, GPU0);
-	rig_write(TOML, "swarm-resource = \"DOCKER_RESOURCE_GPU\"\n");
+	rig_write(TOML, "swarm-resource = \"DOCKER_RESOURCE_GPU\"\n" LEGACY);
 	expect_claim(NVIDIA, spec, GPU1);
-	rig_write(TOML, "accept-nvidia-visible-devices-as-volume-mounts = true\n");
+	rig_write(TOML, "accept-nvidia-visible-devices-as-volume-mounts = true\n" LEGACY);
 	expect_claim(NVIDIA, spec, GPU2);
 	rig_write(TOML, "[nvidia-container-runtime]\n  mode = \"cdi\"\n");
 	expect_claim(NVIDIA, spec, GPU3);
-	rig_write(TOML, "accept-nvidia-visible-devices-envvar-when-unprivileged=false\n");
+	rig_write(TOML, "accept-nvidia-visible-devices-envvar-when-unprivileged=false\n" LEGACY);
 	expect_claim(NVIDIA, spec, "");
 }
 
@@ -231,6 +268,9 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		RIG_TEST(nodes_and_rules_claim_by_number),
 		RIG_TEST(blanket_access_claims_nothing),
+		RIG_TEST(a_privileged_container_claims_what_it_names),
+		RIG_TEST(a_sandbox_claims_what_it_is_granted_and_never_shares_it),
+		RIG_TEST(what_the_runtime_adds_is_claimed_too),
 		RIG_TEST(a_variable_claims_only_if_something_acts_on_it),
 		RIG_TEST(the_variable_is_read_as_nvidia_reads_it),
 		RIG_TEST(the_config_of_nvidias_toolkit_is_followed),

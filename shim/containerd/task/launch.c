@@ -129,7 +129,7 @@ int launch_init(const struct container *container, const Api__CreateRequest *req
 	if (r < 0)
 		return r;
 	outcome->pid = r;
-	r = admit_attach(&shim.host, &admission, &launch->record, outcome->pid, &outcome->error);
+	r = admit_attach(&shim.host, &launch->admission, &launch->record, outcome->pid, &outcome->error);
 	launch->admitted = r;
 	return MIN(r, 0);
 }
