@@ -10,35 +10,26 @@
 #define BACKLOG_MAX (256 * KIB)
 #define READS_PER_TURN 64
 
-struct unsent {
-	struct unsent *next;
-	size_t length, sent;
-	uint8_t bytes[];
-};
-
-static void drop_first(struct channel *channel)
+/* Drops what has been sent, or will never be. */
+static void drop_unsent(struct channel *channel, size_t count)
 {
-	struct unsent *first = channel->unsent;
-
-	channel->unsent = first->next;
-	channel->unsent_bytes -= first->length;
-	free(first);
+	channel->unsent_length -= count;
+	if (channel->unsent_length > 0) {
+		memmove(channel->unsent, channel->unsent + count, channel->unsent_length);
+	} else {
+		free(channel->unsent);
+		channel->unsent = NULL;
+	}
 }
 
 static void flush(struct channel *channel)
 {
-	for (struct unsent *first; (first = channel->unsent);) {
-		ssize_t count = send(channel->watch.fd, first->bytes + first->sent,
-		                     first->length - first->sent, MSG_NOSIGNAL);
+	ssize_t count = send(channel->watch.fd, channel->unsent, channel->unsent_length, MSG_NOSIGNAL);
 
-		if (count < 0 && errno != EPIPE && errno != ECONNRESET)
-			break;
-		first->sent += (size_t)MAX(count, 0);
-		if (count < 0 || first->sent == first->length)
-			drop_first(channel);
-	}
+	if (count >= 0 || errno == EPIPE || errno == ECONNRESET)
+		drop_unsent(channel, count < 0 ? channel->unsent_length : (size_t)count);
 	watch_set(&channel->watch,
-	          (channel->unsent ? EPOLLOUT : 0) | (channel->unsent_bytes < BACKLOG_MAX ? EPOLLIN : 0));
+	          (channel->unsent ? EPOLLOUT : 0) | (channel->unsent_length < BACKLOG_MAX ? EPOLLIN : 0));
 }
 
 /* Returns false once the peer has gone. */
@@ -72,8 +63,7 @@ static void ready(struct watch *watch, uint32_t events)
 		return;
 	watch_close(watch);
 	frame_reader_reset(&channel->reader);
-	while (channel->unsent)
-		drop_first(channel);
+	drop_unsent(channel, channel->unsent_length);
 	channel->closed(channel);
 }
 
@@ -99,7 +89,7 @@ int channel_send(struct channel *channel, uint32_t stream, enum frame_type type,
 	size_t body_length = protobuf_c_message_get_packed_size(message),
 	       length = FRAME_HEADER_SIZE + body_length;
 	struct frame frame = { .length = (uint32_t)body_length, .stream = stream, .type = type };
-	struct unsent *unsent;
+	uint8_t *unsent;
 
 	if (!channel_is_open(channel))
 		return -EPIPE;
@@ -112,17 +102,12 @@ int channel_send(struct channel *channel, uint32_t stream, enum frame_type type,
 		if (send(channel->watch.fd, bytes, length, MSG_NOSIGNAL) >= 0)
 			return 0;
 	}
-	unsent = malloc(sizeof(*unsent) + length);
+	unsent = realloc(channel->unsent, channel->unsent_length + length);
 	if (!unsent)
 		return -ENOMEM;
-	*unsent = (struct unsent){ .length = length };
-	pack(&frame, message, unsent->bytes);
-	if (channel->unsent)
-		channel->last_unsent->next = unsent;
-	else
-		channel->unsent = unsent;
-	channel->last_unsent = unsent;
-	channel->unsent_bytes += length;
+	pack(&frame, message, unsent + channel->unsent_length);
+	channel->unsent = unsent;
+	channel->unsent_length += length;
 	flush(channel);
 	return 0;
 }

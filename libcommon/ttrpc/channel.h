@@ -11,8 +11,8 @@ struct channel {
 	/* The peer has gone and the channel is closed. It may be freed here, and only here. */
 	void (*closed)(struct channel *channel);
 	struct watch watch;
-	struct unsent *unsent, *last_unsent;
-	size_t unsent_bytes;
+	uint8_t *unsent;
+	size_t unsent_length;
 	struct frame_reader reader;
 };
 

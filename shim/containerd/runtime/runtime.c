@@ -138,16 +138,23 @@ static _Noreturn void execute(const struct runtime *runtime, const struct comman
 	_exit(errno == ENOENT ? 127 : 126);
 }
 
+/* NULL if it cannot be read. */
+static char *load_from_start(struct arena *arena, int fd)
+{
+	size_t length;
+	char *text;
+
+	return lseek(fd, 0, SEEK_SET) == 0 && file_load(arena, fd, LOG_MAX, &text, &length) == 0 ? text
+	                                                                                         : NULL;
+}
+
 static const char *last_logged_error(struct arena *arena, const char *log)
 {
 	cleanup_close int fd = file_open(AT_FDCWD, log, O_RDONLY);
+	char *lines = load_from_start(arena, fd);
 	const char *message = NULL;
 	struct json *entry;
-	char *lines;
-	size_t length;
 
-	if (fd < 0 || file_load(arena, fd, LOG_MAX, &lines, &length) < 0)
-		return NULL;
 	for (const char *line; (line = strsep(&lines, "\n"));)
 		if (json_parse(arena, line, strlen(line), log, &entry, NULL) == 0 &&
 		    parse_choice("error|fatal", json_string_or(json_get(entry, "level"), "")) >= 0)
@@ -155,21 +162,11 @@ static const char *last_logged_error(struct arena *arena, const char *log)
 	return message;
 }
 
-static const char *printed_output(struct arena *arena, int output)
-{
-	size_t length;
-	char *text;
-
-	return lseek(output, 0, SEEK_SET) == 0 && file_load(arena, output, LOG_MAX, &text, &length) == 0
-	               ? text
-	               : "";
-}
-
 /* A long message loses its middle: the cause, from which Docker takes the exit code, is at the end. */
 static void explain(const char *verb, const char *log, int output, int wait_status, struct error *error)
 {
 	cleanup_arena struct arena arena = JSON_ARENA;
-	const char *raw = last_logged_error(&arena, log) ?: printed_output(&arena, output);
+	const char *raw = last_logged_error(&arena, log) ?: load_from_start(&arena, output) ?: "";
 	size_t size = strlen(raw) * strlen("\\xNN") + 1, length;
 	char *message = arena_copy(&arena, raw, strlen(raw)), *buffer = arena_alloc(&arena, size);
 	struct text printable;
