@@ -4,12 +4,12 @@ quietus_SOURCES = \
 	cli/cli.h \
 	cli/containers.c \
 	cli/containers.h \
-	cli/doctor.c \
-	cli/doctor.h \
-	cli/doctor_containers.c \
-	cli/doctor_engines.c \
-	cli/doctor_gpus.c \
-	cli/doctor_host.c \
+	cli/doctor/doctor.c \
+	cli/doctor/doctor.h \
+	cli/doctor/containers.c \
+	cli/doctor/engines.c \
+	cli/doctor/gpus.c \
+	cli/doctor/host.c \
 	cli/events.c \
 	cli/gpu.c \
 	cli/gpu_list.c \
@@ -19,16 +19,17 @@ quietus_SOURCES = \
 	cli/metrics.c \
 	cli/ps.c \
 	cli/recover.c \
-	cli/setup.c \
-	cli/setup_docker.c \
-	cli/setup_engine.c \
-	cli/setup_engine.h \
-	cli/setup_toml.c \
-	cli/setup_toml.h \
-	cli/setup_toml_engines.c \
-	cli/setup_toml_scan.c \
+	cli/setup/setup.c \
+	cli/setup/docker.c \
+	cli/setup/engine.c \
+	cli/setup/engine.h \
+	cli/setup/toml.c \
+	cli/setup/toml.h \
+	cli/setup/toml_engines.c \
+	cli/setup/toml_scan.c \
 	cli/terminal.c \
 	cli/terminal.h \
 	cli/why.c
+AM_CPPFLAGS += -iquote $(srcdir)/cli
 quietus_LDFLAGS = $(PROGRAM_LINKING)
 quietus_LDADD = $(PROGRAM_LIBS)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* An engine's config file, which `quietus setup` must leave valid and be able to restore. */
-#include "../../cli/setup_toml.h"
+#include "../../cli/setup/toml.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -6,7 +6,7 @@
 #include <cmocka.h>
 
 #undef fail
-#include "../../cli/setup_toml.h"
+#include "../../cli/setup/toml.h"
 #include "base/text.h"
 
 static struct arena arena = { .limit = 64 * MIB };

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "format/json.h"
-#include "setup_engine.h"
+#include "setup/engine.h"
 
 #define FIRST_DOCKER_WITH_SHIMS 24
 #define MEMO_DIRECTORY "setup"

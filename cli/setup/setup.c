@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "cli.h"
 #include "lifecycle/admit.h"
-#include "setup_engine.h"
+#include "setup/engine.h"
 #include "terminal.h"
 
 struct options {

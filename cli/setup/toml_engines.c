@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* containerd, Podman and CRI-O, whose configs are TOML. */
 
-#include "setup_engine.h"
-#include "setup_toml.h"
+#include "setup/engine.h"
+#include "setup/toml.h"
 
 #define RUNC_TYPE "io.containerd.runc.v2"
 #define ANNOTATIONS "\"io.quietus.*\""

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "setup_engine.h"
+#include "setup/engine.h"
 
 #include <poll.h>
 #include <signal.h>

@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 
-#include "doctor.h"
+#include "doctor/doctor.h"
 #include "lifecycle/admit.h"
 #include "sys/child.h"
 

@@ -2,7 +2,7 @@
 /* The containers that quietus has admitted, and those that it failed to. */
 
 #include "containers.h"
-#include "doctor.h"
+#include "doctor/doctor.h"
 #include "store/live.h"
 #include "store/unwatched.h"
 

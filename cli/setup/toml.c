@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "setup_toml.h"
+#include "toml.h"
 
 #include "base/text.h"
 

@@ -2,7 +2,7 @@
 #include <regex.h>
 
 #include "base/text.h"
-#include "setup_toml.h"
+#include "toml.h"
 
 #define BARE_KEY "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Whether the engines that are installed lead to quietus. */
 
-#include "doctor.h"
-#include "setup_engine.h"
+#include "doctor/doctor.h"
+#include "setup/engine.h"
 #include "sys/child.h"
 
 static void judge_wiring(struct checkup *checkup, const struct engine_config *config,

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The GPUs' states, and who really has each one open. */
 
-#include "doctor.h"
+#include "doctor/doctor.h"
 #include "gpu/view.h"
 
 static const char *cgroup_of(const struct holder *holder)
