@@ -2,6 +2,7 @@
 #include "store/runtime_pin.h"
 
 #include <inttypes.h>
+#include <limits.h>
 
 #include "format/fields.h"
 #include "store/live.h"
@@ -9,11 +10,11 @@
 #define PINS "runtimes"
 #define PIN_KIND "quietus-runtime"
 #define PIN_VERSION 1
-#define PIN_TEXT_SIZE 4096
+#define PIN_TEXT_SIZE (5 * PATH_MAX) /* with every byte escaped */
 
 struct pin {
 	char path[256];
-	char bundle[BUNDLE_SIZE];
+	char bundle[PATH_MAX];
 };
 
 static const struct field pin_fields[] = {

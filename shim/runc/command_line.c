@@ -2,6 +2,7 @@
 #include "command_line.h"
 
 #include "base/parse.h"
+#include "format/wrapper_link.h"
 
 /* The options whose value may be the next argument. Any other is taken for a switch. */
 #define GLOBAL_VALUES "root log log-format log-level criu rootless cgroup-manager"
@@ -81,6 +82,7 @@ void command_line_parse(struct command_line *line, int argc, char **argv)
 	*line = (struct command_line){
 		.root = "", .log = "", .log_format = "", .command = "", .bundle = "."
 	};
+	line->runtime = argc > 0 ? wrapper_link_runtime(argv[0]) : NULL;
 	/* After the id, `exec` has the program's own arguments. */
 	for (int i = 1; i < argc && !(line->id && streq(line->command, "exec")); i++) {
 		const char *cursor = argv[i];

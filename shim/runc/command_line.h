@@ -6,6 +6,7 @@
 #include "base/util.h"
 
 struct command_line {
+	const char *runtime;                 /* what the link that was called stands for, or NULL */
 	const char *root, *log, *log_format; /* "" if not given */
 	const char *command;                 /* "" if there is none */
 	const char *bundle;

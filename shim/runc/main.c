@@ -22,6 +22,7 @@ static int prepare(const struct command_line *line, char runtime[static RUNTIME_
 		.id = line->id,
 		.bundle = bundle,
 		.scope = line->root,
+		.runtime = line->runtime,
 		.creator = getpid(),
 		.edits_spec = true,
 	};
@@ -47,14 +48,14 @@ static int pass_on(const struct command_line *line, char runtime[static RUNTIME_
 	                        : streq(line->command, "kill") && parse_signal(line->signal ?: "") == SIGKILL;
 
 	if (!line->id || line->help || !id_is_valid(line->id))
-		return runtime_resolve(&host, NULL, runtime, error);
+		return runtime_resolve(&host, line->runtime, runtime, error);
 	/* A delete takes the cgroup, and with it the last evidence for a container whose watcher has died. */
 	if (killing || deleting)
 		reconcile_container(&host, line->id, line->root,
 		                    (struct request){ killing ? REQUEST_EXPECT_KILL : REQUEST_CHECK });
 	if (runtime_pin_get(&host.store, line->root, line->id, runtime, RUNTIME_SIZE) < 0 ||
 	    access(runtime, X_OK) < 0)
-		return runtime_resolve(&host, NULL, runtime, error);
+		return runtime_resolve(&host, line->runtime, runtime, error);
 	/* A creation that failed early ran no poststop hook to do this. */
 	if (deleting && !live_has_container(&host.store, line->id))
 		runtime_pin_remove(&host.store, line->root, line->id);
@@ -69,7 +70,7 @@ static int choose_runtime(const struct command_line *line, char runtime[static R
 
 	/* A vendor's runtime that was told to use this wrapper has come back to it. */
 	if (getenv(SUPERVISED_VARIABLE))
-		return runtime_resolve(&host, NULL, runtime, error);
+		return runtime_resolve(&host, line->runtime, runtime, error);
 	return creating && line->id && !line->help ? prepare(line, runtime, error)
 	                                           : pass_on(line, runtime, error);
 }

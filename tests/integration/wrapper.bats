@@ -29,6 +29,21 @@ spec() {
 	done
 }
 
+@test "a link's name says which runtime is behind the wrapper, whatever the setting is" {
+	use_echoing_runtime
+	configure 'runtime = runc'
+	link=$WORK/quietus-runc.d$WORK/echoing
+	mkdir -p "${link%/*}"
+	ln -sf /usr/bin/quietus-runc "$link"
+	spec '{}'
+	for line in --version "create -b $bundle linked" 'delete linked'; do
+		read -ra words <<<"$line"
+		run "$link" "${words[@]}" 7</dev/null
+		equal "$status $output" "42 $(printf '[%s]' "${words[@]}")"
+	done
+	grep -q quietus-hook "$bundle/config.json"
+}
+
 @test "the rewrite appends to hooks and leaves every other byte of a field alone" {
 	use_echoing_runtime
 	kept='{"big":18446744073709551615,"low":-9223372036854775808,"f":1.10e+2,"s":"\ud800\u0000\/ é"}'
