@@ -33,3 +33,8 @@ quietus_SOURCES = \
 AM_CPPFLAGS += -iquote $(srcdir)/cli
 quietus_LDFLAGS = $(PROGRAM_LINKING)
 quietus_LDADD = $(PROGRAM_LIBS)
+
+libcommon_a_SOURCES += \
+	libcommon/format/toml.c \
+	libcommon/format/toml.h \
+	libcommon/format/wrapper_link.h

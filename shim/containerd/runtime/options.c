@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "runtime/options.h"
 
-#include "base/parse.h"
-#include "base/text.h"
+#include "format/toml.h"
 #include "sys/file.h"
 
 #define CONFIG_MAX MIB
@@ -22,49 +21,40 @@ static const struct {
 	{ "CriuWorkPath", "criu_work_path" },
 };
 
-static int set_field(Api__RuncOptions *options, const char *name, char *value)
+static bool set_field(Api__RuncOptions *options, const char *name, const struct json *value)
 {
 	const ProtobufCFieldDescriptor *field;
 	void *place = message_field(options, name, &field);
-	uint64_t number;
-	bool flag;
+	int64_t number;
 
-	if (field->type == PROTOBUF_C_TYPE_STRING) {
-		char *end = value[0] == '"' || value[0] == '\'' ? strchr(value + 1, value[0]) : NULL;
-
-		if (!end)
-			return -EBADMSG;
-		*end = '\0';
-		*(char **)place = value + 1;
-		return 0;
-	}
-	value[strcspn(value, " \t#")] = '\0';
-	if (field->type == PROTOBUF_C_TYPE_BOOL && parse_bool(value, &flag) == 0)
-		*(protobuf_c_boolean *)place = flag;
-	else if (field->type == PROTOBUF_C_TYPE_UINT32 && parse_u64(value, &number) == 0 &&
+	if (field->type == PROTOBUF_C_TYPE_STRING && value->type == JSON_STRING)
+		*(const char **)place = value->text;
+	else if (field->type == PROTOBUF_C_TYPE_BOOL && value->type == JSON_BOOL)
+		*(protobuf_c_boolean *)place = json_is_true(value);
+	else if (field->type == PROTOBUF_C_TYPE_UINT32 && json_integer(value, &number) == 0 && number >= 0 &&
 	         number <= UINT32_MAX)
 		*(uint32_t *)place = (uint32_t)number;
 	else
-		return -EBADMSG;
-	return 0;
+		return false;
+	return true;
 }
 
-/* A flat TOML table, as CRI writes one. Other keys are not the shim's. */
-static int parse_table(char *table, struct options *options, struct error *error)
+/* A TOML table, as CRI writes one. Other keys are not the shim's. */
+static int parse_table(struct arena *arena, const char *table, struct options *options, struct error *error)
 {
-	for (char *value; (value = strsep(&table, "\n"));) {
-		const char *key = string_trim(strsep(&value, "="));
+	struct toml toml = {};
+	int r = toml_parse(arena, table ?: "", "the runtime options", &toml, error);
 
-		for (size_t i = 0; value && i < ARRAY_SIZE(table_keys); i++) {
-			if (strcasecmp(key, table_keys[i].key) != 0)
+	json_foreach(value, toml.root)
+		for (size_t i = 0; i < ARRAY_SIZE(table_keys); i++) {
+			if (strcasecmp(value->key, table_keys[i].key) != 0)
 				continue;
-			if (set_field(&options->runc, table_keys[i].field, string_trim(value)) < 0)
-				return fail(error, -EBADMSG, "the runtime option %s has a bad value: %s", key,
-				            string_trim(value));
+			if (!set_field(&options->runc, table_keys[i].field, value))
+				return fail(error, -EBADMSG, "the runtime option %s has a bad value: %s",
+				            value->key, value->text);
 			options->decides_cgroup_driver |= streq(table_keys[i].key, "SystemdCgroup");
 		}
-	}
-	return 0;
+	return r;
 }
 
 static int from_generic(struct arena *arena, const Api__GenericOptions *generic, struct options *ret,
@@ -85,7 +75,7 @@ static int from_generic(struct arena *arena, const Api__GenericOptions *generic,
 		if (!table)
 			return fail_because(error, -ENOMEM, "cannot read the runtime options");
 	}
-	return parse_table(table, ret, error);
+	return parse_table(arena, table, ret, error);
 }
 
 static void from_legacy(const Api__LegacyOptions *legacy, Api__RuncOptions *ret)
