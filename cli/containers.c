@@ -19,12 +19,13 @@ enum match {
 struct search {
 	const struct store *store;
 	const char *wanted;
+	const char *place; /* what follows "@", or NULL */
 	struct record *best, *candidate;
 	enum match match;
 	uint64_t rank;
 	bool reads_history_names;
-	char rival[ID_SIZE]; /* another container that matches as well */
-	int unreadable;
+	int unreadable, history_error;
+	struct text *namesakes; /* the other containers that match as well as the best */
 };
 
 const char *short_id(const char *id, char buffer[static ID_SIZE])
@@ -74,23 +75,52 @@ static enum match match_record(const struct record *record, const char *wanted)
 	return ends_path(record->pod, wanted) ? MATCH_PREFIX : MATCH_NONE;
 }
 
-/* Kubernetes gives each restart a new id under the same name. */
+/* Whether two runs are of one container, so that the newer stands for both. */
 static bool same_container(const struct record *a, const struct record *b)
 {
+	bool both_live = a->state != STATE_EXITED && b->state != STATE_EXITED;
+
+	if (both_live && (!streq(a->scope, b->scope) || a->state == b->state ||
+	                  (streq(a->run.id, b->run.id) && !streq(a->bundle, b->bundle))))
+		return false;
+	/* Kubernetes gives each restart a new id under the same name. */
 	return streq(a->run.id, b->run.id) ||
 	       (a->name[0] && streq(a->name, b->name) && streq(a->pod, b->pod));
+}
+
+static bool is_at(const struct record *record, const char *place)
+{
+	uint64_t pid;
+
+	return streq(record->scope, place) || streq(record->bundle, place) ||
+	       (parse_u64(place, &pid) == 0 && pid == (uint64_t)record->init.pid);
+}
+
+static void add_namesake(struct text *text, const struct record *record)
+{
+	char id[ID_SIZE];
+
+	text_separate(text, ", ");
+	text_addf(text, "%s@%s (pid %d)", short_id(record->run.id, id),
+	          record->scope[0] ? record->scope : record->bundle, record->init.pid);
 }
 
 static void consider(struct search *search, uint64_t rank)
 {
 	enum match match = match_record(search->candidate, search->wanted);
 
-	if (match == MATCH_NONE || match < search->match)
+	if (match == MATCH_NONE || match < search->match ||
+	    (search->place && !is_at(search->candidate, search->place)))
 		return;
-	if (match > search->match)
-		search->rival[0] = '\0';
-	else if (!same_container(search->best, search->candidate))
-		COPY(search->rival, (rank > search->rank ? search->best : search->candidate)->run.id);
+	/* A run that finishes during the search is seen twice. */
+	if (search->match != MATCH_NONE && streq(search->best->run.token, search->candidate->run.token) &&
+	    streq(search->best->run.id, search->candidate->run.id))
+		return;
+	if (match > search->match) {
+		*search->namesakes = text_over(search->namesakes->data, search->namesakes->size);
+	} else if (!same_container(search->best, search->candidate)) {
+		add_namesake(search->namesakes, rank > search->rank ? search->best : search->candidate);
+	}
 	if (match > search->match || rank > search->rank) {
 		search->match = match;
 		search->rank = rank;
@@ -125,6 +155,12 @@ static int consider_finished(const struct history_entry *entry, void *context)
 	return 0;
 }
 
+static bool is_by_long_prefix(const struct search *search)
+{
+	return search->match == MATCH_PREFIX && strlen(search->wanted) >= SHORT_ID_LENGTH &&
+	       skip_prefix(search->best->run.id, search->wanted);
+}
+
 static int search_everywhere(struct search *search)
 {
 	int r = live_each(search->store, search->wanted, consider_live, search);
@@ -134,12 +170,12 @@ static int search_everywhere(struct search *search)
 		return r;
 	/* Live first: a run that finishes meanwhile is then in the history. */
 	live_each(search->store, NULL, consider_live, search);
-	history_each(search->store, consider_finished, search);
+	if (is_by_long_prefix(search) && search->best->state != STATE_EXITED)
+		return 0;
+	search->history_error = history_each(search->store, consider_finished, search);
 	/* Names are inside the records, so this reads all of them. */
 	search->reads_history_names = true;
-	if (search->match != MATCH_ID &&
-	    !(search->match == MATCH_PREFIX && strlen(search->wanted) >= SHORT_ID_LENGTH &&
-	      skip_prefix(search->best->run.id, search->wanted)))
+	if (search->match != MATCH_ID && !is_by_long_prefix(search))
 		history_each(search->store, consider_finished, search);
 	return 0;
 }
@@ -147,9 +183,13 @@ static int search_everywhere(struct search *search)
 int find_container(struct host *host, const char *wanted, struct record *ret, struct error *error)
 {
 	cleanup_record struct record *candidate = record_new();
-	struct search search = { &host->store, wanted, ret, candidate };
-	char first[ID_SIZE], second[ID_SIZE];
-	int r = !candidate ? -ENOMEM : wanted[0] ? search_everywhere(&search) : 0;
+	char name[sizeof(ret->pod) + sizeof(ret->name)], buffer[sizeof(*error)];
+	struct text namesakes = TEXT(buffer);
+	const char *at = strchrnul(wanted, '@');
+	struct search search = { &host->store, name,      *at ? at + 1 : NULL,
+		                 ret,          candidate, .namesakes = &namesakes };
+	bool plausible = at > wanted && FORMAT(name, "%.*s", (int)(at - wanted), wanted);
+	int r = !candidate ? -ENOMEM : plausible ? search_everywhere(&search) : 0;
 
 	if (r < 0)
 		return store_fail(&host->store, STORE_RUN, r, error);
@@ -159,11 +199,15 @@ int find_container(struct host *host, const char *wanted, struct record *ret, st
 	if (search.unreadable && search.match != MATCH_ID)
 		return fail(error, -EBADMSG,
 		            "the record of '%s' cannot be read; `quietus recover` deals with that", wanted);
+	/* What looks like a prefix may be the whole id of a container in the history. */
+	if (search.history_error < 0 && search.match < MATCH_NAME)
+		return store_fail(&host->store, STORE_LIB, search.history_error, error);
 	if (search.match == MATCH_NONE)
 		return fail(error, -ENOENT, "no container '%s' is known; `quietus ps --all` lists them",
 		            wanted);
-	if (search.rival[0])
-		return fail(error, -ENOTUNIQ, "'%s' matches more than one container, such as %s and %s",
-		            wanted, short_id(ret->run.id, first), short_id(search.rival, second));
-	return 0;
+	if (namesakes.length == 0)
+		return 0;
+	add_namesake(&namesakes, ret);
+	return fail(error, -ENOTUNIQ,
+	            "'%s' matches more than one container; choose by ID@PLACE or ID@PID: %s", wanted, buffer);
 }

@@ -7,7 +7,10 @@
 #include "store/record.h"
 #include "terminal.h"
 
-/* By id, name, POD/NAME or a unique prefix of the id. A live run comes before the newest finished one. */
+/*
+ * By id, name, POD/NAME or a unique prefix of the id, and then optionally "@" and its namespace, runtime
+ * root, bundle or pid. A live run comes before the newest finished one.
+ */
 int find_container(struct host *host, const char *wanted, struct record *ret, struct error *error);
 
 /* An engine's long hexadecimal id is cut to its usual twelve digits. */

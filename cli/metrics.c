@@ -49,11 +49,13 @@ static void add_series(struct text *text, const char *name, const char *label, c
 	text_addf(text, "quietus_%s{%s=\"%s\"} %" PRIu64 "\n", name, label, word, value);
 }
 
-static void add_counters(struct text *text, const struct store *store)
+static int add_counters(struct text *text, const struct store *store)
 {
 	uint64_t values[COUNTERS];
+	struct error error;
 
-	counters_read(store, values);
+	if (counters_read(store, values, &error) < 0)
+		return report_error(&error);
 	add_family(text, "destroy_failures_total",
 	           "Teardowns that became stuck, and orphans that recovery could not finish.");
 	add_series(text, "destroy_failures_total", "kind", "container", values[COUNTER_FAILED_DESTROYS]);
@@ -64,6 +66,7 @@ static void add_counters(struct text *text, const struct store *store)
 	           values[COUNTER_FREEZER_TIMEOUTS]);
 	add_single(text, "cpu_quota_lifts_total", "Killed containers whose CPU quota was lifted.",
 	           values[COUNTER_CPU_QUOTA_LIFTS]);
+	return EXIT_OK;
 }
 
 /* A series that cannot be read is left out, since a zero would say that all is well. */
@@ -84,14 +87,13 @@ static int add_containers(struct text *text, const struct store *store)
 		store_fail(store, STORE_RUN, r, &error);
 		return report_error(&error);
 	}
-	add_counters(text, store);
 	add_family(text, "containers", "Containers under quietus.");
 	for (enum state state = 0; state < STATE_EXITED; state++)
 		add_series(text, "containers", "state", choice_name(STATE_NAMES, state, word),
 		           census.states[state]);
 	add_single(text, "stuck_containers", "Killed containers with a process that cannot die.",
 	           census.states[STATE_STUCK]);
-	return EXIT_OK;
+	return add_counters(text, store);
 }
 
 static int add_gpus(struct text *text, struct host *host)

@@ -25,16 +25,15 @@ static void add_row(struct table *table, const struct record *record, bool unwat
 	text = TEXT(buffer);
 	add_container_name(&text, record);
 	table_add(table, COLOUR_NONE, buffer);
-	FORMAT(buffer, "%s%s", choice_name(STATE_NAMES, record->state, word),
-	       unwatched ? " (unwatched)" : "");
+	FORMAT(buffer, "%s%s", record_word(record, "status", "state", word), unwatched ? " (unwatched)" : "");
 	table_add(table, unwatched ? COLOUR_RED : container_colour(record), buffer);
-	table_add(table, COLOUR_NONE,
-	          record->cause == CAUSE_NONE ? "" : choice_name(CAUSE_NAMES, record->cause, word));
+	COPY(buffer, record_word(record, "status", "cause", word));
+	table_add(table, COLOUR_NONE, streq(buffer, "none") ? "" : buffer);
 	text = TEXT(buffer);
 	if (record->step_count > 0)
 		text_add_age(&text, wall_age_ms(record->steps[0].at_ms));
 	table_add(table, COLOUR_NONE, buffer);
-	table_add(table, COLOUR_NONE, choice_name(DOOR_NAMES, record->door, word));
+	table_add(table, COLOUR_NONE, record_word(record, "run", "door", word));
 	FORMAT(buffer, "%" PRIu64, record->oom.kills);
 	table_add(table, record->oom.kills > 0 ? COLOUR_YELLOW : COLOUR_NONE, buffer);
 	table_add(table, COLOUR_NONE, record->state == STATE_EXITED ? "" : record->gpus);
@@ -106,6 +105,8 @@ static int list(struct listing *listing, bool all, struct error *error)
 		return store_fail(listing->store, STORE_RUN, r, error);
 	unwatched_each(listing->store, add_unwatched, listing);
 	r = all ? history_each_newest_first(listing->store, add_finished, listing) : 0;
+	if (r == -ETIMEDOUT)
+		return store_fail(listing->store, STORE_LIB, r, error);
 	if (r == 0 && !listing->json)
 		r = table_finish(&listing->table);
 	return r < 0 ? fail_because(error, r, "cannot list the containers") : 0;

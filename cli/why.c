@@ -33,9 +33,9 @@ static void print_heading(const struct record *record)
 		putchar(')');
 	}
 	line = TEXT(buffer);
-	text_add(&line, choice_name(STATE_NAMES, record->state, word));
-	if (record->cause != CAUSE_NONE)
-		text_addf(&line, ", cause %s", choice_name(CAUSE_NAMES, record->cause, word));
+	text_add(&line, record_word(record, "status", "state", word));
+	if (!streq(record_word(record, "status", "cause", word), "none"))
+		text_addf(&line, ", cause %s", record_word(record, "status", "cause", word));
 	if (record_exit_code(record) >= 0)
 		text_addf(&line, ", exit code %d", record_exit_code(record));
 	fputs(": ", stdout);
@@ -92,7 +92,7 @@ static void print_steps(const struct record *record)
 {
 	for (unsigned i = 0; i < record->step_count; i++) {
 		const struct step *step = &record->steps[i];
-		char buffer[STORY_SIZE];
+		char buffer[STORY_SIZE], word[32];
 		struct text line = TEXT(buffer);
 
 		text_add_time(&line, step->at_ms);
@@ -102,6 +102,8 @@ static void print_steps(const struct record *record)
 			text_add(&line, step->kind == STEP_OOM ? "noticed an OOM kill" : "found it stuck");
 		else
 			story_step(&line, record, step->kind);
+		if (step->kind == STEP_UNKNOWN)
+			text_add(&line, record_step_name(record, i, word));
 		print_row(i == 0 ? "Steps" : "", buffer);
 	}
 }
@@ -112,6 +114,8 @@ static void print_story(const struct record *record)
 	struct text advice = TEXT(buffer);
 
 	print_heading(record);
+	if (record->scope[0])
+		print_row(record->door == DOOR_SHIM ? "Namespace" : "Root", record->scope);
 	print_memory(&record->oom);
 	print_survivors(record);
 	if (record->gpus[0])
@@ -125,11 +129,13 @@ static void print_story(const struct record *record)
 /* A record must not call a container running whose init is dead, only because nobody has looked yet. */
 static int catch_up(struct host *host, const char *wanted, struct record *record, struct error *error)
 {
+	const struct container_key key = record_key(record);
+
 	if (record->state == STATE_EXITED || process_id_alive(&record->init) ||
 	    (record->state != STATE_RUNNING && live_is_watched(&host->store, &record->run)))
 		return 0;
 	reconcile(host, &record->run, (struct request){ REQUEST_CHECK });
-	reconcile_wait(host, record->run.id, NULL, now_ms() + CATCH_UP_MS);
+	reconcile_wait(host, &key, now_ms() + CATCH_UP_MS);
 	return find_container(host, wanted, record, error);
 }
 
@@ -161,9 +167,10 @@ const struct command why_command = {
 	.summary = "say what happened to a container, and what to do next",
 	.help = "Usage: quietus why [--json] CONTAINER\n"
 		"\n"
-		"Says how a container stands or how it ended, also after its removal. CONTAINER is an id, a "
-		"unique\n"
-		"prefix of one, a name that the engine put in the spec, or [NAMESPACE/]POD/NAME.\n"
+		"Says how a container stands or how it ended, also after its removal. CONTAINER is an id,\n"
+		"a unique prefix of one, a name that the engine put in the spec, or [NAMESPACE/]POD/NAME.\n"
+		"Where two containers have one id, add @ and the containerd namespace, the runtime's root,\n"
+		"the bundle or the pid, as in web@default.\n"
 		"\n"
 		"  --json  print JSON\n",
 	.run = run,

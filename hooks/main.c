@@ -87,15 +87,19 @@ static int poststop(const char *root, struct error *error)
 	const struct gpu_site site = host_gpu_site(&host);
 	struct oci_state state = {};
 	int r = read_state(&arena, &state, error);
+	struct container_key key;
+	char bundle[PATH_MAX];
 	bool was_known;
 
 	if (r < 0)
 		return r;
-	was_known = reconcile_container(&host, state.id, NULL, (struct request){ REQUEST_DELETED }) > 0;
+	key = (struct container_key){ state.id, root ? DOOR_WRAPPER : DOOR_HOOK, root ?: "",
+		                      realpath(state.bundle, bundle) ?: state.bundle };
+	was_known = reconcile_container(&host, &key, (struct request){ REQUEST_DELETED }) > 0;
 	if (root)
 		runtime_pin_remove(&host.store, root, state.id);
 	if (was_known) {
-		reconcile_wait(&host, state.id, NULL, now_ms() + RECORD_WAIT_MS);
+		reconcile_wait(&host, &key, now_ms() + RECORD_WAIT_MS);
 	} else {
 		/* It ran unwatched, or its creation failed after the wrapper had claimed GPUs. */
 		reconcile_unwatched(&host);

@@ -24,6 +24,8 @@ libcommon_a_SOURCES = \
 	libcommon/sys/launcher.h \
 	libcommon/sys/log.c \
 	libcommon/sys/log.h \
+	libcommon/sys/mounts.c \
+	libcommon/sys/mounts.h \
 	libcommon/sys/process.c \
 	libcommon/sys/process.h \
 	libcommon/sys/procfs.c \

@@ -18,7 +18,11 @@ It has no daemon. An engine reaches it through one of three doors:
 *containerd-shim-quietus-v2*(8), *quietus-runc*(8) or *quietus-hook*(8).
 
 An _ID_ is a container's id, a unique prefix of it, or the engine's name for the
-container where the spec reveals it. A _DURATION_ is such as *250ms*, *10s* or
+container where the spec reveals it. Where two live containers match, both are
+listed; choose one by adding *@* and its containerd namespace, runtime root,
+bundle or pid, as in *web@default*.
+
+A _DURATION_ is such as *250ms*, *10s* or
 *1h30m*. Every command takes *--help*. Fields and values may be added to the
 JSON in later releases.
 

@@ -3,6 +3,8 @@
 
 #include "base/text.h"
 
+#define CAUSE_SIZE 64
+
 void error_set(struct error *error, int cause, const char *format, ...)
 {
 	char buffer[sizeof(error->text)];
@@ -14,8 +16,10 @@ void error_set(struct error *error, int cause, const char *format, ...)
 	va_start(arguments, format);
 	text_addv(&raw, format, arguments);
 	va_end(arguments);
-	if (cause < 0)
-		text_addf(&raw, ": %s", strerror(-cause));
-	printable = TEXT(error->text);
+	/* However long a path is, the cause after it has room. */
+	printable = text_over(error->text, sizeof(error->text) - (cause < 0 ? CAUSE_SIZE : 0));
 	text_add_printable(&printable, buffer);
+	printable.size = sizeof(error->text);
+	if (cause < 0)
+		text_addf(&printable, ": %s", strerror(-cause));
 }

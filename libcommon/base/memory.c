@@ -39,6 +39,19 @@ void pages_free(void *pages, size_t size)
 		munmap(pages, size);
 }
 
+void memory_assign(void *to, const void *from, size_t size)
+{
+	static const char zeros[256];
+
+	for (size_t done = 0; done < size; done += sizeof(zeros)) {
+		const char *block = from ? (const char *)from + done : zeros;
+		size_t length = MIN(size - done, sizeof(zeros));
+
+		if (memcmp((char *)to + done, block, length) != 0)
+			memcpy((char *)to + done, block, length);
+	}
+}
+
 __attribute__((noinline)) void memory_trim(void)
 {
 	char *frame = __builtin_frame_address(0);

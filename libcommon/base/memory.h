@@ -13,6 +13,9 @@ void *pages_new(size_t size);
 void *pages_new_shared(size_t size);
 void pages_free(void *pages, size_t size);
 
+/* memcpy(), or with NULL a clearing, that leaves alone what is right already, and so an unused page clean. */
+void memory_assign(void *to, const void *from, size_t size);
+
 /* Gives back the stack below the caller and the free heap, after a burst of work. */
 void memory_trim(void);
 

@@ -201,20 +201,6 @@ bool has_word(const char *list, const char *separators, const char *word)
 	return false;
 }
 
-void unescape_octal(char *string)
-{
-	char *out = string;
-
-	for (const char *c = string; *c; c++)
-		if (*c == '\\' && strspn(c + 1, "01234567") >= 3) {
-			*out++ = (char)((c[1] - '0') << 6 | (c[2] - '0') << 3 | (c[3] - '0'));
-			c += 3;
-		} else {
-			*out++ = *c;
-		}
-	*out = '\0';
-}
-
 unsigned edit_distance(const char *a, const char *b)
 {
 	unsigned row[65];

@@ -35,8 +35,5 @@ int keyed_string(const char *lines, const char *key, char *buffer, size_t size);
 bool next_word(const char **cursor, const char *separators, char *buffer, size_t size);
 bool has_word(const char *list, const char *separators, const char *word);
 
-/* In place, for mountinfo, which writes blanks and backslashes as \040 and \134. */
-void unescape_octal(char *string);
-
 /* How many single-letter edits lie between two short words. */
 unsigned edit_distance(const char *a, const char *b);

@@ -57,6 +57,16 @@ void text_separate(struct text *text, const char *separator)
 		text_add(text, separator);
 }
 
+void text_mark_cut(struct text *text)
+{
+	if (!text->truncated || text->length < 3)
+		return;
+	/* Not in the middle of a character. */
+	for (text->length -= 3; text->length > 0 && (text->data[text->length] & 0xc0) == 0x80;)
+		text->length--;
+	text_add(text, "...");
+}
+
 size_t utf8_decode(const char *string, uint32_t *ret_code)
 {
 	static const uint32_t least[] = { 0, 1, 0x80, 0x800, 0x10000 };
@@ -94,6 +104,7 @@ void text_add_printable(struct text *text, const char *string)
 		/* Half a character at the end of the buffer would be invalid UTF-8 again. */
 		if (text->size - text->length <= 4) {
 			text->truncated = true;
+			text_mark_cut(text);
 			return;
 		}
 		if (length > 0 && is_printable(code)) {
@@ -164,6 +175,17 @@ bool string_format(char *buffer, size_t size, const char *format, ...)
 	text_addv(&text, format, arguments);
 	va_end(arguments);
 	return !text.truncated;
+}
+
+void string_abbreviate(char *buffer, size_t size, const char *format, ...)
+{
+	struct text text = text_over(buffer, size);
+	va_list arguments;
+
+	va_start(arguments, format);
+	text_addv(&text, format, arguments);
+	va_end(arguments);
+	text_mark_cut(&text);
 }
 
 char *string_trim(char *string)

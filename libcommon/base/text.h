@@ -24,6 +24,8 @@ void text_addv(struct text *text, const char *format, va_list arguments) printf_
 /* Adds the separator unless the text is empty. */
 void text_separate(struct text *text, const char *separator);
 
+/* For text that people read: if it was cut off, it now ends in "...". */
+void text_mark_cut(struct text *text);
 /* For untrusted strings: control characters, invalid UTF-8 and direction marks become \xNN. */
 void text_add_printable(struct text *text, const char *string);
 /* "32 MiB", "1.5 GiB" */
@@ -38,6 +40,10 @@ bool string_copy(char *buffer, size_t size, const char *string);
 bool string_format(char *buffer, size_t size, const char *format, ...) printf_like(3, 4);
 #define COPY(array, string) string_copy(array, sizeof(array), string)
 #define FORMAT(array, ...) string_format(array, sizeof(array), __VA_ARGS__)
+
+/* For text that people read. What does not fit ends in "...". */
+void string_abbreviate(char *buffer, size_t size, const char *format, ...) printf_like(3, 4);
+#define ABBREVIATE(array, ...) string_abbreviate(array, sizeof(array), __VA_ARGS__)
 
 /* Drops white space from both ends, in place. */
 char *string_trim(char *string);

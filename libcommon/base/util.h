@@ -84,6 +84,14 @@ static inline const char *base_name(const char *path)
 	return slash ? slash + 1 : path;
 }
 
+/* Whether one path is another, or lies below it. */
+static inline bool path_is_within(const char *path, const char *ancestor)
+{
+	const char *rest = skip_prefix(path, ancestor);
+
+	return rest && (!*rest || *rest == '/' || streq(ancestor, "/"));
+}
+
 static inline const char *plural(uint64_t count)
 {
 	return count == 1 ? "" : "s";

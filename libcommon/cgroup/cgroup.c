@@ -38,21 +38,24 @@ int cgroup_id_add(struct cgroup_id *id, const char *controllers, const char *pat
 	return 0;
 }
 
-int cgroup_id_parse(char *proc_cgroup, struct cgroup_id *ret)
+int cgroup_id_parse(int fd, struct cgroup_id *ret)
 {
+	struct lines lines = { .fd = fd };
+
 	ret->count = 0;
 	ret->paths_length = 0;
-	for (char *path; (path = strsep(&proc_cgroup, "\n")) && proc_cgroup;) {
+	for (char *path; (path = lines_next(&lines));) {
 		const char *controllers;
 
 		strsep(&path, ":");
 		controllers = strsep(&path, ":");
 		if (!path)
 			return -EBADMSG;
-		/* One that is refused lies outside our cgroup namespace, and could not be opened. */
-		cgroup_id_add(ret, controllers, path, 0);
+		/* An invalid one lies outside our cgroup namespace, and could not be opened. */
+		if (cgroup_id_add(ret, controllers, path, 0) == -ENAMETOOLONG)
+			return -ENAMETOOLONG;
 	}
-	return 0;
+	return lines.error;
 }
 
 static int open_if_type(const char *path, long type)
@@ -68,7 +71,7 @@ static int open_if_type(const char *path, long type)
 /* The conventional places, since mountinfo takes longer to read with every container on the host. */
 int cgroup_mount_open(const char *controllers)
 {
-	char path[64], name[32];
+	char path[sizeof(CGROUP_ROOT) + CGROUP_CONTROLLERS_SIZE], name[32];
 	int fd = -ENOENT;
 
 	if (!controllers[0]) {
@@ -112,10 +115,9 @@ int cgroup_dir_open(const struct cgroup_id *id, const struct cgroup_dir *dir)
 
 int cgroup_id_read(int dir, const char *path, struct cgroup_id *ret)
 {
-	char text[8 * KIB];
-	int r = file_read(dir, path, text, sizeof(text));
+	cleanup_close int fd = file_open(dir, path, O_RDONLY);
 
-	return r < 0 ? r : cgroup_id_parse(text, ret);
+	return fd < 0 ? fd : cgroup_id_parse(fd, ret);
 }
 
 int cgroup_id_of(pid_t pid, struct cgroup_id *ret)
@@ -170,13 +172,6 @@ const struct cgroup_dir *cgroup_id_role(const struct cgroup_id *id, enum cgroup_
 	while (!dir && next_word(&cursor, " ", name, sizeof(name)))
 		dir = cgroup_id_find(id, name);
 	return dir ?: cgroup_id_find(id, "");
-}
-
-bool cgroup_path_within(const char *path, const char *ancestor)
-{
-	const char *rest = skip_prefix(path, ancestor);
-
-	return rest && (!*rest || *rest == '/' || streq(ancestor, "/"));
 }
 
 int cgroup_open(struct cgroup *cgroup, const struct cgroup_id *id)
@@ -262,8 +257,7 @@ int cgroup_walk_up(const struct cgroup *cgroup, enum cgroup_role role, cgroup_an
 
 		slash[slash == path] = '\0';
 		dir = cgroup_path_open(own->controllers, path, &inode);
-		if (dir >= 0)
-			r = visit(dir, path, context);
+		r = visit(dir, path, context);
 	}
 	return r;
 }

@@ -7,8 +7,9 @@
 #include "sys/process.h"
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
-#define CGROUP_DIRS_MAX 16
-#define CGROUP_PATH_SIZE 1024
+#define CGROUP_DIRS_MAX 20
+#define CGROUP_PATH_SIZE PATH_MAX
+#define CGROUP_CONTROLLERS_SIZE 112
 
 /* A v2 directory plays every role that no v1 directory does. */
 enum cgroup_role {
@@ -24,7 +25,8 @@ enum cgroup_role {
 struct cgroup_id {
 	unsigned count;
 	struct cgroup_dir {
-		char controllers[32]; /* as in /proc/PID/cgroup: "cpu,cpuacct", or "" for v2 */
+		char controllers[CGROUP_CONTROLLERS_SIZE]; /* as in /proc/PID/cgroup: "cpu,cpuacct", or "" for
+		                                              v2 */
 		uint64_t inode;
 		uint16_t path; /* an offset into `paths`, since most hierarchies share one */
 	} dirs[CGROUP_DIRS_MAX];
@@ -34,9 +36,10 @@ struct cgroup_id {
 
 /* Every cgroup that a process is in. It proves nothing about whose they are. */
 int cgroup_id_of(pid_t pid, struct cgroup_id *ret);
-/* The same from a /proc/PID/cgroup file or its text, with paths but no inodes. */
+/* The same from a /proc/PID/cgroup file, with paths but no inodes. Paths too long to hold give -ENAMETOOLONG.
+ */
 int cgroup_id_read(int dir, const char *path, struct cgroup_id *ret);
-int cgroup_id_parse(char *proc_cgroup, struct cgroup_id *ret);
+int cgroup_id_parse(int fd, struct cgroup_id *ret);
 int cgroup_id_add(struct cgroup_id *id, const char *controllers, const char *path, uint64_t inode);
 /* The directory that has a v1 controller, such as "blkio", or the v2 directory for "". */
 const struct cgroup_dir *cgroup_id_find(const struct cgroup_id *id, const char *controller);
@@ -63,8 +66,6 @@ int cgroup_mount_open(const char *controllers);
 int cgroup_path_open(const char *controllers, const char *path, uint64_t *ret_inode);
 /* Gives -ENOENT if the cgroup is gone, or if another has taken its path. */
 int cgroup_dir_open(const struct cgroup_id *id, const struct cgroup_dir *dir);
-/* Whether one cgroup path is another, or lies below it. */
-bool cgroup_path_within(const char *path, const char *ancestor);
 
 /* The open form. A descriptor is negative if its role has no directory, or no longer has one. */
 struct cgroup {
@@ -82,7 +83,7 @@ void cgroup_close(struct cgroup *cgroup);
 /* Calls `visit` for a directory and all below it, parents first, until one returns non-zero. */
 typedef int (*cgroup_visit_fn)(int dir, void *context);
 int cgroup_walk(int dir, cgroup_visit_fn visit, void *context);
-/* The same for the directories above, nearest first, with each one's path. */
+/* The same for the directories above, nearest first, with each one's path. One that is gone is negative. */
 typedef int (*cgroup_ancestor_fn)(int dir, const char *path, void *context);
 int cgroup_walk_up(const struct cgroup *cgroup, enum cgroup_role role, cgroup_ancestor_fn visit,
                    void *context);

@@ -96,7 +96,14 @@ bool cgroup_dir_freezes(int dir, bool v2)
 	return stands_in(dir, &freezers[v2]);
 }
 
-bool cgroup_dir_has_cpu_quota(int dir, bool v2)
+uint64_t cgroup_dir_throttled_periods(int dir, bool v2)
 {
-	return stands_in(dir, &quotas[v2]);
+	uint64_t periods = 0;
+	char stat[512];
+
+	if (!stands_in(dir, &quotas[v2]))
+		return NEVER;
+	file_read(dir, "cpu.stat", stat, sizeof(stat));
+	keyed_u64(stat, "nr_throttled", &periods);
+	return periods;
 }

@@ -18,4 +18,5 @@ bool cgroup_enable_oom_killer(const struct cgroup *cgroup);
 
 /* About one directory, which may be a parent's. */
 bool cgroup_dir_freezes(int dir, bool v2);
-bool cgroup_dir_has_cpu_quota(int dir, bool v2);
+/* NEVER without a CPU quota. */
+uint64_t cgroup_dir_throttled_periods(int dir, bool v2);

@@ -67,37 +67,45 @@ bool cgroup_id_is_populated(const struct cgroup_id *id)
 	return populated;
 }
 
-static bool task_is_member(const struct cgroup *cgroup, int dir, const char *task)
+static int task_is_member(const struct cgroup *cgroup, int dir, const char *task)
 {
 	static const enum cgroup_role roles[] = { CGROUP_MEMBERS, CGROUP_UNIFIED };
 	struct cgroup_id found;
 	char path[48];
+	int r;
 
 	FORMAT(path, "%s/cgroup", task);
-	if (cgroup_id_read(dir, path, &found) < 0)
-		return false;
-	for (size_t i = 0; i < ARRAY_SIZE(roles); i++) {
+	r = cgroup_id_read(dir, path, &found);
+	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(roles); i++) {
 		const struct cgroup_dir *own = cgroup_id_role(cgroup->id, roles[i]);
 		const struct cgroup_dir *its = own ? cgroup_id_find(&found, own->controllers) : NULL;
 
-		if (its && cgroup_path_within(cgroup_dir_path(&found, its), cgroup_dir_path(cgroup->id, own)))
-			return true;
+		r = its && path_is_within(cgroup_dir_path(&found, its), cgroup_dir_path(cgroup->id, own));
 	}
-	return false;
+	return r;
+}
+
+static int is_pid(pid_t pid, void *wanted)
+{
+	return pid == *(const pid_t *)wanted;
 }
 
 bool cgroup_contains(const struct cgroup *cgroup, const struct process *process)
 {
 	cleanup_dir struct dir threads = { .fd = -1 };
+	int r = task_is_member(cgroup, process->proc_dir, ".");
+	pid_t pid = process->pid;
 
-	if (task_is_member(cgroup, process->proc_dir, "."))
-		return true;
 	/* v1 shows a leader that has exited in the root, wherever its threads are. */
-	dir_open(&threads, process->proc_dir, "task");
-	for (const char *thread; (thread = dir_next(&threads));)
-		if (task_is_member(cgroup, threads.fd, thread))
-			return true;
-	return false;
+	if (r == 0)
+		dir_open(&threads, process->proc_dir, "task");
+	for (const char *thread; r <= 0 && r != -ENAMETOOLONG && (thread = dir_next(&threads));)
+		r = task_is_member(cgroup, threads.fd, thread);
+	/* Cgroups nest deeper than /proc can spell. A pid that is listed while its process lives is proof
+	 * too. */
+	if (r == -ENAMETOOLONG)
+		return cgroup_each_pid(cgroup, is_pid, &pid) > 0 && !process_is_dead(process);
+	return r > 0;
 }
 
 struct sweep {

@@ -7,9 +7,16 @@
 #include "base/text.h"
 #include "cgroup/proof.h"
 #include "cgroup/usage.h"
+#include "sys/clock.h"
 
 /* A charge fails up to a batch of pages, or one huge page, short of the limit. */
 #define NEAR_LIMIT_BYTES (4 * MIB)
+/* The kernel reports the limit, prints a long report, and only then kills, which may raise no event. */
+#define KILL_AFTER_LIMIT_MS (2 * SECOND_MS)
+/* A limit that has cost no process by then, as a parent's may not, explains no later kill. */
+#define QUIET_MS (30 * SECOND_MS)
+/* The kernel signals a cgroup's removal after an RCU grace period. */
+#define REMOVAL_SIGNAL_MS SECOND_MS
 
 static int memory_dir(const struct oom_watch *watch)
 {
@@ -33,13 +40,22 @@ static uint64_t read_counter(int dir, const char *file, const char *key)
 	return value;
 }
 
+/* A count for this very cgroup. Before Linux 5.2 there is no local file, since no count is hierarchical. */
+static uint64_t read_local_event(int dir, const char *key)
+{
+	return read_counter(dir,
+	                    faccessat(dir, "memory.events.local", F_OK, 0) == 0 ? "memory.events.local"
+	                                                                        : "memory.events",
+	                    key);
+}
+
 /* How often this very cgroup's limit has been hit. v1 does not count that, so a full cgroup stands for 1. */
 static uint64_t limit_hits(int dir, bool v2)
 {
 	uint64_t limit;
 
 	if (v2)
-		return read_counter(dir, "memory.events.local", "oom");
+		return read_local_event(dir, "oom");
 	limit = memory_dir_limit(dir, false);
 	return limit > 0 && memory_dir_peak(dir, false) + NEAR_LIMIT_BYTES >= limit;
 }
@@ -64,6 +80,8 @@ static int add_suspect(int dir, void *context)
 
 static int add_ancestor(int dir, const char *path, void *context)
 {
+	/* One that is gone cannot be ruled out. */
+	((struct suspects *)context)->hits += dir < 0;
 	return add_suspect(dir, context);
 }
 
@@ -100,19 +118,23 @@ static int arm_notifier(struct oom_watch *watch)
 	return 0;
 }
 
+static void take_baseline(struct oom_watch *watch, const struct oom_facts *facts)
+{
+	watch->baseline.events = facts->events;
+	for (enum oom_limit kind = OOM_LIMIT_CONTAINER; watch->v2 && kind < OOM_LIMIT_HOST; kind++)
+		watch->baseline.hits[kind] = suspects_in(watch, kind).hits;
+}
+
 int oom_watch_open(struct oom_watch *watch, const struct cgroup *cgroup, pid_t init,
                    const struct oom_facts *facts)
 {
 	*watch = (struct oom_watch){
 		.cgroup = cgroup,
-		.init = init,
 		.v2 = cgroup->v2[CGROUP_MEMORY],
 		.counters = -1,
 		.notifier = -1,
-		.log = -1,
+		.log.fd = -1,
 		.kills_read = facts->kills,
-		.events_before = facts->events,
-		.events_read = facts->events,
 	};
 	if (memory_dir(watch) < 0)
 		return 0;
@@ -120,25 +142,24 @@ int oom_watch_open(struct oom_watch *watch, const struct cgroup *cgroup, pid_t i
 		file_open(memory_dir(watch), watch->v2 ? "memory.events" : "memory.oom_control", O_RDONLY);
 	if (watch->counters < 0)
 		return cgroup_error_means_gone(watch->counters) ? 0 : watch->counters;
-	watch->log = oom_log_open();
+	oom_log_open(&watch->log, memory_path(watch), init);
 	watch->own_limit_bytes = memory_dir_limit(memory_dir(watch), watch->v2);
-	if (!watch->v2)
-		return arm_notifier(watch);
-	watch->parent_hits_before = suspects_in(watch, OOM_LIMIT_PARENT).hits;
-	if (facts->kills > 0)
-		watch->own_hits_before = suspects_in(watch, OOM_LIMIT_CONTAINER).hits;
-	return 0;
+	take_baseline(watch, facts);
+	/* A kill that came before this watcher is still to be reported, and blamed on its limit. */
+	if (facts->kills == 0)
+		watch->baseline.hits[OOM_LIMIT_CONTAINER] = watch->baseline.hits[OOM_LIMIT_NESTED] = 0;
+	return watch->v2 ? 0 : arm_notifier(watch);
 }
 
 void oom_watch_close(struct oom_watch *watch)
 {
 	close_fd(&watch->counters);
 	close_fd(&watch->notifier);
-	close_fd(&watch->log);
+	close_fd(&watch->log.fd);
 }
 
 struct nested_kills {
-	int top;
+	const struct oom_watch *watch;
 	uint64_t count;
 };
 
@@ -146,63 +167,62 @@ static int add_nested_kills(int dir, void *context)
 {
 	struct nested_kills *kills = context;
 
-	if (dir != kills->top)
-		kills->count += read_counter(dir, "memory.oom_control", "oom_kill");
+	if (dir != memory_dir(kills->watch))
+		kills->count += kills->watch->v2 ? read_local_event(dir, "oom_kill")
+		                                 : read_counter(dir, "memory.oom_control", "oom_kill");
 	return 0;
 }
 
-/* The kernel's count of kills in the subtree, with the events and the hang as they stand. */
-static int read_counters(struct oom_watch *watch, struct oom_facts *facts, uint64_t *ret_kills)
+/* Returns how many kills the kernel has counted in the subtree since the last time, or an error. */
+static int64_t read_counters(struct oom_watch *watch, struct oom_facts *facts, uint64_t now_ms)
 {
-	struct nested_kills nested = { memory_dir(watch), 0 };
-	uint64_t raised = 0;
+	struct nested_kills nested = { watch };
+	uint64_t raised = 0, kills = 0, before = watch->kills_read;
 	char text[256];
 	int r;
 
 	if (watch->notifier >= 0)
 		eventfd_read(watch->notifier, &raised);
 	r = file_reread(watch->counters, text, sizeof(text));
-	if (cgroup_error_means_gone(r) && raised > 0 && !watch->signal_set_aside) {
-		watch->signal_set_aside = true;
+	if (cgroup_error_means_gone(r) && raised > 0 && watch->removal_signal_ms == 0) {
+		watch->removal_signal_ms = now_ms;
 		raised--;
 	}
 	facts->events += raised;
 	if (r < 0)
 		return r;
-	keyed_u64(text, "oom_kill", ret_kills);
-	if (watch->v2) {
+	keyed_u64(text, "oom_kill", &kills);
+	if (watch->v2)
 		keyed_u64(text, "oom", &facts->events);
-		return 0;
-	}
 	watch->hanging = strstr(text, "oom_kill_disable 1") && strstr(text, "under_oom 1");
-	/* v1 counts a kill only in the victim's own cgroup. */
+
+	/* v1 counts a kill only in the victim's own cgroup. So does v2 before 5.2, or with
+	 * memory_localevents. */
 	cgroup_walk(memory_dir(watch), add_nested_kills, &nested);
-	*ret_kills += nested.count;
-	return 0;
+	if (nested.count > 0)
+		nested.count += watch->v2 ? read_local_event(memory_dir(watch), "oom_kill") : kills;
+	watch->kills_read = MAX(kills, nested.count);
+	/* The sum falls when a nested cgroup is removed. */
+	return (int64_t)(watch->kills_read - MIN(watch->kills_read, before));
 }
 
 /* Whose limit it was, by the counters alone. */
-static enum oom_limit infer_limit(struct oom_watch *watch, const struct oom_facts *facts)
+static enum oom_limit infer_limit(const struct oom_watch *watch, const struct oom_facts *facts)
 {
-	uint64_t own = suspects_in(watch, OOM_LIMIT_CONTAINER).hits,
-		 parents = suspects_in(watch, OOM_LIMIT_PARENT).hits;
-	bool raised = facts->events > watch->events_before;
-	bool own_rose = own > watch->own_hits_before, parents_rose = parents > watch->parent_hits_before;
+	bool raised = facts->events > watch->baseline.events, rose[OOM_LIMIT_HOST] = {};
 
-	watch->events_before = facts->events;
-	if (watch->v2) {
-		watch->own_hits_before = own;
-		watch->parent_hits_before = parents;
-		/* `oom` is counted where the limit is, and in every cgroup above that. */
-		return own_rose       ? OOM_LIMIT_CONTAINER
-		       : raised       ? OOM_LIMIT_NESTED
-		       : parents_rose ? OOM_LIMIT_PARENT
-		                      : OOM_LIMIT_HOST;
-	}
+	for (enum oom_limit kind = OOM_LIMIT_CONTAINER; kind < OOM_LIMIT_HOST; kind++)
+		rose[kind] = suspects_in(watch, kind).hits > watch->baseline.hits[kind];
+	/* `oom` is counted where the limit is, and usually in every cgroup above that. */
+	if (watch->v2)
+		return rose[OOM_LIMIT_CONTAINER]          ? OOM_LIMIT_CONTAINER
+		       : raised || rose[OOM_LIMIT_NESTED] ? OOM_LIMIT_NESTED
+		       : rose[OOM_LIMIT_PARENT]           ? OOM_LIMIT_PARENT
+		                                          : OOM_LIMIT_HOST;
 	/* The notifier is raised where the limit is, and in every cgroup below that. */
-	if (raised || (watch->notifier < 0 && (own || parents)))
-		return own ? OOM_LIMIT_CONTAINER : OOM_LIMIT_PARENT;
-	return suspects_in(watch, OOM_LIMIT_NESTED).hits ? OOM_LIMIT_NESTED : OOM_LIMIT_HOST;
+	if (raised || (watch->notifier < 0 && (rose[OOM_LIMIT_CONTAINER] || rose[OOM_LIMIT_PARENT])))
+		return rose[OOM_LIMIT_CONTAINER] ? OOM_LIMIT_CONTAINER : OOM_LIMIT_PARENT;
+	return rose[OOM_LIMIT_NESTED] ? OOM_LIMIT_NESTED : OOM_LIMIT_HOST;
 }
 
 static void blame(const struct oom_watch *watch, struct oom_facts *facts, enum oom_limit limit)
@@ -214,68 +234,98 @@ static void blame(const struct oom_watch *watch, struct oom_facts *facts, enum o
 	facts->peak_bytes = MAX(facts->peak_bytes, memory_dir_peak(memory_dir(watch), watch->v2));
 }
 
-void oom_watch_acquit(struct oom_watch *watch, const struct oom_facts *facts)
-{
-	watch->events_before = facts->events;
-}
-
 void oom_watch_blame_hang(struct oom_watch *watch, struct oom_facts *facts)
 {
 	blame(watch, facts,
 	      suspects_in(watch, OOM_LIMIT_CONTAINER).hits ? OOM_LIMIT_CONTAINER : OOM_LIMIT_PARENT);
 }
 
-/*
- * systemd, or a quick runtime, removed the cgroup before its last reading. The log then decides. A kill that
- * it does not place is this container's only if the container was known to be at its limit.
- */
-static uint64_t kills_after_removal(struct oom_watch *watch, const struct oom_facts *facts)
+/* v1's totals still include the cgroups that have been removed. */
+static bool has_had_nested_cgroups(const struct oom_watch *watch)
 {
-	const struct oom_log *log = &watch->last_log;
-	bool at_limit = facts->events > (watch->at_own_limit ? watch->events_before : watch->events_read);
-	uint64_t kills = log->kills ?: log->unplaced > 0 && at_limit;
+	uint64_t own = 0, total = 0;
+	char text[2 * KIB];
 
-	watch->undecided = kills == 0 && log->unplaced > 0 && watch->signal_set_aside;
-	if (!watch->undecided)
-		oom_watch_close(watch);
-	return kills;
+	file_read(memory_dir(watch), "memory.stat", text, sizeof(text));
+	keyed_u64(text, "pgfault", &own);
+	keyed_u64(text, "total_pgfault", &total);
+	return total > own;
 }
 
-struct oom_news oom_watch_read(struct oom_watch *watch, struct oom_facts *facts)
+/*
+ * A kill is counted nowhere once its cgroup has been removed, and a rate-limited log does not say where it
+ * was. It is this container's only if the container has just hit a limit that no neighbour shares.
+ */
+static bool unplaced_kill_is_ours(const struct oom_watch *watch, const struct oom_facts *facts, bool removed)
 {
-	uint64_t kills = watch->kills_read, events = facts->events;
-	struct oom_log *log = &watch->last_log;
-	struct oom_news news = {};
-	enum oom_limit limit;
+	if (watch->log.unplaced == 0 || facts->events == watch->baseline.events || watch->hanging)
+		return false;
+	if (!removed && (watch->v2 || watch->burst.reported > 0 || !has_had_nested_cgroups(watch)))
+		return false;
+	return watch->v2 || suspects_in(watch, OOM_LIMIT_PARENT).hits == 0;
+}
+
+static void note_kills(struct oom_watch *watch, struct oom_facts *facts, struct oom_news *news, bool counted)
+{
+	const struct oom_log *log = &watch->log;
+	enum oom_limit limit = counted ? infer_limit(watch, facts) : OOM_LIMIT_CONTAINER;
+
+	/* The log is exact where it covers every kill, or blames more than a nested limit. */
+	if (log->limit != OOM_LIMIT_NONE &&
+	    (log->kills + log->kill_follows >= news->kills || log->limit != OOM_LIMIT_NESTED))
+		limit = log->limit;
+	news->only_nested = limit == OOM_LIMIT_NESTED;
+	facts->kills += news->kills;
+	facts->victim_pid = log->victim_pid;
+	COPY(facts->victim, log->victim);
+	blame(watch, facts, limit);
+	watch->burst.reported += news->kills;
+	take_baseline(watch, facts);
+}
+
+struct oom_news oom_watch_read(struct oom_watch *watch, struct oom_facts *facts, uint64_t now_ms)
+{
+	struct oom_burst *burst = &watch->burst;
+	struct oom_news news = { .next_ms = NEVER };
+	uint64_t events = facts->events;
+	int64_t counted;
 	bool removed;
 
 	if (watch->counters < 0)
 		return news;
-	removed = cgroup_error_means_gone(read_counters(watch, facts, &kills));
-	news.at_limit = facts->events > events;
-	if (news.at_limit && !removed) {
-		watch->events_read = facts->events;
-		watch->at_own_limit = watch->v2 || suspects_in(watch, OOM_LIMIT_CONTAINER).hits > 0;
+	if (burst->last_ms > 0 && now_ms - burst->last_ms >= QUIET_MS && !watch->hanging) {
+		*burst = (struct oom_burst){};
+		watch->baseline.events = facts->events;
 	}
-	/* On v1 the sum falls when a nested cgroup is removed. */
-	news.kills = kills - MIN(kills, watch->kills_read);
-	watch->kills_read = kills;
-	if (news.kills == 0 && !removed)
-		return news;
+	/* The log first, so that the counters show whatever led to its lines; and again for their victims. */
+	oom_log_read(&watch->log);
+	counted = read_counters(watch, facts, now_ms);
+	removed = cgroup_error_means_gone((int)MIN(counted, 0));
+	if (counted > 0 || removed)
+		oom_log_read(&watch->log);
 
-	if (!watch->undecided)
-		oom_log_init(log, memory_path(watch), watch->init);
-	oom_log_read(log, watch->log);
-	if (removed && (news.kills = kills_after_removal(watch, facts)) == 0)
-		return news;
-	limit = removed ? OOM_LIMIT_CONTAINER : infer_limit(watch, facts);
-	/* The log is exact where it covers every kill, or blames more than a nested limit. */
-	if (log->limit != OOM_LIMIT_NONE && (log->kills >= news.kills || log->limit != OOM_LIMIT_NESTED))
-		limit = log->limit;
-	news.only_nested = limit == OOM_LIMIT_NESTED;
-	facts->kills += news.kills;
-	facts->victim_pid = log->victim_pid;
-	COPY(facts->victim, log->victim);
-	blame(watch, facts, limit);
+	news.at_limit = facts->events > events;
+	/* In a cgroup namespace only the end of a logged path can be compared, which alone proves nothing. */
+	if (news.at_limit || counted > 0 || removed || (watch->log.kills > 0 && watch->log.path_is_whole))
+		burst->last_ms = now_ms;
+	burst->counted += (uint64_t)MAX(counted, 0);
+	burst->logged += burst->last_ms > 0 ? watch->log.kills : 0;
+	news.kills = MAX(MAX(burst->counted, burst->logged), burst->reported) - burst->reported;
+	if (news.kills == 0 && watch->log.kills == 0)
+		news.kills = unplaced_kill_is_ours(watch, facts, removed);
+	if (news.kills > 0)
+		note_kills(watch, facts, &news, counted > 0);
+
+	/* The one signal found with the removal may be the limit's. Only a second one, or none, tells. */
+	news.undecided = removed && news.kills == 0 && watch->log.unplaced > 0 &&
+	                 watch->removal_signal_ms > 0 &&
+	                 now_ms < watch->removal_signal_ms + REMOVAL_SIGNAL_MS;
+	if (news.undecided)
+		news.next_ms = watch->removal_signal_ms + REMOVAL_SIGNAL_MS;
+	else if (removed)
+		oom_watch_close(watch);
+	else if (facts->events > watch->baseline.events && now_ms - burst->last_ms < KILL_AFTER_LIMIT_MS)
+		news.next_ms = now_ms + backoff_ms(now_ms - burst->last_ms, 100);
+	oom_log_forget(&watch->log, news.undecided);
 	return news;
 }

@@ -15,26 +15,25 @@ struct oom_facts {
 
 struct oom_watch {
 	const struct cgroup *cgroup;
-	pid_t init;
 	bool v2;
 	int counters; /* memory.events, which raises POLLPRI; or memory.oom_control */
 	int notifier; /* v1: an eventfd, raised at the limit of the cgroup or a parent, and at its removal */
-	int log;
+	struct oom_log log;
 	bool hanging; /* at a limit with the v1 OOM killer disabled */
-
-	/*
-	 * The notifier is raised some time after the removal. So one signal that is found together with the
-	 * removal may be the limit's, and only a second one, or none, tells.
-	 */
-	bool signal_set_aside, undecided;
-	struct oom_log last_log;
-	/* A parent's limit that was seen while the cgroup stood is no sign of a kill in this container. */
-	uint64_t events_read;
-	bool at_own_limit;
-
 	uint64_t kills_read, own_limit_bytes;
-	/* As they stood at the last kill: what has risen since tells whose limit the next one is. */
-	uint64_t events_before, own_hits_before, parent_hits_before;
+	uint64_t removal_signal_ms; /* when the notifier's signal for the removal was discounted, or 0 */
+
+	/* The counts at the last kill or quiet spell. What has risen since tells whose limit a kill is. */
+	struct {
+		uint64_t events, hits[OOM_LIMIT_HOST];
+	} baseline;
+
+	/* The kills since the last quiet spell. The counters and the log each miss some, so the larger
+	 * counts. */
+	struct oom_burst {
+		uint64_t counted, logged, reported;
+		uint64_t last_ms; /* of the latest sign of an OOM, or 0 */
+	} burst;
 };
 
 /* Goes on from an earlier watcher's `facts`, if any. Without a memory cgroup it sees nothing. */
@@ -44,13 +43,13 @@ void oom_watch_close(struct oom_watch *watch);
 
 struct oom_news {
 	uint64_t kills;
-	bool at_limit;    /* on v1 this comes before the kill is counted, so look again soon */
+	bool at_limit;
 	bool only_nested; /* each of the kills was at a limit that the container set inside itself */
+	bool undecided;   /* the kernel has yet to tell whether a removed cgroup's last moment had an OOM */
+	uint64_t next_ms; /* when to read again although no descriptor is ready, or NEVER */
 };
 
 /* Brings `facts` up to date and returns what is new. */
-struct oom_news oom_watch_read(struct oom_watch *watch, struct oom_facts *facts);
-/* Takes the times at a limit so far as having cost no process, so that no later kill is put down to them. */
-void oom_watch_acquit(struct oom_watch *watch, const struct oom_facts *facts);
+struct oom_news oom_watch_read(struct oom_watch *watch, struct oom_facts *facts, uint64_t now_ms);
 /* Fills in the limit and the peak for a container that hangs. */
 void oom_watch_blame_hang(struct oom_watch *watch, struct oom_facts *facts);

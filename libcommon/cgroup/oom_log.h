@@ -14,26 +14,27 @@ enum oom_limit {
 	OOM_LIMIT_HOST
 };
 
-/* What the log has said of one container since it was last read. */
+/* What the log has said of one container since it was last forgotten. */
 struct oom_log {
-	/* The caller's part. */
+	int fd;
 	const char *path;   /* of the container's memory cgroup */
 	bool path_is_whole; /* false in a cgroup namespace, where the kernel's paths have more in front */
 	pid_t init;         /* as the kernel's log would give it, or 0 in a PID namespace */
 
 	unsigned kills;       /* proven to be the container's */
-	unsigned unplaced;    /* kills with no summary line; the kernel prints ten in five seconds */
+	unsigned unplaced;    /* at some limit, with no summary line; the kernel prints ten in five seconds */
 	enum oom_limit limit; /* `nested` only if every proven kill was */
 	pid_t victim_pid;
 	char victim[COMM_SIZE];
 
-	pid_t summarised; /* the victim of the last summary line */
+	pid_t summarised;  /* the victim of the last summary line */
+	bool kill_follows; /* that is the container's, and the line for its kill is still to come */
 };
 
-/* Opens the log at its end. It needs CAP_SYSLOG; reading does not. */
-int oom_log_open(void);
-void oom_log_init(struct oom_log *log, const char *path, pid_t init);
+/* Opens the log at its end, if it can. That needs CAP_SYSLOG; reading does not. */
+void oom_log_open(struct oom_log *log, const char *path, pid_t init);
 /* Takes in all that is new. It does not block. */
-void oom_log_read(struct oom_log *log, int fd);
+void oom_log_read(struct oom_log *log);
 /* Takes in one record of /dev/kmsg, and changes it. */
 void oom_log_parse(struct oom_log *log, char *record);
+void oom_log_forget(struct oom_log *log, bool keep_unplaced);

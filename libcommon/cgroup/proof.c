@@ -18,11 +18,20 @@ static int find_stranger(pid_t pid, void *context)
 
 	/* A restored container starts with all of its processes, so descendants count. */
 	for (int generation = 0; generation < ANCESTRY_MAX && status.parent > 0; generation++) {
-		if (status.parent == family->init)
+		pid_t ancestor = status.parent;
+		int r;
+
+		if (ancestor == family->init)
 			return 0;
-		FORMAT(path, "/proc/%d", status.parent);
-		if (task_status_read(AT_FDCWD, path, &status) < 0)
+		FORMAT(path, "/proc/%d", ancestor);
+		r = task_status_read(AT_FDCWD, path, &status);
+		if (r < 0 && r != -ENOENT && r != -ESRCH)
+			return r;
+		if (r < 0 && ancestor == pid)
 			return 0;
+		/* An ancestor that has just gone has left the process to another. */
+		if (r < 0)
+			status.parent = pid;
 	}
 	family->stranger = pid;
 	return 1;
@@ -45,7 +54,7 @@ static int prove_dir(const struct cgroup_id *all, const struct cgroup_dir *dir,
 	COPY(path, cgroup_dir_path(all, dir));
 	if (has_suffix(path, ".scope/" CGROUP_PAYLOAD))
 		path[strlen(path) - strlen("/" CGROUP_PAYLOAD)] = '\0';
-	if (streq(path, "/") || (caller && cgroup_path_within(cgroup_dir_path(callers, caller), path)))
+	if (streq(path, "/") || (caller && path_is_within(cgroup_dir_path(callers, caller), path)))
 		return 0;
 	fd = cgroup_path_open(dir->controllers, path, &inode);
 	r = fd < 0 ? fd : cgroup_dir_each_pid(fd, find_stranger, family);

@@ -58,7 +58,7 @@ void shelter_enter(pid_t pid)
 {
 	struct cgroup_id id;
 
-	if (cgroup_id_of(pid, &id) == 0)
+	if (pid > 0 && cgroup_id_of(pid, &id) == 0)
 		for (unsigned i = 0; i < id.count; i++)
 			enter(&id, &id.dirs[i], pid);
 }

@@ -20,23 +20,43 @@ enum field_type {
 /* A table of these, ended by an empty one, maps a struct to one line. */
 struct field {
 	char key[20];
-	uint16_t type, offset, size;
+	uint32_t offset, size;
+	uint8_t type;
+	uint8_t fallback; /* what a word that is not among the choices is taken for */
 	const char *choices;
 };
 
 #define FIELD(key, type, owner, member)                                                                      \
 	{                                                                                                    \
-		key, type, offsetof(owner, member), sizeof(((owner *)0)->member), NULL                       \
+		key, offsetof(owner, member), sizeof(((owner *)0)->member), type                             \
 	}
-#define CHOICE_FIELD(key, owner, member, choices)                                                            \
+#define CHOICE_FIELD_OR(key, owner, member, choices, fallback)                                               \
 	{                                                                                                    \
-		key, FIELD_CHOICE, offsetof(owner, member), sizeof(unsigned), choices                        \
+		key, offsetof(owner, member), sizeof(unsigned), FIELD_CHOICE, fallback, choices              \
 	}
+#define CHOICE_FIELD(key, owner, member, choices) CHOICE_FIELD_OR(key, owner, member, choices, 0)
 
 /* Adds "TAG key=value key=value\n". */
 void fields_print(struct text *text, const char *tag, const struct field *fields, const void *object);
 /* Reads what follows the tag, in place. Unknown keys are passed over and missing ones left alone. */
 int fields_parse(char *pairs, const struct field *fields, void *object);
+
+/* The lines, keys and words of a later release, kept so that storing a document again loses none of them. */
+struct unknown_fields {
+	size_t length;
+	char entries[32 * KIB];
+};
+
+/* As above, for line number `index` of those with this tag. Keeping too much gives -EPROTONOSUPPORT. */
+void fields_print_kept(struct text *text, const char *tag, unsigned index, const struct field *fields,
+                       const void *object, const struct unknown_fields *unknown);
+int fields_parse_keeping(char *pairs, const char *tag, unsigned index, const struct field *fields,
+                         void *object, struct unknown_fields *unknown);
+/* A choice as it is stored, which may be a word that this release does not know. */
+const char *field_word(const char *tag, unsigned index, const struct field *field, const void *object,
+                       const struct unknown_fields *unknown, char word[static 32]);
+int unknown_line_keep(struct unknown_fields *unknown, const char *tag, const char *pairs);
+void unknown_lines_print(struct text *text, const struct unknown_fields *unknown);
 
 /* A document is "KIND VERSION", its lines, and "end", by which a truncated one is known. */
 void document_begin(struct text *text, const char *kind, unsigned version);

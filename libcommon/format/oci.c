@@ -198,10 +198,10 @@ void oci_names(const struct json *spec, char *name, size_t name_size, char *pod,
 	const char *own = oci_annotation(spec, "io.kubernetes.cri.container-name")
 	                          ?: oci_annotation(spec, "io.kubernetes.container.name");
 
-	string_copy(name, name_size, own ?: oci_annotation(spec, "nerdctl/name") ?: pod_name ?: "");
+	string_abbreviate(name, name_size, "%s", own ?: oci_annotation(spec, "nerdctl/name") ?: pod_name ?: "");
 	pod[0] = '\0';
 	if (pod_name)
-		string_format(pod, pod_size, "%s/%s", namespace ?: "", pod_name);
+		string_abbreviate(pod, pod_size, "%s/%s", namespace ?: "", pod_name);
 }
 
 void oci_remove_own_hooks(struct json *spec)

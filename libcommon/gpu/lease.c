@@ -41,7 +41,7 @@ static const struct field lease_fields[] = {
 static int print_owner(const struct lease *lease, const struct field *fields, struct text *text)
 {
 	fields_print(text, "owner", fields, lease);
-	cgroup_lines_print(text, &lease->cgroup);
+	cgroup_lines_print(text, &lease->cgroup, NULL);
 	return document_end(text);
 }
 
@@ -57,7 +57,7 @@ static int parse_line(const char *tag, char *pairs, void *context)
 
 	if (streq(tag, "owner"))
 		return fields_parse(pairs, lease_fields, lease);
-	return streq(tag, "cgroup") ? cgroup_line_parse(pairs, &lease->cgroup) : 0;
+	return streq(tag, "cgroup") ? cgroup_line_parse(pairs, &lease->cgroup, NULL) : 0;
 }
 
 int lease_parse(char *data, struct lease *lease)
@@ -420,8 +420,8 @@ bool lease_covers(const struct lease *lease, pid_t pid, const struct cgroup_id *
 
 	if (pid == lease->process.pid)
 		return true;
-	return other && cgroup_path_within(cgroup_dir_path(cgroup_of_pid, other),
-	                                   cgroup_dir_path(&lease->cgroup, own));
+	return other &&
+	       path_is_within(cgroup_dir_path(cgroup_of_pid, other), cgroup_dir_path(&lease->cgroup, own));
 }
 
 void text_add_container(struct text *text, const char *id, const char *name)

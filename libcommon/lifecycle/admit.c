@@ -79,7 +79,7 @@ static int begin_record(const struct admission *admission, struct record *record
 	run_init(&record->run, admission->id);
 	record->door = admission->door;
 	boot_id_read(record->boot_id);
-	/* Both only tell runs apart, which their first part does well enough. */
+	/* admit_attach() gives up on a container for which either is cut. */
 	COPY(record->scope, admission->scope);
 	COPY(record->bundle, admission->bundle);
 	return 0;
@@ -228,6 +228,13 @@ int admit_attach(struct host *host, struct admission *admission, struct record *
 			return refuse(host, record,
 			              fail(error, r, "container %s: %s", record->run.id, error->text), error);
 		return admit_unwatched(host, admission, record, r, error);
+	}
+	if (!streq(record->scope, admission->scope) || !streq(record->bundle, admission->bundle)) {
+		bool bundle = streq(record->scope, admission->scope);
+
+		error_set(error, 0, "the path of its %s is longer than %d bytes",
+		          bundle ? "bundle" : "runtime's root", (bundle ? BUNDLE_SIZE : SCOPE_SIZE) - 1);
+		return admit_unwatched(host, admission, record, -ENAMETOOLONG, error);
 	}
 	/* Taking over a wrapper's leases changes the token, so an early tenancy is taken again. */
 	if (record->cgroup.count == 0 || admission->holds_gpus)

@@ -49,7 +49,7 @@ static const struct suspect {
 
 /* The file that the system call is about. */
 struct target {
-	char path[1024];
+	char path[2 * PATH_MAX];
 	uint64_t mount_id;
 	int fd;
 };
@@ -58,7 +58,7 @@ struct finding {
 	const struct suspect *suspect;
 	bool is_guess;
 	struct target target;
-	struct mount_entry mount;
+	const struct mount_entry *mount;
 	char driver[64];
 };
 
@@ -85,7 +85,7 @@ static void target_from_fd(int task, int fd, struct target *target)
 static void target_from_path(int task, int dir, uint64_t address, struct target *target)
 {
 	cleanup_close int memory = file_open(task, "mem", O_RDONLY);
-	char path[512] = "";
+	char path[PATH_MAX] = "";
 	size_t length;
 
 	if (pread(memory, path, sizeof(path) - 1, (off_t)address) <= 0)
@@ -194,26 +194,30 @@ static bool find_driver(int task, const char *wchan, struct finding *finding)
 	       find_module(wchan, finding->driver, sizeof(finding->driver));
 }
 
-static void find_mount(int task, const char *bundle, const char *wchan, struct finding *finding)
+static void find_mount(struct arena *arena, int task, const char *bundle, const char *wchan,
+                       struct finding *finding)
 {
 	const char *type = finding->suspect ? finding->suspect->type : "";
-	struct mount_entry *mount = &finding->mount;
+	struct mount_entry *mounts = NULL;
 
-	task_mount_find(task, finding->target.mount_id, finding->target.path, mount);
+	mounts_load(arena, task, &mounts);
+	finding->mount = mounts_find(mounts, finding->target.mount_id, finding->target.path);
 	/* A symbolic link, a page fault or an exit hides the file. */
-	if (!skip_prefix(mount->type, type))
-		task_mount_find_only(task, bundle, type, mount);
+	if (!skip_prefix(finding->mount ? finding->mount->type : "", type))
+		finding->mount = task_mount_find_only(arena, mounts, bundle, type);
 	if (finding->suspect)
 		return;
 	/* So does a close(), in which NFS waits until the server has the file's data. */
-	if (!mount->point[0] && sleeps_in(wchan, PAGE_WAITS))
-		finding->is_guess = task_mount_find_only(task, bundle, "nfs", mount);
-	finding->suspect = suspect_by_type(mount->type);
+	if (!finding->mount && sleeps_in(wchan, PAGE_WAITS)) {
+		finding->mount = task_mount_find_only(arena, mounts, bundle, "nfs");
+		finding->is_guess = finding->mount;
+	}
+	finding->suspect = finding->mount ? suspect_by_type(finding->mount->type) : NULL;
 }
 
 static void describe(const struct finding *finding, struct survivor *survivor)
 {
-	const struct mount_entry *mount = &finding->mount;
+	const struct mount_entry *mount = finding->mount;
 	struct text reason = TEXT(survivor->reason);
 
 	text_add(&reason, "in uninterruptible sleep");
@@ -222,11 +226,12 @@ static void describe(const struct finding *finding, struct survivor *survivor)
 		          finding->suspect->what);
 	if (finding->driver[0])
 		text_addf(&reason, ", inside the %s driver", finding->driver);
-	if (mount->point[0])
+	if (mount)
 		text_addf(&reason, ", on the mount %s (type %s, from %s)", mount->point, mount->type,
 		          mount->source);
 	if (finding->target.path[0])
 		text_addf(&reason, ", while using %s", finding->target.path);
+	text_mark_cut(&reason);
 	COPY(survivor->remedy,
 	     finding->suspect ? finding->suspect->remedy
 	     : finding->driver[0]
@@ -236,12 +241,13 @@ static void describe(const struct finding *finding, struct survivor *survivor)
 
 void blockage_explain(int task, const char *bundle, struct survivor *survivor)
 {
+	cleanup_arena struct arena arena = MOUNTS_ARENA;
 	struct finding finding = { .suspect = suspect_by_function(survivor->wchan) };
 
 	/* Twice, so that what is known stays if a later read never returns. */
 	describe(&finding, survivor);
 	find_target(task, &finding.target);
 	if (finding.suspect || !find_driver(task, survivor->wchan, &finding))
-		find_mount(task, bundle, survivor->wchan, &finding);
+		find_mount(&arena, task, bundle, survivor->wchan, &finding);
 	describe(&finding, survivor);
 }

@@ -13,13 +13,23 @@
 
 /* A container that is over by then never pays for the move between cgroups. */
 #define SETTLE_AFTER_MS 100
+#define FOREGROUND_DELETE_MS 20
 #define HELPERS_WAIT_MS (30 * SECOND_MS)
+
+/* The runtime that ran the hook, in a watcher that the hook forked. */
+static pid_t runtime = -1;
 
 bool watcher_run_until(struct watcher *watcher, uint64_t deadline_ms)
 {
 	struct pollfd ready = { .fd = watcher_fd(watcher), .events = POLLIN };
 
-	while (!(watcher_poll(watcher) & WATCHER_FINISHED)) {
+	for (unsigned news; !((news = watcher_poll(watcher)) & WATCHER_FINISHED);) {
+		/* crun in the foreground adopts the watcher, and deletes the container only after that has
+		 * ended. */
+		if ((news & WATCHER_EXITED) && getppid() == runtime) {
+			sleep_ms(FOREGROUND_DELETE_MS);
+			watcher_request(watcher, (struct request){ REQUEST_DELETED });
+		}
 		if (now_ms() >= deadline_ms)
 			return false;
 		poll(&ready, 1, timeout_until(MIN(deadline_ms, watcher_deadline(watcher))));
@@ -48,29 +58,29 @@ static void become_watcher(struct watcher *watcher, struct host *host)
 
 static void live(struct watcher *watcher, struct host *host)
 {
-	pid_t launcher = host->stuck_program.pid;
-
 	if (watcher_run_until(watcher, now_ms() + SETTLE_AFTER_MS))
 		return;
 	shelter_enter(getpid());
-	if (launcher > 0)
-		shelter_enter(launcher);
+	shelter_enter(launcher_pid(&host->stuck_program));
 	memory_trim();
 	watcher_run_until(watcher, NEVER);
-	/* A helper that is still trimming the history would keep the shelter from being removed. */
+	shelter_leave(launcher_pid(&host->stuck_program));
 	launcher_close(&host->stuck_program);
+	/* A helper that is still trimming the history would keep the shelter from being removed. */
 	for (uint64_t began = now_ms();
 	     waitpid(-1, NULL, WNOHANG) >= 0 && now_ms() - began < HELPERS_WAIT_MS;)
 		sleep_ms(backoff_ms(now_ms() - began, 100));
-	shelter_leave(launcher);
+	shelter_tidy();
 }
 
 int watcher_detach(struct watcher *watcher, struct host *host, bool caller_exits)
 {
+	pid_t parent = caller_exits ? getppid() : -1;
 	int r = caller_exits ? or_errno(fork()) : fork_detached();
 
 	if (r != 0)
 		return MIN(r, 0);
+	runtime = parent;
 	become_watcher(watcher, host);
 	live(watcher, host);
 	_exit(0);

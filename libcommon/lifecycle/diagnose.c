@@ -6,10 +6,23 @@
 #include "lifecycle/blockage.h"
 #include "lifecycle/terminate.h"
 #include "policy/verdict.h"
+#include "sys/clock.h"
+
+/* A little more than the longest period that a CPU quota can have. */
+#define THROTTLING_WAIT_MS 1100
+
+/* A parent cgroup that holds the container back. */
+struct parent_search {
+	bool v2, sampled;
+	unsigned depth;
+	uint64_t throttled_periods[32]; /* of the nearest parents, when they were last looked at */
+	char path[CGROUP_PATH_SIZE];    /* "" if there is none */
+};
 
 struct inquiry {
 	struct termination container;
 	struct survivors *survivors;
+	struct parent_search throttler;
 	uint64_t pid_namespace; /* 0 unless the container has its own */
 };
 
@@ -94,36 +107,60 @@ static void add_unlisted(struct inquiry *inquiry)
 	}
 }
 
-struct parent_search {
-	bool (*obstructs)(int dir, bool v2);
-	bool v2;
-	char path[CGROUP_PATH_SIZE];
-};
-
-static int check_parent(int dir, const char *path, void *context)
+static int find_freezer(int dir, const char *path, void *context)
 {
 	struct parent_search *search = context;
 
-	return search->obstructs(dir, search->v2) && COPY(search->path, path);
+	return cgroup_dir_freezes(dir, false) && COPY(search->path, path);
 }
 
-static bool blame_parent_cgroup(const struct cgroup *cgroup, const struct task_status *status,
+static int find_throttler(int dir, const char *path, void *context)
+{
+	struct parent_search *search = context;
+	uint64_t periods = cgroup_dir_throttled_periods(dir, search->v2), *before;
+
+	if (periods == NEVER || search->depth == ARRAY_SIZE(search->throttled_periods))
+		return 0;
+	before = &search->throttled_periods[search->depth++];
+	if (search->sampled && periods > *before)
+		return COPY(search->path, path);
+	*before = periods;
+	return 0;
+}
+
+/* To have a quota is no fault. The parent must be running into it now. */
+static bool is_throttled(const struct cgroup *cgroup, struct parent_search *search)
+{
+	uint64_t deadline_ms = search->sampled ? 0 : now_ms() + THROTTLING_WAIT_MS;
+
+	search->v2 = cgroup->v2[CGROUP_CPU];
+	for (; now_ms() < deadline_ms; sleep_ms(50)) {
+		search->depth = 0;
+		if (cgroup_walk_up(cgroup, CGROUP_CPU, find_throttler, search) > 0 || search->depth == 0)
+			break;
+		search->sampled = true;
+	}
+	return search->path[0];
+}
+
+static bool blame_parent_cgroup(struct inquiry *inquiry, const struct task_status *status,
                                 struct survivor *survivor)
 {
-	struct parent_search freezer = { cgroup_dir_freezes, cgroup->v2[CGROUP_FREEZER] };
-	struct parent_search quota = { cgroup_dir_has_cpu_quota, cgroup->v2[CGROUP_CPU] };
+	const struct cgroup *cgroup = &inquiry->container.cgroup;
+	struct parent_search freezer, *throttler = &inquiry->throttler;
 
 	/* SIGKILL passes the v2 freezer, so only v1's can be the cause. */
-	if (status->state == 'D' && !freezer.v2 &&
-	    cgroup_walk_up(cgroup, CGROUP_FREEZER, check_parent, &freezer) > 0) {
+	if (status->state == 'D' && !cgroup->v2[CGROUP_FREEZER] &&
+	    cgroup_walk_up(cgroup, CGROUP_FREEZER, find_freezer, &freezer) > 0) {
 		FORMAT(survivor->reason, "frozen by the parent cgroup %s, which is not quietus's to thaw",
 		       freezer.path);
-		FORMAT(survivor->remedy, "Write THAWED to freezer.state in the cgroup %s.", freezer.path);
-	} else if (status->state == 'R' && cgroup_walk_up(cgroup, CGROUP_CPU, check_parent, &quota) > 0) {
+		ABBREVIATE(survivor->remedy, "Write THAWED to freezer.state in the cgroup %s.", freezer.path);
+	} else if (status->state == 'R' && task_is_dying(status) && is_throttled(cgroup, throttler)) {
 		FORMAT(survivor->reason,
 		       "throttled by the CPU quota of the parent cgroup %s, which is not quietus's to lift",
-		       quota.path);
-		FORMAT(survivor->remedy, "Raise or lift the CPU quota of the cgroup %s.", quota.path);
+		       throttler->path);
+		ABBREVIATE(survivor->remedy, "Raise or lift the CPU quota of the cgroup %s.",
+		           throttler->path);
 	} else {
 		return false;
 	}
@@ -171,7 +208,7 @@ static bool recall(const struct survivors *earlier, struct survivor *survivor)
 	return false;
 }
 
-static void explain(const struct inquiry *inquiry, struct survivor *survivor)
+static void explain(struct inquiry *inquiry, struct survivor *survivor)
 {
 	struct task_status status = {};
 	cleanup_close int task = open_worst_thread(survivor->pid, &status);
@@ -180,7 +217,7 @@ static void explain(const struct inquiry *inquiry, struct survivor *survivor)
 	if (task < 0) {
 		COPY(survivor->reason, "it exited while it was being examined");
 	} else if (blame_other_process(inquiry, &status, survivor) ||
-	           blame_parent_cgroup(&inquiry->container.cgroup, &status, survivor)) {
+	           blame_parent_cgroup(inquiry, &status, survivor)) {
 		return;
 	} else if (is_init && inquiry->pid_namespace && !status.has_memory && status.state == 'S') {
 		COPY(survivor->reason,

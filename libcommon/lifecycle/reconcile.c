@@ -91,37 +91,39 @@ int reconcile(struct host *host, const struct run *run, struct request request)
 
 struct selection {
 	struct host *host;
-	const char *scope;
+	const struct container_key *key;
 	struct record *record; /* NULL without memory */
 	struct request request;
 	enum state state;
 	unsigned count;
 };
 
-static bool is_selected(const struct selection *selection, const struct run *run)
+static int is_selected(const struct selection *selection, const struct run *run)
 {
-	if (!selection->record || live_load(&selection->host->store, run, selection->record) < 0)
-		return false;
-	return !selection->scope || strncmp(selection->record->scope, selection->scope, SCOPE_SIZE - 1) == 0;
+	int r = selection->record ? live_load(&selection->host->store, run, selection->record) : -ENOMEM;
+
+	return r < 0 ? r : record_is_of(selection->record, selection->key);
 }
 
 static int reconcile_selected(const struct run *run, void *context)
 {
 	struct selection *selection = context;
+	int selected = is_selected(selection, run);
 
-	if (!selection->scope || is_selected(selection, run)) {
-		reconcile(selection->host, run, selection->request);
-		selection->count++;
-	}
+	/* One that cannot be read may be anybody's, and gets only what harms none. */
+	if (selected != 0)
+		reconcile(selection->host, run,
+		          selected > 0 ? selection->request : (struct request){ REQUEST_REWRITE });
+	selection->count += selected != 0;
 	return 0;
 }
 
-unsigned reconcile_container(struct host *host, const char *id, const char *scope, struct request request)
+unsigned reconcile_container(struct host *host, const struct container_key *key, struct request request)
 {
 	cleanup_record struct record *record = record_new();
-	struct selection selection = { host, scope, record, request };
+	struct selection selection = { host, key, record, request };
 
-	live_each(&host->store, id, reconcile_selected, &selection);
+	live_each(&host->store, key->id, reconcile_selected, &selection);
 	return selection.count;
 }
 
@@ -129,21 +131,19 @@ static int note_state(const struct run *run, void *context)
 {
 	struct selection *selection = context;
 
-	/* Under another runtime root, a container of the same id may be in good health. */
-	if (is_selected(selection, run) && (selection->scope || selection->record->state != STATE_RUNNING ||
-	                                    !process_id_alive(&selection->record->init)))
+	if (is_selected(selection, run) > 0)
 		selection->state = MIN(selection->state, selection->record->state);
 	return 0;
 }
 
-enum state reconcile_wait(struct host *host, const char *id, const char *scope, uint64_t deadline_ms)
+enum state reconcile_wait(struct host *host, const struct container_key *key, uint64_t deadline_ms)
 {
 	cleanup_record struct record *record = record_new();
 
 	for (uint64_t began = now_ms();; sleep_ms(backoff_ms(now_ms() - began, 50))) {
-		struct selection selection = { host, scope, record, .state = STATE_EXITED };
+		struct selection selection = { host, key, record, .state = STATE_EXITED };
 
-		live_each(&host->store, id, note_state, &selection);
+		live_each(&host->store, key->id, note_state, &selection);
 		if (selection.state >= STATE_STUCK || now_ms() >= deadline_ms)
 			return selection.state;
 	}

@@ -20,14 +20,14 @@ enum reconciled {
 /* Returns an enum reconciled; -EPROTONOSUPPORT for a newer release's record, which is left alone. */
 int reconcile(struct host *host, const struct run *run, struct request request);
 
-/* Every live run of a container, within `scope` unless that is NULL. Returns how many. */
-unsigned reconcile_container(struct host *host, const char *id, const char *scope, struct request request);
+/* Every live run of a container. Returns how many. */
+unsigned reconcile_container(struct host *host, const struct container_key *key, struct request request);
 
 /*
  * Blocks until no live run of the container is running or stopping. Returns STATE_EXITED if nothing is left
  * of them, else the state that stands at the deadline or STATE_STUCK.
  */
-enum state reconcile_wait(struct host *host, const char *id, const char *scope, uint64_t deadline_ms);
+enum state reconcile_wait(struct host *host, const struct container_key *key, uint64_t deadline_ms);
 
 /* Gives the containers that ran without a record, and have ended, their place in the history. */
 void reconcile_unwatched(struct host *host);

@@ -4,6 +4,7 @@
 #include "cgroup/members.h"
 #include "cgroup/shelter.h"
 #include "lifecycle/reconcile.h"
+#include "store/counters.h"
 #include "store/history.h"
 #include "store/live.h"
 #include "store/runtime_pin.h"
@@ -133,8 +134,11 @@ static void tidy(struct host *host, struct recovery_report *report)
 {
 	const struct gpu_site site = host_gpu_site(host);
 	struct helper helper = HELPER_NONE;
+	uint64_t counts[COUNTERS];
 
 	reconcile_unwatched(host);
+	if (counters_read(&host->store, counts, NULL) == -EBADMSG)
+		counter_add(&host->store, COUNTER_OOM_KILLS, 0);
 	report->leases_dropped = gpu_sweep(&site);
 	live_tidy(&host->store);
 	shelter_tidy();

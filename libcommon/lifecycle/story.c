@@ -73,6 +73,8 @@ static void add_trouble(struct text *text, const struct record *record)
 
 static void add_end(struct text *text, const struct record *record)
 {
+	char word[32];
+
 	if (record->cause == CAUSE_OOM || record->cause == CAUSE_THRASH) {
 		add_trouble(text, record);
 	} else if (record->cause == CAUSE_LOST) {
@@ -80,6 +82,10 @@ static void add_end(struct text *text, const struct record *record)
 		         record->stopper == STOPPER_RECOVERY
 		                 ? "Lost: its supervisor died first, so nothing saw how the container ended"
 		                 : "Lost: quietus had no usable record of the container when it ended");
+	} else if (record->cause == CAUSE_NONE &&
+	           !streq(record_word(record, "status", "cause", word), "none")) {
+		text_addf(text, "Ended with the cause '%s', which only a later release can explain",
+		          record_word(record, "status", "cause", word));
 	} else if (record->stopper == STOPPER_OPERATOR) {
 		text_addf(text, "%s by `quietus kill`",
 		          record_step(record, STEP_KILL) ? "Killed" : "Stopped");
@@ -157,6 +163,7 @@ void story_step(struct text *text, const struct record *record, enum step_kind k
 		[STEP_REARM] = "took over from a supervisor that had died",
 		[STEP_EXIT] = "saw the last process go; init ",
 		[STEP_RELEASE] = "released its GPUs: ",
+		[STEP_UNKNOWN] = "took a step that only a later release knows: ",
 		[STEP_CGROUP_BUSY] = "could not remove its empty cgroup, and keeps trying",
 	};
 

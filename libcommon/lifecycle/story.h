@@ -6,7 +6,7 @@
 #include "format/json.h"
 #include "store/record.h"
 
-#define STORY_SIZE 1024
+#define STORY_SIZE (sizeof(struct survivor) + GPU_LIST_SIZE) /* enough for any of these texts */
 
 /* One sentence: how the container stands, or how it ended. */
 void story_message(struct text *text, const struct record *record);

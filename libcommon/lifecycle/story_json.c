@@ -2,11 +2,12 @@
 #include "lifecycle/story.h"
 #include "sys/clock.h"
 
-static void add_choice(struct json *object, const char *key, const char *choices, unsigned index)
+static void add_choice(struct json *object, const struct record *record, const char *tag, const char *key)
 {
-	char name[32];
+	char buffer[32];
+	const char *word = record_word(record, tag, key, buffer);
 
-	json_add_string(object, key, streq(choice_name(choices, index, name), "none") ? NULL : name);
+	json_add_string(object, key, streq(word, "none") ? NULL : word);
 }
 
 static void add_text_or_null(struct json *object, const char *key, const char *string)
@@ -40,23 +41,27 @@ void story_add_summary(struct json *object, const struct record *record)
 	json_add_string(object, "id", record->run.id);
 	add_text_or_null(object, "name", record->name);
 	add_text_or_null(object, "pod", record->pod);
-	add_choice(object, "state", STATE_NAMES, record->state);
-	add_choice(object, "cause", CAUSE_NAMES, record->cause);
+	add_choice(object, record, "status", "state");
+	add_choice(object, record, "status", "cause");
 	add_number_or_null(object, "exit_code", record_exit_code(record), record_exit_code(record) >= 0);
 	story_message(&message, record);
 	json_add_string(object, "message", buffer);
-	add_choice(object, "door", DOOR_NAMES, record->door);
+	add_choice(object, record, "run", "door");
+	add_text_or_null(object, "namespace", record->scope);
+	add_text_or_null(object, "bundle", record->bundle);
 	add_number_or_null(object, "pid", record->init.pid, record->init.pid > 0);
 	gpus = json_add(object, "gpus", JSON_ARRAY);
 	for (const char *cursor = record->gpus; next_word(&cursor, ", ", gpu, sizeof(gpu));)
 		json_add_string(gpus, NULL, gpu);
 }
 
-static void add_oom(struct json *object, const struct oom_facts *oom)
+static void add_oom(struct json *object, const struct record *record)
 {
+	const struct oom_facts *oom = &record->oom;
+
 	json_add_integer(object, "kills", (int64_t)oom->kills);
 	json_add_integer(object, "events", (int64_t)oom->events);
-	add_choice(object, "limit", OOM_LIMIT_NAMES, oom->limit);
+	add_choice(object, record, "oom", "limit");
 	add_number_or_null(object, "limit_bytes", (int64_t)oom->limit_bytes, oom->limit_bytes > 0);
 	add_number_or_null(object, "peak_bytes", (int64_t)oom->peak_bytes, oom->peak_bytes > 0);
 	add_text_or_null(object, "victim", oom->victim);
@@ -82,12 +87,12 @@ struct json *story_json(struct arena *arena, const struct record *record)
 	story_add_summary(object, record);
 	story_advice(&advice, record);
 	add_text_or_null(object, "advice", buffer);
-	add_oom(json_add(object, "oom", JSON_OBJECT), &record->oom);
+	add_oom(json_add(object, "oom", JSON_OBJECT), record);
 	list = json_add(object, "steps", JSON_ARRAY);
 	for (unsigned i = 0; i < record->step_count; i++) {
 		struct json *step = json_add(list, NULL, JSON_OBJECT);
 
-		add_choice(step, "step", STEP_NAMES, record->steps[i].kind);
+		json_add_string(step, "step", record_step_name(record, i, buffer));
 		story_add_time(step, "at", record->steps[i].at_ms);
 	}
 	/* The record remembers who held up a container that has since exited, but they survive no longer. */

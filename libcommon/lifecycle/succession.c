@@ -35,12 +35,6 @@ struct settlement {
 	struct error *error;
 };
 
-/* Hooks know no scope, so for them the bundle tells whether two runs of an id are of one container. */
-static bool same_container(const struct record *a, const struct record *b)
-{
-	return streq(a->scope, b->scope) && (a->scope[0] || streq(a->bundle, b->bundle));
-}
-
 static bool must_wait_for(const struct store *store, const struct record *earlier, uint64_t waited_ms)
 {
 	switch (earlier->state) {
@@ -61,9 +55,10 @@ static int settle_run(const struct run *run, void *context)
 	const struct settlement *settlement = context;
 	const struct store *store = &settlement->host->store;
 	cleanup_record struct record *earlier = record_new();
+	const struct container_key key = record_key(settlement->record);
 	uint64_t began = now_ms();
 
-	if (!earlier || live_load(store, run, earlier) < 0 || !same_container(earlier, settlement->record))
+	if (!earlier || live_load(store, run, earlier) < 0 || !record_is_of(earlier, &key))
 		return 0;
 	reconcile(settlement->host, run, (struct request){ REQUEST_CHECK });
 	for (;; sleep_ms(backoff_ms(now_ms() - began, 50))) {

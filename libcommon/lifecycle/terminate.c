@@ -13,7 +13,7 @@
 /* Looking for a core dump delays the kill, so it has a bound. */
 #define DUMP_SEARCH_MAX 1024
 
-_Static_assert(STEP_KINDS <= 32, "a step's bit must fit in uint32_t");
+_Static_assert(STEP_KINDS <= 64, "a step's bit must fit in uint64_t");
 
 static const struct cgroup_id no_cgroup;
 
@@ -98,10 +98,10 @@ static struct sight look(struct termination *termination, bool examine_init)
 	return sight;
 }
 
-static uint32_t kill_processes(struct termination *termination, unsigned actions, const struct sight *sight)
+static uint64_t kill_processes(struct termination *termination, unsigned actions, const struct sight *sight)
 {
 	const struct cgroup *cgroup = &termination->cgroup;
-	uint32_t steps = 0;
+	uint64_t steps = 0;
 
 	if (actions & DO_KILL_INIT) {
 		termination->killed_init |=
@@ -115,10 +115,10 @@ static uint32_t kill_processes(struct termination *termination, unsigned actions
 	return steps;
 }
 
-static uint32_t act(struct termination *termination, unsigned actions, const struct sight *sight)
+static uint64_t act(struct termination *termination, unsigned actions, const struct sight *sight)
 {
 	const struct cgroup *cgroup = &termination->cgroup;
-	uint32_t steps = kill_processes(termination, actions, sight);
+	uint64_t steps = kill_processes(termination, actions, sight);
 
 	if (actions & DO_SIGNAL) {
 		process_signal(&termination->init, termination->record->stop_signal);
@@ -139,11 +139,11 @@ static uint32_t act(struct termination *termination, unsigned actions, const str
 	return steps;
 }
 
-uint32_t termination_step(struct termination *termination, uint64_t now_ms, bool examine_init)
+uint64_t termination_step(struct termination *termination, uint64_t now_ms, bool examine_init)
 {
 	struct sight sight = look(termination, examine_init);
 	unsigned actions = ladder_step(&termination->ladder, now_ms, &sight);
-	uint32_t steps = 0;
+	uint64_t steps = 0;
 
 	if (verdict_may_act(termination->record))
 		steps = act(termination, actions, &sight);
@@ -178,7 +178,7 @@ int terminate_unrecorded(const struct store *store, struct record *record, uint6
 {
 	struct termination termination;
 	int r = termination_open(&termination, store, record);
-	uint32_t steps = 0;
+	uint64_t steps = 0;
 
 	record->stopper = STOPPER_OPERATOR;
 	ladder_stop(&termination.ladder, now_ms(), grace_ms);

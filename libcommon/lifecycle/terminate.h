@@ -27,16 +27,16 @@ void termination_close(struct termination *termination);
 
 bool termination_is_alive(struct termination *termination);
 
-static inline uint32_t step_bit(enum step_kind kind)
+static inline uint64_t step_bit(enum step_kind kind)
 {
-	return UINT32_C(1) << kind;
+	return UINT64_C(1) << kind;
 }
 
 /*
  * Looks, decides and acts, once. Returns a step_bit() for each thing that was done or found. The caller owes
  * STEP_RELEASE_MEMORY its deed, in a helper. `examine_init` looks for the signs of death that raise no event.
  */
-uint32_t termination_step(struct termination *termination, uint64_t now_ms, bool examine_init);
+uint64_t termination_step(struct termination *termination, uint64_t now_ms, bool examine_init);
 /*
  * It can block. The memory of a process in uninterruptible sleep holds the name of the file that it waits
  * for, so that is released only once it has been `diagnosed`.

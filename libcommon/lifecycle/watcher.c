@@ -183,7 +183,7 @@ void watcher_close_other_fds(const struct watcher *watcher)
 		         termination->cgroup.kill,
 		         oom->counters,
 		         oom->notifier,
-		         oom->log };
+		         oom->log.fd };
 	int *reserve = keep + ARRAY_SIZE(keep) - RESERVED_FDS;
 
 	memcpy(reserve, termination->reserve, sizeof(termination->reserve));
@@ -273,7 +273,7 @@ static void drive(struct watcher *watcher, bool periodic)
 	struct termination *termination = &watcher->termination;
 	struct record *record = &watcher->record;
 	struct helper helper = HELPER_NONE;
-	uint32_t steps;
+	uint64_t steps;
 
 	/* First, because init's parent is about to reap it and take the status along. */
 	if (!watcher->init_ended && process_is_dead(&termination->init)) {

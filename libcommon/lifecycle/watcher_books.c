@@ -56,7 +56,7 @@ static void announce(const struct watcher *watcher, enum step_kind kind)
 void watcher_keep_books(struct watcher *watcher)
 {
 	/* The start is in the record already, and an OOM is news even when the record is full. */
-	uint32_t announced = watcher->new_steps & (step_bit(STEP_START) | step_bit(STEP_OOM));
+	uint64_t announced = watcher->new_steps & (step_bit(STEP_START) | step_bit(STEP_OOM));
 
 	if (watcher->new_oom_kills > 0 || (announced & step_bit(STEP_START)))
 		counter_add(&watcher->host->store, COUNTER_OOM_KILLS, watcher->new_oom_kills);

@@ -21,7 +21,7 @@ void watcher_conclude(struct watcher *watcher)
 
 	/* Only a reading taken after the last process has gone is sure to be the last. */
 	watcher_check_memory(watcher, false);
-	if (watcher_awaits_oom(watcher))
+	if (watcher->memory.undecided)
 		return;
 	watcher_note(watcher, STEP_EXIT);
 	if (record->wait_status < 0)

@@ -1,16 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "cgroup/usage.h"
 #include "lifecycle/watcher_parts.h"
-#include "sys/clock.h"
 
-/* On v1 the kernel reports the limit, prints a long report, and only then kills and counts. */
-#define KILL_AFTER_LIMIT_MS (2 * SECOND_MS)
 /* How soon after a kill an exit is put down to it. */
 #define RECENT_MS (2 * SECOND_MS)
-/* A limit that has cost no process by then, as a parent's may not, explains no later kill. */
-#define ACQUIT_AFTER_MS (30 * SECOND_MS)
-/* The kernel signals a cgroup's removal after an RCU grace period. */
-#define REMOVAL_SIGNAL_MS SECOND_MS
 
 static void apply_policy(struct watcher *watcher, enum oom_policy policy, enum cause cause)
 {
@@ -33,28 +26,20 @@ static void apply_policy(struct watcher *watcher, enum oom_policy policy, enum c
 static void check_kills(struct watcher *watcher)
 {
 	struct record *record = &watcher->record;
-	struct oom_news news = oom_watch_read(&watcher->memory.watch, &record->oom);
-	uint64_t waited_ms;
+	struct oom_news news = oom_watch_read(&watcher->memory.watch, &record->oom, watcher->now_ms);
 
-	if (news.at_limit) {
-		watcher->memory.at_limit_ms = watcher->now_ms;
-		watcher->unsaved = true;
-	}
-	if (news.kills > 0) {
-		watcher->memory.at_limit_ms = 0;
-		watcher->memory.killed_ms = watcher->now_ms;
-		watcher->new_oom_kills += news.kills;
-		watcher_note(watcher, STEP_OOM);
-	}
-	if (news.kills > 0 && !news.only_nested) {
+	watcher->memory.undecided = news.undecided;
+	watcher->unsaved |= news.at_limit;
+	watcher_wake_by(watcher, news.next_ms);
+	if (news.kills == 0)
+		return;
+	watcher->memory.killed_ms = watcher->now_ms;
+	watcher->new_oom_kills += news.kills;
+	watcher_note(watcher, STEP_OOM);
+	if (!news.only_nested) {
 		watcher->news |= WATCHER_OOM;
 		apply_policy(watcher, record->terms.oom_policy, CAUSE_OOM);
 	}
-	waited_ms = watcher->now_ms - watcher->memory.at_limit_ms;
-	if (watcher->memory.at_limit_ms > 0 && waited_ms < KILL_AFTER_LIMIT_MS && !watcher->memory.watch.v2)
-		watcher_wake_by(watcher, watcher->now_ms + backoff_ms(waited_ms, 100));
-	if (watcher->memory.at_limit_ms > 0 && waited_ms >= ACQUIT_AFTER_MS && !watcher->memory.watch.hanging)
-		oom_watch_acquit(&watcher->memory.watch, &record->oom);
 }
 
 static void check_hang(struct watcher *watcher)
@@ -101,19 +86,6 @@ void watcher_check_memory(struct watcher *watcher, bool periodic)
 	check_hang(watcher);
 	if (periodic)
 		check_thrashing(watcher);
-}
-
-bool watcher_awaits_oom(struct watcher *watcher)
-{
-	uint64_t *due_ms = &watcher->memory.decide_by_ms;
-
-	if (!watcher->memory.watch.undecided)
-		return false;
-	*due_ms = *due_ms ?: watcher->now_ms + REMOVAL_SIGNAL_MS;
-	if (watcher->now_ms >= *due_ms)
-		return false;
-	watcher_wake_by(watcher, *due_ms);
-	return true;
 }
 
 bool watcher_oom_is_recent(const struct watcher *watcher)

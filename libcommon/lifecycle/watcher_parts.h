@@ -18,7 +18,7 @@ struct watcher {
 	uint64_t now_ms, wake_ms, next_check_ms;
 
 	/* Gathered during a poll, and dealt with at its end, when no kill is waiting. */
-	uint32_t new_steps;
+	uint64_t new_steps;
 	uint64_t new_oom_kills;
 	unsigned news;
 	bool unsaved;
@@ -29,8 +29,8 @@ struct watcher {
 	struct {
 		struct oom_watch watch;
 		struct thrash_meter thrash;
-		uint64_t at_limit_ms, hanging_ms, killed_ms; /* when each began or last happened, or 0 */
-		uint64_t decide_by_ms;
+		uint64_t hanging_ms, killed_ms; /* when each began or last happened, or 0 */
+		bool undecided;
 	} memory;
 
 	struct {
@@ -72,8 +72,6 @@ int watcher_delegate(struct watcher *watcher, struct helper *helper, uint64_t li
 
 /* OOM kills, hangs at the limit, thrashing, and the policy for each. */
 void watcher_check_memory(struct watcher *watcher, bool periodic);
-/* Whether the kernel has yet to tell if a removed cgroup's last moment had an OOM. The wait is bounded. */
-bool watcher_awaits_oom(struct watcher *watcher);
 bool watcher_oom_is_recent(const struct watcher *watcher);
 /* Diagnosis, rung 4, abandonment and stuck_program. */
 void watcher_check_stuck(struct watcher *watcher);

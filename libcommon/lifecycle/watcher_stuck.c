@@ -44,7 +44,7 @@ static void collect_diagnosis(struct watcher *watcher)
 	unsigned count = MIN(diagnosis->survivors.count, SURVIVORS_MAX);
 
 	if (count > 0) {
-		memcpy(survivors->list, diagnosis->survivors.list, count * sizeof(struct survivor));
+		memory_assign(survivors->list, diagnosis->survivors.list, count * sizeof(struct survivor));
 		survivors->count = count;
 		survivors->total = diagnosis->survivors.total;
 		watcher->unsaved = true;

@@ -13,7 +13,7 @@ struct wishes {
 	struct wish {
 		const char *prefix, *key, *value;
 		int key_length;
-	} list[32];
+	} list[SETTINGS_MAX];
 	unsigned warnings;
 };
 

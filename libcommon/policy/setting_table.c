@@ -54,7 +54,7 @@ const struct setting setting_table[] = {
 };
 
 const size_t setting_count = ARRAY_SIZE(setting_table);
-_Static_assert(ARRAY_SIZE(setting_table) <= 32, "a key's bit must fit in uint32_t");
+_Static_assert(ARRAY_SIZE(setting_table) <= SETTINGS_MAX, "a key's bit must fit in uint64_t");
 
 const char *setting_name(size_t index)
 {
@@ -99,7 +99,7 @@ const char *setting_suggest(const char *name)
 	return setting ? setting->name : NULL;
 }
 
-void setting_list(struct text *text, uint32_t bits)
+void setting_list(struct text *text, uint64_t bits)
 {
 	const char *separator = "";
 
@@ -172,9 +172,9 @@ static bool parse_count(const struct setting *setting, const char *value, uint64
 	return true;
 }
 
-static bool parse_keys(const char *value, uint32_t *place, struct text *expected)
+static bool parse_keys(const char *value, uint64_t *place, struct text *expected)
 {
-	uint32_t possible = 0, bits = 0;
+	uint64_t possible = 0, bits = 0;
 	char word[64];
 
 	for (size_t i = 0; i < setting_count; i++)

@@ -34,6 +34,8 @@ struct setting {
 	uint64_t least, most, most_for_container;
 };
 
+#define SETTINGS_MAX 64
+
 extern const struct setting setting_table[];
 extern const size_t setting_count;
 
@@ -42,9 +44,9 @@ const struct setting *setting_find(const char *name);
 /* The closest name if it is close enough to be a slip, else NULL. */
 const char *setting_suggest(const char *name);
 
-static inline uint32_t setting_bit(const struct setting *setting)
+static inline uint64_t setting_bit(const struct setting *setting)
 {
-	return UINT32_C(1) << (setting - setting_table);
+	return UINT64_C(1) << (setting - setting_table);
 }
 
 static inline bool setting_repeats(const struct setting *setting)
@@ -56,4 +58,4 @@ static inline bool setting_repeats(const struct setting *setting)
 bool setting_parse(const struct setting *setting, const char *value, enum setting_sources source, void *place,
                    struct text *expected);
 /* Adds the names whose bits are set. */
-void setting_list(struct text *text, uint32_t bits);
+void setting_list(struct text *text, uint64_t bits);

@@ -25,8 +25,8 @@ struct choices {
 
 struct settings {
 	bool broken;  /* the file has a bad line; the other lines apply */
-	uint32_t set; /* a bit for each key that the file sets, by its place in the table */
-	uint32_t container_settings;
+	uint64_t set; /* a bit for each key that the file sets, by its place in the table */
+	uint64_t container_settings;
 	enum on_error on_error;
 	uint64_t history_limit, stuck_program_delay_ms;
 	char runtime[256], stuck_program[256];

@@ -1,10 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "store/cgroup_lines.h"
 
-#include "format/fields.h"
-
 struct cgroup_line {
-	char controllers[32];
+	char controllers[CGROUP_CONTROLLERS_SIZE];
 	char path[CGROUP_PATH_SIZE];
 	uint64_t inode;
 };
@@ -16,23 +14,26 @@ static const struct field line_fields[] = {
 	{},
 };
 
-void cgroup_lines_print(struct text *text, const struct cgroup_id *id)
+void cgroup_lines_print(struct text *text, const struct cgroup_id *id, const struct unknown_fields *unknown)
 {
 	for (unsigned i = 0; i < id->count; i++) {
 		struct cgroup_line line = { .inode = id->dirs[i].inode };
 
 		COPY(line.controllers, id->dirs[i].controllers);
 		COPY(line.path, cgroup_dir_path(id, &id->dirs[i]));
-		fields_print(text, "cgroup", line_fields, &line);
+		fields_print_kept(text, "cgroup", i, line_fields, &line, unknown);
 	}
 }
 
-int cgroup_line_parse(char *pairs, struct cgroup_id *id)
+int cgroup_line_parse(char *pairs, struct cgroup_id *id, struct unknown_fields *unknown)
 {
 	struct cgroup_line line = {};
+	int r = fields_parse_keeping(pairs, "cgroup", id->count, line_fields, &line, unknown);
 
+	if (r < 0)
+		return r;
 	/* No container is ever given a root, so only damage can name one. */
-	if (fields_parse(pairs, line_fields, &line) < 0 || !line.path[strspn(line.path, "/.")])
+	if (!line.path[strspn(line.path, "/.")])
 		return -EBADMSG;
 	return cgroup_id_add(id, line.controllers, line.path, line.inode);
 }

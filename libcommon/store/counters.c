@@ -2,6 +2,7 @@
 #include "store/counters.h"
 
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #define FILE_NAME "counters"
 
@@ -10,27 +11,49 @@ struct counters_file {
 	uint64_t values[60];
 };
 
-static const char header[32] = "quietus-counters 1\n";
+#define KIND "quietus-counters "
+/* Counting a million a second would take eight years to get here. */
+#define PLAUSIBLE_MAX (UINT64_C(1) << 48)
 
-static bool read_file(int fd, struct counters_file *file)
+static const struct counters_file fresh = { KIND "1\n" };
+
+/* Gives -ENODATA for a file that nobody has initialised yet. */
+static int read_file(int fd, struct counters_file *file)
 {
-	return pread(fd, file, sizeof(*file), 0) == sizeof(*file) &&
-	       memcmp(file->header, header, sizeof(header)) == 0;
+	static const struct counters_file blank;
+	const char *version;
+	uint64_t number;
+
+	*file = blank;
+	if (pread(fd, file, sizeof(*file), 0) < 0)
+		return last_error();
+	if (memcmp(file, &blank, sizeof(blank)) == 0)
+		return -ENODATA;
+	file->header[sizeof(file->header) - 1] = '\0';
+	version = skip_prefix(file->header, KIND);
+	if (!version || parse_digits(&version, 10, &number) < 0 || *version != '\n' || number == 0)
+		return -EBADMSG;
+	if (number > 1)
+		return -EPROTONOSUPPORT;
+	for (size_t i = 0; i < ARRAY_SIZE(file->values); i++)
+		if (file->values[i] > PLAUSIBLE_MAX)
+			return -EBADMSG;
+	return 0;
 }
 
-/* Safe beside another process that does the same, or is counting already: it never writes a value. */
+/* Safe beside another process that does the same, or is counting already: only damage costs the values. */
 static bool initialise(int fd)
 {
-	struct counters_file file = {};
+	struct counters_file file;
+	int r = read_file(fd, &file);
+	size_t size = r == -EBADMSG ? sizeof(fresh) : sizeof(fresh.header);
+	struct stat status;
 
-	if (read_file(fd, &file))
+	if (r == 0 && fstat(fd, &status) == 0 && (size_t)status.st_size >= sizeof(file))
 		return true;
-	if (strncmp(file.header, header, strlen("quietus-counters ")) == 0 &&
-	    memcmp(file.header, header, sizeof(header)) != 0)
-		return false;
 	/* With its page allocated, writing through the mapping cannot raise SIGBUS. */
-	return fallocate(fd, 0, 0, sizeof(file)) == 0 &&
-	       pwrite(fd, header, sizeof(header), 0) == sizeof(header);
+	return (r == 0 || r == -ENODATA || r == -EBADMSG) && fallocate(fd, 0, 0, sizeof(file)) == 0 &&
+	       pwrite(fd, &fresh, size, 0) == (ssize_t)size;
 }
 
 void counter_add(const struct store *store, enum counter counter, uint64_t amount)
@@ -48,13 +71,19 @@ void counter_add(const struct store *store, enum counter counter, uint64_t amoun
 	munmap(file, sizeof(*file));
 }
 
-void counters_read(const struct store *store, uint64_t values[static COUNTERS])
+int counters_read(const struct store *store, uint64_t values[static COUNTERS], struct error *error)
 {
 	cleanup_close int dir = store_open(store, STORE_RUN, ".");
-	cleanup_close int fd = file_open(dir, FILE_NAME, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+	cleanup_close int fd = dir < 0 ? -1 : file_open(dir, FILE_NAME, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
 	struct counters_file file = {};
-	bool valid = fd >= 0 && read_file(fd, &file);
+	int r = dir < 0 ? dir : fd < 0 ? fd : read_file(fd, &file);
 
-	for (size_t i = 0; i < COUNTERS; i++)
-		values[i] = valid ? file.values[i] : 0;
+	if (r == -EBADMSG)
+		return fail(error, r,
+		            "%s/" FILE_NAME " is damaged; `quietus recover` starts it again from zero",
+		            store->run_path);
+	if (r < 0 && r != -ENOENT && r != -ENODATA)
+		return fail_because(error, r, "cannot read %s/" FILE_NAME, store->run_path);
+	memcpy(values, file.values, COUNTERS * sizeof(*values));
+	return 0;
 }

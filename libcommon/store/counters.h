@@ -15,7 +15,7 @@ enum counter {
 	COUNTERS,
 };
 
-/* Adding 0 creates the file, which a full disk would not allow later. */
+/* Adding 0 creates the file, which a full disk would not allow later, or starts a damaged one again. */
 void counter_add(const struct store *store, enum counter counter, uint64_t amount);
 /* All are 0 if nothing has been counted. */
-void counters_read(const struct store *store, uint64_t values[static COUNTERS]);
+int counters_read(const struct store *store, uint64_t values[static COUNTERS], struct error *error);

@@ -23,6 +23,9 @@ static const struct field event_fields[] = {
 	{},
 };
 
+_Static_assert(3 * sizeof(struct event) + 128 < sizeof(((struct lines *)0)->buffer),
+               "an escaped event must fit a line");
+
 static void append(const struct store *store, const struct text *line)
 {
 	cleanup_close int dir = store_ensure(store, STORE_RUN, ".");
@@ -42,16 +45,15 @@ void event_emit(const struct store *store, int priority, const char *id, const c
                 const char *message)
 {
 	struct event event = { .at_ms = wall_ms() };
-	char buffer[4096];
+	char buffer[sizeof(((struct lines *)0)->buffer) - 1];
 	struct text line = TEXT(buffer);
 
 	COPY(event.id, id);
 	COPY(event.name, name);
 	COPY(event.kind, kind);
-	COPY(event.message, message);
+	ABBREVIATE(event.message, "%s", message);
 	fields_print(&line, TAG, event_fields, &event);
-	if (!line.truncated)
-		append(store, &line);
+	append(store, &line);
 
 	line = TEXT(buffer);
 	text_add_printable(&line, event.id);

@@ -14,7 +14,7 @@ void event_emit(const struct store *store, int priority, const char *id, const c
 struct event {
 	uint64_t at_ms; /* wall clock */
 	char id[ID_SIZE];
-	char name[128];
+	char name[256];
 	char kind[32];
 	char message[1024];
 };

@@ -14,7 +14,7 @@ static int each_in(const struct store *store, enum store_area area, history_visi
 {
 	cleanup_dir struct dir files = { .fd = store_open(store, area, HISTORY) };
 	struct history_entry entry = { .dir = files.fd };
-	int r = 0;
+	int r = files.fd == -ETIMEDOUT ? files.fd : 0;
 
 	/* The name is "STAMP-ID". */
 	while (r == 0 && (entry.name = dir_next(&files))) {
@@ -30,7 +30,7 @@ static int each_in(const struct store *store, enum store_area area, history_visi
 
 int history_each(const struct store *store, history_visit_fn visit, void *context)
 {
-	return each_in(store, STORE_LIB, visit, context) ?: each_in(store, STORE_RUN, visit, context);
+	return each_in(store, STORE_RUN, visit, context) ?: each_in(store, STORE_LIB, visit, context);
 }
 
 struct index {

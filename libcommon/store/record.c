@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "store/record.h"
 
-#include "format/fields.h"
 #include "store/cgroup_lines.h"
 #include "sys/clock.h"
 
 #define RECORD_KIND "quietus-record"
 #define RECORD_VERSION 1
-#define OOM_STEPS_MAX (STEPS_MAX - STEP_KINDS)
+#define OOM_STEPS_MAX 40
+
+_Static_assert(OOM_STEPS_MAX + STEP_KINDS <= STEPS_MAX, "there must be room left for how it ended");
 
 static const struct field run_fields[] = {
 	FIELD("id", FIELD_STRING, struct record, run.id),
@@ -24,11 +25,12 @@ static const struct field run_fields[] = {
 	{},
 };
 
+/* A later release's choice is taken for the one that does least. */
 static const struct field terms_fields[] = {
-	CHOICE_FIELD("mode", struct terms, mode, MODE_NAMES),
-	CHOICE_FIELD("oom_policy", struct terms, oom_policy, OOM_POLICY_NAMES),
+	CHOICE_FIELD_OR("mode", struct terms, mode, MODE_NAMES, MODE_OBSERVE),
+	CHOICE_FIELD_OR("oom_policy", struct terms, oom_policy, OOM_POLICY_NAMES, OOM_POLICY_REPORT),
 	CHOICE_FIELD("kill_method", struct terms, kill_method, KILL_METHOD_NAMES),
-	CHOICE_FIELD("stuck_action", struct terms, stuck_action, STUCK_ACTION_NAMES),
+	CHOICE_FIELD_OR("stuck_action", struct terms, stuck_action, STUCK_ACTION_NAMES, STUCK_ACTION_WAIT),
 	FIELD("stop_grace_ms", FIELD_U64, struct terms, stop_grace_ms),
 	FIELD("stuck_timeout_ms", FIELD_U64, struct terms, stuck_timeout_ms),
 	FIELD("check_interval_ms", FIELD_U64, struct terms, check_interval_ms),
@@ -65,7 +67,7 @@ static const struct field oom_fields[] = {
 };
 
 static const struct field step_fields[] = {
-	CHOICE_FIELD("kind", struct step, kind, STEP_NAMES),
+	CHOICE_FIELD_OR("kind", struct step, kind, STEP_NAMES, STEP_UNKNOWN),
 	FIELD("at_ms", FIELD_U64, struct step, at_ms),
 	{},
 };
@@ -125,14 +127,33 @@ void record_free(struct record **record)
 
 void record_clear(struct record *record)
 {
-	memset(record, 0, offsetof(struct record, survivors.list));
+	memset(record, 0, offsetof(struct record, cgroup.paths));
+	memory_assign(record->gpus, NULL, 1);
+	memory_assign(&record->unknown, NULL, offsetof(struct unknown_fields, entries));
+	memory_assign(&record->survivors, NULL, offsetof(struct survivors, list));
 	record->wait_status = -1;
 }
 
 void record_copy(struct record *to, const struct record *from)
 {
-	memcpy(to, from,
-	       offsetof(struct record, survivors.list) + from->survivors.count * sizeof(struct survivor));
+	memcpy(to, from, offsetof(struct record, cgroup.paths) + from->cgroup.paths_length);
+	memory_assign(to->gpus, from->gpus, strlen(from->gpus) + 1);
+	memory_assign(&to->unknown, &from->unknown,
+	              offsetof(struct unknown_fields, entries) + from->unknown.length);
+	memory_assign(&to->survivors, &from->survivors,
+	              offsetof(struct survivors, list) + from->survivors.count * sizeof(struct survivor));
+}
+
+struct container_key record_key(const struct record *record)
+{
+	return (struct container_key){ record->run.id, record->door, record->scope, record->bundle };
+}
+
+bool record_is_of(const struct record *record, const struct container_key *key)
+{
+	return streq(record->run.id, key->id) && record->door == key->door &&
+	       (key->door == DOOR_HOOK ? streq(record->bundle, key->bundle)
+	                               : streq(record->scope, key->scope));
 }
 
 const struct step *record_step(const struct record *record, enum step_kind kind)
@@ -145,7 +166,6 @@ const struct step *record_step(const struct record *record, enum step_kind kind)
 
 bool record_add_step(struct record *record, enum step_kind kind)
 {
-	/* However many OOMs there were, there is room left for how it ended. */
 	if (record->step_count == STEPS_MAX ||
 	    (record_step(record, kind) && (kind != STEP_OOM || record->step_count >= OOM_STEPS_MAX)))
 		return false;
@@ -158,36 +178,64 @@ int record_exit_code(const struct record *record)
 	return record->wait_status < 0 ? -1 : exit_code_of(record->wait_status);
 }
 
+const char *record_word(const struct record *record, const char *tag, const char *key, char word[static 32])
+{
+	for (size_t i = 0; i < ARRAY_SIZE(sections); i++)
+		for (const struct field *field = sections[i].fields; field->key[0]; field++)
+			if (streq(sections[i].tag, tag) && streq(field->key, key))
+				return field_word(tag, 0, field, (const char *)record + sections[i].offset,
+				                  &record->unknown, word);
+	return "";
+}
+
+const char *record_step_name(const struct record *record, unsigned index, char word[static 32])
+{
+	return field_word("step", index, &step_fields[0], &record->steps[index], &record->unknown, word);
+}
+
 int record_print(const struct record *record, struct text *text)
 {
+	const struct unknown_fields *unknown = &record->unknown;
+	const struct survivor *survivors = record->survivors.list;
+
 	document_begin(text, RECORD_KIND, RECORD_VERSION);
 	for (size_t i = 0; i < ARRAY_SIZE(sections); i++)
-		fields_print(text, sections[i].tag, sections[i].fields,
-		             (const char *)record + sections[i].offset);
-	cgroup_lines_print(text, &record->cgroup);
+		fields_print_kept(text, sections[i].tag, 0, sections[i].fields,
+		                  (const char *)record + sections[i].offset, unknown);
+	cgroup_lines_print(text, &record->cgroup, unknown);
 	for (unsigned i = 0; i < record->step_count; i++)
-		fields_print(text, "step", step_fields, &record->steps[i]);
+		fields_print_kept(text, "step", i, step_fields, &record->steps[i], unknown);
 	for (unsigned i = 0; i < record->survivors.count; i++)
-		fields_print(text, "survivor", survivor_fields, &record->survivors.list[i]);
+		fields_print_kept(text, "survivor", survivors[i].line, survivor_fields, &survivors[i],
+		                  unknown);
+	unknown_lines_print(text, unknown);
 	return document_end(text);
 }
 
 static int parse_line(const char *tag, char *pairs, void *context)
 {
 	struct record *record = context;
-	struct survivors *survivors = &record->survivors;
+	struct unknown_fields *unknown = &record->unknown;
 
 	for (size_t i = 0; i < ARRAY_SIZE(sections); i++)
 		if (streq(tag, sections[i].tag))
-			return fields_parse(pairs, sections[i].fields, (char *)record + sections[i].offset);
+			return fields_parse_keeping(pairs, tag, 0, sections[i].fields,
+			                            (char *)record + sections[i].offset, unknown);
 	if (streq(tag, "cgroup"))
-		return cgroup_line_parse(pairs, &record->cgroup);
-	if (streq(tag, "step") && record->step_count < STEPS_MAX)
-		return fields_parse(pairs, step_fields, &record->steps[record->step_count++]);
-	if (streq(tag, "survivor") && survivors->count < SURVIVORS_MAX)
-		return fields_parse(pairs, survivor_fields,
-		                    memset(&survivors->list[survivors->count++], 0, sizeof(struct survivor)));
-	return 0;
+		return cgroup_line_parse(pairs, &record->cgroup, unknown);
+	if (streq(tag, "step") && record->step_count < STEPS_MAX) {
+		unsigned index = record->step_count++;
+
+		return fields_parse_keeping(pairs, tag, index, step_fields, &record->steps[index], unknown);
+	}
+	if (streq(tag, "survivor") && record->survivors.count < SURVIVORS_MAX) {
+		struct survivor *survivor = &record->survivors.list[record->survivors.count++];
+
+		memory_assign(survivor, NULL, sizeof(*survivor));
+		survivor->line = record->survivors.count;
+		return fields_parse_keeping(pairs, tag, survivor->line, survivor_fields, survivor, unknown);
+	}
+	return unknown_line_keep(unknown, tag, pairs);
 }
 
 int record_parse(char *data, struct record *ret)

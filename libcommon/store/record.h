@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "cgroup/oom.h"
+#include "format/fields.h"
 #include "store/store.h"
 
 /* Each list of names spells its enum, in order, for settings, records and JSON alike. */
@@ -101,12 +102,15 @@ enum step_kind {
 	STEP_EXIT,
 	STEP_RELEASE,
 	STEP_CGROUP_BUSY,
+	STEP_UNKNOWN, /* a later release's */
 	STEP_KINDS,
 };
 
-#define STEPS_MAX 64
+#define STEPS_MAX 80
 #define SURVIVORS_MAX 64
-#define SCOPE_SIZE 256
+#define SCOPE_SIZE 512
+#define NAME_SIZE 256
+#define GPU_LIST_SIZE (16 * KIB)
 #define BUNDLE_SIZE 1024
 
 /* The settings that are fixed at admission. */
@@ -126,11 +130,12 @@ struct step {
 
 struct survivor {
 	int32_t pid;
+	unsigned line; /* its number in the stored record, from 1; 0 if it has just been found */
 	char state[2];
 	char comm[COMM_SIZE];
 	char wchan[64];
-	char reason[384];
-	char remedy[256];
+	char remedy[512];
+	char reason[PATH_MAX + 512];
 };
 
 struct survivors {
@@ -143,13 +148,12 @@ struct record {
 	struct run run;
 	char scope[SCOPE_SIZE]; /* the containerd namespace or the runtime's root; hooks know neither */
 	char bundle[BUNDLE_SIZE];
-	char name[128], pod[320]; /* where the spec reveals them; a pod is NAMESPACE/NAME */
+	char name[NAME_SIZE], pod[320]; /* where the spec reveals them; a pod is NAMESPACE/NAME */
 	char boot_id[BOOT_ID_SIZE];
 	enum door door;
 	struct terms terms;
 	int32_t stop_signal;
 	bool own_pid_namespace;
-	char gpus[256]; /* for people; the leases are the truth */
 	struct process_id init;
 
 	enum state state;
@@ -159,10 +163,23 @@ struct record {
 	struct oom_facts oom;
 	unsigned step_count;
 	struct step steps[STEPS_MAX];
+
+	/* From the cgroup's paths on, most pages stay untouched, and so cost nothing. */
 	struct cgroup_id cgroup;
-	/* Last, so that its pages stay untouched for a container that dies when told to. */
+	char gpus[GPU_LIST_SIZE];
+	struct unknown_fields unknown;
 	struct survivors survivors;
 };
+
+/* What tells a container from another of the same id. Hooks know no scope, so there the bundle tells. */
+struct container_key {
+	const char *id;
+	enum door door;
+	const char *scope, *bundle;
+};
+
+struct container_key record_key(const struct record *record);
+bool record_is_of(const struct record *record, const struct container_key *key);
 
 /* NULL without memory. */
 struct record *record_new(void);
@@ -178,7 +195,11 @@ const struct step *record_step(const struct record *record, enum step_kind kind)
 /* Negative if unknown. */
 int record_exit_code(const struct record *record);
 
-#define RECORD_TEXT_MAX (192 * KIB)
+/* The stored word for a choice, such as "cause" on the line "status". It may be one of a later release. */
+const char *record_word(const struct record *record, const char *tag, const char *key, char word[static 32]);
+const char *record_step_name(const struct record *record, unsigned index, char word[static 32]);
+
+#define RECORD_TEXT_MAX (1536 * KIB)
 int record_print(const struct record *record, struct text *text);
 /* Parses in place. Gives -EBADMSG for damage and -EPROTONOSUPPORT for a newer format. */
 int record_parse(char *data, struct record *ret);

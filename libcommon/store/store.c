@@ -4,9 +4,15 @@
 #include <inttypes.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 
 #include "base/text.h"
+#include "sys/child.h"
 #include "sys/clock.h"
+#include "sys/log.h"
+
+#define ANSWER_LIMIT_MS (3 * SECOND_MS)
+#define ANSWER_HOLDS_MS (10 * SECOND_MS)
 
 /* Rootless Podman runs hooks as "root" in a user namespace, where the real root's files belong to nobody. */
 static bool is_rootless(void)
@@ -95,7 +101,9 @@ static const char *area_path(const struct store *store, enum store_area area)
 static int open_in_area(const struct store *store, enum store_area area, const char *name, bool create)
 {
 	const char *path = area_path(store, area);
-	cleanup_close int top = subdir_open(AT_FDCWD, path);
+	/* A path that fills its buffer has been cut, and names some other directory. */
+	cleanup_close int top =
+		strlen(path) < STORE_PATH_SIZE - 1 ? subdir_open(AT_FDCWD, path) : -ENAMETOOLONG;
 	struct stat status;
 
 	if (top == -ENOENT && create) {
@@ -111,13 +119,61 @@ static int open_in_area(const struct store *store, enum store_area area, const c
 	return create ? subdir_ensure(top, name) : subdir_open(top, name);
 }
 
+struct probe {
+	const struct store *store;
+	const char *name;
+	bool writes;
+};
+
+static void run_probe(void *context)
+{
+	const struct probe *probe = context;
+	cleanup_close int lock = open_in_area(probe->store, STORE_RUN, ".", false), dir = -1;
+	struct statfs filesystem;
+
+	/* One at a time, since a probe that hangs cannot be killed, and they would pile up. */
+	file_lock(lock, NEVER);
+	dir = open_in_area(probe->store, STORE_LIB, probe->name, probe->writes);
+	/* This reaches a server whatever is cached, and the other waits for a frozen file system. */
+	statfs(probe->store->lib_path, &filesystem);
+	if (probe->writes)
+		futimens(dir, NULL);
+}
+
+/* The lasting area can be on a dead server or a frozen disk. A child finds that out, so that we never hang.
+ */
+static bool lib_answers(const struct store *store, const char *name, bool writes)
+{
+	static struct {
+		uint64_t until_ms;
+		bool answered;
+	} last[2];
+	struct helper helper = HELPER_NONE;
+
+	if (now_ms() < last[writes].until_ms)
+		return last[writes].answered;
+	if (helper_start(&helper, 2 * ANSWER_LIMIT_MS, run_probe, &(struct probe){ store, name, writes },
+	                 NULL, 0) < 0)
+		return true;
+	helper.deadline_ms -= ANSWER_LIMIT_MS;
+	last[writes].answered = helper_wait(&helper);
+	last[writes].until_ms = now_ms() + ANSWER_HOLDS_MS;
+	if (!last[writes].answered)
+		log_warning("%s does not answer; going on without it", store->lib_path);
+	return last[writes].answered;
+}
+
 int store_open(const struct store *store, enum store_area area, const char *name)
 {
+	if (area == STORE_LIB && !lib_answers(store, name, false))
+		return -ETIMEDOUT;
 	return open_in_area(store, area, name, false);
 }
 
 int store_ensure(const struct store *store, enum store_area area, const char *name)
 {
+	if (area == STORE_LIB && !lib_answers(store, name, true))
+		return -ETIMEDOUT;
 	return open_in_area(store, area, name, true);
 }
 
@@ -126,6 +182,9 @@ int store_fail(const struct store *store, enum store_area area, int code, struct
 	if (code == -EPERM)
 		return fail(error, code,
 		            "%s must be a directory, not a link, that only its user owns and can write",
+		            area_path(store, area));
+	if (code == -ETIMEDOUT)
+		return fail(error, code, "cannot use %s: its file system does not answer",
 		            area_path(store, area));
 	return fail_because(error, code, "cannot use %s", area_path(store, area));
 }

@@ -27,7 +27,7 @@ enum store_area {
 
 /*
  * Open a directory in an area, or the area itself for ".". An area that is a symbolic link, is another
- * user's, or can be written by other users is refused with -EPERM.
+ * user's, or can be written by other users is refused with -EPERM. STORE_LIB gives -ETIMEDOUT if it hangs.
  */
 int store_open(const struct store *store, enum store_area area, const char *name);
 int store_ensure(const struct store *store, enum store_area area, const char *name);

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "store/live.h"
 
@@ -90,15 +91,41 @@ void tenancy_give_up(const struct store *store, const struct cgroup_id *cgroup, 
 		unlinkat(tenancy.dir, tenancy.name, 0);
 }
 
+static int has_inode(int dir, void *inode)
+{
+	struct stat status;
+
+	return fstat(dir, &status) < 0 || status.st_ino == *(const uint64_t *)inode;
+}
+
+static bool cgroup_is_gone(const char *name)
+{
+	cleanup_close int mount = -1, top = -1;
+	const struct cgroup_dir *members;
+	struct cgroup_id own;
+	uint64_t inode;
+
+	if (parse_u64(name, &inode) < 0)
+		return true;
+	if (cgroup_id_of(getpid(), &own) < 0 || !(members = cgroup_id_role(&own, CGROUP_MEMBERS)))
+		return false;
+	mount = cgroup_mount_open(members->controllers);
+	top = subdir_open(mount, ".");
+	return top >= 0 && cgroup_walk(top, has_inode, &inode) <= 0;
+}
+
 void tenancy_tidy(const struct store *store)
 {
 	cleanup_dir struct dir links = { .fd = store_open(store, STORE_RUN, TENANCIES) };
 	struct run holder;
 
+	remove_unfinished_files(links.fd);
 	for (const char *name; (name = dir_next(&links));) {
-		int r = read_holder(links.fd, name, &holder);
+		int r = name[0] == '.' ? -ENOENT : read_holder(links.fd, name, &holder);
 
-		if (r == -EBADMSG || r == -EINVAL || (r == 0 && !live_exists(store, &holder)))
+		/* A run has its link before its record, and can wait long for GPUs in between. */
+		if (r == -EBADMSG || r == -EINVAL ||
+		    (r == 0 && !live_exists(store, &holder) && cgroup_is_gone(name)))
 			unlinkat(links.fd, name, 0);
 	}
 }

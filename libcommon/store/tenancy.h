@@ -14,5 +14,5 @@ int tenancy_take(const struct store *store, const struct cgroup_id *cgroup, cons
 /* Whether a later run has the cgroup, so that nothing in it is this run's. It does not allocate. */
 bool tenancy_lost(const struct store *store, const struct cgroup_id *cgroup, const struct run *run);
 void tenancy_give_up(const struct store *store, const struct cgroup_id *cgroup, const struct run *run);
-/* Removes the tenancies of runs that are not live. */
+/* Removes the tenancies whose run is not live and whose cgroup is gone. */
 void tenancy_tidy(const struct store *store);

@@ -10,7 +10,7 @@
 #include "sys/process.h"
 
 struct unwatched {
-	char id[ID_SIZE]; /* cut off if it is very long */
+	char id[ID_SIZE]; /* a very long one is cut off if the disk was full */
 	struct process_id init;
 	bool alive;
 };

@@ -180,12 +180,12 @@ char *lines_next(struct lines *lines)
 	for (;;) {
 		char *line = lines->buffer + lines->start;
 		char *newline = memchr(line, '\n', lines->end - lines->start);
-		bool skipped = lines->skipping;
+		bool skipped = lines->cut;
 
 		if (newline) {
 			*newline = '\0';
 			lines->start = (size_t)(newline + 1 - lines->buffer);
-			lines->skipping = false;
+			lines->cut = false;
 		} else if (lines_fill(lines)) {
 			continue;
 		} else if (lines->end == 0) {
@@ -193,7 +193,7 @@ char *lines_next(struct lines *lines)
 		} else {
 			line = lines->buffer;
 			line[lines->end] = '\0';
-			lines->skipping = lines->end == sizeof(lines->buffer) - 1;
+			lines->cut = lines->end == sizeof(lines->buffer) - 1;
 			lines->end = 0;
 		}
 		if (!skipped)

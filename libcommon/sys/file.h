@@ -6,6 +6,8 @@
 #include <fcntl.h>
 #include <sys/types.h>
 
+#include <limits.h>
+
 #include "base/memory.h"
 
 /* openat() with O_CLOEXEC. What it creates is private to the owner. */
@@ -40,11 +42,11 @@ struct lines {
 	int fd;
 	int error; /* why the lines ended early, or 0 */
 	size_t start, end;
-	bool skipping;
-	char buffer[4096];
+	bool cut; /* the last line was too long, and its end is missing */
+	char buffer[PATH_MAX + KIB];
 };
 
-/* The next line without its newline, or NULL at the end. A line that is too long is cut off. */
+/* The next line without its newline, or NULL at the end. */
 char *lines_next(struct lines *lines);
 
 /* Takes an exclusive flock(), or gives -EWOULDBLOCK at the deadline. A deadline of 0 tries once. */

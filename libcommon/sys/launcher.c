@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "sys/launcher.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <stdalign.h>
 #include <sys/prctl.h>
@@ -118,6 +119,13 @@ int launcher_run(const struct launcher *launcher, int input, int output)
 	rights->cmsg_type = SCM_RIGHTS;
 	memcpy(CMSG_DATA(rights), fds, count * sizeof(int));
 	return sendmsg(launcher->fd, &envelope.header, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? last_error() : 0;
+}
+
+pid_t launcher_pid(const struct launcher *launcher)
+{
+	struct pollfd hung_up = { .fd = launcher->fd };
+
+	return launcher->fd >= 0 && poll(&hung_up, 1, 0) == 0 ? launcher->pid : 0;
 }
 
 void launcher_close(struct launcher *launcher)

@@ -21,4 +21,6 @@ struct launcher {
 int launcher_open(struct launcher *launcher, const char *program, uint64_t limit_ms);
 /* Starts the program on these descriptors and does not wait. `output` may be -1. */
 int launcher_run(const struct launcher *launcher, int input, int output);
+/* 0 once it has ended, since the pid may then be anybody's. Ask just before each use. */
+pid_t launcher_pid(const struct launcher *launcher);
 void launcher_close(struct launcher *launcher);

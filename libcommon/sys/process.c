@@ -9,6 +9,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/text.h"
+
 #ifndef SYS_process_mrelease
 #define SYS_process_mrelease (SYS_pidfd_open + 14)
 #endif
@@ -171,16 +173,25 @@ bool process_is_dead(const struct process *process)
 	return task_is_zombie(&status) && status.threads <= 1;
 }
 
-static bool all_threads(const struct process *process, bool (*holds)(const struct task_status *))
+/* A listing of a process's threads. It can miss one that starts meanwhile. */
+struct threads {
+	unsigned count;
+	uint64_t hash;
+};
+
+static bool all_threads(const struct process *process, bool (*holds)(const struct task_status *),
+                        struct threads *ret)
 {
 	cleanup_dir struct dir threads;
 	struct task_status status;
 
+	*ret = (struct threads){ .hash = HASH_SEED };
 	dir_open(&threads, process->proc_dir, "task");
-	for (const char *thread; (thread = dir_next(&threads));)
-		/* A thread that has just gone may have started another, which this listing can miss. */
+	for (const char *thread; (thread = dir_next(&threads)); ret->count++) {
 		if (task_status_read(threads.fd, thread, &status) < 0 || !holds(&status))
 			return false;
+		ret->hash = string_hash(ret->hash, thread);
+	}
 	return threads.error == 0;
 }
 
@@ -191,23 +202,27 @@ static bool task_can_run(const struct task_status *status)
 
 bool process_can_run(const struct process *process)
 {
-	return all_threads(process, task_can_run);
+	return all_threads(process, task_can_run, &(struct threads){});
 }
 
 bool process_is_dying(const struct process *process)
 {
+	struct threads before, after;
 	struct task_status status;
 
 	if (task_status_read(process->proc_dir, ".", &status) < 0)
 		return process_is_dead(process);
-	if (!task_is_dying(&status))
-		return false;
+	if (status.process_killed || !task_is_dying(&status))
+		return status.process_killed;
 	/*
-	 * An execve() in one thread kills the others and then swaps it for the leader, and for a moment that
-	 * looks like death. The leader that comes out of it is healthy, so ask once more.
+	 * A dying thread starts no other. So if the same dying threads are listed before and after the kernel
+	 * counts them, and the count agrees, there was a moment with no healthy one, which is for good. The
+	 * second listing also catches a thread that kills the others in execve(), and comes out as the
+	 * leader.
 	 */
-	return all_threads(process, task_is_dying) &&
-	       task_status_read(process->proc_dir, ".", &status) == 0 && task_is_dying(&status);
+	return all_threads(process, task_is_dying, &before) &&
+	       task_status_read(process->proc_dir, ".", &status) == 0 && status.threads == before.count &&
+	       all_threads(process, task_is_dying, &after) && after.hash == before.hash;
 }
 
 int process_wait_status(const struct process *process)

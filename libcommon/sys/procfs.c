@@ -16,52 +16,60 @@ int proc_open(pid_t pid)
 	return file_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
 }
 
-static int status_number(const char *text, const char *key)
+static uint64_t number_at(const char *value, unsigned base)
 {
-	uint64_t value = 0;
+	uint64_t number = 0;
 
-	keyed_u64(text, key, &value);
-	return (int)MIN(value, INT_MAX);
+	value += strspn(value, " \t");
+	parse_digits(&value, base, &number);
+	return number;
 }
 
-static bool has_sigkill(const char *text, const char *key)
+/* Line by line, since the list of groups in the middle can be hundreds of kilobytes long. */
+int task_status_parse(int fd, struct task_status *ret)
 {
-	const char *mask = keyed_find(text, key);
-	uint64_t signals = 0;
+	struct lines lines;
 
-	return mask && parse_digits(&mask, 16, &signals) == 0 && (signals >> (SIGKILL - 1) & 1);
-}
-
-void task_status_parse(const char *text, struct task_status *ret)
-{
-	const char *state = keyed_find(text, "State");
-
-	*ret = (struct task_status){
-		.state = (char)(state && *state ? *state : '?'),
-		.parent = status_number(text, "PPid"),
-		.tracer = status_number(text, "TracerPid"),
-		.threads = (unsigned)status_number(text, "Threads"),
-		/* A long list of groups can push the rest out of the buffer. That is no sign of death. */
-		.has_memory = keyed_find(text, "VmSize") || !keyed_find(text, "Threads"),
-		.kill_pending = has_sigkill(text, "SigPnd") || has_sigkill(text, "ShdPnd"),
-		.dumping_core = status_number(text, "CoreDumping") > 0,
-	};
+	/* Clearing the buffer too would cost every idle watcher a page of stack. */
+	memset(&lines, 0, offsetof(struct lines, buffer));
+	lines.fd = fd;
+	*ret = (struct task_status){ .state = '?' };
+	for (const char *line, *value; (line = lines_next(&lines));) {
+		if ((value = skip_prefix(line, "State:")))
+			ret->state = value[strspn(value, " \t")];
+		else if ((value = skip_prefix(line, "PPid:")))
+			ret->parent = (pid_t)MIN(number_at(value, 10), INT_MAX);
+		else if ((value = skip_prefix(line, "TracerPid:")))
+			ret->tracer = (pid_t)MIN(number_at(value, 10), INT_MAX);
+		else if (skip_prefix(line, "VmSize:"))
+			ret->has_memory = true;
+		else if ((value = skip_prefix(line, "CoreDumping:")))
+			ret->dumping_core = number_at(value, 10) > 0;
+		else if ((value = skip_prefix(line, "Threads:")))
+			ret->threads = (unsigned)number_at(value, 10);
+		else if ((value = skip_prefix(line, "SigPnd:")))
+			ret->kill_pending = number_at(value, 16) >> (SIGKILL - 1) & 1;
+		else if ((value = skip_prefix(line, "ShdPnd:"))) {
+			ret->process_killed = number_at(value, 16) >> (SIGKILL - 1) & 1;
+			ret->kill_pending |= ret->process_killed;
+			return 0;
+		}
+	}
+	/* Half a file shows no memory, which must not pass for an exit. */
+	return lines.error ?: -EBADMSG;
 }
 
 int task_status_read(int dir, const char *path, struct task_status *ret)
 {
-	char name[64], text[4096];
+	cleanup_close int fd = -1;
+	char name[64];
 	struct text joined = TEXT(name);
-	int r;
 
-	/* Every idle watcher comes here, and printf() would cost it another page of stack. */
+	/* Not printf(), which would cost every idle watcher a page of stack. */
 	text_add(&joined, path);
 	text_add(&joined, "/status");
-	r = file_read(dir, name, text, sizeof(text));
-	if (r < 0)
-		return r;
-	task_status_parse(text, ret);
-	return 0;
+	fd = file_open(dir, name, O_RDONLY);
+	return fd < 0 ? fd : task_status_parse(fd, ret);
 }
 
 bool task_is_zombie(const struct task_status *status)

@@ -18,9 +18,10 @@ struct task_status {
 	unsigned threads;
 	bool has_memory; /* false from early in the task's exit */
 	bool kill_pending, dumping_core;
+	bool process_killed; /* the SIGKILL is for all of its threads */
 };
 
-void task_status_parse(const char *text, struct task_status *ret);
+int task_status_parse(int fd, struct task_status *ret);
 /* `path` leads from `dir` to a process or thread directory: "." or "task/123". */
 int task_status_read(int dir, const char *path, struct task_status *ret);
 bool task_is_dying(const struct task_status *status);

@@ -51,7 +51,7 @@ static int pass_on(const struct command_line *line, char runtime[static RUNTIME_
 		return runtime_resolve(&host, line->runtime, runtime, error);
 	/* A delete takes the cgroup, and with it the last evidence for a container whose watcher has died. */
 	if (killing || deleting)
-		reconcile_container(&host, line->id, line->root,
+		reconcile_container(&host, &(struct container_key){ line->id, DOOR_WRAPPER, line->root },
 		                    (struct request){ killing ? REQUEST_EXPECT_KILL : REQUEST_CHECK });
 	if (runtime_pin_get(&host.store, line->root, line->id, runtime, RUNTIME_SIZE) < 0 ||
 	    access(runtime, X_OK) < 0)
@@ -78,10 +78,15 @@ static int choose_runtime(const struct command_line *line, char runtime[static R
 int main(int argc, char **argv)
 {
 	char runtime[RUNTIME_SIZE];
+	char directory[PATH_MAX], root[PATH_MAX];
 	struct command_line line;
 	struct error error;
 
 	command_line_parse(&line, argc, argv);
+	/* The same relative path is another root for a caller in another directory. */
+	if (line.root[0] && line.root[0] != '/' && getcwd(directory, sizeof(directory)) &&
+	    FORMAT(root, "%s/%s", directory, line.root))
+		line.root = root;
 	engine_log_open(&line);
 	host_open(&host);
 	if (choose_runtime(&line, runtime, &error) == 0) {

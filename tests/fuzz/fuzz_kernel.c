@@ -1,18 +1,20 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The readers of /proc, the cgroup files and the kernel's log, in all of which a container can put names. */
+#include <sys/mman.h>
+
 #include "base/parse.h"
 #include "cgroup/oom_log.h"
 #include "fuzz.h"
-#include "lifecycle/task_mounts.h"
+#include "sys/mounts.h"
 
-static void try_task(const char *text)
+static void try_task(const char *text, int fd)
 {
 	struct task_status status;
 	struct task_stat stat;
 	char value[16];
 	uint64_t number;
 
-	task_status_parse(text, &status);
+	task_status_parse(fd, &status);
 	require(status.parent >= 0 && status.tracer >= 0);
 	task_stat_parse(text, &stat);
 	keyed_u64(text, "oom_kill", &number);
@@ -20,18 +22,18 @@ static void try_task(const char *text)
 		require(is_terminated(value));
 }
 
-static void try_cgroups(char *text)
+static void try_cgroups(int fd)
 {
 	struct cgroup_id id;
 
-	if (cgroup_id_parse(text, &id) < 0)
+	if (cgroup_id_parse(fd, &id) < 0)
 		return;
 	require(id.count <= CGROUP_DIRS_MAX && id.paths_length <= sizeof(id.paths));
 	for (unsigned i = 0; i < id.count; i++) {
 		const char *path = cgroup_dir_path(&id, &id.dirs[i]);
 
 		require(is_terminated(id.dirs[i].controllers) && strlen(path) < CGROUP_PATH_SIZE);
-		require(cgroup_path_within(path, path));
+		require(path_is_within(path, path));
 	}
 	for (enum cgroup_role role = 0; role < CGROUP_ROLES; role++)
 		cgroup_id_role(&id, role);
@@ -40,17 +42,14 @@ static void try_cgroups(char *text)
 static void try_lines(struct arena *arena, char *text)
 {
 	struct mount_entry mount;
-	struct oom_log log;
+	struct oom_log log = { .path = "/docker/web", .init = 42 };
 	unsigned count = 0;
 
-	oom_log_init(&log, "/docker/web", 42);
 	for (const char *line; (line = strsep(&text, "\n")); count++) {
-		char *alone = terminated(arena, line, strlen(line));
-
-		if (mount_entry_parse(alone, &mount) == 0)
-			require(is_terminated(mount.point) && is_terminated(mount.type) &&
-			        is_terminated(mount.source));
-		oom_log_parse(&log, alone);
+		if (mount_entry_parse(terminated(arena, line, strlen(line)), &mount) == 0)
+			require(strlen(mount.point) + strlen(mount.type) + strlen(mount.source) <
+			        strlen(line));
+		oom_log_parse(&log, terminated(arena, line, strlen(line)));
 	}
 	require(log.kills + log.unplaced <= count && is_terminated(log.victim));
 }
@@ -67,11 +66,14 @@ static void try_printing(const char *text)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	cleanup_arena struct arena arena = { .limit = 256 * MIB };
-	char *text = terminated(&arena, data, size), *cgroups = terminated(&arena, data, size);
+	char *text = terminated(&arena, data, size);
+	cleanup_close int fd = memfd_create("input", 0);
 
-	try_task(text);
+	require(pwrite(fd, data, size, 0) == (ssize_t)size);
+	try_task(text, fd);
+	lseek(fd, 0, SEEK_SET);
 	try_printing(text);
-	try_cgroups(cgroups);
+	try_cgroups(fd);
 	try_lines(&arena, text);
 	return 0;
 }

@@ -32,6 +32,27 @@ ends_by_oom() {
 	why_is readonly .cause oom
 }
 
+@test "with /var/lib/quietus on a dead server, commands answer, kills go on and the cause is kept" {
+	launch hungry --memory 16 -- sh -c "$ON_CUE"
+	litter stale 1
+	dead_filesystem
+	mkdir -p /var/lib/quietus && mount --bind "$DEAD" /var/lib/quietus && COVERED+=(/var/lib/quietus)
+	for command in ps metrics recover; do
+		timeout -s KILL $((30 * PATIENCE)) quietus $command >"$WORK/$command.out" 2>&1 3>&- &
+		commands+=($!)
+	done
+	ends_by_oom hungry
+	for pid in "${commands[@]}"; do eventually not is_alive "$pid"; done
+	contains "$(<"$WORK/ps.out")" '/var/lib/quietus does not answer'
+	contains "$(<"$WORK/metrics.out")" quietus_stuck_containers
+	contains "$(<"$WORK/recover.out")" stale-0
+	eventually compgen -G '/run/quietus/history/*-hungry'
+	eventually prints 1 pgrep -c -r D '^quietus'
+	revive_filesystem
+	uncover
+	why_is hungry .cause oom
+}
+
 @test "when both state directories fill up, kills go on, GPUs return, and the causes are stored later" {
 	cover /run/quietus size=256k
 	cover /var/lib/quietus size=64k

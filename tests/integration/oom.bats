@@ -102,6 +102,47 @@ start_storm() {
 	eventually why_is bystander '[.state, .oom.kills] | join(" ")' 'exited 0'
 }
 
+@test "a container that exits with 0 beside a sibling's storm under their parent's limit had no OOM" {
+	SPEC_EDIT='.linux.cgroupsPath = "/tests/pod/quiet"' launch quiet -- sh -c "$ON_CUE"
+	set_memory_limit "$(cgroup_of "$(pid_of quiet)" memory)/.." 24
+	watcher=$(watcher_of quiet)
+	kill -STOP "$watcher"
+	# shellcheck disable=SC2016
+	SPEC_EDIT='.linux.cgroupsPath = "/tests/pod/storm"' launch storm --env QUIETUS_OOM_POLICY=report -- \
+		sh -c 'for i in $(seq 12); do workload hog; done; echo ready; sleep 600'
+	end_unseen quiet proceed quiet
+	eventually why_is quiet '[.state, .cause, .oom.kills] | join(" ")' 'exited exit 0'
+}
+
+# A worker of NAME is killed in a cgroup of its own, which is gone before the watcher can look.
+oom_in_removed_cgroup() {
+	local group watcher worker
+	group=$(cgroup_of "$(pid_of "$1")" memory)/job watcher=$(watcher_of "$1")
+	worker=$(pgrep -P "$(pid_of "$1")" -x sh)
+	mkdir "$group" && echo "$worker" >"$group/cgroup.procs"
+	kill -STOP "$watcher"
+	proceed "$1"
+	eventually rmdir "$group"
+	kill -CONT "$watcher"
+}
+
+@test "a worker's OOM in a nested cgroup that is then removed is noticed, also while the log is rate-limited" {
+	for name in plain stormy; do
+		launch $name --memory 16 -- sh -c "($ON_CUE; exec workload hog) & exec sleep 600"
+		[[ $name == plain ]] || { start_storm && eventually has_printed storm ready; }
+		oom_in_removed_cgroup $name
+		equal "$(exit_code_of $name)" 137
+		why_is $name '[.cause, .oom.limit, .oom.kills] | join(" ")' 'oom container 1'
+	done
+}
+
+@test "a victim is named in a cgroup whose path has a backslash" {
+	[[ $THROWAWAY_HOST == vm ]] || skip "other tests use up the kernel's reports"
+	sleep 5 # so do those above
+	SPEC_EDIT='.linux.cgroupsPath = "/tests/a\\x2db"' start slanted --memory 16 -- sh -c 'workload hog; sleep 600'
+	eventually why_is slanted '[.cause, .oom.victim] | join(" ")' 'oom hog'
+}
+
 @test "oom_policy = stop sends the stop signal first" {
 	launch gentle --memory 32 --env QUIETUS_OOM_POLICY=stop -- \
 		sh -c "trap 'echo stopping; exit 5' TERM; $ON_CUE; workload hog; sleep 600 & wait"
@@ -158,6 +199,16 @@ nested_limit_is_only_recorded() {
 # bats test_tags=short-vm
 @test "a limit that the container set inside itself is recorded and never acted on" {
 	nested_limit_is_only_recorded nested
+}
+
+@test "with memory_localevents, a kill in a nested cgroup is counted" {
+	[[ $THROWAWAY_HOST == vm ]] || skip 'it needs a cgroup v2 mount of its own'
+	mount -o remount,memory_localevents /sys/fs/cgroup
+	mount --bind /dev/null /dev/kmsg
+	run nested_limit_is_only_recorded local
+	umount --lazy /dev/kmsg
+	mount --options-mode ignore -o remount,nsdelegate,memory_recursiveprot /sys/fs/cgroup
+	equal "$status" 0
 }
 
 @test "without the kernel's log, the counters alone place the blame" {

@@ -94,6 +94,33 @@ start_orphan() {
 	rm -r /run/quietus/containers/stale-0
 }
 
+@test "a later release's steps, keys and values are shown, and outlive a new watcher and the history" {
+	start_abandoned later
+	sed -i 's/^end$/step kind=warn at_ms=1790000000000 signal=10\nautopsy anon=5\nend/; s/ door=hook/ door=plugin/' "$(record_of later)"
+	equal "$(recovered)" '{"rearmed":1}'
+	eventually why_is later '[.state, .door, .steps[].step] | join(" ")' 'running plugin start warn rearm'
+	quietus kill --grace=0 later
+	eventually nothing_is_left
+	equal "$(cat /var/lib/quietus/history/*-later | grep -cE '^step kind=warn .* signal=10$|^autopsy anon=5$| door=plugin ')" 3
+}
+
+@test "damaged counters are not shown, and start again from zero" {
+	cover /run/quietus
+	for first in 0 32; do
+		launch "counted-$first" -- workload hold 1
+		head -c $((512 - first)) /dev/zero | tr '\0' '\252' |
+			dd of=/run/quietus/counters seek=$first oflag=seek_bytes conv=notrunc status=none
+		run quietus metrics
+		contains "$status $output" '/run/quietus/counters is damaged'
+		equal "$status" 1
+		lacks "$output" quietus_oom_kills_total
+		quietus recover
+		metric_is quietus_oom_kills_total 0
+		remove "counted-$first"
+	done
+	eventually nothing_is_left
+}
+
 @test "a watcher writes its damaged record again" {
 	launch mended -- workload hold 1
 	echo garbage >"$(record_of mended)"

@@ -118,16 +118,42 @@ teardown() {
 
 @test "a parent cgroup whose quota slows the exit is named, and left alone" {
 	[[ $THROWAWAY_HOST == vm ]] || skip 'since Linux 6.18 an exit is not throttled'
-	SPEC_EDIT='.linux.cgroupsPath = "/tests/slow/large"' launch large -- workload hold 1024
-	parent=$(realpath "$(cgroup_of "$(pid_of large)" cpu)/..")
+	SPEC_EDIT='.linux.cgroupsPath = "/tests/slow/ample/large"' launch large -- workload hold 1024
+	parent=$(realpath "$(cgroup_of "$(pid_of large)" cpu)/../..")
+	echo '200000 100000' >"$parent/ample/cpu.max"
 	throttle "$parent"
 	kill -KILL "$(pid_of large)"
 	eventually why_is large '.survivors | length' 1
-	contains "$(why large '.survivors[0].reason')" 'CPU quota of the parent cgroup /tests/slow'
+	contains "$(why large '.survivors[0].reason')" 'CPU quota of the parent cgroup /tests/slow,'
 	contains "$(cat "$parent/cpu.max")" '1000 '
 	unthrottle "$parent"
 	eventually why_is large .state exited
 	eventually remove_test_cgroups
+}
+
+@test "a process that spins because nobody has killed it is not blamed on a parent's quota" {
+	configure 'mode = observe' 'stuck_timeout = 1s' 'check_interval = 100ms'
+	SPEC_EDIT='.linux.cgroupsPath = "/tests/ample/spinner"' launch spinner --host-pid -- \
+		sh -c "(while :; do :; done) & $ON_CUE"
+	parent=$(realpath "$(cgroup_of "$(pid_of spinner)" cpu)/..")
+	if is_v2; then echo '400000 100000' >"$parent/cpu.max"; else echo 400000 >"$parent/cpu.cfs_quota_us"; fi
+	runtime=$(ps -o ppid= -p "$(pid_of spinner)")
+	kill -KILL $((runtime))
+	proceed spinner
+	eventually why_is spinner '.survivors[0].reason' 'it has not been sent SIGKILL'
+	quietus kill --grace=0 spinner || true
+	remove spinner
+	eventually remove_test_cgroups
+}
+
+@test "a mount is named whole however long its path is" {
+	dead_filesystem
+	far=$(printf '/%0200d' {1..12})
+	SPEC_EDIT=".mounts += [{source: \"$DEAD\", destination: \"/dev/shm$far\", options: [\"rbind\"]}]" \
+		launch distant -- sh -c "workload hang /dev/shm$far/x & wait"
+	eventually grep -q request_wait "/proc/$(first_child_of "$(pid_of distant)")/wchan"
+	gets_stuck distant
+	contains "$(survivor distant hung-worker reason)" "on the mount /dev/shm$far (type fuse.deadfs"
 }
 
 @test "stuck_program runs once, unconfined, with the why JSON on standard input" {

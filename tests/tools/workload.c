@@ -3,6 +3,7 @@
 #include <err.h>
 #include <fcntl.h>
 #include <linux/fuse.h>
+#include <linux/sched.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
@@ -16,6 +17,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define MIB ((size_t)1 << 20)
@@ -107,6 +109,23 @@ static void behead(char **arguments)
 	syscall(SYS_exit, 0);
 }
 
+static void *pass_on(void *unused)
+{
+	pthread_t next;
+
+	while (pthread_create(&next, NULL, pass_on, NULL) != 0)
+		usleep(100);
+	pthread_detach(pthread_self());
+	return NULL;
+}
+
+static void relay(char **arguments)
+{
+	announce();
+	pass_on(NULL);
+	pthread_exit(NULL);
+}
+
 static void map(char **arguments)
 {
 	int fd = open(arguments[0], O_RDONLY);
@@ -141,6 +160,21 @@ static void neglect(char **arguments)
 		announce();
 	}
 	idle();
+}
+
+static void usurp(char **arguments)
+{
+	pid_t pid = (pid_t)number(arguments[0]);
+	struct clone_args request = { .exit_signal = SIGCHLD, .set_tid = (uintptr_t)&pid, .set_tid_size = 1 };
+	long child = syscall(SYS_clone3, &request, sizeof(request));
+
+	if (child < 0)
+		err(1, "cannot start process %d", pid);
+	if (child == 0) {
+		announce();
+		idle();
+	}
+	wait(NULL);
 }
 
 static void reply(int fuse, uint64_t unique, const void *body, size_t size)
@@ -191,9 +225,11 @@ static const struct {
 	{ "hang", "PATH [DEVICE]: opens DEVICE and blocks on PATH; see COMM and KEEP_OUTPUT", 1, hang },
 	{ "hop", "COUNT: processes that each fork and exit without end", 1, hop },
 	{ "behead", "[DEVICE]: the main thread exits and another lives on", 0, behead },
+	{ "relay", ": the main thread exits, and each other starts the next and exits", 0, relay },
 	{ "map", "DEVICE: maps it and closes the descriptor", 1, map },
 	{ "trace", "PID: stops the process at its exit", 1, trace },
 	{ "neglect", "PID: puts a child in its PID namespace and never reaps it", 1, neglect },
+	{ "usurp", "PID: starts an idle child with that pid", 1, usurp },
 	{ "deadfs", "DIRECTORY: mounts a file system whose users cannot be killed", 1, deadfs },
 };
 

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 
+#include "base/error.h"
 #include "base/parse.h"
 #include "sys/clock.h"
 #include "sys/procfs.h"
@@ -107,16 +108,47 @@ static void a_task_is_dying_by_any_of_three_signs(void **state)
 	} cases[] = {
 		{ "State:\tS\nVmSize:\t1 kB\nThreads:\t1\nSigPnd:\t0000\nShdPnd:\t4000\n", false },
 		{ "State:\tD\nVmSize:\t1 kB\nThreads:\t1\nSigPnd:\t0000\nShdPnd:\t0100\n", true },
-		{ "State:\tR\nThreads:\t1\n", true },
-		{ "State:\tZ\nThreads:\t2\n", true },
+		{ "State:\tR\nThreads:\t1\nShdPnd:\t0\n", true },
+		{ "State:\tZ\nThreads:\t2\nShdPnd:\t0\n", true },
 		{ "State:\tS\nGroups:\t1 2 3", false },
 	};
 	struct task_status status;
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		task_status_parse(cases[i].text, &status);
-		assert_int_equal(task_is_dying(&status), cases[i].dying);
+		cleanup_close int fd = file_with(cases[i].text);
+
+		assert_int_equal(task_status_parse(fd, &status) == 0 && task_is_dying(&status),
+		                 cases[i].dying);
 	}
+}
+
+static void the_most_groups_that_a_task_can_have_hide_no_sigkill(void **state)
+{
+	static char buffer[MIB];
+	struct text text = TEXT(buffer);
+	cleanup_close int fd = -1;
+	struct task_status status;
+
+	text_add(&text, "State:\tD\nGroups:\t");
+	for (unsigned i = 0; i < NGROUPS_MAX; i++)
+		text_addf(&text, "%u ", 4000000000U + i);
+	text_add(&text, "\nVmSize:\t1 kB\nThreads:\t3\nSigPnd:\t0000\nShdPnd:\t0100\n");
+	fd = file_with(buffer);
+	assert_int_equal(task_status_parse(fd, &status), 0);
+	assert_true(status.has_memory && status.process_killed);
+	assert_int_equal(status.threads, 3);
+}
+
+static void text_that_is_cut_says_so_and_keeps_its_cause(void **state)
+{
+	static char path[PATH_MAX];
+	struct error error;
+	char name[8];
+
+	ABBREVIATE(name, "%s", "abc\xc3\xa9\xc3\xa9\xc3\xa9");
+	assert_string_equal(name, "abc...");
+	error_set(&error, -ENOENT, "cannot open %s", (char *)memset(path, 'x', sizeof(path) - 1));
+	assert_true(has_suffix(error.text, "xx...: No such file or directory"));
 }
 
 int main(void)
@@ -131,6 +163,8 @@ int main(void)
 		cmocka_unit_test(times_round_trip_and_heed_their_offset),
 		cmocka_unit_test(an_overlong_line_is_cut_and_hides_no_other),
 		cmocka_unit_test(a_task_is_dying_by_any_of_three_signs),
+		cmocka_unit_test(the_most_groups_that_a_task_can_have_hide_no_sigkill),
+		cmocka_unit_test(text_that_is_cut_says_so_and_keeps_its_cause),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,15 +6,17 @@
 
 #include "base/text.h"
 #include "cgroup/oom_log.h"
-#include "lifecycle/task_mounts.h"
+#include "sys/mounts.h"
 
 #define SUMMARY "6,1,1,-;oom-kill:constraint=CONSTRAINT_MEMCG,nodemask=(null),cpuset=/,mems_allowed=0,"
 #define KILLED(pid)                                                                                          \
 	"3,2,1,-;Memory cgroup out of memory: Killed process " #pid " (a) b) total-vm:1kB, anon-rss:1kB\n"
 
+static const char *container = "/s/a.scope";
+
 static struct oom_log hear(const char *first, const char *second)
 {
-	struct oom_log log = { .path = "/s/a.scope", .path_is_whole = true, .init = 7 };
+	struct oom_log log = { .path = container, .path_is_whole = true, .init = 7 };
 	char record[512];
 
 	COPY(record, first);
@@ -32,7 +34,7 @@ static void the_log_tells_whose_limit_it_was(void **state)
 	} cases[] = {
 		{ "oom_memcg=/s/a.scope", OOM_LIMIT_CONTAINER },
 		{ "oom_memcg=/s/a.scope/container", OOM_LIMIT_CONTAINER },
-		{ "oom_memcg=/s/a.scope/in", OOM_LIMIT_NESTED },
+		{ "oom_memcg=/s/a.scope/container/in", OOM_LIMIT_NESTED },
 		{ "oom_memcg=/s", OOM_LIMIT_PARENT },
 		{ "global_oom", OOM_LIMIT_HOST },
 	};
@@ -41,7 +43,8 @@ static void the_log_tells_whose_limit_it_was(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		struct oom_log log;
 
-		FORMAT(record, SUMMARY "%s,task_memcg=/s/a.scope/in,task=x,pid=1\\x0a,pid=9,uid=0\n",
+		FORMAT(record,
+		       SUMMARY "%s,task_memcg=/s/a.scope/container/in,task=x,pid=1\\x0a,pid=9,uid=0\n",
 		       cases[i].constraint);
 		log = hear(record, KILLED(9));
 		assert_int_equal(log.limit, cases[i].limit);
@@ -59,6 +62,32 @@ static void a_neighbour_or_a_forger_is_not_believed(void **state)
 	assert_int_equal(log.kills + log.unplaced, 0);
 	log = hear("14,1,1,-;oom-kill:,oom_memcg=/s/a.scope,task_memcg=/s/a.scope,task=x,pid=9,uid=0\n", "");
 	assert_int_equal(log.kills, 0);
+	/* A neighbour's cgroup named "x,task_memcg=", with s/a.scope/y below it. */
+	log = hear(SUMMARY "oom_memcg=/n/x,task_memcg=/s/a.scope/y,task_memcg=/n/x,task_memcg=/s/a.scope/"
+	                   "y,task=x,pid=9,uid=0\n",
+	           KILLED(9));
+	assert_int_equal(log.kills, 0);
+}
+
+static void a_path_with_a_backslash_is_recognised(void **state)
+{
+	struct oom_log log;
+
+	container = "/s/a\\x2db.scope";
+	log = hear(SUMMARY
+	           "oom_memcg=/s/a\\x5cx2db.scope,task_memcg=/s/a\\x5cx2db.scope,task=x,pid=9,uid=0\n",
+	           KILLED(9));
+	container = "/s/a.scope";
+	assert_int_equal(log.kills, 1);
+	assert_int_equal(log.limit, OOM_LIMIT_CONTAINER);
+}
+
+static void a_summary_is_no_kill_until_the_kernel_says_so(void **state)
+{
+	struct oom_log log = hear(SUMMARY "oom_memcg=/s/a.scope,task_memcg=/s/a.scope,task=x,pid=9,uid=0\n",
+	                          "3,2,1,-;Out of memory: Killed process 8 (b) total-vm:1kB\n");
+
+	assert_int_equal(log.kills + log.unplaced, 0);
 }
 
 static void a_kill_without_a_summary_is_placed_only_by_inits_pid(void **state)
@@ -72,10 +101,10 @@ static void a_kill_without_a_summary_is_placed_only_by_inits_pid(void **state)
 
 static void roles_fall_to_v2_where_v1_has_no_controller(void **state)
 {
-	char text[] = "3:cpu,cpuacct:/c\n2:memory:/m:x\n1:freezer:/../outside\n0::/u\n";
+	cleanup_close int fd = file_with("3:cpu,cpuacct:/c\n2:memory:/m:x\n1:freezer:/../outside\n0::/u\n");
 	static struct cgroup_id id;
 
-	assert_int_equal(cgroup_id_parse(text, &id), 0);
+	assert_int_equal(cgroup_id_parse(fd, &id), 0);
 	assert_string_equal(cgroup_dir_path(&id, cgroup_id_role(&id, CGROUP_CPU)), "/c");
 	assert_string_equal(cgroup_dir_path(&id, cgroup_id_role(&id, CGROUP_MEMBERS)), "/m:x");
 	assert_string_equal(cgroup_dir_path(&id, cgroup_id_role(&id, CGROUP_FREEZER)), "/u");
@@ -83,7 +112,7 @@ static void roles_fall_to_v2_where_v1_has_no_controller(void **state)
 
 static void a_mount_is_read_with_its_blanks_and_backslashes(void **state)
 {
-	static const char line[] = "2 1 0:9 / /data\\040set rw shared:1 - nfs4 filer:/a\\134b rw";
+	char line[] = "2 1 0:9 / /data\\040set rw shared:1 - nfs4 filer:/a\\134b rw";
 	struct mount_entry mount;
 
 	assert_int_equal(mount_entry_parse(line, &mount), 0);
@@ -98,6 +127,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_log_tells_whose_limit_it_was),
 		cmocka_unit_test(a_neighbour_or_a_forger_is_not_believed),
+		cmocka_unit_test(a_path_with_a_backslash_is_recognised),
+		cmocka_unit_test(a_summary_is_no_kill_until_the_kernel_says_so),
 		cmocka_unit_test(a_kill_without_a_summary_is_placed_only_by_inits_pid),
 		cmocka_unit_test(roles_fall_to_v2_where_v1_has_no_controller),
 		cmocka_unit_test(a_mount_is_read_with_its_blanks_and_backslashes),

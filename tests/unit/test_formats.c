@@ -77,6 +77,48 @@ static void additions_are_passed_over_and_a_new_version_is_not_guessed_at(void *
 	assert_int_equal(record_parse(newer, &record), -EPROTONOSUPPORT);
 }
 
+static void what_a_later_release_adds_is_stored_again(void **state)
+{
+	static const char *const additions[] = {
+		" door=plugin ",   " colour=red\n",       " mode=gentle ",
+		" cause=timeout ", " depth=3\n",          "\nstep kind=unstick at_ms=5 mount=/a%20b\n",
+		" stack=x\n",      "\nweather sun=yes\n",
+	};
+	char later[] = "quietus-record 1\nrun id=web door=plugin colour=red token=00000000000000a1\n"
+		       "terms mode=gentle\nweather sun=yes\nstatus state=stopping cause=timeout\n"
+		       "cgroup controllers= path=/web inode=4 depth=3\nstep kind=start at_ms=4\n"
+		       "step mount=/a%20b kind=unstick at_ms=5\nsurvivor pid=3 stack=x\nend\n";
+	static char printed[RECORD_TEXT_MAX];
+	static struct record copy;
+	struct text text = TEXT(printed);
+	char word[32];
+
+	assert_int_equal(record_parse(later, &record), 0);
+	assert_int_equal(record.terms.mode, MODE_OBSERVE);
+	assert_string_equal(record_step_name(&record, 1, word), "unstick");
+	record_copy(&copy, &record);
+	record_add_step(&copy, STEP_REARM);
+	assert_int_equal(record_print(&copy, &text), 0);
+	for (size_t i = 0; i < ARRAY_SIZE(additions); i++)
+		assert_contains(printed, additions[i]);
+	copy.cause = CAUSE_OOM;
+	assert_string_equal(record_word(&copy, "status", "cause", word), "oom");
+}
+
+static void a_record_holds_every_gpu_that_a_host_can_have(void **state)
+{
+	static char printed[RECORD_TEXT_MAX], gpus[GPU_LIST_SIZE];
+	struct text text = TEXT(printed), list = TEXT(gpus);
+
+	for (unsigned i = 0; i < 256; i++)
+		text_addf(&list, "%sMIG-00000000-0000-0000-0000-%012u", i ? "," : "", i);
+	assert_int_equal(live_load(&store, &web, &record), 0);
+	assert_true(COPY(record.gpus, gpus));
+	assert_int_equal(record_print(&record, &text), 0);
+	assert_int_equal(record_parse(printed, &record), 0);
+	assert_string_equal(record.gpus, gpus);
+}
+
 static int open_entry(const struct history_entry *entry, void *context)
 {
 	assert_string_equal(entry->id, "web");
@@ -102,7 +144,7 @@ static void events_and_counters_open(void **state)
 	assert_false(event_reader_next(&reader, &event));
 	event_reader_close(&reader);
 
-	counters_read(&store, values);
+	assert_int_equal(counters_read(&store, values, NULL), 0);
 	for (uint64_t i = 0; i <= COUNTER_CPU_QUOTA_LIFTS; i++)
 		assert_int_equal(values[i], BYTE_ORDER == LITTLE_ENDIAN ? i + 1 : (i + 1) << 56);
 }
@@ -176,6 +218,8 @@ int main(void)
 		cmocka_unit_test(a_live_record_opens_with_every_field),
 		cmocka_unit_test(a_record_cut_anywhere_is_damaged),
 		cmocka_unit_test(additions_are_passed_over_and_a_new_version_is_not_guessed_at),
+		cmocka_unit_test(what_a_later_release_adds_is_stored_again),
+		cmocka_unit_test(a_record_holds_every_gpu_that_a_host_can_have),
 		cmocka_unit_test(the_history_opens),
 		cmocka_unit_test(events_and_counters_open),
 		cmocka_unit_test(pins_tenancies_and_markers_open),

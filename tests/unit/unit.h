@@ -7,6 +7,9 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 
@@ -25,4 +28,13 @@ static inline uint64_t random_below(uint64_t *seed, uint64_t bound)
 	*seed ^= *seed >> 7;
 	*seed ^= *seed << 17;
 	return *seed % bound;
+}
+
+/* A descriptor from which the text can be read. */
+static inline int file_with(const char *text)
+{
+	int fd = memfd_create("text", 0);
+
+	assert_int_equal(pwrite(fd, text, strlen(text), 0), strlen(text));
+	return fd;
 }

@@ -16,7 +16,9 @@
 #include "rootfs/plan.h"
 #include "sys/child.h"
 #include "sys/clock.h"
+#include "sys/mounts.h"
 #include "sys/process.h"
+#include "sys/procfs.h"
 
 #define BUSY_WAIT_MS (2 * SECOND_MS)
 #define LOOP_TRIES 100
@@ -189,36 +191,19 @@ int rootfs_mount(const char *bundle, Api__Mount *const *mounts, size_t count, st
 	return r;
 }
 
-/* The mount point in a line of mountinfo. */
-static char *mount_point_of(char *line)
-{
-	char *point;
-
-	for (int field = 0; field < 4; field++)
-		strsep(&line, " ");
-	point = strsep(&line, " ");
-	if (!point)
-		return "";
-	unescape_octal(point);
-	return point;
-}
-
 /* Detaching a mount takes those on it along, so the order does not matter. */
 static void detach_below(const char *root)
 {
-	cleanup_close int fd = file_open(AT_FDCWD, "/proc/self/mountinfo", O_RDONLY);
-	cleanup_arena struct arena arena = { .limit = 512 * MIB };
-	char real_root[PATH_MAX], *table;
-	size_t length;
+	cleanup_arena struct arena arena = MOUNTS_ARENA;
+	cleanup_close int self = proc_open(getpid());
+	struct mount_entry *mounts = NULL;
+	char real_root[PATH_MAX];
 
-	if (!realpath(root, real_root) || fd < 0 || file_load(&arena, fd, 256 * MIB, &table, &length) < 0)
+	if (!realpath(root, real_root) || mounts_load(&arena, self, &mounts) < 0)
 		return;
-	for (char *line; (line = strsep(&table, "\n"));) {
-		const char *point = mount_point_of(line), *rest = skip_prefix(point, real_root);
-
-		if (rest && rest[0] == '/')
-			umount2(point, MNT_DETACH | UMOUNT_NOFOLLOW);
-	}
+	for (const struct mount_entry *mount = mounts; mount; mount = mount->next)
+		if (path_is_within(mount->point, real_root) && !streq(mount->point, real_root))
+			umount2(mount->point, MNT_DETACH | UMOUNT_NOFOLLOW);
 }
 
 int rootfs_unmount(const char *bundle, bool busy, struct error *error)

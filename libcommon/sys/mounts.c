@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "sys/mounts.h"
+
+#include <fcntl.h>
+
+#include "base/parse.h"
+#include "sys/file.h"
+
+#define MOUNTINFO_SIZE_MAX (128 * MIB)
+
+/* In place. Blanks and backslashes are written as \040 and \134. */
+static const char *next_field(char **cursor)
+{
+	char *field = strsep(cursor, " "), *out = field;
+
+	if (!field)
+		return NULL;
+	for (const char *c = field; *c; c++)
+		if (*c == '\\' && strspn(c + 1, "01234567") >= 3) {
+			*out++ = (char)((c[1] - '0') << 6 | (c[2] - '0') << 3 | (c[3] - '0'));
+			c += 3;
+		} else {
+			*out++ = *c;
+		}
+	*out = '\0';
+	return field;
+}
+
+/* "ID PARENT DEVICE ROOT POINT OPTIONS... - TYPE SOURCE OPTIONS" */
+int mount_entry_parse(char *line, struct mount_entry *ret)
+{
+	const char *fields[5];
+	char *tail = strstr(line, " - ");
+
+	if (!tail)
+		return -EBADMSG;
+	*tail = '\0';
+	tail += strlen(" - ");
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+		if (!(fields[i] = next_field(&line)))
+			return -EBADMSG;
+	*ret = (struct mount_entry){ .device = fields[2], .point = fields[4], .type = next_field(&tail) };
+	ret->source = next_field(&tail);
+	return ret->source ? parse_u64(fields[0], &ret->id) : -EBADMSG;
+}
+
+int mounts_load(struct arena *arena, int task, struct mount_entry **ret)
+{
+	cleanup_close int fd = file_open(task, "mountinfo", O_RDONLY);
+	size_t length = 0;
+	char *text = NULL;
+	int r = fd < 0 ? fd : file_load(arena, fd, MOUNTINFO_SIZE_MAX, &text, &length);
+
+	*ret = NULL;
+	for (char *line; r == 0 && (line = strsep(&text, "\n"));) {
+		struct mount_entry *entry = arena_alloc(arena, sizeof(*entry));
+
+		if (!entry)
+			return -ENOMEM;
+		if (mount_entry_parse(line, entry) == 0) {
+			*ret = entry;
+			ret = &entry->next;
+		}
+	}
+	return r;
+}
+
+const struct mount_entry *mounts_find(const struct mount_entry *mounts, uint64_t id, const char *path)
+{
+	const struct mount_entry *found = NULL;
+
+	for (const struct mount_entry *mount = mounts; mount; mount = mount->next)
+		if (id ? mount->id == id
+		       : path[0] == '/' && path_is_within(path, mount->point) &&
+		                    (!found || strlen(mount->point) >= strlen(found->point)))
+			found = mount;
+	return found;
+}
