@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* quietus gpu: the operator's say in who may have a GPU. */
+/* quietus gpu: lists the GPUs, and disables, enables or releases them. */
 
 #include "cli.h"
-#include "gpu/claim.h"
+#include "gpu/registry/status.h"
 #include "gpu_list.h"
 #include "store/events.h"
 #include "terminal.h"
@@ -20,50 +20,53 @@ struct flags {
 	const char *reason;
 };
 
-static int disable(struct gpu_view *view, unsigned place, const struct flags *flags, struct error *error)
+static int disable(struct gpu_snapshot *snapshot, unsigned place, const struct flags *flags,
+                   struct error *error)
 {
-	const struct gpu *gpu = &view->inventory.gpus[place];
-	int r = gpu_disable(view->site->store, gpu, flags->reason ?: "");
+	const struct gpu *gpu = &snapshot->inventory.gpus[place];
+	int r = gpu_disable(snapshot->context->store, gpu, flags->reason ?: "");
 	char message[GPU_ID_SIZE + 64];
 
 	if (r < 0)
-		return store_fail(view->site->store, STORE_LIB, r, error);
+		return store_fail(snapshot->context->store, STORE_LIB, r, error);
 	FORMAT(message, "an operator disabled GPU %s", gpu->id);
-	event_emit(view->site->store, LOG_NOTICE, "", "", "gpu-disable", message);
+	event_emit(snapshot->context->store, LOG_NOTICE, "", "", "gpu-disable", message);
 	printf("GPU %s is disabled.%s\n", gpu->id,
-	       view->status[place].owners > 0 ? " The container that has it keeps it until it ends." : "");
+	       snapshot->status[place].owners > 0 ? " The container that has it keeps it until it ends."
+	                                          : "");
 	return 0;
 }
 
-static int enable(struct gpu_view *view, unsigned place, struct error *error)
+static int enable(struct gpu_snapshot *snapshot, unsigned place, struct error *error)
 {
-	const struct gpu *gpu = &view->inventory.gpus[place];
-	int r = gpu_enable(view->site->store, gpu);
+	const struct gpu *gpu = &snapshot->inventory.gpus[place];
+	int r = gpu_enable(snapshot->context->store, snapshot->marks, gpu);
 	char message[GPU_ID_SIZE + 64];
 
 	if (r < 0)
-		return store_fail(view->site->store, STORE_LIB, r, error);
-	if (r == 0 && view->status[place].state == GPU_DISABLED)
+		return store_fail(snapshot->context->store, STORE_LIB, r, error);
+	if (r == 0 && snapshot->status[place].state == GPU_DISABLED)
 		return fail(error, -EINVAL, "GPU %s cannot be enabled by itself: %s", gpu->id,
-		            view->status[place].reason);
+		            snapshot->status[place].reason);
 	FORMAT(message, "an operator enabled GPU %s", gpu->id);
 	if (r > 0)
-		event_emit(view->site->store, LOG_NOTICE, "", "", "gpu-enable", message);
+		event_emit(snapshot->context->store, LOG_NOTICE, "", "", "gpu-enable", message);
 	printf("GPU %s %s.\n", gpu->id, r > 0 ? "is enabled" : "was not disabled");
 	return 0;
 }
 
-static int release(struct gpu_view *view, unsigned place, const struct flags *flags, struct error *error)
+static int release(struct gpu_snapshot *snapshot, unsigned place, const struct flags *flags,
+                   struct error *error)
 {
-	int r = gpu_revoke(view, place, flags->force, error);
+	int r = gpu_revoke(snapshot, place, flags->force, error);
 
 	if (r >= 0)
-		printf("GPU %s %s.\n", view->inventory.gpus[place].id,
+		printf("GPU %s %s.\n", snapshot->inventory.gpus[place].id,
 		       r > 0 ? "is released" : "has no lease");
 	return r;
 }
 
-static int change(struct gpu_view *view, enum action action, char **names, const struct flags *flags)
+static int change(struct gpu_snapshot *snapshot, enum action action, char **names, const struct flags *flags)
 {
 	struct gpu_set gpus = { 0 };
 	struct error error;
@@ -71,16 +74,16 @@ static int change(struct gpu_view *view, enum action action, char **names, const
 
 	/* A mistake in any name changes nothing. */
 	for (; *names; names++) {
-		int place = inventory_resolve(&view->inventory, *names, GPU_VENDOR_NONE, &error);
+		int place = inventory_resolve(&snapshot->inventory, *names, GPU_VENDOR_NONE, &error);
 
 		if (place < 0)
 			return report_error(&error);
-		gpu_set_add(&gpus, (unsigned)place);
+		gpus.has[place] = true;
 	}
 	gpu_set_foreach(i, &gpus) {
-		int r = action == ACTION_DISABLE  ? disable(view, i, flags, &error)
-		        : action == ACTION_ENABLE ? enable(view, i, &error)
-		                                  : release(view, i, flags, &error);
+		int r = action == ACTION_DISABLE  ? disable(snapshot, i, flags, &error)
+		        : action == ACTION_ENABLE ? enable(snapshot, i, &error)
+		                                  : release(snapshot, i, flags, &error);
 
 		if (r < 0)
 			status = report_error(&error);
@@ -113,8 +116,8 @@ static int run(struct host *host, int argc, char **argv)
 		{ "reason", required_argument, NULL, 'r' },
 		{},
 	};
-	cleanup_gpu_view struct gpu_view *view = NULL;
-	struct gpu_site site = host_gpu_site(host);
+	cleanup_gpu_snapshot struct gpu_snapshot *snapshot = NULL;
+	struct gpu_context context = host_gpu_context(host);
 	struct flags flags = { 0 };
 	struct error error;
 	int action = ACTION_LIST, status;
@@ -132,11 +135,14 @@ static int run(struct host *host, int argc, char **argv)
 	                 ?: require_root(host, "the GPU registry");
 	if (status != EXIT_OK)
 		return status;
-	if (gpu_view_inspect(&site, action == ACTION_LIST || action == ACTION_RELEASE, &view, &error) < 0)
+	if (gpu_inspect(&context,
+	                action == ACTION_LIST || action == ACTION_RELEASE ? GPU_DEPTH_HOLDERS
+	                                                                  : GPU_DEPTH_NVML,
+	                &snapshot, &error) < 0)
 		return report_error(&error);
 	if (action != ACTION_LIST)
-		return change(view, (enum action)action, argv + optind, &flags);
-	return flags.json ? gpu_list_as_json(view) : gpu_list_as_table(view);
+		return change(snapshot, (enum action)action, argv + optind, &flags);
+	return flags.json ? gpu_list_as_json(snapshot) : gpu_list_as_table(snapshot);
 }
 
 const struct command gpu_command = {

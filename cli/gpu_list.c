@@ -2,7 +2,6 @@
 #include "gpu_list.h"
 
 #include "cli.h"
-#include "gpu/select.h"
 #include "lifecycle/story.h"
 #include "sys/clock.h"
 #include "terminal.h"
@@ -13,57 +12,59 @@ static const char *or_null(const char *string)
 }
 
 /* A container with two slices of one GPU is one owner of it. */
-static bool is_owner(const struct gpu_view *view, const struct lease *lease, unsigned gpu)
+static bool is_owner(const struct gpu_snapshot *snapshot, const struct lease *lease, unsigned gpu)
 {
-	for (const struct lease *other = view->leases; other != lease; other = other->next)
-		if (streq(other->run.token, lease->run.token) && gpu_view_lease_touches(view, other, gpu))
+	for (const struct lease *other = snapshot->leases; other != lease; other = other->next)
+		if (streq(other->run.token, lease->run.token) &&
+		    gpu_snapshot_lease_overlaps(snapshot, other, gpu))
 			return false;
-	return gpu_view_lease_touches(view, lease, gpu);
+	return gpu_snapshot_lease_overlaps(snapshot, lease, gpu);
 }
 
-static void add_people(struct json *entry, const struct gpu_view *view, unsigned gpu)
+static void add_users(struct json *entry, const struct gpu_snapshot *snapshot, unsigned gpu)
 {
 	struct json *owners = json_add(entry, "owners", JSON_ARRAY);
 	struct json *holders = json_add(entry, "foreign_holders", JSON_ARRAY);
 	struct json *waiting = json_add(entry, "waiting", JSON_ARRAY);
 	struct gpu_set wanted;
 
-	for (const struct lease *lease = view->leases; lease; lease = lease->next)
-		if (is_owner(view, lease, gpu) && lease->run.id[0])
+	for (const struct lease *lease = snapshot->leases; lease; lease = lease->next)
+		if (is_owner(snapshot, lease, gpu) && lease->run.id[0])
 			json_add_string(owners, NULL, lease->run.id);
-	for (unsigned i = 0; i < view->holders->count; i++) {
-		const struct holder *holder = &view->holders->list[i];
+	for (unsigned i = 0; i < snapshot->holders->count; i++) {
+		const struct holder *holder = &snapshot->holders->list[i];
 		struct json *item;
 
-		if (!gpu_view_is_foreign(view, holder, gpu))
+		if (!gpu_snapshot_is_foreign(snapshot, holder, gpu))
 			continue;
 		item = json_add(holders, NULL, JSON_OBJECT);
 		json_add_integer(item, "pid", holder->pid);
 		json_add_string(item, "comm", holder->comm);
 	}
-	for (const struct waiter *waiter = view->waiters; waiter; waiter = waiter->next)
-		if (gpu_candidates(view, &waiter->request, &wanted) && gpu_set_has(&wanted, gpu))
+	for (const struct waiter *waiter = snapshot->waiters; waiter; waiter = waiter->next)
+		if (gpu_candidates(&waiter->request, &snapshot->inventory, &wanted) && wanted.has[gpu])
 			json_add_string(waiting, NULL, waiter->id);
 }
 
-int gpu_list_as_json(const struct gpu_view *view)
+int gpu_list_as_json(const struct gpu_snapshot *snapshot)
 {
 	cleanup_arena struct arena arena = JSON_ARENA;
 	struct json *list = json_new(&arena, JSON_ARRAY);
 	char word[32];
 
-	for (unsigned i = 0; i < view->inventory.count; i++) {
-		const struct gpu *gpu = &view->inventory.gpus[i];
+	for (unsigned i = 0; i < snapshot->inventory.count; i++) {
+		const struct gpu *gpu = &snapshot->inventory.gpus[i];
 		struct json *entry = json_add(list, NULL, JSON_OBJECT), *devices;
 
 		json_add_string(entry, "id", gpu->id);
-		json_add_string(entry, "state", choice_name(GPU_STATE_NAMES, view->status[i].state, word));
-		json_add_string(entry, "reason", view->status[i].reason);
-		if (view->status[i].since_ms)
-			story_add_time(entry, "since", view->status[i].since_ms);
+		json_add_string(entry, "state",
+		                choice_name(GPU_STATE_NAMES, snapshot->status[i].state, word));
+		json_add_string(entry, "reason", snapshot->status[i].reason);
+		if (snapshot->status[i].since_ms)
+			story_add_time(entry, "since", snapshot->status[i].since_ms);
 		else
 			json_add(entry, "since", JSON_NULL);
-		add_people(entry, view, i);
+		add_users(entry, snapshot, i);
 		json_add_string(entry, "vendor",
 		                gpu->vendor ? choice_name(GPU_VENDOR_NAMES, gpu->vendor, word) : NULL);
 		json_add_string(entry, "model", or_null(gpu->model));
@@ -91,10 +92,10 @@ static void add_age_cell(struct table *table, uint64_t since_ms)
 }
 
 /* The reason, less what only repeats the OWNER column. */
-static const char *note_of(const struct gpu_view *view, unsigned gpu, const struct lease *first_owner)
+static const char *note_of(const struct gpu_snapshot *snapshot, unsigned gpu, const struct lease *first_owner)
 {
-	const char *reason = view->status[gpu].reason, *rest;
-	char plain[ID_SIZE + 160];
+	const char *reason = snapshot->status[gpu].reason, *rest;
+	char plain[ID_SIZE + NAME_SIZE + 16];
 	struct text text = TEXT(plain);
 
 	if (!first_owner)
@@ -109,19 +110,19 @@ static const char *note_of(const struct gpu_view *view, unsigned gpu, const stru
 	return skip_prefix(rest, ", which is ") ?: skip_prefix(rest, ", which ") ?: rest + strspn(rest, ",:; ");
 }
 
-static void add_gpu_row(struct table *table, const struct gpu_view *view, unsigned place)
+static void add_gpu_row(struct table *table, const struct gpu_snapshot *snapshot, unsigned place)
 {
 	static const enum colour colours[GPU_STATES] = { COLOUR_GREEN, COLOUR_YELLOW, COLOUR_RED,
 		                                         COLOUR_DIM };
-	const struct gpu *gpu = &view->inventory.gpus[place];
-	const struct gpu_status *status = &view->status[place];
+	const struct gpu *gpu = &snapshot->inventory.gpus[place];
+	const struct gpu_status *status = &snapshot->status[place];
 	const struct lease *first = NULL;
-	char owners[ID_SIZE + 192], word[32];
+	char owners[ID_SIZE + NAME_SIZE + 16], word[32];
 	struct text text = TEXT(owners);
 	unsigned count = 0;
 
-	for (const struct lease *lease = view->leases; lease; lease = lease->next)
-		if (is_owner(view, lease, place) && count++ == 0)
+	for (const struct lease *lease = snapshot->leases; lease; lease = lease->next)
+		if (is_owner(snapshot, lease, place) && count++ == 0)
 			first = lease;
 	if (first)
 		text_add_container(&text, first->run.id, first->name);
@@ -133,17 +134,17 @@ static void add_gpu_row(struct table *table, const struct gpu_view *view, unsign
 	table_add(table, colours[status->state], choice_name(GPU_STATE_NAMES, status->state, word));
 	table_add(table, COLOUR_NONE, owners);
 	add_age_cell(table, status->since_ms);
-	table_add(table, COLOUR_NONE, note_of(view, place, first));
+	table_add(table, COLOUR_NONE, note_of(snapshot, place, first));
 }
 
-static int print_waiters(const struct gpu_view *view)
+static int print_waiters(const struct gpu_snapshot *snapshot)
 {
-	char cell[512];
+	char cell[ID_SIZE + NAME_SIZE + 8];
 	struct table table;
 
 	putchar('\n');
 	table_init(&table, "WAITING|WANTS|FOR");
-	for (const struct waiter *waiter = view->waiters; waiter; waiter = waiter->next) {
+	for (const struct waiter *waiter = snapshot->waiters; waiter; waiter = waiter->next) {
 		struct text text = TEXT(cell);
 
 		text_add_container(&text, waiter->id, waiter->name);
@@ -155,23 +156,23 @@ static int print_waiters(const struct gpu_view *view)
 	return table_finish(&table);
 }
 
-int gpu_list_as_table(const struct gpu_view *view)
+int gpu_list_as_table(const struct gpu_snapshot *snapshot)
 {
 	struct error error;
 	struct table table;
 	int r;
 
-	if (view->inventory.count == 0) {
+	if (snapshot->inventory.count == 0) {
 		puts("No NVIDIA or AMD compute GPU was found. A gpu_device line in " CONFIG_PATH
 		     " adds any other.");
 		return EXIT_OK;
 	}
 	table_init(&table, "GPU|INDEX|MODEL|STATE|OWNER|FOR|WHY");
-	for (unsigned i = 0; i < view->inventory.count; i++)
-		add_gpu_row(&table, view, i);
+	for (unsigned i = 0; i < snapshot->inventory.count; i++)
+		add_gpu_row(&table, snapshot, i);
 	r = table_finish(&table);
-	if (r == 0 && view->waiters)
-		r = print_waiters(view);
+	if (r == 0 && snapshot->waiters)
+		r = print_waiters(snapshot);
 	if (r == 0)
 		return EXIT_OK;
 	error_set(&error, r, "cannot print the table");

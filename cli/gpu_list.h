@@ -3,7 +3,7 @@
 
 /* quietus gpu list: who has which GPU, and who is waiting. Both return the exit status. */
 
-#include "gpu/view.h"
+#include "gpu/registry/snapshot.h"
 
-int gpu_list_as_json(const struct gpu_view *view);
-int gpu_list_as_table(const struct gpu_view *view);
+int gpu_list_as_json(const struct gpu_snapshot *snapshot);
+int gpu_list_as_table(const struct gpu_snapshot *snapshot);

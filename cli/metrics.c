@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "cli.h"
+#include "gpu/registry/status.h"
 #include "store/counters.h"
 #include "store/live.h"
 #include "store/unwatched.h"
@@ -98,13 +99,16 @@ static int add_containers(struct text *text, const struct store *store)
 
 static int add_gpus(struct text *text, struct host *host)
 {
-	const struct gpu_site site = host_gpu_site(host);
+	const struct gpu_context context = host_gpu_context(host);
+	cleanup_gpu_snapshot struct gpu_snapshot *snapshot = NULL;
 	unsigned counts[GPU_STATES] = {};
 	struct error error;
 	char word[32];
 
-	if (!host->store.rootless && gpu_count_states(&site, counts, &error) < 0)
+	if (!host->store.rootless && gpu_inspect(&context, GPU_DEPTH_NVML, &snapshot, &error) < 0)
 		return report_error(&error);
+	for (unsigned i = 0; snapshot && i < snapshot->inventory.count; i++)
+		counts[snapshot->status[i].state]++;
 	add_family(text, "gpus", "GPUs in the registry.");
 	for (enum gpu_state state = 0; state < GPU_STATES; state++)
 		add_series(text, "gpus", "state", choice_name(GPU_STATE_NAMES, state, word), counts[state]);

@@ -84,7 +84,7 @@ static int prestart(const char *root, pid_t caller, struct error *error)
 static int poststop(const char *root, struct error *error)
 {
 	cleanup_arena struct arena arena = JSON_ARENA;
-	const struct gpu_site site = host_gpu_site(&host);
+	const struct gpu_context context = host_gpu_context(&host);
 	struct oci_state state = {};
 	int r = read_state(&arena, &state, error);
 	struct container_key key;
@@ -103,7 +103,7 @@ static int poststop(const char *root, struct error *error)
 	} else {
 		/* It ran unwatched, or its creation failed after the wrapper had claimed GPUs. */
 		reconcile_unwatched(&host);
-		gpu_sweep(&site);
+		gpu_sweep(&context);
 	}
 	return 0;
 }

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "base/parse.h"
-#include "gpu/nvml_report.h"
+#include "gpu/devices/nvml_report.h"
 #include "sys/file.h"
 
 #define PROCESSES_MAX 1024

@@ -4,16 +4,16 @@ GPU_TEST_CPPFLAGS = -DGPU_FIXTURES='"$(abs_top_srcdir)/tests/fixtures"'
 GPU_TEST_CFLAGS = $(TEST_CFLAGS) $(GPU_TEST_CPPFLAGS)
 LINT_CPPFLAGS += $(GPU_TEST_CPPFLAGS)
 
-UNIT_TESTS += tests/unit/test_gpu_inventory tests/unit/test_gpu_registry tests/unit/test_gpu_routes
+UNIT_TESTS += tests/unit/test_gpu_inventory tests/unit/test_gpu_registry tests/unit/test_gpu_requests
 tests_unit_test_gpu_inventory_SOURCES = tests/unit/test_gpu_inventory.c $(GPU_RIG)
 tests_unit_test_gpu_inventory_CFLAGS = $(GPU_TEST_CFLAGS)
 tests_unit_test_gpu_inventory_LDADD = $(TEST_LIBS)
 tests_unit_test_gpu_registry_SOURCES = tests/unit/test_gpu_registry.c $(GPU_RIG)
 tests_unit_test_gpu_registry_CFLAGS = $(GPU_TEST_CFLAGS)
 tests_unit_test_gpu_registry_LDADD = $(TEST_LIBS)
-tests_unit_test_gpu_routes_SOURCES = tests/unit/test_gpu_routes.c $(GPU_RIG)
-tests_unit_test_gpu_routes_CFLAGS = $(GPU_TEST_CFLAGS)
-tests_unit_test_gpu_routes_LDADD = $(TEST_LIBS)
+tests_unit_test_gpu_requests_SOURCES = tests/unit/test_gpu_requests.c $(GPU_RIG)
+tests_unit_test_gpu_requests_CFLAGS = $(GPU_TEST_CFLAGS)
+tests_unit_test_gpu_requests_LDADD = $(TEST_LIBS)
 
 TEST_TOOLS += tests/tools/gpu-stress tests/tools/nvml-stand-in
 tests_tools_gpu_stress_CFLAGS = $(COMMON_CFLAGS)

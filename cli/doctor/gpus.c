@@ -2,7 +2,7 @@
 /* The GPUs' states, and who really has each one open. */
 
 #include "doctor/doctor.h"
-#include "gpu/view.h"
+#include "gpu/registry/status.h"
 
 static const char *cgroup_of(const struct holder *holder)
 {
@@ -26,34 +26,36 @@ static bool is_contained(const struct holder *holder)
 	return namespace != 0 && namespace != mount_namespace_of(getpid());
 }
 
-static bool is_first_of_its_cgroup(const struct gpu_view *view, const struct holder *holder, unsigned gpu)
+static bool is_first_of_its_cgroup(const struct gpu_snapshot *snapshot, const struct holder *holder,
+                                   unsigned gpu)
 {
-	for (const struct holder *earlier = view->holders->list; earlier < holder; earlier++)
-		if (gpu_view_is_foreign(view, earlier, gpu) &&
+	for (const struct holder *earlier = snapshot->holders->list; earlier < holder; earlier++)
+		if (gpu_snapshot_is_foreign(snapshot, earlier, gpu) &&
 		    is_contained(earlier) == is_contained(holder) &&
 		    streq(cgroup_of(earlier), cgroup_of(holder)))
 			return false;
 	return true;
 }
 
-static void check_users(struct checkup *checkup, const struct gpu_view *view, unsigned gpu)
+static void check_users(struct checkup *checkup, const struct gpu_snapshot *snapshot, unsigned gpu)
 {
-	unsigned owners = view->status[gpu].owners, unknown_containers = 0, foreigners = 0;
-	const char *id = view->inventory.gpus[gpu].id;
+	unsigned owners = snapshot->status[gpu].owners, unknown_containers = 0, foreigners = 0;
+	const char *id = snapshot->inventory.gpus[gpu].id;
 	bool all_agreed = true;
 	char buffer[1536];
 	struct text users = TEXT(buffer);
 
-	for (const struct lease *lease = view->leases; lease; lease = lease->next)
-		if (gpu_view_lease_touches(view, lease, gpu)) {
+	for (const struct lease *lease = snapshot->leases; lease; lease = lease->next)
+		if (gpu_snapshot_lease_overlaps(snapshot, lease, gpu)) {
 			all_agreed &= lease->mode == GPU_MODE_SHARED || lease->place != gpu;
 			text_separate(&users, ", ");
 			text_add_container(&users, lease->run.id, lease->name);
 		}
-	for (unsigned i = 0; i < view->holders->count; i++) {
-		const struct holder *holder = &view->holders->list[i];
+	for (unsigned i = 0; i < snapshot->holders->count; i++) {
+		const struct holder *holder = &snapshot->holders->list[i];
 
-		if (!gpu_view_is_foreign(view, holder, gpu) || !is_first_of_its_cgroup(view, holder, gpu))
+		if (!gpu_snapshot_is_foreign(snapshot, holder, gpu) ||
+		    !is_first_of_its_cgroup(snapshot, holder, gpu))
 			continue;
 		foreigners++;
 		unknown_containers += is_contained(holder);
@@ -70,10 +72,10 @@ static void check_users(struct checkup *checkup, const struct gpu_view *view, un
 		            "%s is in use without a lease: %s", id, buffer);
 }
 
-static void check_gpu(struct checkup *checkup, const struct gpu_view *view, unsigned gpu)
+static void check_gpu(struct checkup *checkup, const struct gpu_snapshot *snapshot, unsigned gpu)
 {
-	const struct gpu_status *status = &view->status[gpu];
-	const char *id = view->inventory.gpus[gpu].id;
+	const struct gpu_status *status = &snapshot->status[gpu];
+	const char *id = snapshot->inventory.gpus[gpu].id;
 	char fix[GPU_ID_SIZE + 32];
 
 	FORMAT(fix, "quietus gpu enable %s", id);
@@ -81,31 +83,31 @@ static void check_gpu(struct checkup *checkup, const struct gpu_view *view, unsi
 		add_finding(checkup, VERDICT_PROBLEM, "remove the cause, and the GPU returns by itself",
 		            "%s is quarantined: %s", id, status->reason);
 	if (status->state == GPU_DISABLED)
-		add_finding(checkup, VERDICT_NOTE, view->inventory.gpus[gpu].excluded ? NULL : fix,
+		add_finding(checkup, VERDICT_NOTE, snapshot->inventory.gpus[gpu].excluded ? NULL : fix,
 		            "%s is disabled: %s", id, status->reason);
-	check_users(checkup, view, gpu);
+	check_users(checkup, snapshot, gpu);
 }
 
 void check_gpus(struct checkup *checkup)
 {
-	const struct gpu_site site = host_gpu_site(checkup->host);
-	cleanup_gpu_view struct gpu_view *view = NULL;
+	const struct gpu_context context = host_gpu_context(checkup->host);
+	cleanup_gpu_snapshot struct gpu_snapshot *snapshot = NULL;
 	unsigned available = 0;
 	struct error error;
 
 	if (checkup->host->store.rootless)
 		return;
-	if (gpu_view_inspect(&site, true, &view, &error) < 0) {
+	if (gpu_inspect(&context, GPU_DEPTH_HOLDERS, &snapshot, &error) < 0) {
 		add_finding(checkup, VERDICT_PROBLEM, "correct that; until then no container gets a GPU",
 		            "%s", error.text);
 		return;
 	}
-	for (unsigned i = 0; i < view->inventory.count; i++)
-		available += view->status[i].state == GPU_FREE;
-	add_finding(checkup, VERDICT_OK, NULL, "%u known, %u free", view->inventory.count, available);
-	if (view->holders->failure[0])
+	for (unsigned i = 0; i < snapshot->inventory.count; i++)
+		available += snapshot->status[i].state == GPU_FREE;
+	add_finding(checkup, VERDICT_OK, NULL, "%u known, %u free", snapshot->inventory.count, available);
+	if (snapshot->holders->failure[0])
 		add_finding(checkup, VERDICT_WARNING, "look for processes in state D",
-		            "some users of GPUs may be missing: %s", view->holders->failure);
-	for (unsigned i = 0; i < view->inventory.count; i++)
-		check_gpu(checkup, view, i);
+		            "some users of GPUs may be missing: %s", snapshot->holders->failure);
+	for (unsigned i = 0; i < snapshot->inventory.count; i++)
+		check_gpu(checkup, snapshot, i);
 }

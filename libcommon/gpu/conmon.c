@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
-#include "gpu/gpu.h"
+#include "gpu/container.h"
 
 /* It names conmon's end of a socket pair, on which the engine waits to hear that the container exists. */
 #define SOCKET_VARIABLE "_OCI_SYNCPIPE="

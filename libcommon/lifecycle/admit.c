@@ -120,10 +120,10 @@ static int choose_terms(struct host *host, const struct json *spec, struct choic
 static int claim_gpus(struct host *host, struct admission *admission, struct json *spec, bool edits_spec,
                       struct record *record, struct error *error)
 {
-	const struct gpu_site site = host_gpu_site(host);
+	const struct gpu_context context = host_gpu_context(host);
 	struct gpu_admission request = {
 		.spec = spec,
-		.wishes = &admission->gpu,
+		.options = &admission->gpu,
 		.runtime = edits_spec ? admission->runtime_path : NULL,
 		/* A hook outlives a container that is killed while it waits in the queue. */
 		.creator = admission->init ?: admission->creator,
@@ -133,7 +133,7 @@ static int claim_gpus(struct host *host, struct admission *admission, struct jso
 	int r;
 
 	host_open_launchers(host, HOST_NEEDS_NVML);
-	r = gpu_admit(&site, &request, record, error);
+	r = gpu_admit(&context, &request, record, error);
 	launcher_close(&host->nvml);
 	/* First: QEMU 7.2 loses the flags of a comparison whose result is stored to a page that faults. */
 	if (r < 0)
@@ -214,7 +214,7 @@ static int claim_added_gpus(struct host *host, struct admission *admission, stru
 int admit_attach(struct host *host, struct admission *admission, struct record *record, pid_t init,
                  struct error *error)
 {
-	const struct gpu_site site = host_gpu_site(host);
+	const struct gpu_context context = host_gpu_context(host);
 	int r = claim_added_gpus(host, admission, record, error);
 
 	if (r < 0)
@@ -243,6 +243,6 @@ int admit_attach(struct host *host, struct admission *admission, struct record *
 		return refuse(host, record, fail(error, r, "container %s: %s", record->run.id, error->text),
 		              error);
 	if (r == 0 && admission->holds_gpus)
-		r = gpu_bind(&site, record, error);
+		r = gpu_bind(&context, record, error);
 	return r < 0 ? admit_unwatched(host, admission, record, r, error) : ADMITTED_WATCHED;
 }

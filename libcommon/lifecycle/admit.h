@@ -26,7 +26,7 @@ struct admission {
 
 	/* admit_prepare() fills these in, unless the container is refused. */
 	char runtime_path[RUNTIME_SIZE]; /* what must run the container, from now until its deletion */
-	struct gpu_wishes gpu;
+	struct gpu_options gpu;
 	bool holds_gpus;
 	uid_t root_uid; /* the container's root as the host sees it */
 	gid_t root_gid;

@@ -45,14 +45,14 @@ static void reconcile_owner(const struct run *owner, void *host)
 	reconcile(host, owner, (struct request){ REQUEST_CHECK });
 }
 
-struct gpu_site host_gpu_site(struct host *host)
+struct gpu_context host_gpu_context(struct host *host)
 {
-	return (struct gpu_site){
+	return (struct gpu_context){
 		.store = &host->store,
-		.rules = &host->settings.gpu,
+		.settings = &host->settings.gpu,
 		.nvml = &host->nvml,
 		.reconcile = reconcile_owner,
-		.context = host,
-		.veto = host->settings.broken ? host->settings.problem.text : NULL,
+		.reconcile_data = host,
+		.refusal = host->settings.broken ? host->settings.problem.text : NULL,
 	};
 }

@@ -3,7 +3,7 @@
 
 /* What every door starts from: the host's settings and its state directories. */
 
-#include "gpu/gpu.h"
+#include "gpu/container.h"
 #include "policy/settings.h"
 #include "store/store.h"
 #include "sys/launcher.h"
@@ -30,4 +30,4 @@ void host_confine(struct host *host, unsigned needs);
 void host_open_launchers(struct host *host, unsigned needs);
 
 /* The host as the GPU layer sees it. */
-struct gpu_site host_gpu_site(struct host *host);
+struct gpu_context host_gpu_context(struct host *host);

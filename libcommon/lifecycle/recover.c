@@ -132,14 +132,14 @@ static void trim_history(void *context)
 
 static void tidy(struct host *host, struct recovery_report *report)
 {
-	const struct gpu_site site = host_gpu_site(host);
+	const struct gpu_context context = host_gpu_context(host);
 	struct helper helper = HELPER_NONE;
 	uint64_t counts[COUNTERS];
 
 	reconcile_unwatched(host);
 	if (counters_read(&host->store, counts, NULL) == -EBADMSG)
 		counter_add(&host->store, COUNTER_OOM_KILLS, 0);
-	report->leases_dropped = gpu_sweep(&site);
+	report->leases_dropped = gpu_sweep(&context);
 	live_tidy(&host->store);
 	shelter_tidy();
 	tenancy_tidy(&host->store);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "policy/setting_table.h"
 
+#include "gpu/registry/request.h"
+
 #include <ctype.h>
 #include <inttypes.h>
 #include <strings.h>
@@ -222,7 +224,7 @@ static bool parse_string(const struct setting *setting, const char *value, char 
 	         value[0] != '/')
 		complaint = "an absolute path";
 	else if (setting->type == SETTING_GPUS)
-		gpu_wish_is_valid(value, &complaint);
+		gpu_request_is_valid(value, &complaint);
 	else if (setting->type == SETTING_DEVICE_LINES)
 		gpu_device_line_is_valid(value, place, &complaint);
 	return complaint ? expect(expected, complaint) : store_string(setting, value, place, expected);

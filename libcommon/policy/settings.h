@@ -4,7 +4,7 @@
 /* Every setting, from the host's file, a container's environment and its annotations. */
 
 #include "format/json.h"
-#include "gpu/rules.h"
+#include "gpu/registry/settings.h"
 #include "store/record.h"
 
 #define CONFIG_PATH SYSCONFDIR "/quietus/quietus.conf"
@@ -20,7 +20,7 @@ enum on_error {
 /* What can differ from one container to the next. */
 struct choices {
 	struct terms terms;
-	struct gpu_wishes gpu;
+	struct gpu_options gpu;
 };
 
 struct settings {
@@ -32,7 +32,7 @@ struct settings {
 	char runtime[256], stuck_program[256];
 	struct choices choices;
 	struct error problem; /* the first bad line */
-	struct gpu_rules gpu;
+	struct gpu_settings gpu;
 };
 
 /* Starts from the defaults. A missing file is fine. */

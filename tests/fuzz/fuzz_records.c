@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "fuzz.h"
-#include "gpu/lease.h"
+#include "gpu/registry/lease.h"
 #include "lifecycle/story.h"
 #include "store/events.h"
 

@@ -5,11 +5,9 @@
 
 #include "format/oci.h"
 #include "fuzz.h"
-#include "gpu/inject.h"
+#include "gpu/spec/inject.h"
 #include "policy/settings.h"
 #include "sys/log.h"
-
-#define NO_ROOT "/nonexistent"
 
 static struct settings settings;
 static struct inventory inventory;
@@ -26,7 +24,7 @@ static void add_gpu(const char *id, enum gpu_vendor vendor, const char *path, de
 	gpu->vendor = vendor;
 	FORMAT(gpu->index, "%u", minor(device) % 2);
 	FORMAT(gpu->uuid, "GPU-%u", inventory.count);
-	gpu_add_node(gpu, NO_ROOT, path, device, false);
+	gpu_add_node(gpu, path, device, false);
 }
 
 static void set_up(void)
@@ -47,7 +45,7 @@ static void read_spec(const struct json *spec)
 {
 	static struct choices choices;
 	char name[128], pod[320];
-	struct gpu_routes routes;
+	struct spec_requests requests;
 	struct gpu_set gpus;
 	struct error error;
 
@@ -62,10 +60,10 @@ static void read_spec(const struct json *spec)
 	require(choices.terms.stop_grace_ms <= 10 * MINUTE_MS && choices.gpu.wait_ms <= 10 * MINUTE_MS);
 	require(choices.terms.stuck_timeout_ms >= SECOND_MS && choices.terms.mode == MODE_ENFORCE);
 
-	gpu_routes_find(spec, "/usr/bin/" NVIDIA_RUNTIME, NO_ROOT, &routes);
-	gpu_routes_docker_count(&routes);
-	gpus = gpu_routes_by_device(&routes, &inventory);
-	if (gpu_routes_by_name(&routes, &inventory, &gpus, &error) < 0)
+	spec_requests_find(spec, "/usr/bin/" NVIDIA_RUNTIME, &requests);
+	spec_requests_docker_count(&requests);
+	gpus = spec_requests_by_device(&requests, &inventory);
+	if (spec_requests_by_name(&requests, &inventory, &gpus, &error) < 0)
 		require(is_printable(error.text));
 }
 
@@ -88,7 +86,7 @@ static void rewrite_spec(struct arena *arena, struct json *spec)
 	char *text;
 
 	gpu_eject(spec, &inventory);
-	gpu_inject(spec, &inventory, &gpus, (struct gpu_tools){ .vendor_runtime = true }, NO_ROOT);
+	gpu_inject(spec, &inventory, &gpus, (struct gpu_tools){ .vendor_runtime = true });
 	text = add_hooks(spec, &length);
 	require(json_parse(arena, text, length, "the rewritten spec", &again, NULL) == 0);
 	require(oci_spec_check(again, "the rewritten spec", NULL) == 0);

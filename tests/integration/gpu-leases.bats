@@ -8,7 +8,7 @@ setup() { use_door wrapper && two_gpus "$ALLOW_GPUS"; }
 teardown() { unplug && clean_up; }
 teardown_file() { stop_engines; }
 
-# Leaves a container of the current door stuck, with gpu0 open.
+# Leaves a container of the current integration stuck, with gpu0 open.
 get_stuck() {
 	dead_filesystem
 	launch victim --host-pid --mount "$DEAD" --device "$NODES/gpu0" --env QUIETUS_STUCK_TIMEOUT=1s \

@@ -15,7 +15,8 @@
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
 
-#include "gpu/gpu.h"
+#include "gpu/registry/claim.h"
+#include "gpu/registry/lifetime.h"
 #include "sys/child.h"
 #include "sys/clock.h"
 
@@ -28,8 +29,8 @@ static struct tally {
 } * tally;
 
 static struct store store;
-static struct gpu_rules rules = { .runtime = "none" };
-static const struct gpu_site site = { .store = &store, .rules = &rules };
+static struct gpu_settings settings;
+static const struct gpu_context context = { .store = &store, .settings = &settings };
 static unsigned seed;
 
 static unsigned draw(unsigned below)
@@ -37,19 +38,19 @@ static unsigned draw(unsigned below)
 	return (unsigned)rand_r(&seed) % below;
 }
 
-static int claim(const struct gpu_wishes *wishes, struct record *record, struct error *error)
+/* As a job without a spec would. Returns how many GPUs it has. */
+static int claim(const struct gpu_options *options, struct record *record, struct error *error)
 {
-	cleanup_arena struct arena arena = JSON_ARENA;
-	struct gpu_admission admission = {
-		.spec = json_new(&arena, JSON_OBJECT),
-		.wishes = wishes,
-		.creator = getpid(),
-		.edits_spec = true,
-	};
+	cleanup_gpu_snapshot struct gpu_snapshot *snapshot = NULL;
+	struct gpu_claim claim = { record, getpid(), .wait_ms = options->wait_ms,
+		                   .request.mode = options->mode };
+	struct gpu_set granted;
 
 	record_clear(record);
 	run_init(&record->run, "worker");
-	return gpu_admit(&site, &admission, record, error);
+	return gpu_snapshot_new(&context, GPU_DEPTH_INVENTORY, &snapshot, error)
+		?: gpu_request_parse(&claim.request, options->gpus, &snapshot->inventory, error)
+		?: gpu_claim(snapshot, &claim, &granted, error) ?: (int)gpu_set_count(&granted);
 }
 
 static void use(const struct record *record, enum gpu_mode mode)
@@ -69,7 +70,7 @@ static void use(const struct record *record, enum gpu_mode mode)
 
 static void work(struct record *record)
 {
-	struct gpu_wishes wishes = {
+	struct gpu_options options = {
 		.mode = draw(8) ? GPU_MODE_EXCLUSIVE : GPU_MODE_SHARED,
 		.wait_ms = draw(4) ? 0 : draw(60),
 	};
@@ -77,12 +78,12 @@ static void work(struct record *record)
 	int r;
 
 	if (draw(4) == 0)
-		FORMAT(wishes.gpus, "%u", 1 + draw(4));
+		FORMAT(options.gpus, "%u", 1 + draw(4));
 	else
-		FORMAT(wishes.gpus, "device=%u,%u", draw(GPUS), draw(GPUS));
-	r = claim(&wishes, record, &error);
+		FORMAT(options.gpus, "device=%u,%u", draw(GPUS), draw(GPUS));
+	r = claim(&options, record, &error);
 	if (r > 0 && draw(2))
-		r = process_identify(getpid(), &record->init) ?: gpu_bind(&site, record, &error);
+		r = process_identify(getpid(), &record->init) ?: gpu_bind(&context, record, &error);
 	if (r == -EBUSY) {
 		tally->refused++;
 		sleep_ms(draw(40));
@@ -90,7 +91,7 @@ static void work(struct record *record)
 		warnx("%s", error.text);
 		tally->failures++;
 	} else {
-		use(record, wishes.mode);
+		use(record, options.mode);
 		tally->granted++;
 	}
 	gpu_release(&store, &record->run);
@@ -121,7 +122,7 @@ static void end_worker(pid_t pid)
 
 static void make_host(const char *directory)
 {
-	struct text devices = TEXT(rules.devices);
+	struct text devices = TEXT(settings.devices);
 
 	if (mkdir(directory, 0700) < 0 || chdir(directory) < 0)
 		err(1, "%s", directory);
@@ -139,7 +140,7 @@ static void make_host(const char *directory)
 
 int main(int argc, char **argv)
 {
-	static const struct gpu_wishes everything = { .gpus = "all" };
+	static const struct gpu_options everything = { .gpus = "all" };
 	cleanup_record struct record *record = record_new();
 	uint64_t claims = 0, first_seed = 0;
 	pid_t workers[WORKERS];

@@ -1,14 +1,47 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+#undef _FORTIFY_SOURCE /* which would define openat() too */
 #include "gpu_rig.h"
 
 #include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "sys/child.h"
 
 struct rig rig;
+
+/* The two functions below take the place of the C library's, and lead these paths into the rig. */
+static const char *redirect(const char *path, char buffer[static PATH_MAX])
+{
+	static const char *const prefixes[] = {
+		"/proc/driver/", "/proc/devices", "/sys/class/", "/sys/bus/",
+		"/dev/nvidia",   "/dev/dri/",     "/dev/kfd",    "/etc/nvidia"
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+		if (skip_prefix(path, prefixes[i]) && string_format(buffer, PATH_MAX, "%s%s", rig.root, path))
+			return buffer;
+	return path;
+}
+
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
+int openat(int dir, const char *path, int flags, ...)
+{
+	char buffer[PATH_MAX];
+
+	return (int)syscall(SYS_openat, dir, redirect(path, buffer), flags | O_LARGEFILE, 0600);
+}
+
+int statx(int dir, const char *path, int flags, unsigned mask, struct statx *ret)
+{
+	char buffer[PATH_MAX];
+
+	return (int)syscall(SYS_statx, dir, redirect(path, buffer), flags, mask, ret);
+}
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 void rig_open(const char *parts)
 {
@@ -16,9 +49,9 @@ void rig_open(const char *parts)
 
 	rig = (struct rig){
 		.root = "/tmp/quietus-gpu.XXXXXX",
-		.site = { .store = &rig.store, .rules = &rig.rules, .root = rig.root },
-		.rules.runtime = "none",
-		.admission = { .wishes = &rig.wishes, .creator = getpid(), .edits_spec = true },
+		.context = { .store = &rig.store, .settings = &rig.settings },
+		.settings.runtime = "none",
+		.admission = { .options = &rig.options, .creator = getpid(), .edits_spec = true },
 		.arena = JSON_ARENA,
 		.record = record_new(),
 	};
@@ -78,16 +111,16 @@ int rig_admit(const char *id, const char *spec)
 	FORMAT(rig.record->bundle, "/bundles/%s", id);
 	rig.record->terms.mode = rig.mode;
 	rig.error.text[0] = '\0';
-	return gpu_admit(&rig.site, &rig.admission, rig.record, &rig.error);
+	return gpu_admit(&rig.context, &rig.admission, rig.record, &rig.error);
 }
 
-int rig_wish(const char *id, const char *gpus)
+int rig_ask(const char *id, const char *gpus)
 {
 	int r;
 
-	COPY(rig.wishes.gpus, gpus);
+	COPY(rig.options.gpus, gpus);
 	r = rig_admit(id, "{}");
-	rig.wishes.gpus[0] = '\0';
+	rig.options.gpus[0] = '\0';
 	return r;
 }
 
@@ -99,13 +132,13 @@ void rig_release(void)
 const struct gpu_status *rig_status(const char *gpu)
 {
 	static struct gpu_status status;
-	cleanup_gpu_view struct gpu_view *view = NULL;
+	cleanup_gpu_snapshot struct gpu_snapshot *snapshot = NULL;
 	int place;
 
-	assert_int_equal(gpu_view_inspect(&rig.site, false, &view, NULL), 0);
-	place = inventory_find_id(&view->inventory, gpu);
+	assert_int_equal(gpu_inspect(&rig.context, GPU_DEPTH_NVML, &snapshot, NULL), 0);
+	place = inventory_find_id(&snapshot->inventory, gpu);
 	assert_true(place >= 0);
-	status = view->status[place];
+	status = snapshot->status[place];
 	return &status;
 }
 

@@ -8,8 +8,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "gpu/claim.h"
-#include "gpu/verdict.h"
+#include "gpu/container.h"
+#include "gpu/registry/status.h"
 
 #undef fail
 #include <cmocka.h>
@@ -25,11 +25,11 @@
 extern struct rig {
 	char root[64];
 	struct store store;
-	struct gpu_rules rules;
-	struct gpu_site site;
+	struct gpu_settings settings;
+	struct gpu_context context;
 
 	/* For the next rig_admit(). */
-	struct gpu_wishes wishes;
+	struct gpu_options options;
 	struct gpu_admission admission;
 	enum mode mode;
 
@@ -48,7 +48,7 @@ void rig_remove(const char *path);
 /* The spec is JSON with ' for ", or NULL for the last one again. */
 int rig_admit(const char *id, const char *spec);
 /* A container with a `gpus` setting and nothing else. */
-int rig_wish(const char *id, const char *gpus);
+int rig_ask(const char *id, const char *gpus);
 void rig_release(void);
 /* As `quietus gpu list` has it. The result lasts until the next call. */
 const struct gpu_status *rig_status(const char *gpu);

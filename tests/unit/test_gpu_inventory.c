@@ -8,7 +8,7 @@ static struct inventory inventory;
 static void load(const char *parts, const char *devices)
 {
 	rig_open(parts);
-	assert_int_equal(inventory_load(&inventory, devices, rig.root), 0);
+	assert_int_equal(inventory_load(&inventory, devices), 0);
 }
 
 static const struct gpu *resolve(const char *name, enum gpu_vendor vendor)
@@ -102,7 +102,7 @@ static void a_host_with_only_divided_gpus_offers_slices(void **state)
 	rig_remove("/proc/driver/nvidia/gpus/" GPU0);
 	rig_remove("/proc/driver/nvidia/gpus/" GPU2);
 	rig_remove("/proc/driver/nvidia/gpus/" GPU3);
-	inventory_load(&inventory, "", rig.root);
+	inventory_load(&inventory, "");
 	assert_string_equal(ids_of(inventory_pool(&inventory, GPU_VENDOR_NONE)),
 	                    GPU1 "-gi1-ci0 " GPU1 "-gi2-ci0 " GPU1 "-gi2-ci1");
 }
@@ -135,7 +135,7 @@ static void a_damaged_driver_file_moves_no_index(void **state)
 {
 	load("nvidia", "");
 	rig_write("/proc/driver/nvidia/gpus/" GPU0 "/information", "Model: \t\t NVI");
-	inventory_load(&inventory, "", rig.root);
+	inventory_load(&inventory, "");
 	assert_string_equal(resolve("1", GPU_VENDOR_NONE)->id, GPU1);
 	assert_string_equal(ids_of(inventory_pool(&inventory, GPU_VENDOR_NONE)), GPU1 " " GPU2 " " GPU3);
 }
@@ -160,7 +160,7 @@ static void a_listed_gpu_keeps_the_names_that_discovery_gives_it(void **state)
 	rig_write("/dev/null", "");
 	FORMAT(link, "%s/dev/nvidia3", rig.root);
 	assert_int_equal(symlink("/dev/zero", link), 0);
-	inventory_load(&inventory, "mine /dev/zero\n", rig.root);
+	inventory_load(&inventory, "mine /dev/zero\n");
 	assert_string_equal(resolve(UUID1, GPU_VENDOR_NVIDIA)->id, "mine");
 	assert_string_equal(resolve("1", GPU_VENDOR_NVIDIA)->id, "mine");
 	assert_string_equal(resolve(GPU1, GPU_VENDOR_NONE)->id, "mine");
@@ -182,9 +182,9 @@ static void every_gpu_is_found_or_the_host_is_refused(void **state)
 {
 	rig_open("");
 	add_nvidia_gpus(0, 69);
-	assert_int_equal(rig_wish("last", "device=69"), 1);
+	assert_int_equal(rig_ask("last", "device=69"), 1);
 	add_nvidia_gpus(70, GPUS_MAX);
-	assert_refused(rig_wish("first", "device=0"), "more than 256 GPUs");
+	assert_refused(rig_ask("first", "device=0"), "more than 256 GPUs");
 }
 
 static void long_lines_and_lists_are_read_whole(void **state)
@@ -200,7 +200,7 @@ static void long_lines_and_lists_are_read_whole(void **state)
 		text_addf(&text, "%3u some-other-driver\n", major);
 	text_add(&text, "508 nvidia-caps\n");
 	rig_write("/proc/devices", data);
-	inventory_load(&inventory, "", rig.root);
+	inventory_load(&inventory, "");
 	assert_true(gpu_owns_device(resolve(GPU1 "-gi2-ci1", GPU_VENDOR_NONE), makedev(508, 428)));
 }
 
@@ -210,17 +210,17 @@ static void settings_are_checked(void **state)
 		"",          "gpu",        "gpu dev/x",  "a/b /dev/x", "a@b /dev/x",
 		".. /dev/x", "a,b /dev/x", "all /dev/x", "old /dev/x", "g /1 /2 /3 /4 /5 /6 /7 /8 /9"
 	};
-	static const char *const bad_wishes[] = { "0", "-1", "two", "device=", "device=,", "1,2", "1.5" };
-	static const char *const good_wishes[] = { "", "none", "1", "16", "all", "device=0", "device=a,b" };
+	static const char *const bad_requests[] = { "0", "-1", "two", "device=", "device=,", "1,2", "1.5" };
+	static const char *const good_requests[] = { "", "none", "1", "16", "all", "device=0", "device=a,b" };
 	const char *expected = NULL;
 
 	assert_true(gpu_device_line_is_valid("older /dev/a\t/dev/b", "old /dev/y\n", &expected));
 	for (size_t i = 0; i < ARRAY_SIZE(bad_lines); i++)
 		assert_false(gpu_device_line_is_valid(bad_lines[i], "first /dev/z\nold /dev/y\n", &expected));
-	for (size_t i = 0; i < ARRAY_SIZE(bad_wishes); i++)
-		assert_false(gpu_wish_is_valid(bad_wishes[i], &expected));
-	for (size_t i = 0; i < ARRAY_SIZE(good_wishes); i++)
-		assert_true(gpu_wish_is_valid(good_wishes[i], &expected));
+	for (size_t i = 0; i < ARRAY_SIZE(bad_requests); i++)
+		assert_false(gpu_request_is_valid(bad_requests[i], &expected));
+	for (size_t i = 0; i < ARRAY_SIZE(good_requests); i++)
+		assert_true(gpu_request_is_valid(good_requests[i], &expected));
 }
 
 int main(void)

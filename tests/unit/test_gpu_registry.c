@@ -7,44 +7,45 @@
 
 static void set_disabled(const char *id, bool disabled)
 {
-	cleanup_gpu_view struct gpu_view *view = NULL;
+	cleanup_gpu_snapshot struct gpu_snapshot *snapshot = NULL;
 	const struct gpu *gpu;
 
-	assert_int_equal(gpu_view_inspect(&rig.site, false, &view, NULL), 0);
-	gpu = &view->inventory.gpus[inventory_find_id(&view->inventory, id)];
-	assert_true((disabled ? gpu_disable(&rig.store, gpu, "too hot") : gpu_enable(&rig.store, gpu)) >= 0);
+	assert_int_equal(gpu_inspect(&rig.context, GPU_DEPTH_NVML, &snapshot, NULL), 0);
+	gpu = &snapshot->inventory.gpus[inventory_find_id(&snapshot->inventory, id)];
+	assert_true((disabled ? gpu_disable(&rig.store, gpu, "too hot")
+	                      : gpu_enable(&rig.store, snapshot->marks, gpu)) >= 0);
 }
 
-static struct ticket wait_for(int32_t count, const char *ids, uint64_t deadline_ms)
+static struct queue_entry wait_for(int32_t count, const char *ids, uint64_t deadline_ms)
 {
 	struct waiter waiter = { .id = "patient", .deadline_ms = deadline_ms, .request.count = count };
-	struct ticket ticket;
+	struct queue_entry entry;
 
 	COPY(waiter.request.ids, ids);
-	assert_int_equal(queue_join(&rig.store, &waiter, &ticket), 0);
-	return ticket;
+	assert_int_equal(queue_join(&rig.store, &waiter, &entry), 0);
+	return entry;
 }
 
 static void a_claim_is_all_or_nothing(void **state)
 {
 	rig_open("nvidia");
 	assert_int_equal(
-		rig_wish("0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef", "device=1"), 1);
-	assert_refused(rig_wish("b", "device=0,1"), "GPU " GPU1 " is held: in use by 0123456789ab,");
-	assert_refused(rig_wish("b", "4"), "4 GPUs asked for, but 3 of 4 free");
-	assert_refused(rig_wish("b", "all"), "free: " GPU0 ", " GPU2 ", " GPU3);
-	assert_int_equal(rig_wish("b", "3"), 3);
+		rig_ask("0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef", "device=1"), 1);
+	assert_refused(rig_ask("b", "device=0,1"), "GPU " GPU1 " is held: in use by 0123456789ab,");
+	assert_refused(rig_ask("b", "4"), "4 GPUs asked for, but 3 of 4 free");
+	assert_refused(rig_ask("b", "all"), "free: " GPU0 ", " GPU2 ", " GPU3);
+	assert_int_equal(rig_ask("b", "3"), 3);
 }
 
 static void a_pick_stays_on_one_numa_node_and_leaves_whole_nodes_whole(void **state)
 {
 	rig_open("nvidia");
-	assert_int_equal(rig_wish("a", "device=0"), 1);
-	assert_int_equal(rig_wish("b", "2"), 2);
+	assert_int_equal(rig_ask("a", "device=0"), 1);
+	assert_int_equal(rig_ask("b", "2"), 2);
 	assert_string_equal(rig.record->gpus, GPU2 "," GPU3);
 	rig_remove("/run/gpus");
-	assert_int_equal(rig_wish("a", "device=2"), 1);
-	assert_int_equal(rig_wish("b", "1"), 1);
+	assert_int_equal(rig_ask("a", "device=2"), 1);
+	assert_int_equal(rig_ask("b", "1"), 1);
 	assert_string_equal(rig.record->gpus, GPU3);
 }
 
@@ -56,21 +57,21 @@ static void an_unbound_lease_ends_with_its_creator_and_a_bound_one_with_init(voi
 
 	rig_open("nvidia");
 	rig.admission.creator = start_idler(&creator_line);
-	assert_int_equal(rig_wish("bound", "device=0"), 1);
+	assert_int_equal(rig_ask("bound", "device=0"), 1);
 	record_copy(bound, rig.record);
 	assert_int_equal(process_identify(init, &bound->init), 0);
-	assert_int_equal(gpu_bind(&rig.site, bound, NULL), 0);
-	assert_int_equal(rig_wish("unbound", "device=1"), 1);
+	assert_int_equal(gpu_bind(&rig.context, bound, NULL), 0);
+	assert_int_equal(rig_ask("unbound", "device=1"), 1);
 
 	end_idler(rig.admission.creator, creator_line);
 	assert_int_equal(rig_status(GPU0)->state, GPU_HELD);
 	assert_int_equal(rig_status(GPU1)->state, GPU_FREE);
 	rig.record->init = bound->init;
-	assert_refused(gpu_bind(&rig.site, rig.record, &rig.error), "ended before the container started");
+	assert_refused(gpu_bind(&rig.context, rig.record, &rig.error), "ended before the container started");
 
 	end_idler(init, init_line);
 	assert_int_equal(rig_status(GPU0)->state, GPU_FREE);
-	assert_int_equal(gpu_sweep(&rig.site), 1);
+	assert_int_equal(gpu_sweep(&rig.context), 1);
 	record_free(&bound);
 }
 
@@ -79,7 +80,7 @@ static void a_hook_adopts_the_leases_of_the_wrapper(void **state)
 	struct run wrapper;
 
 	rig_open("nvidia");
-	COPY(rig.wishes.gpus, "2");
+	COPY(rig.options.gpus, "2");
 	assert_int_equal(rig_admit("job", "{}"), 2);
 	wrapper = rig.record->run;
 	rig.admission.edits_spec = false;
@@ -87,7 +88,7 @@ static void a_hook_adopts_the_leases_of_the_wrapper(void **state)
 	assert_string_equal(rig.record->run.token, wrapper.token);
 	assert_contains(rig.record->gpus, GPU0);
 	assert_contains(rig.record->gpus, GPU1);
-	rig.wishes.gpus[0] = '\0';
+	rig.options.gpus[0] = '\0';
 	assert_refused(rig_admit("other", NULL), "in use by job");
 	assert_int_equal(rig_admit("job", "{}"), 2);
 	assert_int_equal(gpu_release(&rig.store, &wrapper), 2);
@@ -103,8 +104,8 @@ static void an_unreadable_lease_holds_until_its_run_is_released(void **state)
 	rig_open("nvidia");
 	for (size_t i = 0; i < ARRAY_SIZE(contents); i++) {
 		rig_write("/run/gpus/" GPU0 "@0123456789abcdef", contents[i]);
-		assert_int_equal(gpu_sweep(&rig.site), 0);
-		assert_refused(rig_wish("x", "device=0"),
+		assert_int_equal(gpu_sweep(&rig.context), 0);
+		assert_refused(rig_ask("x", "device=0"),
 		               i == 3 ? "is from a newer quietus" : "cannot be read");
 		assert_int_equal(gpu_release(&rig.store, &run), 1);
 		assert_int_equal(rig_status(GPU0)->state, GPU_FREE);
@@ -114,57 +115,57 @@ static void an_unreadable_lease_holds_until_its_run_is_released(void **state)
 static void a_lease_follows_its_gpu_through_a_rename_or_a_disappearance(void **state)
 {
 	rig_open("");
-	COPY(rig.rules.devices, "old /dev/zero\n");
-	assert_int_equal(rig_wish("a", "1"), 1);
-	COPY(rig.rules.devices, "new /dev/zero\n");
-	assert_refused(rig_wish("b", "1"), "in use by a");
-	COPY(rig.rules.devices, "other /dev/full\n");
+	COPY(rig.settings.devices, "old /dev/zero\n");
+	assert_int_equal(rig_ask("a", "1"), 1);
+	COPY(rig.settings.devices, "new /dev/zero\n");
+	assert_refused(rig_ask("b", "1"), "in use by a");
+	COPY(rig.settings.devices, "other /dev/full\n");
 	assert_string_equal(rig_status("old")->reason, "its device is missing");
-	assert_int_equal(rig_wish("b", "all"), 1);
+	assert_int_equal(rig_ask("b", "all"), 1);
 }
 
 static void report_grants_a_held_gpu_and_observe_grants_any(void **state)
 {
 	rig_open("nvidia");
-	assert_int_equal(rig_wish("a", "all"), 4);
+	assert_int_equal(rig_ask("a", "all"), 4);
 	set_disabled(GPU1, true);
-	rig.wishes.conflict = GPU_CONFLICT_REPORT;
-	assert_int_equal(rig_wish("b", "device=0"), 1);
+	rig.options.conflict = GPU_CONFLICT_REPORT;
+	assert_int_equal(rig_ask("b", "device=0"), 1);
 	assert_int_equal(rig_status(GPU0)->owners, 2);
-	assert_refused(rig_wish("c", "device=1"), "is disabled: an operator took it out of use: too hot");
-	assert_refused(rig_wish("c", "1"), "0 of 4 free");
+	assert_refused(rig_ask("c", "device=1"), "is disabled: an operator took it out of use: too hot");
+	assert_refused(rig_ask("c", "1"), "0 of 4 free");
 	rig.mode = MODE_OBSERVE;
-	assert_int_equal(rig_wish("c", "device=1"), 1);
+	assert_int_equal(rig_ask("c", "device=1"), 1);
 }
 
 static void a_waiter_for_many_is_not_overtaken(void **state)
 {
-	struct ticket ticket;
+	struct queue_entry entry;
 
 	rig_open("nvidia");
-	assert_int_equal(rig_wish("a", "1"), 1);
-	ticket = wait_for(4, "", NEVER);
-	assert_refused(rig_wish("small", "1"), "kept for patient, which is waiting");
+	assert_int_equal(rig_ask("a", "1"), 1);
+	entry = wait_for(4, "", NEVER);
+	assert_refused(rig_ask("small", "1"), "kept for patient, which is waiting");
 	assert_int_equal(rig_status(GPU3)->state, GPU_HELD);
 	/* As if the waiter had died: its file stays, and its lock goes. */
-	close_fd(&ticket.fd);
-	assert_int_equal(rig_wish("small", "1"), 1);
-	queue_leave(&ticket);
+	close_fd(&entry.fd);
+	assert_int_equal(rig_ask("small", "1"), 1);
+	queue_leave(&entry);
 }
 
 static void a_waiter_keeps_only_what_can_serve_it(void **state)
 {
-	struct ticket named, servable, hopeless, late;
+	struct queue_entry named, servable, hopeless, late;
 
 	rig_open("nvidia");
-	assert_int_equal(rig_wish("a", "device=0"), 1);
+	assert_int_equal(rig_ask("a", "device=0"), 1);
 	set_disabled(GPU3, true);
 	hopeless = wait_for(4, "", NEVER);
 	late = wait_for(3, "", now_ms() - 1);
 	named = wait_for(0, GPU0, NEVER);
 	servable = wait_for(1, "", NEVER);
-	assert_int_equal(rig_wish("b", "1"), 1);
-	assert_refused(rig_wish("c", "1"), "kept for patient");
+	assert_int_equal(rig_ask("b", "1"), 1);
+	assert_refused(rig_ask("c", "1"), "kept for patient");
 	queue_leave(&named);
 	queue_leave(&servable);
 	queue_leave(&hopeless);
@@ -173,15 +174,15 @@ static void a_waiter_keeps_only_what_can_serve_it(void **state)
 
 static void sharers_do_not_starve_a_waiter(void **state)
 {
-	struct ticket ticket;
+	struct queue_entry entry;
 
 	rig_open("nvidia");
-	rig.wishes.mode = GPU_MODE_SHARED;
-	assert_int_equal(rig_wish("a", "device=0"), 1);
-	ticket = wait_for(0, GPU0, NEVER);
-	assert_refused(rig_wish("b", "device=0"), "another container is waiting for it");
-	queue_leave(&ticket);
-	assert_int_equal(rig_wish("b", "device=0"), 1);
+	rig.options.mode = GPU_MODE_SHARED;
+	assert_int_equal(rig_ask("a", "device=0"), 1);
+	entry = wait_for(0, GPU0, NEVER);
+	assert_refused(rig_ask("b", "device=0"), "another container is waiting for it");
+	queue_leave(&entry);
+	assert_int_equal(rig_ask("b", "device=0"), 1);
 }
 
 static void a_wait_ends_at_its_deadline_and_leaves_the_queue(void **state)
@@ -190,11 +191,11 @@ static void a_wait_ends_at_its_deadline_and_leaves_the_queue(void **state)
 	struct run holder;
 
 	rig_open("nvidia");
-	assert_int_equal(rig_wish("a", "device=0"), 1);
+	assert_int_equal(rig_ask("a", "device=0"), 1);
 	holder = rig.record->run;
-	rig.wishes.wait_ms = 200;
+	rig.options.wait_ms = 200;
 	began = now_ms();
-	assert_refused(rig_wish("b", "device=0"), "after a wait of ");
+	assert_refused(rig_ask("b", "device=0"), "after a wait of ");
 	assert_true(now_ms() - began >= 200);
 	gpu_release(&rig.store, &holder);
 	assert_int_equal(rig_status(GPU0)->state, GPU_FREE);
@@ -203,11 +204,11 @@ static void a_wait_ends_at_its_deadline_and_leaves_the_queue(void **state)
 static void refuse_all_lists_nothing_as_free(void **state)
 {
 	rig_open("");
-	COPY(rig.rules.devices, "good /dev/zero\nbad /dev/no-such-node\n");
+	COPY(rig.settings.devices, "good /dev/zero\nbad /dev/no-such-node\n");
 	assert_int_equal(rig_status("good")->state, GPU_FREE);
-	rig.rules.leak_action = GPU_LEAK_REFUSE_ALL;
+	rig.settings.leak_action = GPU_LEAK_REFUSE_ALL;
 	assert_int_equal(rig_status("good")->state, GPU_QUARANTINED);
-	assert_refused(rig_wish("a", "1"), "gpu_leak_action is refuse-all, and bad is quarantined");
+	assert_refused(rig_ask("a", "1"), "gpu_leak_action is refuse-all, and bad is quarantined");
 }
 
 static char *fixture(const char *name)
@@ -255,7 +256,7 @@ static void a_lease_of_an_earlier_boot_is_void(void **state)
 	FORMAT(lease, "quietus-lease 1\nowner id=a boot=6a1f0c52-7d3e-4b8a-9c41-0e5d2f7b8a63 pid=%d\nend\n",
 	       getpid());
 	rig_write("/run/gpus/" GPU0 "@0123456789abcdef", lease);
-	assert_int_equal(rig_wish("b", "all"), 4);
+	assert_int_equal(rig_ask("b", "all"), 4);
 }
 
 static void what_a_later_release_adds_to_a_lease_is_kept(void **state)
@@ -273,7 +274,7 @@ static void what_a_later_release_adds_to_a_lease_is_kept(void **state)
 	rig.admission.edits_spec = false;
 	assert_int_equal(rig_admit("a", "{}"), 1);
 	rig.record->init = self;
-	assert_int_equal(gpu_bind(&rig.site, rig.record, NULL), 0);
+	assert_int_equal(gpu_bind(&rig.context, rig.record, NULL), 0);
 	assert_string_equal(rig_status(GPU0)->reason, "shared by a");
 	FORMAT(path, "%s/gpus/" GPU0 "@0123456789abcdef", rig.store.run_path);
 	assert_true(file_read(AT_FDCWD, path, data, sizeof(data)) > 0);
@@ -294,13 +295,13 @@ static const struct unit {
 struct model {
 	unsigned seed;
 	bool disabled[ARRAY_SIZE(units)];
-	struct tenant {
+	struct owner {
 		unsigned hardware;
 		enum gpu_mode mode;
 		struct run run;
 		pid_t pid;
 		int lifeline;
-	} tenants[6];
+	} owners[6];
 };
 
 static unsigned draw(struct model *model, size_t below)
@@ -313,20 +314,20 @@ static bool model_allows(const struct model *model, size_t unit, enum gpu_mode m
 	for (size_t i = 0; i < ARRAY_SIZE(units); i++)
 		if (model->disabled[i] && (units[i].hardware & units[unit].hardware))
 			return false;
-	for (size_t i = 0; i < ARRAY_SIZE(model->tenants); i++)
-		if ((model->tenants[i].hardware & units[unit].hardware) &&
-		    (mode != GPU_MODE_SHARED || model->tenants[i].mode != GPU_MODE_SHARED))
+	for (size_t i = 0; i < ARRAY_SIZE(model->owners); i++)
+		if ((model->owners[i].hardware & units[unit].hardware) &&
+		    (mode != GPU_MODE_SHARED || model->owners[i].mode != GPU_MODE_SHARED))
 			return false;
 	return true;
 }
 
-static void model_claim(struct model *model, struct tenant *tenant)
+static void model_claim(struct model *model, struct owner *owner)
 {
 	size_t first = draw(model, ARRAY_SIZE(units)), second = draw(model, ARRAY_SIZE(units));
 	unsigned count = draw(model, 2) ? 0 : 1 + draw(model, 3), available = 0, hardware = 0;
-	enum gpu_mode mode = rig.wishes.mode = draw(model, 3) ? GPU_MODE_EXCLUSIVE : GPU_MODE_SHARED;
+	enum gpu_mode mode = rig.options.mode = draw(model, 3) ? GPU_MODE_EXCLUSIVE : GPU_MODE_SHARED;
 	const char *cursor = rig.record->gpus;
-	char wish[128], id[GPU_ID_SIZE];
+	char request[128], id[GPU_ID_SIZE];
 	bool possible;
 
 	for (size_t i = 0; i < ARRAY_SIZE(units); i++)
@@ -334,61 +335,62 @@ static void model_claim(struct model *model, struct tenant *tenant)
 	possible = count ? available >= count
 	                 : model_allows(model, first, mode) && model_allows(model, second, mode);
 	if (count)
-		FORMAT(wish, "%u", count);
+		FORMAT(request, "%u", count);
 	else
-		FORMAT(wish, "device=%s,%s", units[first].id, units[second].id);
-	rig.admission.creator = tenant->pid = start_idler(&tenant->lifeline);
-	assert_int_equal(rig_wish("tenant", wish), !possible ? -EBUSY
-	                                           : count   ? (int)count
-	                                                     : 1 + (first != second));
+		FORMAT(request, "device=%s,%s", units[first].id, units[second].id);
+	rig.admission.creator = owner->pid = start_idler(&owner->lifeline);
+	assert_int_equal(rig_ask("owner", request), !possible ? -EBUSY
+	                                            : count   ? (int)count
+	                                                      : 1 + (first != second));
 	while (next_word(&cursor, ",", id, sizeof(id)))
 		for (size_t i = 0; i < ARRAY_SIZE(units); i++)
 			if (streq(id, units[i].id)) {
 				assert_true(model_allows(model, i, mode));
 				hardware |= units[i].hardware;
 			}
-	*tenant = (struct tenant){ hardware, mode, rig.record->run, tenant->pid, tenant->lifeline };
+	*owner = (struct owner){ hardware, mode, rig.record->run, owner->pid, owner->lifeline };
 	if (possible && draw(model, 2)) {
-		assert_int_equal(process_identify(tenant->pid, &rig.record->init), 0);
-		assert_int_equal(gpu_bind(&rig.site, rig.record, NULL), 0);
+		assert_int_equal(process_identify(owner->pid, &rig.record->init), 0);
+		assert_int_equal(gpu_bind(&rig.context, rig.record, NULL), 0);
 	}
 }
 
 static void model_step(struct model *model)
 {
-	struct tenant *tenant = &model->tenants[draw(model, ARRAY_SIZE(model->tenants))];
+	struct owner *owner = &model->owners[draw(model, ARRAY_SIZE(model->owners))];
 	size_t unit = draw(model, ARRAY_SIZE(units));
 
 	if (model->disabled[unit] || draw(model, 16) == 0) {
 		model->disabled[unit] = !model->disabled[unit];
 		set_disabled(units[unit].id, model->disabled[unit]);
-	} else if (tenant->pid == 0) {
-		model_claim(model, tenant);
+	} else if (owner->pid == 0) {
+		model_claim(model, owner);
 	} else {
 		/* Half of them end without a word. */
 		if (draw(model, 2))
-			gpu_release(&rig.store, &tenant->run);
-		end_idler(tenant->pid, tenant->lifeline);
-		*tenant = (struct tenant){ 0 };
+			gpu_release(&rig.store, &owner->run);
+		end_idler(owner->pid, owner->lifeline);
+		*owner = (struct owner){ 0 };
 	}
 }
 
 /* The listing of every unit, and a claim on one of them. */
 static void model_check(struct model *model)
 {
-	cleanup_gpu_view struct gpu_view *view = NULL;
+	cleanup_gpu_snapshot struct gpu_snapshot *snapshot = NULL;
 	size_t probed = draw(model, ARRAY_SIZE(units));
-	char wish[128];
+	char request[128];
 
-	assert_int_equal(gpu_view_inspect(&rig.site, false, &view, NULL), 0);
+	assert_int_equal(gpu_inspect(&rig.context, GPU_DEPTH_NVML, &snapshot, NULL), 0);
 	for (size_t i = 0; i < ARRAY_SIZE(units); i++)
-		assert_int_equal(view->status[inventory_find_id(&view->inventory, units[i].id)].state ==
-		                         GPU_FREE,
-		                 model_allows(model, i, GPU_MODE_EXCLUSIVE));
-	rig.wishes.mode = GPU_MODE_EXCLUSIVE;
+		assert_int_equal(
+			snapshot->status[inventory_find_id(&snapshot->inventory, units[i].id)].state ==
+				GPU_FREE,
+			model_allows(model, i, GPU_MODE_EXCLUSIVE));
+	rig.options.mode = GPU_MODE_EXCLUSIVE;
 	rig.admission.creator = getpid();
-	FORMAT(wish, "device=%s", units[probed].id);
-	assert_int_equal(rig_wish("probe", wish),
+	FORMAT(request, "device=%s", units[probed].id);
+	assert_int_equal(rig_ask("probe", request),
 	                 model_allows(model, probed, GPU_MODE_EXCLUSIVE) ? 1 : -EBUSY);
 	rig_release();
 }
@@ -402,9 +404,9 @@ static void what_is_listed_as_free_can_be_allocated_and_nothing_else(void **stat
 		model_step(&model);
 		model_check(&model);
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(model.tenants); i++)
-		if (model.tenants[i].pid)
-			end_idler(model.tenants[i].pid, model.tenants[i].lifeline);
+	for (size_t i = 0; i < ARRAY_SIZE(model.owners); i++)
+		if (model.owners[i].pid)
+			end_idler(model.owners[i].pid, model.owners[i].lifeline);
 }
 
 int main(void)

@@ -1,0 +1,313 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "gpu/devices/discover.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <strings.h>
+#include <sys/sysmacros.h>
+
+#include "base/parse.h"
+#include "sys/child.h"
+#include "sys/dir.h"
+
+#define NVIDIA_GPUS_MAX (GPUS_MAX + 1) /* so that too many overflow the inventory */
+#define DRIVER_LIMIT_MS (3 * SECOND_MS)
+#define DRM_MAJOR 226
+#define AMD_PCI_VENDOR 0x1002
+
+/* The trimmed contents of the file at a formatted path, or "". */
+printf_like(3, 4) static const char *read_at(char *buffer, size_t size, const char *format, ...)
+{
+	char path[PATH_MAX];
+	struct text text = TEXT(path);
+	va_list arguments;
+
+	va_start(arguments, format);
+	text_addv(&text, format, arguments);
+	va_end(arguments);
+	file_read(AT_FDCWD, path, buffer, size);
+	return string_trim(buffer);
+}
+#define READ(array, ...) read_at(array, sizeof(array), __VA_ARGS__)
+
+/* The next entry that is a prefix and a number, such as "gi3". */
+static bool next_numbered(struct dir *dir, const char *prefix, unsigned *ret)
+{
+	uint64_t number = 0;
+
+	for (const char *name; (name = dir_next(dir));) {
+		name = skip_prefix(name, prefix);
+		if (name && parse_u64(name, &number) == 0 && number <= UINT16_MAX) {
+			*ret = (unsigned)number;
+			return true;
+		}
+	}
+	return false;
+}
+
+static unsigned driver_major(const char *driver)
+{
+	cleanup_close int fd = file_open(AT_FDCWD, "/proc/devices", O_RDONLY);
+	struct lines lines = { .fd = fd };
+	uint64_t major = 0;
+
+	for (const char *line; (line = lines_next(&lines)) && !skip_prefix(line, "Block");) {
+		const char *rest = line + strspn(line, " ");
+
+		if (parse_digits(&rest, 10, &major) == 0 && *rest == ' ' && streq(rest + 1, driver))
+			return (unsigned)major;
+	}
+	return 0;
+}
+
+/* `instance` is a GPU instance's or a compute instance's directory. */
+static void add_capability_node(struct gpu *slice, const char *instance, bool shared)
+{
+	unsigned major = driver_major("nvidia-caps");
+	char access[256], path[GPU_NODE_PATH_SIZE];
+	uint64_t minor = 0;
+
+	if (keyed_u64(READ(access, "%s/access", instance), "DeviceFileMinor", &minor) < 0)
+		return;
+	FORMAT(path, "/dev/nvidia-caps/nvidia-cap%" PRIu64, minor);
+	gpu_add_node(slice, path, major ? makedev(major, (unsigned)minor) : 0, shared);
+}
+
+static void add_slices_of_instance(struct inventory *inventory, const struct gpu *whole, const char *instance,
+                                   unsigned gpu_instance)
+{
+	cleanup_dir struct dir dir;
+	char id[GPU_ID_SIZE], path[PATH_MAX];
+	unsigned compute_instance = 0;
+
+	dir_open(&dir, AT_FDCWD, instance);
+	while (next_numbered(&dir, "ci", &compute_instance)) {
+		struct gpu *slice;
+
+		FORMAT(id, "%s-gi%u-ci%u", whole->address, gpu_instance, compute_instance);
+		slice = inventory_add(inventory, id);
+		if (!slice)
+			return;
+		COPY(slice->address, whole->address);
+		FORMAT(slice->model, "MIG slice of %s", whole->model[0] ? whole->model : "an NVIDIA GPU");
+		slice->vendor = GPU_VENDOR_NVIDIA;
+		slice->is_slice = true;
+		slice->gpu_instance = gpu_instance;
+		slice->compute_instance = compute_instance;
+		FORMAT(path, "%s/ci%u", instance, compute_instance);
+		add_capability_node(slice, path, false);
+		add_capability_node(slice, instance, true);
+		gpu_add_node(slice, whole->nodes[0].path, whole->nodes[0].device, true);
+	}
+}
+
+static void add_slices(struct inventory *inventory, const struct gpu *whole, unsigned minor)
+{
+	cleanup_dir struct dir dir;
+	char mig[64], instance[96];
+	unsigned gpu_instance = 0;
+
+	FORMAT(mig, NVIDIA_PROC_PATH "/capabilities/gpu%u/mig", minor);
+	dir_open(&dir, AT_FDCWD, mig);
+	while (next_numbered(&dir, "gi", &gpu_instance)) {
+		FORMAT(instance, "%s/gi%u", mig, gpu_instance);
+		add_slices_of_instance(inventory, whole, instance, gpu_instance);
+	}
+}
+
+/* Reading a GPU's "information" takes the driver's locks, which a hung GPU can hold for ever. */
+struct query {
+	char address[GPU_ADDRESS_SIZE];
+	struct helper helper;
+	bool answered;
+	char information[2048];
+};
+
+static void read_information(void *argument)
+{
+	struct query *query = argument;
+
+	READ(query->information, NVIDIA_PROC_PATH "/gpus/%s/information", query->address);
+	query->answered = true;
+}
+
+static void add_nvidia(struct inventory *inventory, const struct query *query)
+{
+	const char *information = query->answered ? query->information : "";
+	char address[GPU_ADDRESS_SIZE], excluded[8] = "", path[32];
+	uint64_t minor = 0;
+	struct gpu *gpu;
+
+	if (!pci_address_parse(query->address, address) || !(gpu = inventory_add(inventory, address)))
+		return;
+	gpu->vendor = GPU_VENDOR_NVIDIA;
+	COPY(gpu->address, address);
+	/* Until the GPU is initialised the driver shows placeholders. */
+	if (keyed_string(information, "Model", gpu->model, sizeof(gpu->model)) < 0 ||
+	    streq(gpu->model, "Unknown"))
+		gpu->model[0] = '\0';
+	if (keyed_string(information, "GPU UUID", gpu->uuid, sizeof(gpu->uuid)) < 0 || strchr(gpu->uuid, '?'))
+		gpu->uuid[0] = '\0';
+	keyed_string(information, "GPU Excluded", excluded, sizeof(excluded));
+	gpu->excluded = strcasecmp(excluded, "Yes") == 0;
+	/* It keeps its place, so that the indexes of the others do not move. */
+	gpu->missing = keyed_u64(information, "Device Minor", &minor) < 0 || minor > NVIDIA_GPU_MINOR_MAX;
+	gpu->unidentified = gpu->missing && !gpu->excluded;
+	if (gpu->missing)
+		return;
+	FORMAT(path, "/dev/nvidia%u", (unsigned)minor);
+	gpu_add_node(gpu, path, makedev(NVIDIA_MAJOR, (unsigned)minor), false);
+	if (!gpu->excluded)
+		add_slices(inventory, gpu, (unsigned)minor);
+}
+
+static int add_nvidia_gpus(struct inventory *inventory)
+{
+	const size_t size = NVIDIA_GPUS_MAX * sizeof(struct query);
+	cleanup_dir struct dir dir;
+	struct query *queries;
+	unsigned count = 0;
+
+	dir_open(&dir, AT_FDCWD, NVIDIA_PROC_PATH "/gpus");
+	if (dir.fd < 0)
+		return dir.fd == -ENOENT ? 0 : dir.fd;
+	queries = pages_new_shared(size);
+	if (!queries)
+		return -ENOMEM;
+	for (const char *name; count < NVIDIA_GPUS_MAX && (name = dir_next(&dir));) {
+		struct query *query = &queries[count++];
+
+		query->helper = HELPER_NONE;
+		COPY(query->address, name);
+		helper_start(&query->helper, DRIVER_LIMIT_MS, read_information, query, NULL, 0);
+	}
+	for (unsigned i = 0; i < count; i++) {
+		if (helper_is_running(&queries[i].helper))
+			helper_wait(&queries[i].helper);
+		add_nvidia(inventory, &queries[i]);
+	}
+	pages_free(queries, size);
+	return dir.error;
+}
+
+static void add_amd(struct inventory *inventory, const char *node)
+{
+	char buffer[4096], small[96], address[GPU_ADDRESS_SIZE], id[GPU_ID_SIZE], path[48];
+	const char *properties = READ(buffer, KFD_SYS_PATH "/topology/nodes/%s/properties", node);
+	uint64_t minor = 0, location = 0, domain = 0, unique = 0, vendor = AMD_PCI_VENDOR;
+	struct gpu *gpu;
+
+	keyed_u64(properties, "vendor_id", &vendor);
+	keyed_u64(properties, "domain", &domain);
+	/* The topology also has a node for each processor, without a render minor. */
+	if (keyed_u64(properties, "drm_render_minor", &minor) < 0 || minor == 0 || minor > UINT16_MAX ||
+	    keyed_u64(properties, "location_id", &location) < 0 || vendor != AMD_PCI_VENDOR)
+		return;
+	pci_address_format(address, domain, location);
+	/* Partitions can share an address, so each has a longer id until all are known. */
+	FORMAT(id, "%s-render%u", address, (unsigned)minor);
+	gpu = inventory_add(inventory, id);
+	if (!gpu)
+		return;
+	gpu->vendor = GPU_VENDOR_AMD;
+	COPY(gpu->address, address);
+	if (keyed_u64(properties, "unique_id", &unique) == 0 && unique != 0)
+		FORMAT(gpu->uuid, "0x%" PRIx64, unique);
+	parse_u64(READ(small, KFD_SYS_PATH "/topology/nodes/%s/gpu_id", node), &gpu->kfd_id);
+	COPY(gpu->model, READ(small, "/sys/class/drm/renderD%u/device/product_name", (unsigned)minor));
+	FORMAT(path, "/dev/dri/renderD%u", (unsigned)minor);
+	gpu_add_node(gpu, path, makedev(DRM_MAJOR, (unsigned)minor), false);
+}
+
+static int compare(const struct gpu *a, const struct gpu *b)
+{
+	/* An address is hexadecimal with a domain of four digits or more. */
+	int longer = (int)strlen(a->address) - (int)strlen(b->address);
+
+	return (int)a->vendor - (int)b->vendor ?: longer ?: strcmp(a->address, b->address) ?: strverscmp(a->id, b->id);
+}
+
+/* Not qsort(), which allocates. */
+static void sort(struct inventory *inventory)
+{
+	for (unsigned i = 1; i < inventory->count; i++) {
+		struct gpu moving = inventory->gpus[i];
+		unsigned place = i;
+
+		for (; place > 0 && compare(&inventory->gpus[place - 1], &moving) > 0; place--)
+			inventory->gpus[place] = inventory->gpus[place - 1];
+		inventory->gpus[place] = moving;
+	}
+}
+
+/* The vendors' tools count in the order of addresses. The minor number has no part in it. */
+static void name_in_order(struct inventory *inventory)
+{
+	unsigned wholes[GPU_VENDOR_AMD + 1] = { 0 }, slices = 0;
+
+	for (unsigned i = 0; i < inventory->count; i++) {
+		struct gpu *gpu = &inventory->gpus[i];
+
+		if (gpu->is_slice) {
+			FORMAT(gpu->index, "%u:%u", wholes[gpu->vendor] - 1, slices++);
+		} else if (!gpu->excluded) {
+			FORMAT(gpu->index, "%u", wholes[gpu->vendor]++);
+			slices = 0;
+		}
+		if (inventory_find_address(inventory, gpu->address) == (int)i)
+			COPY(gpu->id, gpu->address);
+	}
+}
+
+/* The PCI address, or the platform device of an AMD partition, that a DRM node belongs to. */
+static const char *drm_parent(int drm, const char *node, char link[static PATH_MAX])
+{
+	char path[NAME_MAX + 16];
+
+	FORMAT(path, "%s/device", node);
+	link_read(drm, path, link, PATH_MAX);
+	return base_name(link);
+}
+
+static void add_drm_nodes(struct gpu *gpu)
+{
+	char parent[NAME_MAX], link[PATH_MAX], path[GPU_NODE_PATH_SIZE];
+	cleanup_dir struct dir drm;
+	uint64_t minor = 0;
+
+	dir_open(&drm, AT_FDCWD, "/sys/class/drm");
+	COPY(parent, gpu->vendor == GPU_VENDOR_AMD ? drm_parent(drm.fd, base_name(gpu->nodes[0].path), link)
+	                                           : gpu->address);
+	for (const char *name; parent[0] && (name = dir_next(&drm));) {
+		const char *number = skip_prefix(name, "card") ?: skip_prefix(name, "renderD");
+
+		if (!number || parse_u64(number, &minor) < 0 ||
+		    !streq(drm_parent(drm.fd, name, link), parent))
+			continue;
+		FORMAT(path, "/dev/dri/%s", name);
+		gpu_add_node(gpu, path, makedev(DRM_MAJOR, (unsigned)minor), false);
+	}
+}
+
+int discover_gpus(struct inventory *inventory)
+{
+	cleanup_dir struct dir kfd_nodes;
+	int r = add_nvidia_gpus(inventory);
+
+	dir_open(&kfd_nodes, AT_FDCWD, KFD_SYS_PATH "/topology/nodes");
+	for (const char *name; (name = dir_next(&kfd_nodes));)
+		add_amd(inventory, name);
+	sort(inventory);
+	name_in_order(inventory);
+	for (unsigned i = 0; i < inventory->count; i++) {
+		struct gpu *gpu = &inventory->gpus[i];
+		uint64_t node = 0;
+		char number[16];
+
+		if (parse_u64(READ(number, "/sys/bus/pci/devices/%s/numa_node", gpu->address), &node) == 0)
+			gpu->numa_node = (int)MIN(node, INT_MAX);
+		if (!gpu->is_slice && !gpu->missing)
+			add_drm_nodes(gpu);
+	}
+	return r;
+}

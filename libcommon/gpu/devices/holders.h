@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* The processes that have a GPU open, whoever they belong to. */
+
+#include "cgroup/cgroup.h"
+#include "gpu/devices/inventory.h"
+
+#define HOLDERS_MAX 2048
+
+struct holder {
+	pid_t pid;
+	struct gpu_set gpus;
+	bool ignored;   /* by `gpu_ignore_holder` */
+	bool from_nvml; /* the driver counts it, even if it has gone */
+	char comm[COMM_SIZE];
+	struct cgroup_id cgroup;
+};
+
+/* Large, and written only as far as there are holders. */
+struct holders {
+	char failure[160]; /* why the list may be incomplete, or "" */
+	unsigned count;
+	struct holder list[HOLDERS_MAX];
+};
+
+/* `ignored` is the setting, as in struct gpu_settings. Gives NULL if the list is full. */
+struct holder *holders_add(struct holders *holders, pid_t pid, unsigned gpu, const char *ignored);
+
+/*
+ * Adds every process that has a node open or mapped. The scan runs in a child with a deadline, so `holders`
+ * must be in shared pages. Never call it under the registry's lock.
+ */
+void holders_scan(struct holders *holders, const struct inventory *inventory, const char *ignored);

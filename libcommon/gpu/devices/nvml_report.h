@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/*
+ * What passes between libcommon and quietus-nvml. The helper reads one "ADDRESS UUID" line for each GPU. It
+ * answers with a document: a "library" line, and for each GPU a "gpu" line and then its "process" and "slice"
+ * lines.
+ */
+
+#include "format/fields.h"
+#include "gpu/devices/inventory.h"
+
+#define NVML_REPORT_KIND "quietus-nvml"
+#define NVML_REPORT_VERSION 1
+
+/* NVML's own result codes. */
+enum nvml_result {
+	NVML_ABSENT = -1, /* the library, or the function, is not there */
+	NVML_SUCCESS = 0,
+	NVML_NOT_SUPPORTED = 3,
+	NVML_NOT_FOUND = 6,
+	NVML_INSUFFICIENT_SIZE = 7,
+	NVML_DRIVER_NOT_LOADED = 9,
+	NVML_GPU_IS_LOST = 15,
+	NVML_RESET_REQUIRED = 16,
+	NVML_VERSION_MISMATCH = 18,
+};
+
+/* Every kind of line has these fields, and leaves at zero those that mean nothing to it. */
+struct nvml_line {
+	int32_t result;
+	char address[GPU_ADDRESS_SIZE], uuid[GPU_UUID_SIZE];
+	int32_t index, pid;
+	int32_t gpu_instance, compute_instance; /* negative for a process outside MIG */
+	uint64_t used_bytes;
+	bool counts_reserve; /* the driver's own share is in `used_bytes` */
+};
+
+static const struct field nvml_line_fields[] = {
+	FIELD("result", FIELD_I32, struct nvml_line, result),
+	FIELD("address", FIELD_STRING, struct nvml_line, address),
+	FIELD("uuid", FIELD_STRING, struct nvml_line, uuid),
+	FIELD("index", FIELD_I32, struct nvml_line, index),
+	FIELD("pid", FIELD_I32, struct nvml_line, pid),
+	FIELD("gi", FIELD_I32, struct nvml_line, gpu_instance),
+	FIELD("ci", FIELD_I32, struct nvml_line, compute_instance),
+	FIELD("used", FIELD_U64, struct nvml_line, used_bytes),
+	FIELD("counts-reserve", FIELD_BOOL, struct nvml_line, counts_reserve),
+	{},
+};

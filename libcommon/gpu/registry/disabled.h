@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* GPUs that an operator has taken out of use. A mark lasts across reboots. */
+
+#include "gpu/devices/inventory.h"
+#include "store/store.h"
+
+#define DISABLED_DIR "disabled-gpus"
+#define DISABLED_REASON_SIZE 256
+
+struct disabled_mark {
+	char gpu[GPU_ID_SIZE];          /* the file's name */
+	char address[GPU_ADDRESS_SIZE]; /* still names the GPU after `gpu_device` has renamed it */
+	uint64_t since_ms;              /* wall clock */
+	char reason[DISABLED_REASON_SIZE];
+	struct disabled_mark *next;
+};
+
+int gpu_disable(const struct store *store, const struct gpu *gpu, const char *reason);
+/* Removes those of the marks that are the GPU's, and returns how many. */
+int gpu_enable(const struct store *store, const struct disabled_mark *marks, const struct gpu *gpu);
+
+/* Every mark, as a list in the arena. One that cannot be read still disables its GPU. */
+int disabled_marks_load(const struct store *store, struct arena *arena, struct disabled_mark **ret);
+int disabled_mark_parse(char *data, struct disabled_mark *mark);
+bool disabled_mark_is_for(const struct disabled_mark *mark, const struct gpu *gpu);

@@ -1,0 +1,250 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "gpu/registry/lease.h"
+
+#include "format/fields.h"
+#include "store/cgroup_lines.h"
+#include "store/live.h"
+
+#define LEASE_KIND "quietus-lease"
+#define LEASE_VERSION 1
+#define LEASE_TEXT_MAX RECORD_TEXT_MAX /* it has the same cgroup lines */
+#define REVOKED_PREFIX "revoked-"
+#define LEASE_NAME_SIZE (sizeof(REVOKED_PREFIX) + GPU_ID_SIZE + TOKEN_SIZE)
+
+static const struct field lease_fields[] = {
+	FIELD("id", FIELD_STRING, struct lease, run.id),
+	FIELD("name", FIELD_STRING, struct lease, name),
+	FIELD("bundle", FIELD_STRING, struct lease, bundle),
+	FIELD("device", FIELD_U64, struct lease, device),
+	CHOICE_FIELD("mode", struct lease, mode, GPU_MODE_NAMES),
+	FIELD("claim-size", FIELD_I32, struct lease, claim_size),
+	FIELD("since", FIELD_U64, struct lease, since_ms),
+	FIELD("boot", FIELD_STRING, struct lease, boot_id),
+	/* From here on, what binding changes. */
+	FIELD("bound", FIELD_BOOL, struct lease, bound),
+	FIELD("pid", FIELD_I32, struct lease, process.pid),
+	FIELD("start", FIELD_U64, struct lease, process.start_ticks),
+	FIELD("inode", FIELD_U64, struct lease, process.inode),
+	FIELD("namespaces", FIELD_OPTIONAL_U64, struct lease, process.namespaces),
+	{},
+};
+
+#define BINDING_FIELDS (lease_fields + 8)
+
+static int print_owner(const struct lease *lease, const struct field *fields, struct text *text)
+{
+	fields_print(text, "owner", fields, lease);
+	cgroup_lines_print(text, &lease->cgroup, NULL);
+	return document_end(text);
+}
+
+void lease_init(struct lease *lease, const struct record *record)
+{
+	*lease = (struct lease){ .run = record->run, .claim_size = 1 };
+	COPY(lease->name, record->name);
+	COPY(lease->bundle, record->bundle);
+	boot_id_read(lease->boot_id);
+}
+
+int lease_print(const struct lease *lease, struct text *text)
+{
+	document_begin(text, LEASE_KIND, LEASE_VERSION);
+	return print_owner(lease, lease_fields, text);
+}
+
+static int parse_line(const char *tag, char *pairs, void *context)
+{
+	struct lease *lease = context;
+
+	if (streq(tag, "owner"))
+		return fields_parse(pairs, lease_fields, lease);
+	return streq(tag, "cgroup") ? cgroup_line_parse(pairs, &lease->cgroup, NULL) : 0;
+}
+
+int lease_parse(char *data, struct lease *lease)
+{
+	int r = document_parse(data, LEASE_KIND, LEASE_VERSION, parse_line, lease);
+
+	return r == 0 && (!id_is_valid(lease->run.id) || lease->process.pid <= 0) ? -EBADMSG : r;
+}
+
+static const char *file_name(const struct lease *lease, char name[static LEASE_NAME_SIZE])
+{
+	string_format(name, LEASE_NAME_SIZE, "%s@%s", lease->gpu, lease->run.token);
+	return name;
+}
+
+static const char *revoked_name(const struct lease *lease, char name[static LEASE_NAME_SIZE])
+{
+	string_format(name, LEASE_NAME_SIZE, REVOKED_PREFIX "%s-%s", lease->gpu, lease->run.token);
+	return name;
+}
+
+/* Binding only adds lines, whose keys override the earlier ones. So what another release wrote is kept. */
+int lease_save(int dir, const struct lease *lease, bool binding)
+{
+	char *data = pages_new(LEASE_TEXT_MAX), name[LEASE_NAME_SIZE];
+	struct text text = { data, LEASE_TEXT_MAX };
+	int r = data ? 0 : -ENOMEM;
+
+	file_name(lease, name);
+	if (r == 0 && !binding) {
+		r = lease_print(lease, &text);
+	} else if (r == 0 && (r = file_read(dir, name, data, LEASE_TEXT_MAX)) >= 0) {
+		text.length = (size_t)r - strlen("end\n");
+		r = has_suffix(data, "\nend\n") ? print_owner(lease, BINDING_FIELDS, &text) : -EBADMSG;
+	}
+	r = r ?: file_replace(dir, name, data, text.length, 0600, 0);
+	pages_free(data, LEASE_TEXT_MAX);
+	return r;
+}
+
+int lease_remove(int dir, const struct lease *lease)
+{
+	char name[LEASE_NAME_SIZE];
+
+	return unlinkat(dir, file_name(lease, name), 0) < 0 && errno != ENOENT ? last_error() : 0;
+}
+
+int lease_revoke(int dir, const struct lease *lease)
+{
+	char name[LEASE_NAME_SIZE];
+	cleanup_close int note = file_open(dir, revoked_name(lease, name), O_WRONLY | O_CREAT | O_NOFOLLOW);
+
+	return note < 0 ? note : lease_remove(dir, lease);
+}
+
+bool lease_is_revoked(int dir, const struct lease *lease)
+{
+	char name[LEASE_NAME_SIZE];
+
+	return faccessat(dir, revoked_name(lease, name), F_OK, 0) == 0;
+}
+
+/* The token in a lease's file name, or NULL if the name is not a lease's. */
+static const char *token_in(const char *name)
+{
+	const char *at = strchr(name, '@');
+
+	return at && at > name && at - name < GPU_ID_SIZE && token_is_valid(at + 1) ? at + 1 : NULL;
+}
+
+unsigned gpu_release(const struct store *store, const struct run *run)
+{
+	cleanup_dir struct dir dir = { .fd = store->rootless ? -1
+		                                             : store_open(store, STORE_RUN, LEASES_DIR) };
+	unsigned released = 0;
+
+	for (const char *name; (name = dir_next(&dir));)
+		if (run->token[0] && has_suffix(name, run->token) && unlinkat(dir.fd, name, 0) == 0)
+			released += token_in(name) != NULL;
+	return released;
+}
+
+static int has_token_of(const struct run *run, void *name)
+{
+	return has_suffix(name, run->token);
+}
+
+/* Leases are written only under the lock, so a temporary file that is seen under it was left by a crash. */
+void leases_tidy(const struct store *store, int dir)
+{
+	cleanup_dir struct dir listing;
+
+	dir_open(&listing, dir, ".");
+	for (const char *name; (name = dir_next(&listing));)
+		if (name[0] == '.' || (skip_prefix(name, REVOKED_PREFIX) && !token_in(name) &&
+		                       live_each(store, NULL, has_token_of, (void *)name) == 0))
+			unlinkat(dir, name, 0);
+}
+
+void leases_insert(struct lease **list, struct lease *lease)
+{
+	while (*list && (*list)->since_ms <= lease->since_ms)
+		list = &(*list)->next;
+	lease->next = *list;
+	*list = lease;
+}
+
+/* A lease that cannot be read is left with only what its name says. */
+static int read_lease(int dir, const char *name, char *data, struct lease *lease)
+{
+	int r = file_read(dir, name, data, LEASE_TEXT_MAX);
+
+	if (r >= 0 && (r = lease_parse(data, lease)) == 0) {
+		lease->state = lease->bound ? LEASE_RUNNING : LEASE_STARTING;
+	} else {
+		*lease = (struct lease){ .state = LEASE_UNREADABLE };
+		FORMAT(lease->detail, "the file " LEASES_DIR "/%s %s", name,
+		       r == -EPROTONOSUPPORT ? "is from a newer quietus" : "cannot be read");
+	}
+	FORMAT(lease->gpu, "%.*s", (int)strcspn(name, "@"), name);
+	COPY(lease->run.token, token_in(name) ?: "");
+	return r;
+}
+
+int leases_load(int dir, struct arena *arena, struct lease **ret)
+{
+	cleanup_dir struct dir listing;
+	char *data = NULL;
+
+	*ret = NULL;
+	dir_open(&listing, dir, ".");
+	for (const char *name; (name = dir_next(&listing));) {
+		struct lease *lease;
+
+		if (!token_in(name))
+			continue;
+		data = data ?: arena_alloc(arena, LEASE_TEXT_MAX);
+		lease = arena_alloc(arena, sizeof(*lease));
+		if (!data || !lease)
+			return -ENOMEM;
+		/* It may have been released since the listing. */
+		if (read_lease(dir, name, data, lease) != -ENOENT)
+			leases_insert(ret, lease);
+	}
+	return listing.error;
+}
+
+unsigned leases_adopt(const struct store *store, struct record *record)
+{
+	cleanup_close int dir = store_open(store, STORE_RUN, LEASES_DIR);
+	cleanup_arena struct arena arena = { .limit = 256 * MIB };
+	struct text gpus = TEXT(record->gpus);
+	struct lease *lease = NULL;
+	unsigned count = 0;
+
+	for (leases_load(dir, &arena, &lease); lease; lease = lease->next) {
+		if (lease->state != LEASE_STARTING || !streq(lease->run.id, record->run.id) ||
+		    !streq(lease->bundle, record->bundle) ||
+		    (count > 0 && !streq(lease->run.token, record->run.token)) ||
+		    !process_id_alive(&lease->process))
+			continue;
+		record->run = lease->run;
+		text_separate(&gpus, ",");
+		text_add(&gpus, lease->gpu);
+		count++;
+	}
+	return count;
+}
+
+bool lease_covers(const struct lease *lease, pid_t pid, const struct cgroup_id *cgroup_of_pid)
+{
+	const struct cgroup_dir *own = cgroup_id_role(&lease->cgroup, CGROUP_MEMBERS);
+	const struct cgroup_dir *other = own ? cgroup_id_find(cgroup_of_pid, own->controllers) : NULL;
+
+	if (pid == lease->process.pid)
+		return true;
+	return other &&
+	       path_is_within(cgroup_dir_path(cgroup_of_pid, other), cgroup_dir_path(&lease->cgroup, own));
+}
+
+void text_add_container(struct text *text, const char *id, const char *name)
+{
+	if (!id[0])
+		text_add(text, "an unknown container");
+	else
+		text_addf(text, "%.*s", strspn(id, "0123456789abcdef") == 64 ? 12 : ID_SIZE, id);
+	if (name[0] && !streq(name, id))
+		text_addf(text, " (%s)", name);
+}

@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* One run's hold on one GPU. It is a file named GPU@TOKEN, so even an unreadable one names both. */
+
+#include "gpu/devices/inventory.h"
+#include "gpu/registry/settings.h"
+#include "store/record.h"
+
+#define LEASES_DIR "gpus"
+
+enum lease_state {
+	LEASE_GONE,       /* the owner is provably dead */
+	LEASE_STARTING,   /* not bound yet, and its creator lives */
+	LEASE_RUNNING,    /* from here on it is bound */
+	LEASE_UNREADABLE, /* so nothing can be proved */
+	LEASE_STOPPING,
+	LEASE_ORPHANED, /* init is dead, processes are left, and no watcher is ending them */
+	LEASE_STUCK,
+};
+
+struct lease {
+	/* In the file's name. */
+	char gpu[GPU_ID_SIZE];
+	struct run run; /* the id is in the file */
+
+	/* In the file. */
+	uint64_t device; /* by which the GPU is still known after `gpu_device` has renamed it */
+	char name[NAME_SIZE], bundle[BUNDLE_SIZE], boot_id[BOOT_ID_SIZE];
+	enum gpu_mode mode;
+	int32_t claim_size; /* how many GPUs were granted together */
+	uint64_t since_ms;  /* wall clock */
+	bool bound;
+	struct process_id process; /* the creator until the lease is bound, and then init */
+	struct cgroup_id cgroup;
+
+	/* Worked out by a reader. */
+	struct lease *next;
+	unsigned place; /* of its GPU in the inventory */
+	enum lease_state state;
+	bool missing;     /* its file has gone, and it is known from the run's record */
+	char detail[512]; /* who survives, or why the file cannot be read */
+};
+
+void lease_init(struct lease *lease, const struct record *record);
+int lease_print(const struct lease *lease, struct text *text);
+/* Parses in place. Gives -EBADMSG for damage and -EPROTONOSUPPORT for a newer format. */
+int lease_parse(char *data, struct lease *lease);
+
+/* These need the registry's lock. */
+int lease_save(int dir, const struct lease *lease, bool binding);
+int lease_remove(int dir, const struct lease *lease);
+/* Leaves a note in its place, so that it is not restored from the record. */
+int lease_revoke(int dir, const struct lease *lease);
+bool lease_is_revoked(int dir, const struct lease *lease);
+/* Removes what crashes and ended runs have left. */
+void leases_tidy(const struct store *store, int dir);
+
+/* The files, as a list in the arena, oldest first. Every owner is taken to live, so it never blocks. */
+int leases_load(int dir, struct arena *arena, struct lease **ret);
+void leases_insert(struct lease **list, struct lease *lease);
+
+/* Drops the run's leases, readable or not. It takes no lock and never blocks. Returns how many. */
+unsigned gpu_release(const struct store *store, const struct run *run);
+/*
+ * Gives the record the token and the GPUs of the unbound leases of its id and bundle, and returns how many.
+ * Nobody else writes those, so it needs no lock.
+ */
+unsigned leases_adopt(const struct store *store, struct record *record);
+
+bool lease_covers(const struct lease *lease, pid_t pid, const struct cgroup_id *cgroup_of_pid);
+/* As engines show it: a long hexadecimal id is cut to 12 digits. The name follows if there is one. */
+void text_add_container(struct text *text, const char *id, const char *name);

@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "gpu/registry/queue.h"
+
+#include <inttypes.h>
+#include <sys/file.h>
+
+#include "format/fields.h"
+#include "sys/clock.h"
+
+#define WAITER_KIND "quietus-waiter"
+#define WAITER_VERSION 1
+#define WAITER_TEXT_MAX (GPU_IDS_SIZE + 4 * KIB)
+
+static const struct field waiter_fields[] = {
+	FIELD("id", FIELD_STRING, struct waiter, id),
+	FIELD("name", FIELD_STRING, struct waiter, name),
+	FIELD("since", FIELD_U64, struct waiter, since_ms),
+	FIELD("deadline", FIELD_U64, struct waiter, deadline_ms),
+	CHOICE_FIELD("mode", struct waiter, request.mode, GPU_MODE_NAMES),
+	FIELD("count", FIELD_I32, struct waiter, request.count),
+	CHOICE_FIELD("vendor", struct waiter, request.vendor, GPU_VENDOR_NAMES),
+	FIELD("gpus", FIELD_STRING, struct waiter, request.ids),
+	{},
+};
+
+static uint64_t last_number(int queue)
+{
+	cleanup_dir struct dir dir;
+	uint64_t last = 0, number = 0;
+
+	dir_open(&dir, queue, ".");
+	for (const char *name; (name = dir_next(&dir));)
+		if (parse_u64(name, &number) == 0 && number < INT64_MAX)
+			last = MAX(last, number);
+	return last;
+}
+
+static int write_entry(struct queue_entry *entry, const struct waiter *waiter)
+{
+	char data[WAITER_TEXT_MAX], name[24];
+	struct text text = TEXT(data);
+
+	FORMAT(name, "%" PRIu64, entry->number);
+	entry->fd = file_open(entry->dir, name, O_WRONLY | O_CREAT | O_EXCL);
+	if (entry->fd < 0)
+		return entry->fd;
+	document_begin(&text, WAITER_KIND, WAITER_VERSION);
+	fields_print(&text, "waiter", waiter_fields, waiter);
+	/* A reader without the registry's lock may be probing it for a moment. */
+	return document_end(&text)
+	               ?: file_lock(entry->fd, now_ms() + SECOND_MS) ?: write_all(entry->fd, data, text.length);
+}
+
+int queue_join(const struct store *store, const struct waiter *waiter, struct queue_entry *ret)
+{
+	int r;
+
+	*ret = QUEUE_ENTRY_NONE;
+	ret->dir = store_ensure(store, STORE_RUN, QUEUE_DIR);
+	if (ret->dir < 0)
+		return ret->dir;
+	ret->number = last_number(ret->dir) + 1;
+	r = write_entry(ret, waiter);
+	if (r < 0)
+		queue_leave(ret);
+	return r;
+}
+
+void queue_leave(struct queue_entry *entry)
+{
+	char name[24];
+
+	FORMAT(name, "%" PRIu64, entry->number);
+	if (entry->fd >= 0)
+		unlinkat(entry->dir, name, 0);
+	close_fd(&entry->fd);
+	close_fd(&entry->dir);
+	*entry = QUEUE_ENTRY_NONE;
+}
+
+static int parse_line(const char *tag, char *pairs, void *waiter)
+{
+	return streq(tag, "waiter") ? fields_parse(pairs, waiter_fields, waiter) : 0;
+}
+
+int waiter_parse(char *data, struct waiter *waiter)
+{
+	int r = document_parse(data, WAITER_KIND, WAITER_VERSION, parse_line, waiter);
+
+	return r == 0 && waiter->request.count < 0 ? -EBADMSG : r;
+}
+
+static void insert_in_order(struct waiter **list, struct waiter *waiter)
+{
+	while (*list && (*list)->number < waiter->number)
+		list = &(*list)->next;
+	waiter->next = *list;
+	*list = waiter;
+}
+
+int queue_load(const struct store *store, struct arena *arena, bool tidy, struct waiter **ret)
+{
+	cleanup_dir struct dir dir = { .fd = store_open(store, STORE_RUN, QUEUE_DIR) };
+	char data[WAITER_TEXT_MAX];
+
+	*ret = NULL;
+	if (dir.fd < 0)
+		return dir.fd == -ENOENT ? 0 : dir.fd;
+	for (const char *name; (name = dir_next(&dir));) {
+		cleanup_close int fd = file_open(dir.fd, name, O_RDONLY | O_NONBLOCK);
+		struct waiter *waiter;
+
+		if (fd < 0)
+			continue;
+		if (flock(fd, LOCK_SH | LOCK_NB) == 0) {
+			if (tidy)
+				unlinkat(dir.fd, name, 0);
+			continue;
+		}
+		waiter = arena_alloc(arena, sizeof(*waiter));
+		if (!waiter)
+			return -ENOMEM;
+		if (parse_u64(name, &waiter->number) == 0 && file_reread(fd, data, sizeof(data)) > 0 &&
+		    waiter_parse(data, waiter) == 0 && now_ms() <= waiter->deadline_ms)
+			insert_in_order(ret, waiter);
+	}
+	return dir.error;
+}

@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "gpu/registry/select.h"
+
+#include <limits.h>
+
+enum gpu_availability gpu_availability(const struct gpu_status *status, enum gpu_mode mode)
+{
+	if (status->state == GPU_FREE)
+		return AVAILABLE_NOW;
+	if (status->state == GPU_DISABLED)
+		return UNAVAILABLE_DISABLED;
+	if (status->state == GPU_HELD && status->shareable && mode == GPU_MODE_SHARED && !status->reserved)
+		return AVAILABLE_NOW;
+	if (status->stopping && !status->reserved)
+		return AVAILABLE_SOON;
+	return status->state == GPU_HELD ? UNAVAILABLE_HELD : UNAVAILABLE_QUARANTINED;
+}
+
+/* A free GPU is best, then the least shared one, and last one that something else may be using. */
+static uint64_t cost_of(const struct gpu_status *status, enum gpu_mode mode)
+{
+	return (uint64_t)gpu_availability(status, mode) << 48 | (uint64_t)status->has_warning << 32 |
+	       status->owners;
+}
+
+/* Returns what the cheapest so many cost together, or UINT64_MAX if there are too few. */
+static uint64_t pick_cheapest(const struct gpu_snapshot *snapshot, const struct gpu_request *request,
+                              struct gpu_set from, struct gpu_set *ret)
+{
+	uint64_t total = 0;
+
+	*ret = (struct gpu_set){ 0 };
+	for (int32_t n = 0; n < request->count; n++) {
+		uint64_t least = UINT64_MAX;
+		unsigned best = 0;
+
+		gpu_set_foreach(i, &from)
+			if (cost_of(&snapshot->status[i], request->mode) < least) {
+				least = cost_of(&snapshot->status[i], request->mode);
+				best = i;
+			}
+		if (least == UINT64_MAX)
+			return least;
+		from.has[best] = false;
+		ret->has[best] = true;
+		total += least;
+	}
+	return total;
+}
+
+static struct gpu_set neighbours_of(const struct gpu_snapshot *snapshot, const struct gpu_set *among,
+                                    unsigned gpu, bool same_node)
+{
+	const struct gpu *gpus = snapshot->inventory.gpus;
+	struct gpu_set neighbours = { 0 };
+
+	gpu_set_foreach(i, among)
+		if (gpus[i].vendor == gpus[gpu].vendor &&
+		    (!same_node || gpus[i].numa_node == gpus[gpu].numa_node))
+			neighbours.has[i] = true;
+	return neighbours;
+}
+
+/*
+ * Of the picks that cost least, one on a single NUMA node, or else from a single vendor. The smallest group
+ * that will do is taken, which leaves the larger ones for larger requests.
+ */
+static bool pick(const struct gpu_snapshot *snapshot, const struct gpu_request *request,
+                 const struct gpu_set *usable, struct gpu_set *ret)
+{
+	uint64_t least = pick_cheapest(snapshot, request, *usable, ret);
+	unsigned smallest = UINT_MAX;
+
+	if (least == UINT64_MAX)
+		return false;
+	for (int same_node = 1; same_node >= 0 && smallest == UINT_MAX; same_node--)
+		gpu_set_foreach(i, usable) {
+			struct gpu_set group = neighbours_of(snapshot, usable, i, same_node), picked;
+
+			if (gpu_set_next(&group, 0) != i || gpu_set_count(&group) >= smallest ||
+			    pick_cheapest(snapshot, request, group, &picked) != least)
+				continue;
+			smallest = gpu_set_count(&group);
+			*ret = picked;
+		}
+	return true;
+}
+
+bool gpu_select(const struct gpu_snapshot *snapshot, const struct gpu_request *request,
+                enum gpu_availability worst, struct gpu_set *ret)
+{
+	struct gpu_set candidates, usable = { 0 };
+
+	if (!gpu_candidates(request, &snapshot->inventory, &candidates))
+		return false;
+	gpu_set_foreach(i, &candidates)
+		if (gpu_availability(&snapshot->status[i], request->mode) <= worst)
+			usable.has[i] = true;
+	if (request->count > 0)
+		return pick(snapshot, request, &usable, ret);
+	*ret = usable;
+	return gpu_set_count(&usable) == gpu_set_count(&candidates);
+}

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* What a request may have of the GPUs, given their states, and which of those are best. */
+
+#include "gpu/registry/snapshot.h"
+
+/* Of a GPU to one request, from best to worst. */
+enum gpu_availability {
+	AVAILABLE_NOW,
+	AVAILABLE_SOON,          /* its owners are stopping */
+	UNAVAILABLE_HELD,        /* others have it, or wait for it */
+	UNAVAILABLE_QUARANTINED, /* it may come back by itself */
+	UNAVAILABLE_DISABLED,
+};
+
+enum gpu_availability gpu_availability(const struct gpu_status *status, enum gpu_mode mode);
+/* All that the request asks for, from GPUs no worse than `worst`, or nothing. */
+bool gpu_select(const struct gpu_snapshot *snapshot, const struct gpu_request *request,
+                enum gpu_availability worst, struct gpu_set *ret);

@@ -1,0 +1,214 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "gpu/registry/status.h"
+
+#include "gpu/registry/select.h"
+
+#define FOREIGN_NAMED_MAX 3
+
+static bool overlap(const struct gpu_snapshot *snapshot, unsigned a, unsigned b)
+{
+	return gpus_overlap(&snapshot->inventory.gpus[a], &snapshot->inventory.gpus[b]);
+}
+
+/* The states are in order of severity. The most severe cause gives the reason. */
+printf_like(4, 5) static void worsen(struct gpu_status *status, enum gpu_state state, uint64_t since_ms,
+                                     const char *format, ...)
+{
+	struct text reason;
+	va_list arguments;
+
+	if (state <= status->state)
+		return;
+	status->state = state;
+	status->since_ms = since_ms;
+	reason = TEXT(status->reason);
+	va_start(arguments, format);
+	text_addv(&reason, format, arguments);
+	va_end(arguments);
+}
+
+static void apply_lease(struct gpu_status *status, const struct lease *lease, const char *gpu_id)
+{
+	static const char doing[][40] = {
+		[LEASE_STARTING] = ", which is starting",
+		[LEASE_STOPPING] = ", which is stopping",
+		[LEASE_ORPHANED] = ", which has left processes behind",
+		[LEASE_STUCK] = ", which is stuck",
+	};
+	char buffer[sizeof(status->reason)];
+	struct text text = TEXT(buffer);
+
+	if (!streq(lease->gpu, gpu_id))
+		text_addf(&text, "%s is ", lease->gpu);
+	text_add(&text, lease->mode == GPU_MODE_SHARED ? "shared by " : "in use by ");
+	text_add_container(&text, lease->run.id, lease->name);
+	text_add(&text, doing[lease->state]);
+	if (!process_id_is_visible(&lease->process))
+		text_add(&text, "; " NOT_VISIBLE);
+	if (lease->detail[0])
+		text_addf(&text, ": %s", lease->detail);
+	worsen(status, lease->state >= LEASE_ORPHANED ? GPU_QUARANTINED : GPU_HELD, lease->since_ms, "%s",
+	       buffer);
+	status->shareable = lease->mode == GPU_MODE_SHARED && (status->owners == 0 || status->shareable);
+	status->stopping = lease->state >= LEASE_STOPPING && lease->state != LEASE_STUCK &&
+	                   (status->owners == 0 || status->stopping);
+	status->owners++;
+}
+
+static void add_foreign_holders(struct text *text, const struct gpu_snapshot *snapshot, unsigned gpu)
+{
+	unsigned count = 0;
+
+	for (unsigned i = 0; i < snapshot->holders->count; i++) {
+		const struct holder *holder = &snapshot->holders->list[i];
+		bool foreign = false;
+
+		gpu_set_foreach(held, &holder->gpus)
+			foreign |= overlap(snapshot, held, gpu) &&
+			           gpu_snapshot_is_foreign(snapshot, holder, held);
+		if (foreign && ++count <= FOREIGN_NAMED_MAX)
+			text_addf(text, "%s pid %d (%s)", count == 1 ? "open in foreign" : ",", holder->pid,
+			          streq(holder->comm, "?") ? "known only to the driver" : holder->comm);
+	}
+	if (count > FOREIGN_NAMED_MAX)
+		text_addf(text, " and %u more", count - FOREIGN_NAMED_MAX);
+}
+
+static void add_warnings(const struct gpu_snapshot *snapshot, unsigned gpu, struct gpu_status *status)
+{
+	char warnings[400], owners[sizeof(status->reason)];
+	struct text text = TEXT(warnings);
+
+	add_foreign_holders(&text, snapshot, gpu);
+	if (snapshot->holders->failure[0]) {
+		text_separate(&text, "; ");
+		text_addf(&text, "the scan for holders failed: %s", snapshot->holders->failure);
+	}
+	if (snapshot->health[gpu].warning[0] && !snapshot->health[gpu].lost) {
+		text_separate(&text, "; ");
+		text_add(&text, snapshot->health[gpu].warning);
+	}
+	status->has_warning = text.length > 0;
+	if (!status->has_warning)
+		return;
+	if (snapshot->context->settings->foreign_holders == GPU_FOREIGN_QUARANTINE) {
+		status->shareable = false;
+		/* A GPU with an owner stays that owner's; it is withheld once they have gone. */
+		if (status->state == GPU_FREE)
+			status->state = GPU_QUARANTINED;
+	}
+	COPY(owners, status->reason);
+	FORMAT(status->reason, "%s%s%s", owners, owners[0] ? "; " : "", warnings);
+}
+
+static void apply_marks(const struct gpu_snapshot *snapshot, unsigned gpu, struct gpu_status *status)
+{
+	for (const struct disabled_mark *mark = snapshot->marks; mark; mark = mark->next)
+		for (unsigned i = 0; i < snapshot->inventory.count; i++) {
+			const struct gpu *marked = &snapshot->inventory.gpus[i];
+
+			if (disabled_mark_is_for(mark, marked) && overlap(snapshot, i, gpu))
+				worsen(status, GPU_DISABLED, mark->since_ms,
+				       "an operator took %s out of use%s%s", i == gpu ? "it" : marked->id,
+				       mark->reason[0] ? ": " : "", mark->reason);
+		}
+}
+
+static void update_one(struct gpu_snapshot *snapshot, unsigned place)
+{
+	const struct gpu *gpu = &snapshot->inventory.gpus[place];
+	struct gpu_status *status = &snapshot->status[place];
+	bool visible = true;
+
+	*status = (struct gpu_status){ .state = GPU_FREE };
+	for (const struct lease *lease = snapshot->leases; lease; lease = lease->next)
+		if (gpu_snapshot_lease_overlaps(snapshot, lease, place)) {
+			apply_lease(status, lease, lease->place == place ? lease->gpu : gpu->id);
+			visible &= process_id_is_visible(&lease->process);
+		}
+	if (snapshot->health[place].lost)
+		worsen(status, GPU_QUARANTINED, 0, "%s", snapshot->health[place].warning);
+	/* Where the owner cannot be seen, as from a container, its device may not be either. */
+	if (gpu->missing && visible)
+		worsen(status, GPU_QUARANTINED, 0,
+		       gpu->unidentified ? "its driver does not answer" : "its device is missing");
+	if (gpu->excluded)
+		worsen(status, GPU_DISABLED, 0, "the driver excludes it");
+	apply_marks(snapshot, place, status);
+	if (snapshot->holders && !gpu->missing && !gpu->excluded)
+		add_warnings(snapshot, place, status);
+}
+
+/* When no request can succeed, no GPU may look free. */
+static void withhold_all(struct gpu_snapshot *snapshot, enum gpu_state state, const char *reason)
+{
+	for (unsigned i = 0; i < snapshot->inventory.count; i++) {
+		snapshot->status[i].shareable = false;
+		if (snapshot->status[i].state == GPU_FREE)
+			worsen(&snapshot->status[i], state, 0, "%s", reason);
+	}
+}
+
+static void apply_leak_action(struct gpu_snapshot *snapshot)
+{
+	char reason[160];
+
+	snapshot->all_refused = false;
+	if (snapshot->context->settings->leak_action != GPU_LEAK_REFUSE_ALL)
+		return;
+	for (unsigned i = 0; i < snapshot->inventory.count && !snapshot->all_refused; i++) {
+		if (snapshot->status[i].state != GPU_QUARANTINED)
+			continue;
+		FORMAT(reason, "gpu_leak_action is refuse-all, and %s is quarantined",
+		       snapshot->inventory.gpus[i].id);
+		withhold_all(snapshot, GPU_QUARANTINED, reason);
+		snapshot->all_refused = true;
+	}
+}
+
+/*
+ * A waiter that can be served keeps what it will take. One that cannot keeps all that could serve it, so that
+ * a request for many is not starved by requests for few. One that needs a quarantined GPU keeps nothing.
+ */
+static void keep_for_waiter(struct gpu_snapshot *snapshot, const struct waiter *waiter)
+{
+	char who[ID_SIZE + NAME_SIZE + 8];
+	struct text text = TEXT(who);
+	struct gpu_set kept;
+
+	if (!gpu_select(snapshot, &waiter->request, UNAVAILABLE_HELD, &kept))
+		return;
+	if (!gpu_select(snapshot, &waiter->request, AVAILABLE_NOW, &kept))
+		gpu_candidates(&waiter->request, &snapshot->inventory, &kept);
+	text_add_container(&text, waiter->id, waiter->name);
+	gpu_set_foreach(gpu, &kept)
+		for (unsigned i = 0; i < snapshot->inventory.count; i++) {
+			if (!overlap(snapshot, i, gpu))
+				continue;
+			snapshot->status[i].reserved = true;
+			worsen(&snapshot->status[i], GPU_HELD, waiter->since_ms,
+			       "kept for %s, which is waiting", who);
+		}
+}
+
+void gpu_status_update(struct gpu_snapshot *snapshot, uint64_t queue_number)
+{
+	for (unsigned i = 0; i < snapshot->inventory.count; i++)
+		update_one(snapshot, i);
+	apply_leak_action(snapshot);
+	if (snapshot->context->refusal)
+		withhold_all(snapshot, GPU_DISABLED, snapshot->context->refusal);
+	for (const struct waiter *waiter = snapshot->waiters; waiter && waiter->number < queue_number;
+	     waiter = waiter->next)
+		keep_for_waiter(snapshot, waiter);
+}
+
+int gpu_inspect(const struct gpu_context *context, enum gpu_depth depth, struct gpu_snapshot **ret,
+                struct error *error)
+{
+	int r = gpu_snapshot_new(context, depth, ret, error) ?: gpu_snapshot_read(*ret, error);
+
+	if (r == 0)
+		gpu_status_update(*ret, UINT64_MAX);
+	return r;
+}

@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "gpu/spec/inject.h"
+
+#include <sys/sysmacros.h>
+
+#include "format/oci.h"
+
+static struct json *add_entry(struct json *list, dev_t device)
+{
+	struct json *entry = json_add(list, NULL, JSON_OBJECT);
+
+	json_add_string(entry, "type", "c");
+	json_add_integer(entry, "major", major(device));
+	json_add_integer(entry, "minor", minor(device));
+	return entry;
+}
+
+static void add_node(struct json *spec, const struct gpu_node *node)
+{
+	struct json *platform = json_ensure(spec, "linux", JSON_OBJECT);
+	struct json *nodes = json_ensure(platform, "devices", JSON_ARRAY), *entry;
+
+	json_foreach(other, nodes)
+		if (streq(json_string_or(json_get(other, "path"), ""), node->path))
+			return;
+	entry = add_entry(nodes, node->device);
+	json_add_string(entry, "path", node->path);
+	/* The GPU is the container's, whichever of its users runs the job. */
+	json_add_integer(entry, "fileMode", 0666);
+	json_add_integer(entry, "uid", 0);
+	json_add_integer(entry, "gid", 0);
+	entry = add_entry(json_ensure(json_ensure(platform, "resources", JSON_OBJECT), "devices", JSON_ARRAY),
+	                  node->device);
+	json_add_bool(entry, "allow", true);
+	json_add_string(entry, "access", "rwm");
+}
+
+static void add_nodes(struct json *spec, const struct gpu *gpu)
+{
+	for (unsigned i = 0; i < gpu->node_count; i++)
+		add_node(spec, &gpu->nodes[i]);
+}
+
+static void add_control_nodes(struct json *spec, enum gpu_vendor vendor)
+{
+	static const struct {
+		enum gpu_vendor vendor;
+		char path[24];
+	} controls[] = {
+		{ GPU_VENDOR_NVIDIA, "/dev/nvidiactl" },
+		{ GPU_VENDOR_NVIDIA, "/dev/nvidia-uvm" },
+		{ GPU_VENDOR_NVIDIA, "/dev/nvidia-uvm-tools" },
+		{ GPU_VENDOR_AMD, "/dev/kfd" },
+	};
+	struct gpu present = { 0 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(controls); i++)
+		if (controls[i].vendor == vendor)
+			gpu_add_node(&present, controls[i].path, 0, true);
+	add_nodes(spec, &present);
+}
+
+/* NVIDIA promises no stable index, so a UUID is used where there is one. AMD's partitions share theirs. */
+static void set_vendor_variable(struct json *spec, const struct inventory *inventory,
+                                const struct gpu_set *gpus, enum gpu_vendor vendor, struct gpu_tools tools)
+{
+	const char *variable = vendor == GPU_VENDOR_AMD ? AMD_VARIABLE : NVIDIA_VARIABLE;
+	bool nvidia = vendor == GPU_VENDOR_NVIDIA;
+	char names[GPUS_MAX * GPU_UUID_SIZE];
+	struct text text = TEXT(names);
+
+	gpu_set_foreach(i, gpus) {
+		const struct gpu *gpu = &inventory->gpus[i];
+		const char *name = nvidia && gpu->uuid[0] ? gpu->uuid : gpu->index;
+
+		if (name[0] && (gpu->vendor == vendor || (!gpu->vendor && nvidia && tools.nvidia_hook))) {
+			text_separate(&text, ",");
+			text_add(&text, name);
+		}
+	}
+	/* The image's "all" must not outlast the pick, and to NVIDIA's tools unset can mean "all". */
+	if (!names[0] && nvidia && (tools.nvidia_hook || tools.vendor_runtime || oci_env(spec, variable)))
+		text_add(&text, "void");
+	oci_set_env(spec, variable, names[0] ? names : NULL);
+}
+
+void gpu_inject(struct json *spec, const struct inventory *inventory, const struct gpu_set *gpus,
+                struct gpu_tools tools)
+{
+	char ids[GPU_IDS_SIZE];
+	struct text text = TEXT(ids);
+
+	gpu_set_foreach(i, gpus) {
+		add_nodes(spec, &inventory->gpus[i]);
+		add_control_nodes(spec, inventory->gpus[i].vendor);
+	}
+	set_vendor_variable(spec, inventory, gpus, GPU_VENDOR_NVIDIA, tools);
+	set_vendor_variable(spec, inventory, gpus, GPU_VENDOR_AMD, tools);
+	text_add_gpu_ids(&text, inventory, gpus, ",");
+	oci_set_env(spec, ASSIGNED_VARIABLE, ids);
+	json_add_string(json_ensure(spec, "annotations", JSON_OBJECT), ASSIGNED_ANNOTATION, ids);
+}
+
+static void remove_entries(struct json *list, const struct gpu *gpu)
+{
+	json_foreach(entry, list)
+		for (unsigned i = 0; i < gpu->node_count; i++)
+			if (oci_device_number(entry) == gpu->nodes[i].device) {
+				json_remove(entry);
+				break;
+			}
+}
+
+/* A container can forge the annotation, which is harmless: this only takes access away. */
+void gpu_eject(struct json *spec, const struct inventory *inventory)
+{
+	const char *ids = oci_annotation(spec, ASSIGNED_ANNOTATION);
+	struct gpu_set earlier;
+
+	if (!ids)
+		return;
+	inventory_parse_ids(inventory, ids, &earlier);
+	gpu_set_foreach(i, &earlier) {
+		remove_entries(json_path(spec, "linux.devices"), &inventory->gpus[i]);
+		remove_entries(json_path(spec, "linux.resources.devices"), &inventory->gpus[i]);
+	}
+	if (oci_env(spec, NVIDIA_VARIABLE))
+		oci_set_env(spec, NVIDIA_VARIABLE, "void");
+	oci_set_env(spec, AMD_VARIABLE, NULL);
+}

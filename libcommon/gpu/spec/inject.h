@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* Puts the GPUs that quietus has picked into a spec. */
+
+#include "gpu/spec/requests.h"
+
+#define ASSIGNED_VARIABLE "QUIETUS_ASSIGNED_GPUS"
+#define ASSIGNED_ANNOTATION "io.quietus.assigned-gpus"
+
+/* What will read the vendors' variables. */
+struct gpu_tools {
+	bool nvidia_hook;
+	bool vendor_runtime;
+};
+
+/* Adds nodes, cgroup rules, variables and the annotation. A lack of memory shows when the spec is saved. */
+void gpu_inject(struct json *spec, const struct inventory *inventory, const struct gpu_set *gpus,
+                struct gpu_tools tools);
+/* Takes out the GPUs of an earlier gpu_inject(), so that a bundle can be run again. */
+void gpu_eject(struct json *spec, const struct inventory *inventory);

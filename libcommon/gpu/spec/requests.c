@@ -1,0 +1,299 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "gpu/spec/requests.h"
+
+#include <strings.h>
+#include <sys/sysmacros.h>
+
+#include "base/parse.h"
+#include "format/oci.h"
+#include "format/toml.h"
+#include "sys/file.h"
+
+#define NVIDIA_CONFIG_PATH "/etc/nvidia-container-runtime/config.toml"
+#define NVIDIA_MOUNTS_PATH "/var/run/nvidia-container-devices/"
+
+dev_t oci_device_number(const struct json *entry)
+{
+	const char *type = json_string_or(json_get(entry, "type"), "a");
+	int64_t major = -1, minor = -1;
+
+	json_integer(json_get(entry, "major"), &major);
+	/* Go leaves a zero out of a node. In a rule, a number that is left out means any. */
+	if (json_integer(json_get(entry, "minor"), &minor) < 0 && json_get(entry, "path"))
+		minor = 0;
+	if (!strchr("acu", type[0]) || major < 0 || major > UINT32_MAX || minor < 0 || minor > UINT32_MAX)
+		return 0;
+	return makedev((unsigned)major, (unsigned)minor);
+}
+
+static bool rule_is_for_everything(const struct json *rule)
+{
+	const char *type = json_string_or(json_get(rule, "type"), "");
+	int64_t major = -1;
+
+	json_integer(json_get(rule, "major"), &major);
+	return (!type[0] || streq(type, "a")) && major < 0;
+}
+
+static bool rule_allows_use(const struct json *rule)
+{
+	return json_is_true(json_get(rule, "allow")) &&
+	       strpbrk(json_string_or(json_get(rule, "access"), "rw"), "rw");
+}
+
+/* Engines allow these to every container: null, zero, full, the random ones, ttys, tun and fuse. */
+static bool is_standard_device(dev_t device)
+{
+	return major(device) == 1 || major(device) == 5 || device == makedev(10, 200) ||
+	       device == makedev(10, 229);
+}
+
+/* The device that a rule opens up, with or without a node for it in the spec; else 0. */
+static dev_t device_of_rule(const struct json *rule)
+{
+	dev_t device = rule_allows_use(rule) ? oci_device_number(rule) : 0;
+
+	return is_standard_device(device) ? 0 : device;
+}
+
+static void find_devices(struct spec_requests *requests)
+{
+	json_foreach(rule, json_path(requests->spec, "linux.resources.devices")) {
+		if (rule_is_for_everything(rule))
+			requests->privileged = rule_allows_use(rule);
+		requests->has_devices |= device_of_rule(rule) != 0;
+	}
+	requests->has_devices |=
+		!requests->privileged && json_first(json_path(requests->spec, "linux.devices"));
+}
+
+static void append(const struct json *spec, const char **list, const char *names)
+{
+	if (names)
+		*list = *list ? arena_format(spec->arena, "%s,%s", *list, names) ?: "all" : names;
+}
+
+static bool runs_program(const struct json *hook, const char *prefix)
+{
+	return skip_prefix(base_name(json_string_or(json_get(hook, "path"), "")), prefix) ||
+	       skip_prefix(base_name(json_string_or(json_first(json_get(hook, "args")), "")), prefix);
+}
+
+/* `ctr --gpus` has a hook run "nvidia-container-cli ... --device=0". */
+static void find_cli_names(struct spec_requests *requests, const struct json *hook)
+{
+	bool in_cli = runs_program(hook, "nvidia-container-cli");
+
+	json_foreach(argument, json_get(hook, "args")) {
+		const char *word = json_string_or(argument, "");
+
+		in_cli |= streq(base_name(word), "nvidia-container-cli");
+		if (in_cli && (streq(word, "--device") || streq(word, "-d")))
+			append(requests->spec, &requests->nvidia_cli_names, json_string(argument->next));
+		else if (in_cli)
+			append(requests->spec, &requests->nvidia_cli_names, skip_prefix(word, "--device="));
+	}
+}
+
+/* NULL, for the defaults, if it is missing or broken. NVIDIA's tools start no container with a broken one. */
+static const struct json *load_nvidia_config(struct arena *arena)
+{
+	cleanup_close int fd = file_open(AT_FDCWD, NVIDIA_CONFIG_PATH, O_RDONLY | O_NONBLOCK);
+	struct toml config = {};
+	char *text = NULL;
+	size_t length;
+
+	if (fd >= 0 && file_load(arena, fd, MIB, &text, &length) == 0)
+		toml_parse(arena, text, NVIDIA_CONFIG_PATH, &config, NULL);
+	return config.root;
+}
+
+static const char *names_in_annotations(const struct json *spec)
+{
+	const char *names = NULL;
+
+	json_foreach(annotation, json_get(spec, "annotations"))
+		if (annotation->key && skip_prefix(annotation->key, "cdi.k8s.io/"))
+			append(spec, &names, json_string(annotation));
+	return names;
+}
+
+static const char *names_in_mounts(const struct json *spec)
+{
+	const char *names = NULL;
+
+	json_foreach(mount, json_get(spec, "mounts")) {
+		const char *name =
+			skip_prefix(json_string_or(json_get(mount, "destination"), ""), NVIDIA_MOUNTS_PATH);
+
+		if (name && !skip_prefix(name, "imex/") &&
+		    streq(json_string_or(json_get(mount, "source"), ""), "/dev/null"))
+			append(spec, &names, skip_prefix(name, "cdi/") ? base_name(name) : name);
+	}
+	return names;
+}
+
+static bool has_sys_admin(const struct json *spec)
+{
+	json_foreach(capability, json_path(spec, "process.capabilities.bounding"))
+		if (streq(json_string_or(capability, ""), "CAP_SYS_ADMIN"))
+			return true;
+	return false;
+}
+
+static const char *names_in_variables(const struct json *spec, const char *swarm_variables)
+{
+	const char *names = NULL;
+	char variable[GPU_NAME_SIZE];
+
+	while (next_word(&swarm_variables, ",", variable, sizeof(variable)))
+		append(spec, &names, oci_env(spec, variable));
+	names = names ?: oci_env(spec, NVIDIA_VARIABLE);
+	/* To NVIDIA's tools, an image from before that variable asks for everything. */
+	if (!names && oci_env(spec, "CUDA_VERSION") && !oci_env(spec, "NVIDIA_REQUIRE_CUDA"))
+		return "all";
+	return names;
+}
+
+/* "void" anywhere wins, and otherwise the first "all" or "none". */
+static const char *apply_nvidia_keywords(const char *names)
+{
+	const char *keyword = NULL;
+	char name[GPU_NAME_SIZE];
+	bool any = false;
+
+	for (const char *cursor = names ?: ""; next_word(&cursor, ", \t", name, sizeof(name)); any = true) {
+		if (streq(name, "void"))
+			return NULL;
+		if (!keyword && (strcasecmp(name, "all") == 0 || streq(name, "none")))
+			keyword = streq(name, "none") ? "" : "all";
+	}
+	if (keyword)
+		return keyword[0] ? keyword : NULL;
+	return any ? names : NULL;
+}
+
+/* In the order of precedence that NVIDIA's toolkit has, and under its config file. */
+static const char *find_nvidia_names(const struct json *spec, bool by_runtime)
+{
+	const struct json *config = load_nvidia_config(spec->arena);
+	const struct json *unprivileged =
+		json_get(config, "accept-nvidia-visible-devices-envvar-when-unprivileged");
+	const char *names = NULL, *mode = json_string_or(json_path(config, NVIDIA_RUNTIME ".mode"), "auto");
+
+	/* The runtime's automatic mode turns to CDI when an annotation asks for it. The hook reads none. */
+	if (streq(mode, "cdi") || (by_runtime && streq(mode, "auto")))
+		names = names_in_annotations(spec);
+	if (!names && json_is_true(json_get(config, "accept-nvidia-visible-devices-as-volume-mounts")))
+		names = names_in_mounts(spec);
+	if (!names && (has_sys_admin(spec) || !unprivileged || json_is_true(unprivileged)))
+		names = names_in_variables(spec, json_string_or(json_get(config, "swarm-resource"), ""));
+	return apply_nvidia_keywords(names);
+}
+
+static const char *find_amd_names(const struct json *spec)
+{
+	const char *names = oci_env(spec, AMD_VARIABLE);
+
+	json_foreach(entry, json_path(spec, "process.env")) {
+		const char *rest = skip_prefix(json_string_or(entry, ""), "DOCKER_RESOURCE_");
+
+		if (rest && strchr(rest, '='))
+			append(spec, &names, strchr(rest, '=') + 1);
+	}
+	return apply_nvidia_keywords(names);
+}
+
+void spec_requests_find(const struct json *spec, const char *runtime, struct spec_requests *ret)
+{
+	static const char stages[][24] = { "hooks.prestart", "hooks.createRuntime" };
+	const char *program = base_name(runtime ?: "");
+	bool nvidia_acts = skip_prefix(program, NVIDIA_RUNTIME), amd_acts = skip_prefix(program, AMD_RUNTIME);
+
+	*ret = (struct spec_requests){ .spec = spec };
+	find_devices(ret);
+	for (size_t i = 0; i < ARRAY_SIZE(stages); i++)
+		json_foreach(hook, json_path(spec, stages[i])) {
+			ret->has_nvidia_hook |= runs_program(hook, NVIDIA_RUNTIME "-hook") ||
+			                        runs_program(hook, "nvidia-container-toolkit");
+			amd_acts |= runs_program(hook, AMD_RUNTIME);
+			find_cli_names(ret, hook);
+		}
+	ret->nvidia_cli_names = apply_nvidia_keywords(ret->nvidia_cli_names);
+	if (ret->has_nvidia_hook || nvidia_acts)
+		ret->nvidia_names = find_nvidia_names(spec, nvidia_acts);
+	/* Without Docker's hook, "all" is only what the image says, and a privileged container has them
+	 * anyway. */
+	if (ret->privileged && !ret->has_nvidia_hook && streq(ret->nvidia_names ?: "", "all"))
+		ret->nvidia_names = NULL;
+	if (amd_acts)
+		ret->amd_names = find_amd_names(spec);
+}
+
+unsigned spec_requests_docker_count(const struct spec_requests *requests)
+{
+	const char *cursor = requests->nvidia_names;
+	uint64_t count = 0, index = 0;
+
+	if (!requests->has_nvidia_hook || requests->privileged || !cursor ||
+	    cursor != oci_env(requests->spec, NVIDIA_VARIABLE) || requests->nvidia_cli_names ||
+	    requests->amd_names)
+		return 0;
+	while (parse_digits(&cursor, 10, &index) == 0 && index == count++) {
+		if (!*cursor)
+			return (unsigned)count;
+		if (*cursor++ != ',')
+			break;
+	}
+	return 0;
+}
+
+static void add_device(const struct inventory *inventory, dev_t device, struct gpu_set *set)
+{
+	int gpu = device ? inventory_find_device(inventory, device) : -ENOENT;
+
+	if (gpu >= 0)
+		set->has[gpu] = true;
+}
+
+struct gpu_set spec_requests_by_device(const struct spec_requests *requests,
+                                       const struct inventory *inventory)
+{
+	struct gpu_set set = { 0 };
+
+	json_foreach(rule, json_path(requests->spec, "linux.resources.devices")) {
+		if (rule_is_for_everything(rule))
+			set = (struct gpu_set){ 0 };
+		add_device(inventory, device_of_rule(rule), &set);
+	}
+	/* A privileged container has every node. What it asked for by name, as through CDI, has a rule too.
+	 */
+	json_foreach(node, requests->privileged ? NULL : json_path(requests->spec, "linux.devices"))
+		add_device(inventory, oci_device_number(node), &set);
+	/* A slice comes with the node of its whole GPU. */
+	gpu_set_foreach(i, &set) {
+		int whole = inventory_find_address(inventory, inventory->gpus[i].address);
+
+		if (inventory->gpus[i].is_slice && whole >= 0)
+			set.has[whole] = false;
+	}
+	return set;
+}
+
+int spec_requests_check_nodes(const struct spec_requests *requests, const struct inventory *inventory,
+                              struct error *error)
+{
+	json_foreach(node, json_path(requests->spec, "linux.devices")) {
+		dev_t device = oci_device_number(node);
+
+		if (major(device) != NVIDIA_MAJOR || minor(device) > NVIDIA_GPU_MINOR_MAX ||
+		    inventory_find_device(inventory, device) >= 0)
+			continue;
+		for (unsigned i = 0; i < inventory->count; i++)
+			if (inventory->gpus[i].unidentified)
+				return fail(error, -EIO,
+				            "device %u:%u may be GPU %s, whose driver does not answer",
+				            major(device), minor(device), inventory->gpus[i].id);
+	}
+	return 0;
+}

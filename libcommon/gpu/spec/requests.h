@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* The GPUs that a spec asks for, by device nodes, and names that a vendor's tool acts on. */
+
+#include "format/json.h"
+#include "gpu/devices/inventory.h"
+
+#define NVIDIA_VARIABLE "NVIDIA_VISIBLE_DEVICES"
+#define AMD_VARIABLE "AMD_VISIBLE_DEVICES"
+#define NVIDIA_RUNTIME "nvidia-container-runtime"
+#define AMD_RUNTIME "amd-container-runtime"
+
+struct spec_requests {
+	const struct json *spec;
+	bool privileged;      /* it can reach every device, which is no request for any */
+	bool has_devices;     /* nodes or rules beyond those of every container */
+	bool has_nvidia_hook; /* as `docker --gpus` adds it */
+	/* Lists with commas, in the spec's arena; NULL where nothing will act on one. */
+	const char *nvidia_names, *nvidia_cli_names, *amd_names;
+};
+
+/* `runtime` may be NULL. It makes no system call unless NVIDIA's hook or runtime is involved. */
+void spec_requests_find(const struct json *spec, const char *runtime, struct spec_requests *ret);
+
+static inline bool spec_requests_have_names(const struct spec_requests *requests)
+{
+	return requests->nvidia_names || requests->nvidia_cli_names || requests->amd_names;
+}
+
+/* N if the spec is what Docker makes of `--gpus N`, else 0. */
+unsigned spec_requests_docker_count(const struct spec_requests *requests);
+
+/* The GPUs whose nodes the spec grants. */
+struct gpu_set spec_requests_by_device(const struct spec_requests *requests,
+                                       const struct inventory *inventory);
+/* Refuses a node that may be a GPU's although the inventory cannot tell. */
+int spec_requests_check_nodes(const struct spec_requests *requests, const struct inventory *inventory,
+                              struct error *error);
+/* Adds the GPUs that it names. After an unknown name it goes on, and fails at the end. */
+int spec_requests_by_name(const struct spec_requests *requests, const struct inventory *inventory,
+                          struct gpu_set *set, struct error *error);
+
+/* The number of a character device in linux.devices or linux.resources.devices; 0 if it has none. */
+dev_t oci_device_number(const struct json *entry);
