@@ -4,12 +4,17 @@ quietus_SOURCES = \
 	cli/cli.h \
 	cli/containers.c \
 	cli/containers.h \
-	cli/doctor/doctor.c \
-	cli/doctor/doctor.h \
+	cli/diff.c \
+	cli/diff.h \
+	cli/doctor/checks.h \
+	cli/doctor/checkup.c \
+	cli/doctor/checkup.h \
 	cli/doctor/containers.c \
+	cli/doctor/doctor.c \
 	cli/doctor/engines.c \
 	cli/doctor/gpus.c \
 	cli/doctor/host.c \
+	cli/doctor/running.c \
 	cli/events.c \
 	cli/gpu.c \
 	cli/gpu_list.c \
@@ -17,16 +22,26 @@ quietus_SOURCES = \
 	cli/kill.c \
 	cli/main.c \
 	cli/metrics.c \
+	cli/processes.c \
+	cli/processes.h \
 	cli/ps.c \
 	cli/recover.c \
-	cli/setup/setup.c \
+	cli/setup/config.c \
+	cli/setup/config.h \
+	cli/setup/containerd.c \
+	cli/setup/crio.c \
 	cli/setup/docker.c \
+	cli/setup/docker.h \
+	cli/setup/drop_in.c \
+	cli/setup/drop_in.h \
 	cli/setup/engine.c \
 	cli/setup/engine.h \
-	cli/setup/toml.c \
-	cli/setup/toml.h \
-	cli/setup/toml_engines.c \
-	cli/setup/toml_scan.c \
+	cli/setup/oom_policy.c \
+	cli/setup/oom_policy.h \
+	cli/setup/podman.c \
+	cli/setup/setup.c \
+	cli/setup/toml_edit.c \
+	cli/setup/toml_edit.h \
 	cli/terminal.c \
 	cli/terminal.h \
 	cli/why.c
@@ -35,6 +50,8 @@ quietus_LDFLAGS = $(PROGRAM_LINKING)
 quietus_LDADD = $(PROGRAM_LIBS)
 
 libcommon_a_SOURCES += \
+	libcommon/format/json_compare.c \
+	libcommon/format/json_compare.h \
 	libcommon/format/toml.c \
 	libcommon/format/toml.h \
 	libcommon/format/wrapper_link.h

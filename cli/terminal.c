@@ -38,11 +38,32 @@ static void print_coloured(enum colour colour, const char *printable)
 
 void print_text(enum colour colour, const char *string)
 {
-	char buffer[PRINTABLE_SIZE];
-	struct text printable = TEXT(buffer);
+	cleanup_arena struct arena arena = { .limit = SIZE_MAX / 2 };
+	size_t size = strlen(string) * strlen("\\xNN") + 1;
+	char *buffer = arena_alloc(&arena, size);
+	struct text printable;
 
+	if (!buffer) {
+		fputs("(out of memory)", stdout);
+		return;
+	}
+	printable = text_over(buffer, size);
 	text_add_printable(&printable, string);
 	print_coloured(colour, buffer);
+}
+
+void print_line(enum colour colour, const char *format, ...)
+{
+	va_list arguments;
+	char *line;
+
+	va_start(arguments, format);
+	if (vasprintf(&line, format, arguments) < 0)
+		line = NULL;
+	va_end(arguments);
+	print_text(colour, line ?: "(out of memory)");
+	putchar('\n');
+	free(line);
 }
 
 /* The ranges that are two cells wide. wcwidth() needs a locale, which a static program cannot load. */

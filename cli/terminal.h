@@ -16,6 +16,7 @@ enum colour {
 
 /* To standard output. Colour appears only on a terminal, and not with NO_COLOR. */
 void print_text(enum colour colour, const char *string);
+void print_line(enum colour colour, const char *format, ...) printf_like(2, 3);
 
 #define TABLE_COLUMNS_MAX 8
 

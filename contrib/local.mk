@@ -6,7 +6,7 @@ bashcompletiondir = $(datadir)/bash-completion/completions
 fishcompletiondir = $(datadir)/fish/vendor_completions.d
 zshcompletiondir = $(datadir)/zsh/site-functions
 
-pkgdata_DATA = contrib/hooks/hooks.json
+pkgdata_DATA = contrib/hooks/hooks.json contrib/podman.conf
 dist_pkgdata_DATA = contrib/quietus.conf
 hooks_DATA = contrib/hooks/quietus-poststop.json contrib/hooks/quietus-prestart.json
 pkglibexec_SCRIPTS = contrib/packaging/before-removal

@@ -2,7 +2,7 @@
 /* The containers that quietus has admitted, and those that it failed to. */
 
 #include "containers.h"
-#include "doctor/doctor.h"
+#include "doctor/checks.h"
 #include "store/live.h"
 #include "store/unwatched.h"
 
@@ -36,23 +36,23 @@ static int check_run(const struct run *run, void *context)
 	char fix[ID_SIZE + 16];
 
 	if (r == -EPROTONOSUPPORT)
-		add_finding(checkup, VERDICT_WARNING, "upgrade quietus", "%s was recorded by a newer release",
-		            run->id);
+		add_finding(checkup, SEVERITY_WARNING, "upgrade quietus",
+		            "%s was recorded by a newer release", run->id);
 	else if (r < 0 && r != -ENOENT)
-		add_finding(checkup, VERDICT_PROBLEM, "quietus recover", "the record of %s is unreadable: %s",
-		            run->id, strerror(-r));
+		add_finding(checkup, SEVERITY_PROBLEM, "quietus recover",
+		            "the record of %s is unreadable: %s", run->id, strerror(-r));
 	if (r < 0)
 		return 0;
 	add_dependent(checkup, census->record);
 	census->watched += watched;
 	FORMAT(fix, "quietus why %s", run->id);
 	if (census->record->state == STATE_STUCK)
-		add_finding(checkup, VERDICT_PROBLEM, fix, "%s is stuck", run->id);
+		add_finding(checkup, SEVERITY_PROBLEM, fix, "%s is stuck", run->id);
 	if (!watched)
-		add_finding(checkup, VERDICT_PROBLEM, "quietus recover",
+		add_finding(checkup, SEVERITY_PROBLEM, "quietus recover",
 		            "%s is unwatched: its watcher has died", run->id);
 	if (census->record->terms.mode == MODE_DEGRADED)
-		add_finding(checkup, VERDICT_WARNING, "restart it once the config is valid",
+		add_finding(checkup, SEVERITY_WARNING, "restart it once the config is valid",
 		            "%s started while the config was broken, and is only observed", run->id);
 	return 0;
 }
@@ -60,7 +60,7 @@ static int check_run(const struct run *run, void *context)
 static bool check_unwatched(const struct unwatched *container, void *context)
 {
 	if (container->alive)
-		add_finding(context, VERDICT_PROBLEM,
+		add_finding(context, SEVERITY_PROBLEM,
 		            "find the cause in the system log, then restart the container",
 		            "%s is unwatched: quietus failed when it started", container->id);
 	return false;
@@ -73,10 +73,10 @@ void check_containers(struct checkup *checkup)
 	int r = record ? live_each(&checkup->host->store, NULL, check_run, &census) : -ENOMEM;
 
 	if (r < 0 && r != -ENOENT)
-		add_finding(checkup, VERDICT_PROBLEM,
+		add_finding(checkup, SEVERITY_PROBLEM,
 		            "correct the state directory, then run `quietus recover`",
 		            "cannot list the containers: %s", strerror(-r));
 	else
-		add_finding(checkup, VERDICT_OK, NULL, "%u watched", census.watched);
+		add_finding(checkup, SEVERITY_OK, NULL, "%u watched", census.watched);
 	unwatched_each(&checkup->host->store, check_unwatched, checkup);
 }

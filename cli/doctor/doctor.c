@@ -1,24 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "doctor/doctor.h"
+#include "doctor/checks.h"
 
 #include "containers.h"
-
-void add_finding(struct checkup *checkup, enum verdict verdict, const char *fix, const char *format, ...)
-{
-	struct json *finding = json_add(checkup->findings, NULL, JSON_OBJECT);
-	char buffer[2048], name[32];
-	struct text message = TEXT(buffer);
-	va_list arguments;
-
-	va_start(arguments, format);
-	text_addv(&message, format, arguments);
-	va_end(arguments);
-	json_add_string(finding, "check", checkup->check);
-	json_add_string(finding, "status", choice_name(VERDICT_NAMES, verdict, name));
-	json_add_string(finding, "message", buffer);
-	json_add_string(finding, "fix", fix);
-	checkup->counts[verdict]++;
-}
 
 static const char *member(const struct json *object, const char *key)
 {
@@ -29,9 +12,9 @@ static void print_finding(const struct json *finding)
 {
 	static const enum colour colours[] = { COLOUR_GREEN, COLOUR_NONE, COLOUR_YELLOW, COLOUR_RED };
 	const char *status = member(finding, "status");
-	int verdict = parse_choice(VERDICT_NAMES, status);
+	int severity = parse_choice(SEVERITY_NAMES, status);
 
-	print_text(colours[MAX(verdict, 0)], status);
+	print_text(colours[MAX(severity, 0)], status);
 	printf("%*s%-12s", 9 - (int)strlen(status), "", member(finding, "check"));
 	print_text(COLOUR_NONE, member(finding, "message"));
 	if (member(finding, "fix")[0]) {
@@ -49,7 +32,7 @@ static int print_dependents(const struct json *dependents)
 	if (!json_first(dependents))
 		return 0;
 	printf("\nThese containers depend on quietus. Recreate them without it before you remove it:\n");
-	table_init(&table, "ID|NAME|DOOR|STATE");
+	table_init(&table, "ID|NAME|THROUGH|STATE");
 	json_foreach(container, dependents) {
 		table_add(&table, COLOUR_NONE, short_id(member(container, "id"), id));
 		table_add(&table, COLOUR_NONE, member(container, "name"));
@@ -61,7 +44,7 @@ static int print_dependents(const struct json *dependents)
 
 static int print_report(const struct checkup *checkup)
 {
-	unsigned problems = checkup->counts[VERDICT_PROBLEM], warnings = checkup->counts[VERDICT_WARNING];
+	unsigned problems = checkup->counts[SEVERITY_PROBLEM], warnings = checkup->counts[SEVERITY_WARNING];
 	struct error error;
 
 	json_foreach(finding, checkup->findings)
@@ -87,6 +70,7 @@ static void examine(struct checkup *checkup)
 	run_check(checkup, "cgroups", check_cgroups);
 	run_check(checkup, "config", check_config);
 	run_check(checkup, "engines", check_engines);
+	run_check(checkup, "containers", check_processes);
 	host_confine(checkup->host, HOST_NEEDS_NVML);
 	run_check(checkup, "state", check_state);
 	run_check(checkup, "gpus", check_gpus);
@@ -109,9 +93,9 @@ static int run(struct host *host, int argc, char **argv)
 	checkup.findings = json_add(report, "findings", JSON_ARRAY);
 	checkup.dependents = json_add(report, "dependents", JSON_ARRAY);
 	examine(&checkup);
-	json_add_bool(report, "healthy", checkup.counts[VERDICT_PROBLEM] == 0);
+	json_add_bool(report, "healthy", checkup.counts[SEVERITY_PROBLEM] == 0);
 	status = as_json ? print_json(report) : print_report(&checkup);
-	return checkup.counts[VERDICT_PROBLEM] > 0 ? EXIT_FAILED : status;
+	return checkup.counts[SEVERITY_PROBLEM] > 0 ? EXIT_FAILED : status;
 }
 
 const struct command doctor_command = {

@@ -1,67 +1,241 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Whether the engines that are installed lead to quietus. */
+/* Whether the engines that are installed lead to quietus, by their files and by what runs. */
 
-#include "doctor/doctor.h"
-#include "setup/engine.h"
+#include <limits.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#include "doctor/checks.h"
+#include "lifecycle/admit.h"
+#include "setup/docker.h"
 #include "sys/child.h"
+#include "sys/clock.h"
 
-static void judge_wiring(struct checkup *checkup, const struct engine_config *config,
-                         const struct wiring *wiring, const char *title)
+/* The daemon's own socket. The user's DOCKER_HOST or context may lead to another machine. */
+static const char *docker_socket(struct config *config, const struct host_process *daemon)
 {
-	const char *name = config->engine->name;
-	char path[PATH_MAX], fix[128];
+	for (const char *word = daemon->arguments; word < daemon->end; word += strlen(word) + 1) {
+		const char *previous = word > daemon->arguments ? word - 1 : word,
+			   *socket = strstr(word, "unix://");
 
-	FORMAT(fix, "quietus setup %s --undo && quietus setup %s", name, name);
-	if (!is_shim(wiring->program) && !is_wrapper(wiring->program))
-		add_finding(checkup, VERDICT_WARNING, "rename that runtime",
+		while (previous > daemon->arguments && previous[-1])
+			previous--;
+		if (socket && (skip_prefix(word, "-H") || skip_prefix(word, "--host=") ||
+		               streq(previous, "-H") || streq(previous, "--host")))
+			return socket;
+	}
+	json_foreach(host, json_get(docker_settings(config), "hosts"))
+		if (skip_prefix(host->text, "unix://"))
+			return host->text;
+	return config->host->store.rootless
+	               ? config_format(config, "unix://%s/docker.sock", getenv("XDG_RUNTIME_DIR") ?: "")
+	               : "unix:///var/run/docker.sock";
+}
+
+/* Returns whether the running daemon agrees with the file. */
+static bool check_dockerd(struct checkup *checkup, struct config *config, const struct host_process *daemon,
+                          const struct runtimes *now, const char *title)
+{
+	char client[PATH_MAX];
+	const char *argv[] = { client, "--host", docker_socket(config, daemon), "info", "--format={{json .}}",
+		               NULL };
+	const char *complaint = "the program docker is not installed", *name, *answer = NULL;
+	struct json *info = NULL, *own;
+
+	if (find_program("docker", client, sizeof(client)) == 0)
+		answer = run_program(config, argv, &complaint);
+	if (answer && json_parse(&config->arena, answer, strlen(answer), "", &info, NULL) == 0)
+		complaint = json_string(json_first(json_get(info, "ServerErrors")));
+	if (complaint) {
+		add_finding(checkup, SEVERITY_WARNING, "see that `docker info` works", "cannot ask %s: %s",
+		            title, complaint);
+		return false;
+	}
+	own = json_path(info, "Runtimes." RUNTIME_NAME);
+	name = json_string_or(json_get(info, "DefaultRuntime"), "");
+	if (!now->program && own) {
+		/* A reload keeps whatever the file no longer mentions. */
+		add_finding(
+			checkup, SEVERITY_WARNING, "systemctl restart docker",
+			"%s still has the runtime that its config has lost, and a reload may not remove it",
+			title);
+		return false;
+	}
+	if (now->program &&
+	    (!own || now->is_default != streq(name, RUNTIME_NAME) ||
+	     !streq(json_string_or(json_get(own, "path"), ""), is_shim(now->program) ? "" : now->program))) {
+		add_finding(checkup, SEVERITY_WARNING, config->engine->reload,
+		            "%s needs a reload: it has not read %s, and its default runtime is %s", title,
+		            config->main->path, name);
+		return false;
+	}
+	if (now->is_default && !process_has_variable(&config->arena, daemon, BUILDKIT_VARIABLE))
+		add_finding(checkup, SEVERITY_NOTE, "set that in docker.service, and restart it",
+		            BUILDKIT_NOTE);
+	return true;
+}
+
+static uint64_t age_ms(pid_t pid)
+{
+	cleanup_close int dir = proc_open(pid);
+	struct task_stat task = {};
+	struct timespec uptime;
+
+	if (dir < 0 || task_stat_read(dir, &task) < 0 || clock_gettime(CLOCK_BOOTTIME, &uptime) < 0)
+		return 0;
+	return (uint64_t)uptime.tv_sec * SECOND_MS + (uint64_t)uptime.tv_nsec / 1000000 -
+	       task.start_ticks * SECOND_MS / (uint64_t)sysconf(_SC_CLK_TCK);
+}
+
+/* containerd and CRI-O tell their config only over gRPC, but they read their runtimes only as they start. */
+static bool check_restarted(struct checkup *checkup, struct config *config, const struct host_process *daemon,
+                            const char *title)
+{
+	struct stat status;
+
+	config_foreach(file, config)
+	{
+		/* A process's start is rounded down to a clock tick. */
+		if (!file->text || !strstr(file->text, RUNTIME_NAME) || stat(file->path, &status) < 0 ||
+		    wall_age_ms((uint64_t)status.st_ctim.tv_sec * SECOND_MS +
+		                (uint64_t)status.st_ctim.tv_nsec / 1000000) +
+		                    20 >=
+		            age_ms(daemon->pid))
+			continue;
+		add_finding(checkup, SEVERITY_WARNING, config->engine->reload,
+		            "%s needs a restart to reload its config: %s has changed since it started", title,
+		            file->path);
+		return false;
+	}
+	return true;
+}
+
+static const struct host_process *find_daemon(struct config *config)
+{
+	const struct host_process *daemon = find_processes(&config->arena, config->engine->program);
+
+	if (config->engine == &docker_engine)
+		return docker_daemon(config);
+	while (daemon && config->engine == &containerd_engine &&
+	       !streq(process_option(daemon, "--config") ?: process_option(daemon, "-c") ?: config->main->path, config->main->path))
+		daemon = daemon->next;
+	return config->engine->reload ? daemon : NULL;
+}
+
+/* Returns whether the entry is sound. */
+static bool check_entry(struct checkup *checkup, struct config *config, const struct runtimes *now,
+                        const char *title)
+{
+	const char *fix = config_format(config, "quietus setup %s --undo && quietus setup %s%s", config->name,
+	                                config->name, now->is_default ? " --default" : "");
+	char path[PATH_MAX];
+
+	if (!is_shim(now->program) && !is_wrapper(now->program))
+		add_finding(checkup, SEVERITY_WARNING, "rename that runtime",
 		            "%s: the runtime named " RUNTIME_NAME " is another program (%s)", title,
-		            wiring->program);
-	else if (find_program(wiring->program, path, sizeof(path)) < 0)
-		add_finding(checkup, VERDICT_PROBLEM, fix, "%s is set up with %s, which is missing", title,
-		            wiring->program);
-	else if (wiring->fault)
-		add_finding(checkup, VERDICT_PROBLEM, fix, "%s is set up, but %s", title, wiring->fault);
+		            now->program);
+	else if (find_program(now->program, path, sizeof(path)) < 0)
+		add_finding(checkup, SEVERITY_PROBLEM, fix, "%s is set up with %s, which is missing", title,
+		            now->program);
+	else if (now->behind && runtime_resolve(checkup->host, now->behind, path, NULL) < 0)
+		add_finding(checkup, SEVERITY_PROBLEM, fix, "%s has %s behind quietus, which is missing",
+		            title, now->behind);
+	else if (now->fault)
+		add_finding(checkup, SEVERITY_PROBLEM, fix, "%s is set up, but %s", title, now->fault);
 	else
-		add_finding(checkup, VERDICT_OK, NULL, "%s has the %s, %s", title,
-		            is_shim(wiring->program) ? "shim" : "wrapper",
-		            wiring->is_default ? "as its default runtime" : "for containers that ask for it");
+		return true;
+	return false;
+}
+
+/* What setup once wrote, and another file has overridden since. */
+static bool check_overridden(struct checkup *checkup, struct config *config, const struct runtimes *now,
+                             const char *title)
+{
+	config_foreach(file, config)
+	{
+		bool names_default = false, names_runtime = false;
+
+		for (const struct toml_statement *line = file->toml.last; line; line = line->previous) {
+			names_default |= streq(json_string_or(line->node, ""), RUNTIME_NAME);
+			names_runtime |= streq(line->node->key ?: "", RUNTIME_NAME);
+		}
+		if ((!names_default || now->is_default) && (!names_runtime || now->program))
+			continue;
+		add_finding(checkup, SEVERITY_WARNING,
+		            config_format(config, "quietus setup %s%s", config->name,
+		                          names_default ? " --default" : ""),
+		            "%s overrides what %s says of quietus; its default runtime is %s", title,
+		            file->path, now->default_name);
+		return true;
+	}
+	return false;
+}
+
+static void report_use(struct checkup *checkup, struct config *config, const struct runtimes *now,
+                       const char *title, bool is_down)
+{
+	add_finding(checkup, SEVERITY_OK, NULL, "%s has the %s, %s%s%s%s", title,
+	            is_shim(now->program) ? "shim" : "wrapper",
+	            now->is_default ? "as its default runtime" : "for containers that ask for it",
+	            now->behind ? ", in front of " : "", now->behind ?: "",
+	            is_down ? "; that is by its config, as it is not running" : "");
+	if (now->remark)
+		add_finding(checkup, SEVERITY_NOTE, NULL, "%s: %s", title, now->remark);
 }
 
 /* Returns whether the engine has a runtime named quietus. */
-static bool check_engine(struct checkup *checkup, const struct engine *engine)
+static bool check_engine(struct checkup *checkup, struct config *config)
 {
-	__attribute__((cleanup(engine_config_done))) struct engine_config config = {};
-	int r = engine_config_load(&config, engine, &checkup->host->store, NULL);
-	struct wiring wiring = {};
-	char title[64], fix[64];
+	const struct engine *engine = config->engine;
+	const struct host_process *daemon = find_daemon(config);
+	/* Asked when they are not in use, these two would make their storage. */
+	bool ask = engine == &podman_engine ? geteuid() == 0 && access("/run/libpod/alive", F_OK) == 0
+	                                    : engine != &crio_engine || daemon;
+	const struct runtimes now = engine_read(config, ask);
+	const char *title = config_format(config, "%s%s%s", engine->title, config->version[0] ? " " : "",
+	                                  config->version);
+	const char *fix = config_format(config, "quietus setup %s", engine->name);
+	bool in_effect = !now.complaint;
 
-	FORMAT(title, "%s%s%s", engine->title, config.version[0] ? " " : "", config.version);
-	FORMAT(fix, "quietus setup %s", engine->name);
-	if (r == 0)
-		r = engine->inspect(&config, &wiring);
-	if (r == -EACCES)
-		add_finding(checkup, VERDICT_NOTE, "run it as root", "%s", config.error.text);
-	else if (r < 0)
-		add_finding(checkup, config.installed ? VERDICT_PROBLEM : VERDICT_WARNING,
-		            "correct the file before the engine next reads it", "%s", config.error.text);
-	else if (wiring.program)
-		judge_wiring(checkup, &config, &wiring, title);
-	else if (wiring.is_default)
-		add_finding(checkup, VERDICT_PROBLEM, fix,
+	if (config->status == -EACCES)
+		add_finding(checkup, SEVERITY_NOTE, "run it as root", "%s", config->error.text);
+	else if (config->status < 0)
+		add_finding(checkup, config->program ? SEVERITY_PROBLEM : SEVERITY_WARNING,
+		            "correct the file before the engine next reads it", "%s", config->error.text);
+	if (config->status < 0)
+		return false;
+	if (now.complaint)
+		add_finding(checkup, SEVERITY_WARNING, "correct that, and run this again",
+		            "cannot ask %s: %s", title, now.complaint);
+	if (daemon)
+		in_effect &= engine == &docker_engine ? check_dockerd(checkup, config, daemon, &now, title)
+		                                      : check_restarted(checkup, config, daemon, title);
+	in_effect &= !check_overridden(checkup, config, &now, title);
+	if (now.program && check_entry(checkup, config, &now, title) && in_effect)
+		report_use(checkup, config, &now, title, engine->reload && !daemon);
+	if (!now.program && now.is_default)
+		add_finding(checkup, SEVERITY_PROBLEM, fix,
 		            "%s has quietus as its default, but no such runtime", title);
-	else if (config.installed)
-		add_finding(checkup, VERDICT_NOTE, fix, "%s is not set up", title);
-	return wiring.program;
+	else if (!now.program && config->program)
+		add_finding(checkup, SEVERITY_NOTE, fix, "%s is not set up", title);
+	checkup->is_a_default |= now.is_default;
+	return now.program;
 }
 
 void check_engines(struct checkup *checkup)
 {
-	bool wired = false;
+	static const struct engine *const engines[] = ENGINES;
+	bool any = false;
 
-	for (size_t i = 0; i < ENGINE_COUNT; i++)
-		wired |= check_engine(checkup, engines[i]);
-	if (!wired)
-		add_finding(checkup, VERDICT_WARNING, "quietus setup " ENGINE_NAMES,
-		            "no engine's config has the runtime; only containers given a door directly are "
-		            "watched");
+	for (size_t i = 0; i < ARRAY_SIZE(engines); i++) {
+		struct config config = { .host = checkup->host, .patience_ms = 15 * SECOND_MS };
+
+		engine_open(&config, engines[i]);
+		any |= check_engine(checkup, &config);
+		engine_close(&config);
+	}
+	if (!any)
+		add_finding(checkup, SEVERITY_WARNING, "quietus setup " ENGINE_NAMES,
+		            "no engine's config has the runtime; only containers that are given the shim, "
+		            "the wrapper or the hooks directly are watched");
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The GPUs' states, and who really has each one open. */
 
-#include "doctor/doctor.h"
+#include "doctor/checks.h"
 #include "gpu/registry/status.h"
 
 static const char *cgroup_of(const struct holder *holder)
@@ -62,12 +62,14 @@ static void check_users(struct checkup *checkup, const struct gpu_snapshot *snap
 		text_separate(&users, ", ");
 		text_addf(&users, "%s (pid %d in %s)", holder->comm, holder->pid, cgroup_of(holder));
 	}
+	if (users.truncated)
+		memcpy(buffer + users.length - strlen(" and more"), " and more", sizeof(" and more"));
 	if (owners + unknown_containers > 1 && (unknown_containers > 0 || !all_agreed))
-		add_finding(checkup, VERDICT_WARNING,
+		add_finding(checkup, SEVERITY_WARNING,
 		            "give each its own GPU, or run them all with gpu_mode = shared",
 		            "%s is shared by several containers: %s", id, buffer);
 	else if (foreigners > 0)
-		add_finding(checkup, VERDICT_WARNING,
+		add_finding(checkup, SEVERITY_WARNING,
 		            "run it under quietus, or name its program in gpu_ignore_holder",
 		            "%s is in use without a lease: %s", id, buffer);
 }
@@ -80,10 +82,10 @@ static void check_gpu(struct checkup *checkup, const struct gpu_snapshot *snapsh
 
 	FORMAT(fix, "quietus gpu enable %s", id);
 	if (status->state == GPU_QUARANTINED)
-		add_finding(checkup, VERDICT_PROBLEM, "remove the cause, and the GPU returns by itself",
+		add_finding(checkup, SEVERITY_PROBLEM, "remove the cause, and the GPU returns by itself",
 		            "%s is quarantined: %s", id, status->reason);
 	if (status->state == GPU_DISABLED)
-		add_finding(checkup, VERDICT_NOTE, snapshot->inventory.gpus[gpu].excluded ? NULL : fix,
+		add_finding(checkup, SEVERITY_NOTE, snapshot->inventory.gpus[gpu].excluded ? NULL : fix,
 		            "%s is disabled: %s", id, status->reason);
 	check_users(checkup, snapshot, gpu);
 }
@@ -98,15 +100,15 @@ void check_gpus(struct checkup *checkup)
 	if (checkup->host->store.rootless)
 		return;
 	if (gpu_inspect(&context, GPU_DEPTH_HOLDERS, &snapshot, &error) < 0) {
-		add_finding(checkup, VERDICT_PROBLEM, "correct that; until then no container gets a GPU",
+		add_finding(checkup, SEVERITY_PROBLEM, "correct that; until then no container gets a GPU",
 		            "%s", error.text);
 		return;
 	}
 	for (unsigned i = 0; i < snapshot->inventory.count; i++)
 		available += snapshot->status[i].state == GPU_FREE;
-	add_finding(checkup, VERDICT_OK, NULL, "%u known, %u free", snapshot->inventory.count, available);
+	add_finding(checkup, SEVERITY_OK, NULL, "%u known, %u free", snapshot->inventory.count, available);
 	if (snapshot->holders->failure[0])
-		add_finding(checkup, VERDICT_WARNING, "look for processes in state D",
+		add_finding(checkup, SEVERITY_WARNING, "look for processes in state D",
 		            "some users of GPUs may be missing: %s", snapshot->holders->failure);
 	for (unsigned i = 0; i < snapshot->inventory.count; i++)
 		check_gpu(checkup, snapshot, i);

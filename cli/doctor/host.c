@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 
-#include "doctor/doctor.h"
+#include "doctor/checks.h"
 #include "lifecycle/admit.h"
 #include "sys/child.h"
 
@@ -27,16 +27,16 @@ void check_kernel(struct checkup *checkup)
 	struct utsname system = {};
 
 	uname(&system);
-	add_finding(checkup, VERDICT_OK, NULL, "Linux %s%s%s%s", system.release, pidfd ? ", pidfd" : "",
+	add_finding(checkup, SEVERITY_OK, NULL, "Linux %s%s%s%s", system.release, pidfd ? ", pidfd" : "",
 	            mrelease ? ", process_mrelease" : "", seccomp ? ", seccomp" : "");
 	if (!pidfd)
-		add_finding(checkup, VERDICT_WARNING, "upgrade to Linux 5.3 or later",
+		add_finding(checkup, SEVERITY_WARNING, "upgrade to Linux 5.3 or later",
 		            "no pidfd: an exit may be noticed only at the next check");
 	if (!mrelease)
-		add_finding(checkup, VERDICT_NOTE, "upgrade to Linux 5.15 or later",
+		add_finding(checkup, SEVERITY_NOTE, "upgrade to Linux 5.15 or later",
 		            "no process_mrelease: a stuck process keeps its memory");
 	if (!seccomp)
-		add_finding(checkup, VERDICT_WARNING, "use a kernel with CONFIG_SECCOMP_FILTER",
+		add_finding(checkup, SEVERITY_WARNING, "use a kernel with CONFIG_SECCOMP_FILTER",
 		            "no seccomp: watchers run without a system call filter");
 }
 
@@ -69,25 +69,25 @@ void check_cgroups(struct checkup *checkup)
 	bool wants_pressure = checkup->host->settings.choices.terms.thrash_timeout_ms > 0;
 
 	if (!v2 && !has_hierarchy("memory") && !has_hierarchy("freezer") && !has_hierarchy("pids")) {
-		add_finding(checkup, VERDICT_PROBLEM, "mount -t cgroup2 cgroup2 " CGROUP_ROOT,
+		add_finding(checkup, SEVERITY_PROBLEM, "mount -t cgroup2 cgroup2 " CGROUP_ROOT,
 		            "no cgroups are mounted at " CGROUP_ROOT);
 		return;
 	}
-	add_finding(checkup, VERDICT_OK, NULL, "%s",
+	add_finding(checkup, SEVERITY_OK, NULL, "%s",
 	            v2                  ? "v2"
 	            : has_hierarchy("") ? "hybrid: v1 controllers, with v2 beside them"
 	                                : "v1");
 	if (!has_word(controllers, " \n", "memory") && !has_hierarchy("memory"))
-		add_finding(checkup, VERDICT_PROBLEM, "boot with cgroup_enable=memory",
+		add_finding(checkup, SEVERITY_PROBLEM, "boot with cgroup_enable=memory",
 		            "no memory controller: OOM kills cannot be seen");
 	if (!v2 && !has_hierarchy("freezer"))
-		add_finding(checkup, VERDICT_WARNING, "mount the freezer controller, or boot with cgroup v2",
+		add_finding(checkup, SEVERITY_WARNING, "mount the freezer controller, or boot with cgroup v2",
 		            "no freezer: a fork bomb takes longer to kill");
 	if (v2 && v2_lacks("cgroup.kill"))
-		add_finding(checkup, VERDICT_NOTE, "upgrade to Linux 5.14 or later",
+		add_finding(checkup, SEVERITY_NOTE, "upgrade to Linux 5.14 or later",
 		            "no cgroup.kill: processes are killed one by one");
 	if (wants_pressure && (!v2 || access("/proc/pressure/memory", F_OK) < 0))
-		add_finding(checkup, VERDICT_WARNING, "boot with systemd.unified_cgroup_hierarchy=1 psi=1",
+		add_finding(checkup, SEVERITY_WARNING, "boot with systemd.unified_cgroup_hierarchy=1 psi=1",
 		            "thrash_timeout is set, but needs cgroup v2 and pressure information");
 }
 
@@ -99,9 +99,10 @@ static void check_programs(struct checkup *checkup)
 	struct error error;
 
 	if (runtime_resolve(checkup->host, NULL, path, &error) < 0)
-		add_finding(checkup, VERDICT_PROBLEM, fix, "%s", error.text);
+		add_finding(checkup, SEVERITY_PROBLEM, fix, "%s", error.text);
 	if (stuck_program[0] && find_program(stuck_program, path, sizeof(path)) < 0)
-		add_finding(checkup, VERDICT_PROBLEM, fix, "cannot find the stuck_program %s", stuck_program);
+		add_finding(checkup, SEVERITY_PROBLEM, fix, "cannot find the stuck_program %s",
+		            stuck_program);
 }
 
 void check_config(struct checkup *checkup)
@@ -109,14 +110,14 @@ void check_config(struct checkup *checkup)
 	const struct settings *settings = &checkup->host->settings;
 
 	if (settings->broken)
-		add_finding(checkup, VERDICT_PROBLEM,
+		add_finding(checkup, SEVERITY_PROBLEM,
 		            "correct it; until then new containers are only observed, and get no GPU", "%s",
 		            settings->problem.text);
 	else
-		add_finding(checkup, VERDICT_OK, NULL, CONFIG_PATH " %s",
+		add_finding(checkup, SEVERITY_OK, NULL, CONFIG_PATH " %s",
 		            access(CONFIG_PATH, F_OK) == 0 ? "is valid" : "is absent, so the defaults apply");
 	if (settings->choices.terms.mode == MODE_OBSERVE)
-		add_finding(checkup, VERDICT_NOTE, "review `quietus events`, then set mode = enforce",
+		add_finding(checkup, SEVERITY_NOTE, "review `quietus events`, then set mode = enforce",
 		            "mode = observe: quietus records, and neither kills nor refuses");
 	check_programs(checkup);
 }
@@ -129,19 +130,19 @@ static void check_area(struct checkup *checkup, enum store_area area, const char
 	struct error error;
 
 	if (dir == -ENOENT) {
-		add_finding(checkup, VERDICT_OK, NULL, "%s will be made when it is needed", path);
+		add_finding(checkup, SEVERITY_OK, NULL, "%s will be made when it is needed", path);
 	} else if (dir < 0) {
 		store_fail(store, area, dir, &error);
-		add_finding(checkup, VERDICT_PROBLEM, "make it a directory that only its owner can write to",
+		add_finding(checkup, SEVERITY_PROBLEM, "make it a directory that only its owner can write to",
 		            "%s", error.text);
 	} else if (fstatvfs(dir, &space) == 0 &&
 	           (space.f_flag & ST_RDONLY || (space.f_blocks && !space.f_bfree))) {
-		add_finding(checkup, area == STORE_RUN ? VERDICT_PROBLEM : VERDICT_WARNING,
+		add_finding(checkup, area == STORE_RUN ? SEVERITY_PROBLEM : SEVERITY_WARNING,
 		            "free some space there, or mount it for writing", "%s is %s: %s", path,
 		            space.f_flag & ST_RDONLY ? "read-only" : "full",
 		            area == STORE_RUN ? "new containers cannot be watched" : "history may be lost");
 	} else {
-		add_finding(checkup, VERDICT_OK, NULL, "%s is sound", path);
+		add_finding(checkup, SEVERITY_OK, NULL, "%s is sound", path);
 	}
 }
 
@@ -150,7 +151,7 @@ void check_state(struct checkup *checkup)
 	const struct store *store = &checkup->host->store;
 
 	if (store->rootless)
-		add_finding(checkup, VERDICT_NOTE, "run it as root to check the system's",
+		add_finding(checkup, SEVERITY_NOTE, "run it as root to check the system's",
 		            "only this user's rootless containers are checked");
 	check_area(checkup, STORE_RUN, store->run_path);
 	check_area(checkup, STORE_LIB, store->lib_path);

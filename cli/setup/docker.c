@@ -1,165 +1,152 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Docker's daemon.json. JSON has no comments to mark an edit with, so a memo remembers what was there. */
+/* JSON has no comments to mark an edit with, so a backup remembers what was there. */
+#include "setup/docker.h"
 
-#include <inttypes.h>
+#include "format/wrapper_link.h"
+#include "setup/toml_edit.h"
 
-#include "format/json.h"
-#include "setup/engine.h"
+#define DAEMON_JSON "/etc/docker/daemon.json"
+#define OPTIONS_SUFFIX ".toml"
 
-#define FIRST_DOCKER_WITH_SHIMS 24
-#define MEMO_DIRECTORY "setup"
-#define MEMO_VERSION 1
-
-static bool takes_shims(const struct engine_config *config)
+static void open_files(struct config *config)
 {
-	return strtoul(config->version, NULL, 10) >= FIRST_DOCKER_WITH_SHIMS;
+	config->main = config_add(config, config->option ?: DAEMON_JSON);
 }
 
-static int check_type(struct engine_config *config, const struct json *root, const char *key,
-                      enum json_type type)
+const struct host_process *docker_daemon(struct config *config)
+{
+	const struct host_process *daemon = find_processes(&config->arena, "dockerd");
+	const char *usual = config->host->store.rootless ? config->main->path : DAEMON_JSON;
+
+	while (daemon && !streq(process_option(daemon, "--config-file") ?: usual, config->main->path))
+		daemon = daemon->next;
+	return daemon;
+}
+
+static void check_type(struct config *config, const struct json *root, const char *key, enum json_type type)
 {
 	const struct json *value = json_get(root, key);
 
 	json_foreach(member, root)
 		if (member != value && streq(member->key, key))
-			return fail(&config->error, -EINVAL, "%s: \"%s\" appears twice", config->path, key);
-	if (!value || value->type == type || value->type == JSON_NULL)
-		return 0;
-	return fail(&config->error, -EINVAL, "%s: \"%s\" is not %s", config->path, key,
-	            type == JSON_OBJECT ? "an object" : "a string");
+			config_fail(config, -EINVAL, "%s: \"%s\" appears twice", config->main->path, key);
+	if (value && value->type != type && value->type != JSON_NULL)
+		config_fail(config, -EINVAL, "%s: \"%s\" is not %s", config->main->path, key,
+		            type == JSON_OBJECT ? "an object" : "a string");
 }
 
 /* Docker reads a missing or blank file as {}, and passes over a byte order mark. */
-static int parse(struct engine_config *config, const char *text, struct json **ret)
+static struct json *parse(struct config *config, const char *text, struct error *error)
 {
-	int r;
+	struct json *root = NULL;
 
 	text = text ? skip_prefix(text, "\xef\xbb\xbf") ?: text : "";
-	if (!text[strspn(text, " \t\r\n")])
-		text = "{}";
-	r = json_parse(&config->arena, text, strlen(text), config->path, ret, &config->error);
-	if (r < 0)
-		return r;
-	if (!json_is(*ret, JSON_OBJECT))
-		return fail(&config->error, -EINVAL, "%s: not a JSON object", config->path);
-	r = check_type(config, *ret, "runtimes", JSON_OBJECT);
-	return r < 0 ? r : check_type(config, *ret, "default-runtime", JSON_STRING);
+	text = text[strspn(text, " \t\r\n")] ? text : "{}";
+	return json_parse(&config->arena, text, strlen(text), config->main->path, &root, error) < 0 ? NULL
+	                                                                                            : root;
+}
+
+struct json *docker_settings(struct config *config)
+{
+	struct error error = {};
+	struct json *root = parse(config, config->main->text, &error);
+
+	if (!root) {
+		config_fail(config, -EINVAL, "%s", error.text);
+	} else if (root->type != JSON_OBJECT) {
+		config_fail(config, -EINVAL, "%s: not a JSON object", config->main->path);
+	} else {
+		check_type(config, root, "runtimes", JSON_OBJECT);
+		check_type(config, root, "default-runtime", JSON_STRING);
+	}
+	return config->status < 0 ? NULL : root;
 }
 
 /* Keeps the file's own indentation. */
-static int print(struct engine_config *config, const struct json *root)
+static const char *print(struct config *config, const struct json *root)
 {
-	const char *line = config->text ? strchr(config->text, '\n') : NULL;
+	const char *line = strchr(config->main->text ?: "", '\n');
 	size_t width = line ? strspn(line + 1, " \t") : 0, length;
 	char *text = NULL;
 
-	if (json_print(root, width ? arena_copy(&config->arena, line + 1, width) : "  ", &text, &length) < 0)
-		return fail(&config->error, -ENOMEM, "%s: out of memory", config->path);
-	config->text = text;
-	return 0;
+	if (json_print(root, width ? config_format(config, "%.*s", (int)width, line + 1) : "  ", &text,
+	               &length) < 0)
+		config_fail(config, -ENOMEM, "%s: out of memory", config->main->path);
+	return text;
 }
 
-static const char *program_of(const struct json *runtime)
+static const char *behind_shim(struct config *config, const struct json *runtime)
 {
-	const char *type = json_string(json_get(runtime, "runtimeType"));
+	const char *file = wrapper_link_runtime(json_string_or(json_path(runtime, "options.ConfigPath"), ""));
 
-	if (!runtime)
+	if (!file || !has_suffix(file, OPTIONS_SUFFIX))
 		return NULL;
-	if (type)
-		return streq(type, SHIM_TYPE) ? SHIM_PATH : type;
-	return json_string_or(json_get(runtime, "path"), "");
+	return config_format(config, "%.*s", (int)(strlen(file) - strlen(OPTIONS_SUFFIX)), file);
 }
 
-static bool is_default(const struct json *root)
+static void read_default(struct config *config, const struct json *runtime, struct runtimes *ret)
 {
-	return streq(json_string_or(json_get(root, "default-runtime"), ""), RUNTIME_NAME);
+	const struct json *options = json_get(runtime, "options"), *binary = json_get(options, "BinaryName");
+	const char *name = ret->default_name, *type = json_string(json_get(runtime, "runtimeType"));
+
+	/* A name with dots needs no entry: it is a shim's type. */
+	type = type ?: !runtime && strchr(name, '.') ? name : NULL;
+	ret->default_program = json_string(binary ?: json_get(runtime, "path"))
+	                               ?: type || streq(name, "runc") ? NULL
+	                                                              : name;
+	if (type && !streq(type, RUNC_TYPE) && !streq(type, SHIM_TYPE))
+		ret->obstacle = config_format(config, "its type is %s", type);
+	json_foreach(option, options)
+		if (option != binary && !ret->obstacle)
+			ret->obstacle = config_format(config, "it has the option %s", option->key ?: "");
 }
 
-static int inspect(struct engine_config *config, struct wiring *ret)
+static void read_runtimes(struct config *config, bool ask, struct runtimes *ret)
 {
-	struct json *root = NULL;
-	int r = parse(config, config->text, &root);
+	const char *argv[] = { config->program, "--validate", "--config-file", config->main->path, NULL };
+	const struct json *root = docker_settings(config), *own = json_path(root, "runtimes." RUNTIME_NAME);
+	const char *type = json_string(json_get(own, "runtimeType")),
+		   *name = json_string_or(json_get(root, "default-runtime"), "");
+	bool takes_shims = engine_is_at_least(config, 24, 0);
 
-	if (r < 0)
-		return r;
-	*ret = (struct wiring){ program_of(json_path(root, "runtimes." RUNTIME_NAME)), is_default(root) };
-	if (is_shim(ret->program) && config->version[0] && !takes_shims(config))
+	if (own)
+		ret->program = type && streq(type, SHIM_TYPE) ? SHIM_PATH : type ?: json_string_or(json_get(own, "path"), "");
+	ret->behind = behind_shim(config, own);
+	ret->default_name = name[0] ? name : "runc";
+	ret->table = json_get(json_get(root, "runtimes"), ret->default_name);
+	read_default(config, ret->table, ret);
+	if (is_shim(ret->program) && config->version[0] && !takes_shims)
 		ret->fault = "Docker before 24 cannot register a shim";
-	if (is_wrapper(ret->program) && !takes_shims(config))
+	/* Only a shim can free Docker from a stuck container. An entry that has more than a path is left
+	 * alone. */
+	ret->is_outdated = is_wrapper(ret->program) && takes_shims && own->first == own->last;
+	if (is_wrapper(ret->program) && !takes_shims)
 		ret->remark =
 			"Docker 24 or later gets the shim, which also frees Docker from a stuck container";
-	return 0;
+	if (ask && config->main->text && engine_is_at_least(config, 23, 0))
+		run_program(config, argv, &ret->complaint);
 }
 
-static const char *memo_name(const struct engine_config *config, char name[static 32])
+/* The file as it would be without quietus. */
+static const char *without_runtime(struct config *config)
 {
-	string_format(name, 32, "docker-%016" PRIx64 ".json", string_hash(HASH_SEED, config->path));
-	return name;
-}
+	const struct json *backup = backup_load(config, config->main);
+	const char *before = json_string(json_get(backup, "before")), *text = config->main->text;
+	struct json *root = docker_settings(config), *runtimes = json_get(root, "runtimes");
+	const struct json *original = parse(config, before, NULL);
+	const char *former = json_string(json_get(original, "default-runtime"));
+	bool is_default = streq(json_string_or(json_get(root, "default-runtime"), ""), RUNTIME_NAME);
 
-/* NULL if there is none that this release can read. */
-static const struct json *memo_load(struct engine_config *config)
-{
-	cleanup_close int dir = store_open(config->store, STORE_LIB, MEMO_DIRECTORY);
-	char name[32];
-	cleanup_close int fd = dir < 0 ? dir : file_open(dir, memo_name(config, name), O_RDONLY);
-	struct json *memo = NULL;
-	int64_t version = 0;
-
-	if (fd < 0 || json_read(&config->arena, fd, name, &memo, NULL) < 0)
-		return NULL;
-	json_integer(json_get(memo, "version"), &version);
-	return version == MEMO_VERSION ? memo : NULL;
-}
-
-static int memo_save(struct engine_config *config, const char *before)
-{
-	cleanup_close int dir = store_ensure(config->store, STORE_LIB, MEMO_DIRECTORY);
-	struct json *memo = json_new(&config->arena, JSON_OBJECT);
-	char name[32], *text = NULL;
-	size_t length = 0;
-	int r = dir;
-
-	json_add_integer(memo, "version", MEMO_VERSION);
-	json_add_string(memo, "before", before);
-	json_add_string(memo, "after", config->text);
-	if (r >= 0)
-		r = json_print(memo, NULL, &text, &length);
-	if (r >= 0)
-		r = file_replace(dir, memo_name(config, name), text, length, 0600, REPLACE_SYNC);
-	return r < 0 ? store_fail(config->store, STORE_LIB, r, &config->error) : 0;
-}
-
-static void forget(struct engine_config *config)
-{
-	cleanup_close int dir = store_open(config->store, STORE_LIB, MEMO_DIRECTORY);
-	char name[32];
-
-	if (dir >= 0)
-		unlinkat(dir, memo_name(config, name), 0);
-}
-
-static int unwire(struct engine_config *config)
-{
-	const struct json *memo = memo_load(config);
-	const char *before = json_string(json_get(memo, "before")), *former_default;
-	struct json *root = NULL, *original = NULL, *runtimes;
-	int r = parse(config, config->text, &root);
-
-	runtimes = json_get(root, "runtimes");
-	if (r < 0 || !(json_get(runtimes, RUNTIME_NAME) || is_default(root)))
-		return r;
-	if (config->text && streq(json_string_or(json_get(memo, "after"), ""), config->text)) {
-		config->text = before;
-		return 0;
-	}
-	/* Someone has edited the file since, and that stays. */
-	if (parse(config, before, &original) < 0)
-		original = NULL;
-	former_default = json_string(json_get(original, "default-runtime"));
-	if (is_default(root) && former_default)
-		json_add_string(root, "default-runtime", former_default);
-	if (is_default(root))
+	if (!text || !(json_get(runtimes, RUNTIME_NAME) || is_default))
+		return text;
+	if (streq(json_string_or(json_get(backup, "after"), ""), text))
+		return before;
+	/* Someone has edited the file since, and that stays. So does their removal of the former default. */
+	if (former && !json_get(runtimes, former) && json_get(json_get(original, "runtimes"), former))
+		former = NULL;
+	if (is_default && former)
+		json_add_string(root, "default-runtime", former);
+	else if (is_default)
 		json_remove(json_get(root, "default-runtime"));
 	json_remove(json_get(runtimes, RUNTIME_NAME));
 	if (!json_first(runtimes) && !json_get(original, "runtimes"))
@@ -167,64 +154,105 @@ static int unwire(struct engine_config *config)
 	return print(config, root);
 }
 
-/* containerd finds a shim by its name only in the usual directories. */
-static const char *shim_type(void)
+static void update(struct config *config, const struct json *root, const char *key, const char *flag)
 {
-	return streq(BINDIR, "/usr/bin") || streq(BINDIR, "/usr/local/bin") ? SHIM_TYPE : SHIM_PATH;
+	struct config_file *file = config->main;
+
+	if (process_option(docker_daemon(config), flag))
+		config_fail(config, -EINVAL,
+		            "dockerd runs with %s, and would not start again with \"%s\" in %s; move it into "
+		            "the file first",
+		            flag, key, file->path);
+	file->backup = file->keeps_backup ? file->backup : without_runtime(config);
+	file->keeps_backup = true;
+	file->text = print(config, root) ?: file->text;
 }
 
-static void add_runtime(const struct engine_config *config, struct json *root)
+static void add_runtime(struct config *config, const struct runtimes *now)
 {
-	struct json *runtime =
-		json_add(json_ensure(root, "runtimes", JSON_OBJECT), RUNTIME_NAME, JSON_OBJECT);
+	struct json *root = docker_settings(config);
+	struct json *own = json_add(json_ensure(root, "runtimes", JSON_OBJECT), RUNTIME_NAME, JSON_OBJECT);
+	const struct json *arguments = now->obstacle ? NULL : json_first(json_get(now->table, "runtimeArgs"));
+	const char *runtime = now->default_program;
 
-	if (takes_shims(config))
-		json_add_string(runtime, "runtimeType", shim_type());
-	else
-		json_add_string(runtime, "path", WRAPPER_PATH);
+	/* A shim takes no arguments for the runtime. */
+	if (arguments || !engine_is_at_least(config, 24, 0)) {
+		json_add_string(own, "path", wrapper_for(config, runtime));
+		for (; arguments; arguments = arguments->next)
+			json_add_string(json_ensure(own, "runtimeArgs", JSON_ARRAY), NULL, arguments->text);
+	} else {
+		/* containerd finds a shim by its name only in the usual directories. */
+		json_add_string(own, "runtimeType",
+		                streq(BINDIR, "/usr/bin") || streq(BINDIR, "/usr/local/bin") ? SHIM_TYPE
+		                                                                             : SHIM_PATH);
+	}
+	/* Of the options for a shim that it does not know, Docker passes on only the name of a file. */
+	if (runtime && json_get(own, "runtimeType")) {
+		struct config_file *options = config_add(
+			config, config_format(config, "%s" OPTIONS_SUFFIX, link_for(config, runtime)));
+
+		options->text =
+			options->text
+				?: config_format(config, "BinaryName = %s\n", toml_quote(config, runtime));
+		json_add_string(json_add(own, "options", JSON_OBJECT), "ConfigPath", options->path);
+	}
+	update(config, root, "runtimes", "--add-runtime");
 }
 
-/* A change of Docker's version changes the door, unless someone has given the runtime options. */
-static bool needs_runtime(const struct engine_config *config, const struct json *runtime)
+static void make_default(struct config *config, const struct runtimes *now)
 {
-	if (!runtime)
-		return true;
-	if (!config->version[0] || is_shim(program_of(runtime)) == takes_shims(config))
-		return false;
-	return runtime->first == runtime->last || !takes_shims(config);
+	const struct json *own = json_path(docker_settings(config), "runtimes." RUNTIME_NAME);
+	struct json *root;
+
+	if (json_first(json_get(now->table, "runtimeArgs")) && !json_get(own, "runtimeArgs"))
+		add_runtime(config, now);
+	root = docker_settings(config);
+	json_add_string(root, "default-runtime", RUNTIME_NAME);
+	update(config, root, "default-runtime", "--default-runtime");
 }
 
-static int wire(struct engine_config *config, const struct wiring *now, bool make_default)
+static void remove_runtime(struct config *config, const struct runtimes *now)
 {
-	const char *current = config->text, *before;
-	struct json *root = NULL;
-	int r = parse(config, current, &root);
+	config->main->text = without_runtime(config);
+}
 
-	if (r < 0)
-		return r;
-	if (needs_runtime(config, json_path(root, "runtimes." RUNTIME_NAME)))
-		add_runtime(config, root);
-	if (make_default && !now->is_default)
-		json_add_string(root, "default-runtime", RUNTIME_NAME);
-	if (root->source && !config->arena.exhausted)
-		return 0;
-	r = unwire(config);
-	before = config->text;
-	config->text = current;
-	if (r == 0)
-		r = print(config, root);
-	return r < 0 || config->dry_run ? r : memo_save(config, before);
+/* From Docker's own files, which are there whether or not the daemon is. */
+static struct json *list_containers(struct config *config)
+{
+	const char *root = process_option(docker_daemon(config), "--data-root")
+	                           ?: json_string(json_get(docker_settings(config), "data-root"));
+	const char *usual = config->host->store.rootless
+	                            ? config_format(config, "%s/.local/share/docker", getenv("HOME") ?: "")
+	                            : "/var/lib/docker";
+	const char *path = config_format(config, "%s/containers", root ?: usual);
+	struct json *containers = json_new(&config->arena, JSON_OBJECT);
+	cleanup_dir struct dir dir = { .fd = -1 };
+
+	if (dir_open(&dir, AT_FDCWD, path) < 0)
+		return NULL;
+	for (const char *id; (id = dir_next(&dir));) {
+		cleanup_arena struct arena arena = JSON_ARENA;
+		struct json *host = NULL, *state = NULL;
+
+		json_load(&arena, config_format(config, "%s/%s/hostconfig.json", path, id), &host, NULL);
+		if (!streq(json_string_or(json_get(host, "Runtime"), ""), RUNTIME_NAME))
+			continue;
+		json_load(&arena, config_format(config, "%s/%s/config.v2.json", path, id), &state, NULL);
+		json_add_string(containers, id, base_name(json_string_or(json_get(state, "Name"), "")));
+	}
+	return containers;
 }
 
 const struct engine docker_engine = {
 	.name = "docker",
 	.title = "Docker",
 	.program = "dockerd",
-	.config_path = "/etc/docker/daemon.json",
 	.reload = "systemctl reload docker",
 	.usage = "docker run --runtime " RUNTIME_NAME " ...",
-	.inspect = inspect,
-	.wire = wire,
-	.unwire = unwire,
-	.forget = forget,
+	.open = open_files,
+	.read = read_runtimes,
+	.add = add_runtime,
+	.make_default = make_default,
+	.remove = remove_runtime,
+	.containers = list_containers,
 };

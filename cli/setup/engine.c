@@ -1,23 +1,116 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "setup/engine.h"
 
-#include <poll.h>
+#include <limits.h>
 #include <signal.h>
-#include <sys/stat.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
+#include "format/wrapper_link.h"
+#include "lifecycle/admit.h"
 #include "sys/child.h"
 #include "sys/clock.h"
 
-#define ENGINE_CONFIG_SIZE_MAX MIB
-#define PROBE_LIMIT_MS (20 * SECOND_MS)
+static char *read_output(struct config *config, int fd)
+{
+	char *text = NULL;
+	size_t length;
 
-const struct engine *const engines[ENGINE_COUNT] = { &docker_engine, &containerd_engine, &podman_engine,
-	                                             &crio_engine };
+	lseek(fd, 0, SEEK_SET);
+	return file_load(&config->arena, fd, JSON_SIZE_MAX, &text, &length) < 0 ? NULL : string_trim(text);
+}
+
+char *run_program(struct config *config, const char *const *argv, const char **ret_complaint)
+{
+	cleanup_close int out = memfd_create("output", MFD_CLOEXEC),
+			  err = memfd_create("errors", MFD_CLOEXEC);
+	uint64_t start_ms = now_ms();
+	pid_t pid = out < 0 || err < 0 ? -1 : fork();
+	const char *words;
+	int status = -1;
+	char *output;
+
+	if (pid == 0) {
+		setsid();
+		detach_stdio();
+		reset_signals();
+		if (dup2(out, STDOUT_FILENO) == STDOUT_FILENO && dup2(err, STDERR_FILENO) == STDERR_FILENO)
+			execv(argv[0], (char **)argv);
+		_exit(127);
+	}
+	while (pid > 0 && waitpid(pid, &status, WNOHANG) == 0) {
+		if (now_ms() - start_ms > config->patience_ms) {
+			kill(-pid, SIGKILL);
+			*ret_complaint = config_format(config, "%s did not answer within %u s", argv[0],
+			                               (unsigned)(config->patience_ms / SECOND_MS));
+			return NULL;
+		}
+		sleep_ms(backoff_ms(now_ms() - start_ms, 50));
+	}
+	if (status == 0 && (output = read_output(config, out)))
+		return output;
+	words = read_output(config, err) ?: "";
+	*ret_complaint = config_format(config, "%s failed%s%s", argv[0], words[0] ? ": " : "",
+	                               strrchr(words, '\n') ? strrchr(words, '\n') + 1 : words);
+	return NULL;
+}
+
+void engine_open(struct config *config, const struct engine *engine)
+{
+	const char *answer = NULL, *complaint;
+	char program[PATH_MAX];
+
+	config->engine = engine;
+	config->name = engine->name;
+	config->arena.limit = 1024 * MIB;
+	if (find_program(engine->program, program, sizeof(program)) == 0) {
+		config->program = config_format(config, "%s", program);
+		answer = run_program(config, (const char *[]){ program, "--version", NULL }, &complaint);
+	}
+	/* The first number with a dot in it. */
+	while (answer && (answer = strpbrk(answer, "0123456789")) &&
+	       answer[strspn(answer, "0123456789")] != '.')
+		answer++;
+	config->version =
+		answer ? config_format(config, "%.*s", (int)strspn(answer, "0123456789."), answer) : "";
+	config->can_ask = config->program;
+	engine->open(config);
+}
+
+void engine_close(struct config *config)
+{
+	arena_done(&config->arena);
+}
+
+bool engine_is_at_least(const struct config *config, unsigned long major, unsigned long minor)
+{
+	char *rest;
+	unsigned long first = strtoul(config->version, &rest, 10);
+
+	return first > major || (first == major && strtoul(rest + (*rest == '.'), NULL, 10) >= minor);
+}
+
+struct runtimes engine_read(struct config *config, bool ask)
+{
+	struct runtimes now = { .default_name = "" };
+
+	if (config->status == 0)
+		config->engine->read(config, ask && config->can_ask, &now);
+	now.is_default = streq(now.default_name, RUNTIME_NAME);
+	now.behind = is_wrapper(now.program) ? wrapper_link_runtime(now.program) : now.behind;
+	if (is_wrapper(now.default_program))
+		now.default_program = wrapper_link_runtime(now.default_program);
+	if (now.is_default) {
+		now.default_program = now.behind;
+		now.obstacle = NULL;
+	}
+	return now;
+}
 
 bool is_wrapper(const char *program)
 {
-	return program && streq(base_name(program), base_name(WRAPPER_PATH));
+	return program &&
+	       (streq(base_name(program), base_name(WRAPPER_PATH)) || wrapper_link_runtime(program));
 }
 
 bool is_shim(const char *program)
@@ -25,127 +118,34 @@ bool is_shim(const char *program)
 	return program && streq(base_name(program), base_name(SHIM_PATH));
 }
 
-/* Returns false if the deadline comes before the end. */
-static bool read_answer(int fd, struct text *answer, uint64_t deadline_ms)
+bool is_same_runtime(const struct config *config, const char *a, const char *b)
 {
-	struct pollfd output = { .fd = fd, .events = POLLIN };
-	char part[256];
+	char paths[2][RUNTIME_SIZE], real[2][PATH_MAX];
 
-	while (now_ms() < deadline_ms && poll(&output, 1, timeout_until(deadline_ms)) > 0) {
-		ssize_t length = read(fd, part, sizeof(part));
-
-		if (length <= 0)
-			return true;
-		text_add_bytes(answer, part, (size_t)length);
-	}
-	return false;
+	return streq(a ?: "", b ?: "") ||
+	       (runtime_resolve(config->host, a, paths[0], NULL) == 0 && realpath(paths[0], real[0]) &&
+	        runtime_resolve(config->host, b, paths[1], NULL) == 0 && realpath(paths[1], real[1]) &&
+	        streq(real[0], real[1]));
 }
 
-static void ask_version(const char *program, struct text *answer)
+const char *link_for(struct config *config, const char *runtime)
 {
-	int ends[2];
-	pid_t pid;
+	const struct store *store = &config->host->store;
 
-	if (pipe2(ends, O_CLOEXEC) < 0)
-		return;
-	pid = fork();
-	if (pid == 0) {
-		detach_stdio();
-		reset_signals();
-		if (dup2(ends[1], STDOUT_FILENO) == STDOUT_FILENO)
-			execl(program, program, "--version", NULL);
-		_exit(127);
-	}
-	close(ends[1]);
-	if (pid > 0 && !read_answer(ends[0], answer, now_ms() + PROBE_LIMIT_MS))
-		kill(pid, SIGKILL);
-	close(ends[0]);
-	if (pid > 0)
-		waitpid(pid, NULL, 0);
+	if (strlen(runtime) >= RUNTIME_SIZE || strstr(runtime, "../") ||
+	    (runtime[0] != '/' && strchr(runtime, '/')))
+		config_fail(config, -EINVAL, "the runtime %s needs a plain absolute path of under %d bytes",
+		            runtime, RUNTIME_SIZE);
+	return config_format(config, "%s" WRAPPER_LINKS "/%s",
+	                     store->rootless ? store->lib_path : SYSCONFDIR "/quietus",
+	                     runtime + (runtime[0] == '/'));
 }
 
-static void probe(struct engine_config *config)
+const char *wrapper_for(struct config *config, const char *runtime)
 {
-	char program[PATH_MAX], answer[256], word[sizeof(config->version)];
-	struct text output = TEXT(answer);
-	const char *cursor = answer;
-
-	config->installed = find_program(config->engine->program, program, sizeof(program)) == 0;
-	if (config->installed)
-		ask_version(program, &output);
-	while (!config->version[0] && next_word(&cursor, " \n", word, sizeof(word))) {
-		char *number = word + (word[0] == 'v');
-
-		number[strspn(number, "0123456789.")] = '\0';
-		if (strchr(number, '.'))
-			COPY(config->version, number);
-	}
-}
-
-/* A config that is a link stays one: the file behind it is what changes. */
-static int resolve(struct engine_config *config, const char *path)
-{
-	struct stat status;
-
-	if (realpath(path, config->path))
-		return 0;
-	if (errno != ENOENT)
-		return fail_because(&config->error, last_error(), "cannot read %s", path);
-	if (lstat(path, &status) == 0)
-		return fail(&config->error, -ENOENT, "%s is a link to a file that does not exist", path);
-	return COPY(config->path, path) ? 0 : fail_because(&config->error, -ENAMETOOLONG, "%s", path);
-}
-
-static int read_config(struct engine_config *config)
-{
-	cleanup_close int fd = file_open(AT_FDCWD, config->path, O_RDONLY | O_NONBLOCK);
-	struct stat status;
-	size_t length = 0;
-	char *text = NULL;
-	int r = fd;
-
-	if (fd == -ENOENT)
-		return 0;
-	if (fd >= 0 && fstat(fd, &status) == 0 && !S_ISREG(status.st_mode))
-		return fail(&config->error, -EINVAL, "%s is not a regular file", config->path);
-	if (fd >= 0)
-		r = file_load(&config->arena, fd, ENGINE_CONFIG_SIZE_MAX, &text, &length);
-	if (r < 0)
-		return fail_because(&config->error, r, "cannot read %s", config->path);
-	if (memchr(text, '\0', length))
-		return fail(&config->error, -EINVAL, "%s is not UTF-8 text: it holds a NUL byte",
-		            config->path);
-	config->text = text;
-	return 0;
-}
-
-int engine_config_load(struct engine_config *config, const struct engine *engine, const struct store *store,
-                       const char *path)
-{
-	int r;
-
-	*config = (struct engine_config){ .engine = engine, .store = store, .arena.limit = 256 * MIB };
-	probe(config);
-	r = resolve(config, path ?: engine->config_path);
-	return r < 0 ? r : read_config(config);
-}
-
-int engine_config_save(struct engine_config *config)
-{
-	int r;
-
-	if (!config->text) {
-		r = or_errno(unlink(config->path));
-		return r < 0 ? fail_because(&config->error, r, "cannot remove %s", config->path) : 0;
-	}
-	r = make_parents(config->path, 0755);
-	if (r >= 0)
-		r = file_replace(AT_FDCWD, config->path, config->text, strlen(config->text), 0644,
-		                 REPLACE_SYNC | REPLACE_KEEP_OWNER);
-	return r < 0 ? fail_because(&config->error, r, "cannot write %s", config->path) : 0;
-}
-
-void engine_config_done(struct engine_config *config)
-{
-	arena_done(&config->arena);
+	/* Only runc may go unnamed: the setting falls back to crun, but leaves it as soon as runc is
+	 * installed. */
+	if (!runtime || (streq(base_name(runtime), "runc") && is_same_runtime(config, runtime, NULL)))
+		return WRAPPER_PATH;
+	return config->link = link_for(config, runtime);
 }

@@ -1,61 +1,72 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* The engines' config files, for `quietus setup` to change and `quietus doctor` to read. */
+/* What `quietus setup` and `quietus doctor` need of an engine, and what the four have in common. */
 
-#include <limits.h>
-
-#include "base/text.h"
-#include "store/store.h"
+#include "format/json_compare.h"
+#include "setup/config.h"
 
 #define RUNTIME_NAME "quietus"
+#define RUNC_TYPE "io.containerd.runc.v2"
 #define SHIM_TYPE "io.containerd.quietus.v2"
 #define SHIM_PATH BINDIR "/containerd-shim-quietus-v2"
 #define WRAPPER_PATH BINDIR "/quietus-runc"
 
-/* What a config says about the runtime named quietus. */
-struct wiring {
-	const char *program; /* NULL if there is no such runtime */
+/* An engine's runtimes. What does not apply is NULL. */
+struct runtimes {
+	const char *program, *behind; /* of the runtime named quietus; the setting `runtime` is behind NULL */
+	const char *default_name, *default_program;
 	bool is_default;
-	const char *fault;  /* why the engine cannot use it as it stands, or NULL */
-	const char *remark; /* what else its operator should know, or NULL */
-};
-
-struct engine_config {
-	const struct engine *engine;
-	const struct store *store;
-	struct arena arena;
-	struct error error;
-	char path[PATH_MAX];
-	const char *text; /* NULL stands for no file */
-	char version[32]; /* of the engine; "" if it is not installed or does not say */
-	bool installed, dry_run;
+	bool is_outdated;      /* setup would write it differently now */
+	const char *obstacle;  /* why quietus cannot run the default runtime */
+	const char *fault;     /* why the engine cannot use quietus as it stands */
+	const char *remark;    /* what else its operator should know */
+	const char *complaint; /* why the engine gave no answer, so that all this comes from its files */
+	const struct json *table;
+	struct json *rest; /* the part of the engine's answer that setup must not change */
 };
 
 struct engine {
-	const char *name, *title, *program, *config_path;
+	const char *name, *title, *program;
 	const char *reload; /* the command that makes it read its config again; NULL if it has no daemon */
 	const char *usage;  /* how a container asks for the runtime */
+	bool must_answer;   /* its complaint is about the config, and about nothing else */
 
-	/* These read `text`. The two that edit replace it, and leave the file to the caller. */
-	int (*inspect)(struct engine_config *config, struct wiring *ret);
-	int (*wire)(struct engine_config *config, const struct wiring *now, bool make_default);
-	int (*unwire)(struct engine_config *config);
-	/* Optional: drops what was kept for unwire(), once its result is in the file. */
-	void (*forget)(struct engine_config *config);
+	/* Finds the files, and sets `main`. */
+	void (*open)(struct config *config);
+	/* With `ask`, which needs the files saved, the engine has the last word. */
+	void (*read)(struct config *config, bool ask, struct runtimes *ret);
+	/* Adds the runtime, in place of any that is there, in front of `now->default_program`. */
+	void (*add)(struct config *config, const struct runtimes *now);
+	void (*make_default)(struct config *config, const struct runtimes *now);
+	void (*remove)(struct config *config, const struct runtimes *now);
+	/* Optional: an object of the containers that were made with quietus, names by id. NULL if unknown. */
+	struct json *(*containers)(struct config *config);
+	/* Optional: the program with which they can be stopped and removed once the runtime is gone. */
+	const char *(*client)(struct config *config);
 };
 
-#define ENGINE_NAMES "docker|containerd|podman|crio"
-#define ENGINE_COUNT 4
 extern const struct engine docker_engine, containerd_engine, podman_engine, crio_engine;
-extern const struct engine *const engines[ENGINE_COUNT];
+#define ENGINE_NAMES "docker|containerd|podman|crio"
+#define ENGINES                                                                                              \
+	{                                                                                                    \
+		&docker_engine, &containerd_engine, &podman_engine, &crio_engine                             \
+	}
 
-/* Asks the engine for its version and reads its config: the file at `path`, or its usual one for NULL. */
-int engine_config_load(struct engine_config *config, const struct engine *engine, const struct store *store,
-                       const char *path);
-/* Writes `text`, or removes the file. */
-int engine_config_save(struct engine_config *config);
-void engine_config_done(struct engine_config *config);
+/* Needs `host` and `patience_ms`, and takes `option`. */
+void engine_open(struct config *config, const struct engine *engine);
+void engine_close(struct config *config);
+struct runtimes engine_read(struct config *config, bool ask);
+bool engine_is_at_least(const struct config *config, unsigned long major, unsigned long minor);
+
+/* A program's output. NULL if it fails or hangs, and then *ret_complaint says how. */
+char *run_program(struct config *config, const char *const *argv, const char **ret_complaint);
 
 bool is_wrapper(const char *program);
 bool is_shim(const char *program);
+/* Whether two runtimes are one program. NULL stands for the setting `runtime`. */
+bool is_same_runtime(const struct config *config, const char *a, const char *b);
+/* The name that stands for a runtime under WRAPPER_LINKS. */
+const char *link_for(struct config *config, const char *runtime);
+/* The wrapper, or a link to it that puts `runtime` behind it. */
+const char *wrapper_for(struct config *config, const char *runtime);

@@ -1,190 +1,331 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+/* Asks the engine what is in effect, edits where that will win, asks again, and rolls back on a surprise. */
+#include <signal.h>
+#include <sys/stat.h>
+
 #include "cli.h"
+#include "containers.h"
+#include "diff.h"
 #include "lifecycle/admit.h"
-#include "setup/engine.h"
-#include "terminal.h"
+#include "setup/docker.h"
+#include "setup/oom_policy.h"
 
 struct options {
-	const struct engine *engine;
-	const char *path;
+	const char *oom_policy;
 	bool dry_run, undo, make_default;
 };
 
-static void printf_like(2, 3) say(enum colour colour, const char *format, ...)
+static bool names_sandbox(const char *text)
 {
-	char buffer[2 * PATH_MAX];
-	struct text line = TEXT(buffer);
-	va_list arguments;
+	const char *cursor = "runsc gvisor kata krun firecracker";
 
-	va_start(arguments, format);
-	text_addv(&line, format, arguments);
-	va_end(arguments);
-	print_text(colour, buffer);
-	putchar('\n');
+	for (char word[16]; next_word(&cursor, " ", word, sizeof(word));)
+		if (strcasestr(text, word))
+			return true;
+	return false;
 }
 
-static const char *next_line(const char *line)
+/* A sandbox's processes are not the host's. The first line of --version tells one under another name. */
+static bool is_sandbox(struct config *config, const struct runtimes *now)
 {
-	line += strcspn(line, "\n");
-	return line + (*line == '\n');
+	char path[RUNTIME_SIZE], *version = NULL;
+	const char *complaint;
+
+	if (now->default_program && runtime_resolve(config->host, now->default_program, path, NULL) == 0)
+		version = run_program(config, (const char *[]){ path, "--version", NULL }, &complaint);
+	return names_sandbox(base_name(now->default_name)) ||
+	       names_sandbox(base_name(now->default_program ?: "")) ||
+	       names_sandbox(strsep(&version, "\n") ?: "");
 }
 
-static bool same_line(const char *a, const char *b)
+static void add_runtime(struct config *config, const struct options *options, struct runtimes *now)
 {
-	size_t length = strcspn(a, "\n");
+	const struct engine *engine = config->engine;
+	bool takes_over = options->make_default && !now->is_default;
 
-	return *a && *b && length == strcspn(b, "\n") && memcmp(a, b, length) == 0;
+	if (now->complaint && engine->must_answer)
+		config_fail(config, -EINVAL, "%s cannot use %s: %s", engine->title, config->main->path,
+		            now->complaint);
+	if (!now->is_default && !now->obstacle && is_sandbox(config, now))
+		now->obstacle = config_format(config, "%s is a sandbox, in which quietus sees nothing",
+		                              now->default_program ?: "it");
+	if (now->obstacle && takes_over)
+		config_fail(config, -EINVAL, "quietus cannot stand in for %s's default runtime %s: %s",
+		            engine->title, now->default_name, now->obstacle);
+	if (now->obstacle)
+		now->default_program = NULL;
+	if (config->status == 0 &&
+	    (!now->program || now->fault || now->is_outdated ||
+	     (takes_over && !is_same_runtime(config, now->behind, now->default_program))))
+		engine->add(config, now);
+	if (config->status == 0 && takes_over)
+		engine->make_default(config, now);
 }
 
-static bool comes_later(const char *line, const char *text)
+/* Whoever may start a container must be able to follow it, and it outlives --undo, as containers do. */
+static void make_link(struct config *config)
 {
-	while (*text && !same_line(line, text))
-		text = next_line(text);
-	return *text;
+	int r = make_parents(config->link, 0755);
+
+	if (r >= 0 &&
+	    (access(config->link, X_OK) < 0 || !is_same_runtime(config, config->link, WRAPPER_PATH))) {
+		unlink(config->link);
+		r = or_errno(symlink(WRAPPER_PATH, config->link));
+	}
+	if (r < 0)
+		config_fail(config, r, "cannot make the link %s: %s", config->link, strerror(-r));
 }
 
-static const char *show_line(char sign, const char *line)
+static void verify(struct config *config, const struct options *options, const struct runtimes *before,
+                   const struct runtimes *after)
 {
-	size_t indent = strspn(line, " \t");
+	const char *title = config->engine->title;
+	const struct json *changed =
+		before->rest && after->rest ? json_difference(before->rest, after->rest) : NULL;
 
-	printf("%c %.*s", sign, (int)indent, line);
-	say(sign == '+' ? COLOUR_GREEN : COLOUR_RED, "%.*s", (int)strcspn(line + indent, "\r\n"),
-	    line + indent);
-	return next_line(line);
+	if (after->complaint && !before->complaint)
+		config_fail(config, -EINVAL, "%s would not take the change: %s", title, after->complaint);
+	if (options->undo)
+		return;
+	if (!is_shim(after->program) && !is_wrapper(after->program))
+		config_fail(config, -EINVAL, "%s would not see the runtime in %s", title, config->main->path);
+	if (options->make_default ? !after->is_default : !streq(before->default_name, after->default_name))
+		config_fail(config, -EINVAL, "%s would have %s as its default runtime", title,
+		            after->default_name);
+	if (changed)
+		config_fail(config, -EINVAL, "%s's %s would change too", title,
+		            changed->key ?: changed->parent->key);
 }
 
-/* Not the shortest difference in general, but a true one, and these edits are a few lines. */
-static void show_change(const char *old, const char *new)
+static bool has_changes(const struct config *config)
 {
-	while (*old || *new)
-		if (same_line(old, new)) {
-			old = next_line(old);
-			new = next_line(new);
-		} else if (*old && !(comes_later(old, new) && strlen(new) > strlen(old))) {
-			old = show_line('-', old);
-		} else {
-			new = show_line('+', new);
-		}
+	bool changed = false;
+
+	config_foreach(file, config)
+	{
+		if (file->text && file->original && streq(file->text, file->original))
+			file->text = file->original;
+		changed |= file->text != file->original;
+	}
+	return changed;
 }
 
-static void advise_on_use(const struct host *host, const struct engine_config *config,
-                          const struct wiring *wiring)
+static struct runtimes commit(struct config *config, struct config *own, const struct options *options,
+                              struct runtimes *before)
+{
+	bool writes = has_changes(config) && !options->dry_run && config->status == 0;
+	struct runtimes after;
+	sigset_t all, former;
+
+	/* An interrupt must not leave what has not been checked. */
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, &former);
+	umask(022);
+	if (config->link && !options->dry_run && config->status == 0)
+		make_link(config);
+	if (writes)
+		config_save(config, false);
+	after = has_changes(config) ? engine_read(config, writes) : *before;
+	/* Podman can fail for its storage's sake. Then it fails without the change too. */
+	if (after.complaint && !before->complaint && !config->engine->must_answer &&
+	    config_save(config, true) == 0) {
+		before->complaint = engine_read(config, true).complaint;
+		config_save(config, false);
+	}
+	verify(config, options, before, &after);
+	if (!options->dry_run && config->status == 0 && config_save(own, false) < 0)
+		config_fail(config, own->status, "%s", own->error.text);
+	if (writes && config->status == 0)
+		backups_save(config, options->undo);
+	if (config->status < 0 &&
+	    (!writes || (config_save(config, true) == 0 && config_save(own, true) == 0)))
+		error_set(&config->error, 0, "%s; nothing was changed", config->error.text);
+	sigprocmask(SIG_SETMASK, &former, NULL);
+	return after;
+}
+
+static void print_changes(const struct config *config, const char *heading)
+{
+	config_foreach(file, config) if (file->text != file->original)
+	{
+		print_line(COLOUR_BOLD, "%s %s:", heading, file->path);
+		print_diff(file->original ?: "", file->text ?: "");
+	}
+}
+
+static void report_changes(struct config *config, const struct options *options, const struct runtimes *after)
+{
+	const struct engine *engine = config->engine;
+
+	if (!has_changes(config)) {
+		print_line(COLOUR_NONE, "Nothing to do: %s %s runtime named " RUNTIME_NAME ".",
+		           config->option ?: engine->title, options->undo ? "has no" : "already has the");
+		return;
+	}
+	if (options->undo)
+		print_changes(config, options->dry_run ? "Would remove the runtime " RUNTIME_NAME " from"
+		                                       : "Removed the runtime " RUNTIME_NAME " from");
+	else
+		print_changes(config,
+		              config_format(config, "%s the %s for %s%s%s in",
+		                            options->dry_run ? "Would set up" : "Set up",
+		                            is_shim(after->program) ? "shim" : "wrapper", engine->title,
+		                            config->version[0] ? " " : "", config->version));
+	if (engine->reload)
+		print_line(COLOUR_NONE, "To reload %s: %s", engine->title, engine->reload);
+	else
+		print_line(COLOUR_NONE, "%s needs no reload: it reads its files for each command.",
+		           engine->title);
+}
+
+static void explain_policy(const struct config *config, const char *given, bool is_set)
+{
+	static const char *const effects[] = { "kills the whole container", "stops the whole container",
+		                               "only records it" };
+	bool has_pods = !config->engine->containers;
+	int policy = given                 ? parse_choice(OOM_POLICY_NAMES, given)
+	             : has_pods && !is_set ? OOM_POLICY_REPORT
+	                                   : (int)config->host->settings.choices.terms.oom_policy;
+	char name[32];
+
+	print_line(COLOUR_NONE,
+	           "Every new %s %s gets oom_policy = %s: when the OOM killer takes any one process, quietus "
+	           "%s.",
+	           config->engine->title, has_pods ? "pod" : "container",
+	           choice_name(OOM_POLICY_NAMES, (unsigned)policy, name), effects[policy]);
+	if (policy != OOM_POLICY_REPORT)
+		print_line(
+			COLOUR_YELLOW,
+			"That ends a service over one worker, query, exec or health check. For a whole host, "
+			"add --oom-policy=report, and give batch jobs QUIETUS_OOM_POLICY=kill.");
+}
+
+static void advise_on_use(const struct config *config, const struct runtimes *before,
+                          const struct runtimes *after)
 {
 	const struct engine *engine = config->engine;
 	char runtime[RUNTIME_SIZE];
 	struct error error;
 
-	if (wiring->is_default)
-		say(COLOUR_NONE, "It is the default runtime for new containers.");
+	if (after->is_default)
+		print_line(COLOUR_NONE, "It is the default runtime for new containers.");
 	else
-		say(COLOUR_NONE, "Use it with: %s", engine->usage);
-	if (wiring->fault)
-		say(COLOUR_YELLOW, "Warning: %s. Run this with --undo, and then again.", wiring->fault);
-	if (wiring->remark)
-		say(COLOUR_NONE, "Note: %s.", wiring->remark);
-	if (!config->installed)
-		say(COLOUR_YELLOW, "Warning: %s is not installed.", engine->program);
-	if (runtime_resolve(host, NULL, runtime, &error) < 0)
-		say(COLOUR_YELLOW, "Warning: %s.", error.text);
+		print_line(COLOUR_NONE, "Use it with: %s", engine->usage);
+	if (runtime_resolve(config->host, after->behind, runtime, &error) < 0)
+		print_line(COLOUR_YELLOW, "Warning: %s.", error.text);
+	else
+		print_line(COLOUR_NONE, "Behind it, %s runs them.", runtime);
+	if (before->obstacle)
+		print_line(COLOUR_YELLOW, "Warning: they do not get the default runtime %s: %s.",
+		           before->default_name, before->obstacle);
+	if (after->fault)
+		print_line(COLOUR_YELLOW, "Warning: %s.", after->fault);
+	if (after->remark)
+		print_line(COLOUR_NONE, "Note: %s.", after->remark);
+	if (after->is_default && engine == &docker_engine)
+		print_line(COLOUR_NONE, "Note: " BUILDKIT_NOTE ".");
+	if (!config->can_ask || before->complaint)
+		print_line(COLOUR_YELLOW, "Warning: this was checked only as text: %s%s.",
+		           before->complaint ?: engine->program,
+		           before->complaint ? ""
+		           : config->program ? " does not read that file"
+		                             : " is not installed");
 }
 
-static void report(const struct options *options, const struct engine_config *config, const char *before,
-                   const struct wiring *wiring)
+static void advise_on_leaving(struct config *config, const struct json *containers)
 {
-	const char *door = is_shim(wiring->program) ? "shim" : "wrapper";
-	const struct engine *engine = config->engine;
+	const char *client = config->engine->client ? config->engine->client(config) : config->name,
+		   *ids = "";
+	char id[ID_SIZE];
 
-	if (config->text == before) {
-		say(COLOUR_NONE, "Nothing to do: %s %s runtime named " RUNTIME_NAME ".", config->path,
-		    options->undo ? "has no" : "already has the");
+	if (!containers && has_changes(config))
+		print_line(
+			COLOUR_NONE,
+			"%s that were made with it must be recreated; `quietus doctor` lists those that run.",
+			config->engine->containers ? "Its containers cannot be listed. Any" : "Pods");
+	if (!json_first(containers))
 		return;
+	print_line(COLOUR_YELLOW,
+	           "These containers were made with quietus, and cannot be started again without it:");
+	json_foreach(container, containers) {
+		print_line(COLOUR_NONE, "  %s  %s", short_id(container->key, id), container->text);
+		ids = config_format(config, "%s %s", ids, short_id(container->key, id));
 	}
-	if (options->undo)
-		say(COLOUR_BOLD,
-		    "%s the runtime " RUNTIME_NAME " from %s:", options->dry_run ? "Would remove" : "Removed",
-		    config->path);
-	else
-		say(COLOUR_BOLD, "%s the %s for %s%s%s in %s:", options->dry_run ? "Would set up" : "Set up",
-		    door, engine->title, config->version[0] ? " " : "", config->version, config->path);
-	show_change(before ?: "", config->text ?: "");
-	if (options->undo)
-		say(COLOUR_NONE,
-		    "Containers that were created with it must be recreated; `quietus doctor` lists "
-		    "those that run.");
-	if (engine->reload)
-		say(COLOUR_NONE, "To reload %s: %s", engine->title, engine->reload);
-	else
-		say(COLOUR_NONE, "%s needs no reload: it reads the file for each command.", engine->title);
+	print_line(COLOUR_NONE, "To stop and remove them, before you recreate them:");
+	print_line(COLOUR_BOLD, "  %s stop%s", client, ids);
+	print_line(COLOUR_BOLD, "  %s rm%s", client, ids);
 }
 
-static int edit(const struct options *options, struct engine_config *config, struct wiring *wiring)
+static int set_up(struct config *config, const struct options *options)
 {
-	const struct engine *engine = config->engine;
-	int r = engine->inspect(config, wiring);
+	__attribute__((cleanup(engine_close))) struct config own = { .host = config->host,
+		                                                     .arena.limit = 64 * MIB };
+	bool has_policy = oom_policy_edit(&own, options->oom_policy);
+	struct runtimes before = engine_read(config, true), after;
+	const struct json *containers = NULL;
 
-	if (r < 0)
-		return r;
-	if (wiring->program && !is_shim(wiring->program) && !is_wrapper(wiring->program))
-		return fail(&config->error, -EEXIST,
-		            "%s: the runtime named " RUNTIME_NAME " is another program (%s)", config->path,
-		            wiring->program);
-	r = options->undo ? engine->unwire(config) : engine->wire(config, wiring, options->make_default);
-	return r < 0 ? r : engine->inspect(config, wiring);
-}
-
-static int set_up(const struct host *host, const struct options *options)
-{
-	__attribute__((cleanup(engine_config_done))) struct engine_config config = {};
-	int r = engine_config_load(&config, options->engine, &host->store, options->path);
-	const char *before = config.text;
-	struct wiring wiring = {};
-
-	config.dry_run = options->dry_run;
-	if (r == 0)
-		r = edit(options, &config, &wiring);
-	if (r < 0) {
-		error_set(&config.error, 0, "%s; nothing was changed", config.error.text);
-		return report_error(&config.error);
+	if (before.program && !is_shim(before.program) && !is_wrapper(before.program))
+		config_fail(config, -EEXIST, "%s: the runtime named " RUNTIME_NAME " is another program (%s)",
+		            config->main->path, before.program);
+	if (options->oom_policy && own.status < 0)
+		config_fail(config, own.status, "%s", own.error.text);
+	own.status = 0;
+	if (config->status == 0 && options->undo) {
+		containers = config->engine->containers ? config->engine->containers(config) : NULL;
+		config->engine->remove(config, &before);
+	} else if (config->status == 0) {
+		add_runtime(config, options, &before);
 	}
-	if (!options->dry_run && config.text != before && engine_config_save(&config) < 0)
-		return report_error(&config.error);
-	if (!options->dry_run && options->undo && options->engine->forget)
-		options->engine->forget(&config);
-	report(options, &config, before, &wiring);
-	if (!options->undo)
-		advise_on_use(host, &config, &wiring);
+	after = commit(config, &own, options, &before);
+	if (config->status < 0)
+		return report_error(&config->error);
+	report_changes(config, options, &after);
+	print_changes(&own, options->dry_run ? "Would set the policy for every engine in"
+	                                     : "Set the policy for every engine in");
+	if (options->undo)
+		advise_on_leaving(config, containers);
+	else
+		advise_on_use(config, &before, &after);
+	if (options->make_default)
+		explain_policy(config, options->oom_policy, has_policy);
 	return EXIT_OK;
 }
 
 static int run(struct host *host, int argc, char **argv)
 {
 	static const struct option known[] = {
-		{ "config", required_argument, NULL, 'c' },
-		{ "default", no_argument, NULL, 'd' },
-		{ "dry-run", no_argument, NULL, 'n' },
-		{ "undo", no_argument, NULL, 'u' },
-		{},
+		{ "config", required_argument, NULL, 'c' }, { "default", no_argument, NULL, 'd' },
+		{ "dry-run", no_argument, NULL, 'n' },      { "oom-policy", required_argument, NULL, 'o' },
+		{ "undo", no_argument, NULL, 'u' },         {},
 	};
+	static const struct engine *const engines[] = ENGINES;
+	__attribute__((cleanup(engine_close))) struct config config = { .host = host,
+		                                                        .patience_ms = MINUTE_MS };
 	struct options options = {};
 	int choice;
 
 	for (int option; (option = next_option(argc, argv, known)) >= 0;) {
-		options.path = option == 'c' ? optarg : options.path;
+		config.option = option == 'c' ? optarg : config.option;
+		options.oom_policy = option == 'o' ? optarg : options.oom_policy;
 		options.make_default |= option == 'd';
 		options.dry_run |= option == 'n';
 		options.undo |= option == 'u';
 	}
 	if (argc - optind != 1)
 		return usage_error("name one engine: docker, containerd, podman or crio");
-	if (options.undo && options.make_default)
-		return usage_error("--undo and --default exclude each other");
+	if (options.undo && (options.make_default || options.oom_policy))
+		return usage_error("--undo and %s exclude each other",
+		                   options.make_default ? "--default" : "--oom-policy");
+	if (options.oom_policy && parse_choice(OOM_POLICY_NAMES, options.oom_policy) < 0)
+		return unknown_word("policy", options.oom_policy, OOM_POLICY_NAMES);
 	choice = parse_choice(ENGINE_NAMES, argv[optind]);
 	if (choice < 0)
 		return unknown_word("engine", argv[optind], ENGINE_NAMES);
-	options.engine = engines[choice];
-	if (!options.dry_run && !options.path && require_root(host, "changing an engine's config") != EXIT_OK)
+	if (!options.dry_run && (!config.option || options.oom_policy) &&
+	    require_root(host, config.option ? "--oom-policy" : "changing an engine's config") != EXIT_OK)
 		return EXIT_NOT_ROOT;
-	return set_up(host, &options);
+	engine_open(&config, engines[choice]);
+	return set_up(&config, &options);
 }
 
 const struct command setup_command = {
@@ -192,14 +333,14 @@ const struct command setup_command = {
 	.summary = "add quietus to an engine's config, or take it out",
 	.help = "Usage: quietus setup docker|containerd|podman|crio [OPTION...]\n"
 		"\n"
-		"Adds a runtime named quietus to the engine's own config file, and keeps every other "
-		"setting.\n"
-		"It does not reload the engine, but says how.\n"
+		"Adds a runtime named quietus, in front of the one that the engine has, and keeps every\n"
+		"other setting. It does not reload the engine, but says how.\n"
 		"\n"
-		"  --default      also make it the default runtime\n"
-		"  --dry-run      show the change without making it\n"
-		"  --undo         remove the runtime, and bring back the former default\n"
-		"  --config=FILE  edit this file, as for a rootless engine\n",
+		"  --default            also make it the default runtime\n"
+		"  --oom-policy=POLICY  set the host's oom_policy: kill, stop or report\n"
+		"  --dry-run            show the change without making it\n"
+		"  --undo               remove the runtime, and bring back the former default\n"
+		"  --config=FILE        edit this file, as for a rootless engine\n",
 	.run = run,
 	.unconfined = true,
 };

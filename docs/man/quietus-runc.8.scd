@@ -14,6 +14,10 @@ Docker, Podman and CRI-O run this program in place of *runc*(8), once *quietus
 setup* has added it to their config. It takes runc's command line and passes it
 to the program that the setting *runtime* names.
 
+Called through a link _DIR_/quietus-runc.d/_PATH_, it runs /_PATH_ instead, or
+looks _PATH_ up if that is a bare name. *quietus setup* makes such links under
+/etc/quietus, so that each engine keeps the runtime that it had.
+
 When a container is created, it claims the container's GPUs, picks any that were
 asked for, and appends *quietus-hook*(8) to the hooks in the spec. The rest of
 the spec stays as it was. A SIGKILL or a forced delete reaches the container's

@@ -64,21 +64,31 @@ JSON in later releases.
 
 *doctor* [*--json*]
 	Check the kernel, the cgroups, the config, the engines, the GPUs and the
-	containers, and give the fix for each finding. List the containers that
-	depend on quietus. A problem makes the exit status 1; a warning does not.
+	containers, and give the fix for each finding. It asks the engines what is
+	in effect, and finds one that needs a reload, a stopped watcher and
+	containers that run past quietus. It lists the containers that depend on
+	quietus, and changes nothing. A problem makes the exit status 1; a warning
+	does not.
 
 *setup* *docker*|*containerd*|*podman*|*crio* [_OPTION_...]
-	Add a runtime named quietus to that engine's config file, and say how to
-	reload the engine. A file that cannot be parsed is left alone.
+	Add a runtime named quietus to that engine's config, in front of the runtime
+	that it has, and say how to reload the engine. If the engine then reports
+	any other change, the files are put back.
 
 	*--default*
-		Also make it the default runtime.
+		Also make it the default runtime, and say what *oom_policy* then does.
+		This is refused where the default is a sandbox, such as gVisor or Kata.
+
+	*--oom-policy*=*kill*|*stop*|*report*
+		Set *oom_policy* in *quietus.conf*(5), for every engine. *--undo* leaves it.
 
 	*--dry-run*
 		Show the change without making it.
 
 	*--undo*
-		Remove the runtime, and bring back the former default.
+		Remove the runtime, and bring back the former default. For Docker and
+		Podman, name the containers that were made with it, and print the commands
+		that stop and remove them.
 
 	*--config*=_FILE_
 		Edit this file instead of the usual one.

@@ -3,7 +3,6 @@
 
 #include "base/text.h"
 
-#define BARE_KEY "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-"
 #define DEPTH_MAX 32
 #define VALUES_MAX 10000
 
@@ -155,9 +154,9 @@ static int read_key(struct parser *parser, bool in_header, struct json **node)
 		int r;
 
 		skip(parser, " \t");
-		if (!*parser->at || !strchr(BARE_KEY "\"'", *parser->at))
+		if (!*parser->at || !strchr(TOML_BARE_KEY "\"'", *parser->at))
 			return refuse(parser, "expected a key");
-		r = read_string(parser, BARE_KEY, &key);
+		r = read_string(parser, TOML_BARE_KEY, &key);
 		if (r == 0 && !(*node = json_get(table, key)))
 			r = add_node(parser, table, key, node);
 		skip(parser, " \t");
@@ -213,7 +212,7 @@ static int read_members(struct parser *parser, struct json *parent, enum json_ty
 /* Numbers and dates are only told from bare words. Whoever uses one checks it. */
 static int read_scalar(struct parser *parser, struct json *node)
 {
-	int r = read_string(parser, BARE_KEY "+.:", &node->text);
+	int r = read_string(parser, TOML_BARE_KEY "+.:", &node->text);
 	const char *text = node->text;
 
 	node->type = strchr("\"'", *node->source) ? JSON_STRING : JSON_NUMBER;

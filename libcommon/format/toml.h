@@ -9,6 +9,8 @@
 
 #include "format/json.h"
 
+#define TOML_BARE_KEY "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-"
+
 /* A header, or a key and its value, with the whole lines that it takes. */
 struct toml_statement {
 	struct json *node;

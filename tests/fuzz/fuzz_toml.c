@@ -1,23 +1,25 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* An engine's config file, which `quietus setup` must leave valid and be able to restore. */
-#include "../../cli/setup/toml.h"
 #include "fuzz.h"
+#include "setup/toml_edit.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	cleanup_arena struct arena arena = { .limit = 256 * MIB };
-	char *text = terminated(&arena, data, size);
-	struct error error = {};
-	struct toml toml = { .arena = &arena, .error = &error, .name = "config.toml" };
+	struct config config = { .arena.limit = 256 * MIB };
+	struct config_file file = { .path = "config.toml" };
+	char *text = terminated(&config.arena, data, size);
 
-	if (toml_scan(&toml, text) < 0 || toml_set(&toml, "engine.runtimes", "quietus", "\"/bin/q\"") < 0) {
-		require(is_printable(error.text));
-		return 0;
-	}
-	require(toml_scan(&toml, toml.text) == 0);
-	require(streq(toml_string(&toml, "engine.runtimes", "quietus") ?: "", "/bin/q"));
+	toml_load(&config, &file, text);
+	toml_set(&config, &file, "engine/runtimes", "quietus", "\"/bin/q\"", true);
+	require(is_printable(config.error.text));
+	if (config.status == 0)
+		require(streq(json_string_or(toml_get(file.toml.root, "engine/runtimes/quietus"), ""),
+		              "/bin/q"));
 	/* A file that has setup's comments already is taken back further than where it was. */
-	if (!strstr(text, "quietus"))
-		require(toml_revert(&toml) == 0 && streq(toml.text, text));
+	if (config.status == 0 && !strstr(text, "quietus")) {
+		toml_revert(&config, &file);
+		require(config.status == 0 && streq(file.text, text));
+	}
+	arena_done(&config.arena);
 	return 0;
 }

@@ -45,7 +45,7 @@ exits_with() {
 	found problem 'stuck_program /gone'
 }
 
-@test "wiring that cannot work is a problem" {
+@test "a runtime entry that cannot work is a problem" {
 	mkdir -p /etc/docker
 	echo '{"runtimes": {"quietus": {"path": "/gone/quietus-runc"}}}' >/etc/docker/daemon.json
 	contains "$(found problem 'which is missing')" 'quietus setup docker'
@@ -56,8 +56,7 @@ exits_with() {
 
 	rm -f /etc/containerd/config.toml
 	quietus setup containerd
-	printf '%s\n' '[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]' 'SystemdCgroup = true' \
-		>>/etc/containerd/config.toml
+	sed -i '0,/SystemdCgroup = false/s//SystemdCgroup = true/' /etc/containerd/config.toml
 	found problem SystemdCgroup
 }
 

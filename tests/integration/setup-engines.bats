@@ -8,7 +8,7 @@ load lib/walk
 teardown() {
 	clean_up
 	stop_engines
-	rm -f /etc/docker/daemon.json /etc/containers/containers.conf /etc/containerd/config.toml
+	rm -f /etc/docker/daemon.json /etc/containers/containers.conf.d/* /etc/containerd/config.toml
 }
 
 @test "Docker handles a worker's OOM after setup, and gets its config back" { walk_docker; }
@@ -28,7 +28,7 @@ teardown() {
 @test "Podman takes quietus as its default" {
 	use_door podman
 	quietus setup podman --default
-	equal "$(command podman --root "$WORK/podman" info --format '{{.Host.OCIRuntime.Path}}')" /usr/bin/quietus-runc
+	equal "$(command podman --root "$WORK/podman" info --format '{{.Host.OCIRuntime.Name}}')" quietus
 }
 
 @test "containerd's full default config keeps its meaning, and lends its cgroup driver" {

@@ -110,9 +110,9 @@ refused() {
 		write "version = ${layout%%:*}\n[$table]\ndefault_runtime_name = 'gpu'\n[$table.runtimes.gpu]
 			pod_annotations = [\n'a.*',\n]\noptions = { BinaryName = 'nv', SystemdCgroup = true }\n"
 		set_up containerd
-		contains "$(<"$FILE")" $'pod_annotations = ["io.quietus.*", \n\'a.*\',\n]'
+		contains "$(<"$FILE")" 'pod_annotations = ["io.quietus.*", "a.*"]'
 		equal "$(tail -n 3 "$FILE" | sed 's/ #.*//' | xargs -d '\n')" \
-			"[$table.runtimes.quietus.options] BinaryName = 'nv' SystemdCgroup = true"
+			"[$table.runtimes.quietus.options] BinaryName = \"nv\" SystemdCgroup = true"
 		set_up containerd --undo
 		unchanged
 	done

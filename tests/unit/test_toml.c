@@ -6,32 +6,44 @@
 #include <cmocka.h>
 
 #undef fail
-#include "../../cli/setup/toml.h"
-#include "base/text.h"
+#include "setup/toml_edit.h"
 
-static struct arena arena = { .limit = 64 * MIB };
-static struct error error;
-static struct toml toml = { .arena = &arena, .error = &error, .name = "f" };
+static struct config config = { .arena.limit = 64 * MIB };
+static struct config_file file = { .path = "f" };
+
+static int load(const char *text)
+{
+	config.status = 0;
+	toml_load(&config, &file, text);
+	return config.status;
+}
+
+static const char *spelling(const char *path)
+{
+	const struct json *value = toml_get(file.toml.root, path);
+
+	return value ? toml_spell(&config, value) : "(none)";
+}
 
 static const char sample[] = "top = 0x1f # [not.a.table]\n"
 			     "when = 1979-05-27 07:32:00Z\n"
 			     "poem = \"\"\"\n[engine]\nruntime = \\\n  \"x\"\"\"\"\n"
 			     "[ a . 'b.c' . \"\\u0064\" ]\r\n"
 			     "list = [ # first\n 'C:\\', [1_000, -inf], { k = 1 },\n]\n"
-			     "inner = { x.y = \"z\\t\" }\n"
+			     "inner = { x.y = \"z\\t\\u00e9\" }\n"
 			     "[[many]]\nk = 1\n[many.sub]\n[[many]]\nk = 2\n[many.sub]\n"
 			     "[a]\n"
 			     "last = '''it's'''";
 
 static void keys_are_found_however_they_are_spelt(void **state)
 {
-	assert_int_equal(toml_scan(&toml, sample), 0);
-	assert_string_equal(toml_string(&toml, "", "poem"), "[engine]\nruntime = \"x\"");
-	assert_string_equal(toml_string(&toml, "a.\"b.c\".d", "list"), "C:\\");
-	assert_string_equal(toml_string(&toml, "a.\"b.c\".d.inner", "x.y"), "z\t");
-	assert_string_equal(toml_string(&toml, "a", "last"), "it's");
-	assert_null(toml_find(&toml, "engine", ""));
-	assert_null(toml_find(&toml, "to", "p"));
+	assert_int_equal(load(sample), 0);
+	assert_string_equal(spelling("poem"), "\"[engine]\\nruntime = \\\"x\\\"\"");
+	assert_string_equal(spelling("a/b.c/d/list"), "[\"C:\\\\\", [1_000, -inf], { k = 1 }]");
+	assert_string_equal(spelling("a/b.c/d/inner/x/y"), "\"z\\t\xc3\xa9\"");
+	assert_string_equal(spelling("many"), "[{ k = 1, sub = {  } }, { k = 2, sub = {  } }]");
+	assert_string_equal(spelling("a/last"), "\"it's\"");
+	assert_string_equal(spelling("engine"), "(none)");
 }
 
 static void what_is_not_toml_is_refused_with_its_line(void **state)
@@ -42,22 +54,22 @@ static void what_is_not_toml_is_refused_with_its_line(void **state)
 		{ "a = \"\\q\"", "f, line 1: a bad escape in a string" },
 		{ "a = \"\\u12\"", "f, line 1: a bad escape in a string" },
 		{ "a = yes", "f, line 1: expected a value; a string needs quotes" },
-		{ "a = 01", "f, line 1: expected the end of the line" },
+		{ "a =", "f, line 1: expected a value; a string needs quotes" },
 		{ "a = 1 b = 2", "f, line 1: expected the end of the line" },
 		{ "a = [1\n2]", "f, line 2: expected , or ] in an array" },
-		{ "a = {b = 1,}", "f, line 1: expected a key" },
+		{ "a = {b = 1,,}", "f, line 1: expected a key" },
 		{ "a", "f, line 1: expected = after the key" },
 		{ "[a", "f, line 1: expected ] after the table's name" },
 		{ "a = 1\n'a' = 2", "f, line 2: a is already defined on line 1" },
-		{ "a = 1\n[a.b]", "f, line 2: a.b is already defined on line 1" },
+		{ "a = 1\n[a.b]", "f, line 2: a is already defined on line 1" },
 		{ "a.b = 1\n[a]", "f, line 2: a is already defined on line 1" },
 		{ "[[a]]\n[a]", "f, line 2: a is already defined on line 1" },
 		{ "a = [[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[", "f, line 1: values are nested too deeply" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		assert_int_equal(toml_scan(&toml, cases[i][0]), -EINVAL);
-		assert_string_equal(error.text, cases[i][1]);
+		assert_int_equal(load(cases[i][0]), -EINVAL);
+		assert_string_equal(config.error.text, cases[i][1]);
 	}
 }
 
@@ -67,20 +79,22 @@ static void edits_to_any_valid_file_are_taken_back_exactly(void **state)
 	unsigned valid = 0;
 
 	for (size_t length = 0; length < sizeof(sample); length++) {
-		const char *text = arena_copy(&arena, sample, length);
+		const char *text = arena_copy(&config.arena, sample, length);
 
-		if (toml_scan(&toml, text) < 0)
+		if (load(text) < 0)
 			continue;
 		valid++;
-		assert_int_equal(toml_set(&toml, "", "top", "'new'"), 0);
-		assert_int_equal(toml_set(&toml, "engine.runtimes", "q", "[\n'p']"), 0);
-		assert_int_equal(toml_set(&toml, "a", "k", "'v'"), 0);
-		assert_string_equal(toml_string(&toml, "", "top"), "new");
-		assert_string_equal(toml_string(&toml, "engine", "runtimes.q"), "p");
-		assert_string_equal(toml_string(&toml, "a", "k"), "v");
-		assert_int_equal(toml_revert(&toml), 0);
-		assert_string_equal(toml.text, text);
-		arena_done(&arena);
+		toml_set(&config, &file, "", "top", "'new'", true);
+		toml_set(&config, &file, "engine/runtimes", "q", "[\n'p']", true);
+		toml_set(&config, &file, "a", "k", "1", true);
+		toml_set(&config, &file, "a", "k", "2", true);
+		assert_string_equal(spelling("top"), "\"new\"");
+		assert_string_equal(spelling("engine/runtimes/q"), "[\"p\"]");
+		assert_string_equal(spelling("a/k"), "2");
+		toml_revert(&config, &file);
+		assert_int_equal(config.status, 0);
+		assert_string_equal(file.text, text);
+		arena_done(&config.arena);
 	}
 	assert_true(valid > 40);
 }

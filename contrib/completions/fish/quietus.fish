@@ -37,4 +37,5 @@ __quietus_after 'setup; and not __fish_seen_subcommand_from docker containerd po
 __quietus_after setup -l config -rF -d 'Edit this file'
 __quietus_after setup -l default -d 'Make it the default runtime'
 __quietus_after setup -l dry-run -d 'Only show the change'
+__quietus_after setup -l oom-policy -x -a 'kill stop report' -d 'Set the policy of the host'
 __quietus_after setup -l undo -d 'Remove the runtime'

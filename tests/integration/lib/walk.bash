@@ -33,10 +33,14 @@ walk_docker() {
 
 walk_podman() {
 	use_door podman
+	# Podman's own choice is crun, which refuses a host that has both versions of cgroups.
+	mkdir -p /etc/containers/containers.conf.d
+	printf '[engine]\nruntime = "runc"\n' >/etc/containers/containers.conf.d/50-runc.conf
 	quietus setup podman
 	STOCK=1 PODMAN_RUNTIME=quietus loses_worker by-podman
 	quietus setup podman --undo
-	[[ ! -e /etc/containers/containers.conf ]]
+	rm /etc/containers/containers.conf.d/50-runc.conf
+	prints '' ls -A /etc/containers/containers.conf.d
 }
 
 # ctr reads no runtime from the config, so it is given the path that containerd reports.

@@ -1,0 +1,339 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "setup/drop_in.h"
+
+/* CRI's table in config versions 1, 2, and 3 or later. */
+static const char *const cri_tables[] = { "plugins/cri", "plugins/io.containerd.grpc.v1.cri",
+	                                  "plugins/io.containerd.cri.v1.runtime" };
+
+static int64_t config_version(const struct config *config)
+{
+	const struct json *value = toml_last(config, "version", NULL);
+	int64_t version = 0;
+
+	return value && json_integer(value, &version) < 0 ? -1 : version;
+}
+
+/* containerd 1 takes a plugin's whole table from the last file that has it. */
+static bool merges_keys(const struct config *config)
+{
+	return config_version(config) >= 3 || engine_is_at_least(config, 2, 0);
+}
+
+static const char *cri_table(const struct config *config)
+{
+	int64_t version = config_version(config);
+
+	if (version >= 2)
+		return cri_tables[version >= 3 ? 2 : 1];
+	for (size_t i = 2; i > 0 && merges_keys(config); i--)
+		if (toml_last(config, cri_tables[i], NULL))
+			return cri_tables[i];
+	return cri_tables[0];
+}
+
+static void open_files(struct config *config)
+{
+	const char *const own[] = { "zz-quietus.toml", NULL };
+
+	config->main = config_add(config, config->option ?: "/etc/containerd/config.toml");
+	if (has_suffix(config->main->path, ".tmpl"))
+		config_fail(config, -EINVAL,
+		            "%s is a template; " PKGDATADIR "/kubernetes has the lines for it",
+		            config->main->path);
+	config_foreach(file, config)
+	{
+		toml_load(config, file, file->text);
+		json_foreach(import, json_get(file->toml.root, "imports")) {
+			int folder = import->text[0] == '/' ? 0 : (int)(base_name(file->path) - file->path);
+			const char *path = config_format(config, "%.*s%s", folder, file->path, import->text);
+
+			if (strchr(path, '*'))
+				config_add_matches(config, path, own);
+			else
+				config_add(config, path);
+		}
+	}
+	if (config_version(config) < 0 || config_version(config) > 4)
+		config_fail(config, -EINVAL, "%s: version is not 1, 2, 3 or 4", config->main->path);
+	/* A file for another containerd than the one that is installed. */
+	if (config->option && config_version(config) >= 3 && !engine_is_at_least(config, 2, 0))
+		config->can_ask = false;
+}
+
+static struct json *cri_from_files(struct config *config)
+{
+	struct json *cri = json_new(&config->arena, JSON_OBJECT);
+
+	if (!merges_keys(config))
+		return toml_last(config, cri_table(config), NULL);
+	config_foreach(file, config) for (size_t i = 0; i < ARRAY_SIZE(cri_tables); i++)
+		json_merge(cri, toml_get(file->toml.root, cri_tables[i]));
+	return cri;
+}
+
+/* NULL if CRI is disabled, too. The `dump` of containerd 2.0 does not convert old tables, as its daemon does.
+ */
+static struct json *cri_from_engine(struct config *config, struct runtimes *ret)
+{
+	bool is_2 = engine_is_at_least(config, 2, 0);
+	const char *path = config->main->text ? config->main->path : "/dev/null";
+	const char *argv[] = { config->program, "--config", path, "config", is_2 ? "migrate" : "dump", NULL };
+	const char *answer = run_program(config, argv, &ret->complaint);
+	struct json *cri = json_new(&config->arena, JSON_OBJECT), *table;
+	struct toml dump = {};
+
+	if (answer && config->status == 0)
+		config->status =
+			toml_parse(&config->arena, answer, "containerd config dump", &dump, &config->error);
+	table = toml_get(dump.root, cri_tables[is_2 ? 2 : 1]);
+	json_merge(cri, table);
+	json_remove(toml_get(table, "containerd/runtimes/" RUNTIME_NAME));
+	json_remove(toml_get(table, "containerd/default_runtime_name"));
+	json_remove(toml_get(table, "containerd/default_runtime/runtime_type"));
+	json_remove(json_get(dump.root, "imports"));
+	ret->rest = dump.root;
+	return table ? cri : NULL;
+}
+
+/* NULL for an empty string too, which is how a dump says "not set". */
+static const char *string_at(const struct json *table, const char *path)
+{
+	const char *string = json_string_or(toml_get(table, path), "");
+
+	return string[0] ? string : NULL;
+}
+
+static bool uses_systemd(const struct json *runtime)
+{
+	return json_is_true(toml_get(runtime, "options/SystemdCgroup"));
+}
+
+/* The deprecated table beats default_runtime_name. */
+static const struct json *default_runtime(const struct json *cri, const char **ret_name)
+{
+	if (string_at(cri, "containerd/default_runtime/runtime_type")) {
+		*ret_name = "default_runtime";
+		return toml_get(cri, "containerd/default_runtime");
+	}
+	*ret_name = string_at(cri, "containerd/default_runtime_name") ?: "runc";
+	return json_get(toml_get(cri, "containerd/runtimes"), *ret_name);
+}
+
+static const char *find_obstacle(struct config *config, const struct json *cri, const struct json *runtime)
+{
+	const char *type = string_at(runtime, "runtime_type") ?: RUNC_TYPE,
+		   *path = string_at(runtime, "runtime_path");
+
+	if (json_is_true(json_get(cri, "systemd_cgroup")) ||
+	    json_is_true(toml_get(cri, "containerd/no_pivot")))
+		return "systemd_cgroup or no_pivot is set, and CRI takes those only with "
+		       "io.containerd.runtime.v1.linux";
+	if (!has_word(RUNC_TYPE " io.containerd.runc.v1 " SHIM_TYPE, " ", type))
+		return config_format(config, "its type is %s", type);
+	if (path && !is_shim(path) && !skip_prefix(base_name(path), "containerd-shim-runc-"))
+		return config_format(config, "it has a shim of its own, %s", path);
+	return NULL;
+}
+
+static void read_runtimes(struct config *config, bool ask, struct runtimes *ret)
+{
+	const struct json *cri = (ask ? cri_from_engine(config, ret) : NULL) ?: cri_from_files(config);
+	const struct json *own = toml_get(cri, "containerd/runtimes/" RUNTIME_NAME);
+	const struct json *model = default_runtime(cri, &ret->default_name);
+	const char *type = string_at(own, "runtime_type") ?: "";
+
+	ret->table = cri;
+	if (own)
+		ret->program = string_at(own, "runtime_path") ?: streq(type, SHIM_TYPE) ? SHIM_PATH : type;
+	ret->behind = string_at(own, "options/BinaryName");
+	ret->default_program = string_at(model, "options/BinaryName");
+	ret->obstacle = find_obstacle(config, cri, model);
+	if (own && !ret->obstacle && uses_systemd(own) != uses_systemd(model))
+		ret->fault = "its SystemdCgroup differs from the default runtime's";
+	if (own && own == model && ret->obstacle)
+		ret->fault = ret->obstacle;
+	json_foreach(plugin, toml_last(config, "disabled_plugins", NULL))
+		if (has_suffix(plugin->text, "cri"))
+			ret->remark = "CRI is disabled here; with ctr and nerdctl, use --runtime " SHIM_TYPE;
+}
+
+/* Where CRI's settings take effect. */
+static struct config_file *target_file(struct config *config)
+{
+	struct config_file *winner = config->main, *target = NULL;
+	const char *text = config->main->text ?: "";
+
+	if (config_version(config) < 2 && toml_last(config, cri_tables[1], &winner) &&
+	    (!merges_keys(config) || toml_last(config, cri_tables[0], NULL)))
+		config_fail(
+			config, -EINVAL,
+			"%s has no `version = 2`, so containerd 1 ignores its table "
+			"io.containerd.grpc.v1.cri, "
+			"and 2 would drop either that or plugins.cri; add the version, or delete the table",
+			winner->path);
+	toml_last(config, cri_table(config), &winner);
+	for (struct config_file *file = winner; file && !target && merges_keys(config); file = file->next)
+		target = file->is_own ? file : NULL;
+	if (!target && (skip_prefix(text, "# File generated by ") || skip_prefix(text, "# k0s_managed=true")))
+		config_fail(config, -EINVAL,
+		            "%s is generated at each start; for k3s and RKE2, " PKGDATADIR
+		            "/kubernetes has a template",
+		            config->main->path);
+	target = target ?: winner;
+	if (!target->toml.last && (target == config->main || config_version(config) > 0))
+		toml_set(config, target, "", "version",
+		         config_format(config, "%d", (int)config_version(config) ?: 2), true);
+	return target;
+}
+
+/* A dump spells out every key, and those that are not set are left out again. Options are kept as they are.
+ */
+static void copy_runtime(struct config *config, struct config_file *file, const char *table,
+                         const struct json *model, bool marked)
+{
+	if (!toml_get(toml_get(file->toml.root, table), "runtime_type"))
+		toml_set(config, file, table, "runtime_type", "\"" RUNC_TYPE "\"", marked);
+	json_foreach(value, model)
+		if (!json_is_empty(value) && !streq(value->key, "options") &&
+		    !json_get(toml_get(file->toml.root, table), value->key))
+			toml_set(config, file, table, value->key, toml_spell(config, value), marked);
+	json_foreach(value, json_get(model, "options"))
+		toml_set(config, file, config_format(config, "%s/options", table), value->key,
+		         toml_spell(config, value), marked);
+}
+
+/* The stock type with another path, because CRI passes runc's options to that type alone. */
+static void add_runtime(struct config *config, const struct runtimes *now)
+{
+	struct config_file *file = target_file(config);
+	const char *runtimes = config_format(config, "%s/containerd/runtimes", cri_table(config)), *name;
+	const char *own = config_format(config, "%s/" RUNTIME_NAME, runtimes);
+	const struct json *runc = toml_get(now->table, "containerd/runtimes/runc");
+	const struct json *model = default_runtime(now->table, &name);
+	struct json *annotations = json_new(&config->arena, JSON_ARRAY);
+	bool systemd = uses_systemd(model) || json_is_true(json_get(now->table, "systemd_cgroup"));
+
+	if (now->obstacle)
+		model = find_obstacle(config, NULL, runc) || streq(name, "runc") ? NULL : runc;
+	/* CRI hands a pod's annotations to its containers only if they are listed. */
+	json_add_string(annotations, NULL, "io.quietus.*");
+	json_foreach(pattern, json_get(model, "pod_annotations"))
+		if (!streq(pattern->text, "io.quietus.*"))
+			json_add_string(annotations, NULL, pattern->text);
+	/* containerd 1 forgets its built-in runc as soon as the file names any runtime. */
+	if (!merges_keys(config) && !json_first(toml_get(file->toml.root, runtimes)))
+		copy_runtime(config, file, config_format(config, "%s/runc", runtimes), runc, true);
+	toml_remove(config, file, own);
+	toml_set(config, file, own, "runtime_type", "\"" RUNC_TYPE "\"", true);
+	toml_set(config, file, own, "runtime_path", toml_quote(config, SHIM_PATH), true);
+	toml_set(config, file, own, "pod_annotations", toml_spell(config, annotations), true);
+	copy_runtime(config, file, own, model, true);
+	/* Without options the shim would guess the driver. But containerd 2 takes any for the admin's choice.
+	 */
+	if (!json_first(json_get(model, "options")) && (systemd || !merges_keys(config)))
+		toml_set(config, file, config_format(config, "%s/options", own), "SystemdCgroup",
+		         systemd ? "true" : "false", true);
+}
+
+static void make_default(struct config *config, const struct runtimes *now)
+{
+	struct config_file *file = target_file(config);
+	const char *table = config_format(config, "%s/containerd", cri_table(config));
+
+	file->backup = file->original;
+	file->keeps_backup = !config->host->store.rootless;
+	toml_set(config, file, table, "default_runtime_name", "\"" RUNTIME_NAME "\"", true);
+	if (streq(now->default_name, "default_runtime"))
+		toml_set(config, file, config_format(config, "%s/default_runtime", table), "runtime_type",
+		         "\"\"", true);
+}
+
+/* Without a backup, the former default is the runtime that is most like the copy that setup made of it. */
+static const char *guess_default(const struct json *runtimes)
+{
+	const struct json *own = json_get(runtimes, RUNTIME_NAME);
+	const char *best = "runc";
+	int best_score = -1;
+
+	json_foreach(runtime, runtimes) {
+		int score = streq(runtime->key, "runc") +
+		            2 * streq(string_at(runtime, "runtime_type") ?: "", RUNC_TYPE) +
+		            4 * !json_difference(json_get(runtime, "options"), json_get(own, "options")) +
+		            8 * !json_difference(toml_get(runtime, "options/BinaryName"),
+		                                 toml_get(own, "options/BinaryName"));
+
+		if (runtime != own && score > best_score) {
+			best = runtime->key;
+			best_score = score;
+		}
+	}
+	return best;
+}
+
+/* For a file that was written by hand, or has lost its comments to a tool that rewrote it. */
+static void restore_default(struct config *config, struct config_file *file, const char *table,
+                            const struct json *runtimes)
+{
+	struct toml backup = {};
+	const char *name, *type;
+
+	toml_parse(&config->arena, json_string_or(json_get(backup_load(config, file), "before"), ""), "",
+	           &backup, NULL);
+	name = string_at(toml_get(backup.root, table), "default_runtime_name");
+	type = string_at(toml_get(backup.root, table), "default_runtime/runtime_type");
+	if (!name || streq(name, RUNTIME_NAME) || !json_get(runtimes, name))
+		name = type ? "runc" : guess_default(runtimes);
+	if (type)
+		toml_set(config, file, config_format(config, "%s/default_runtime", table), "runtime_type",
+		         toml_quote(config, type), false);
+	if (file->is_own)
+		toml_remove(config, file, config_format(config, "%s/default_runtime_name", table));
+	else
+		toml_set(config, file, table, "default_runtime_name", toml_quote(config, name), false);
+}
+
+static void remove_runtime(struct config *config, const struct runtimes *now)
+{
+	config_foreach(file, config)
+	{
+		const struct json *old = file->toml.root;
+
+		toml_revert(config, file);
+		for (size_t i = 0; i < ARRAY_SIZE(cri_tables); i++) {
+			const char *table = config_format(config, "%s/containerd", cri_tables[i]);
+			const struct json *runc = toml_get(toml_get(old, table), "runtimes/runc"), *left;
+
+			toml_remove(config, file, config_format(config, "%s/runtimes/" RUNTIME_NAME, table));
+			left = toml_get(file->toml.root, table);
+			/* The built-in runc comes back only where no runtime is named, and without later
+			 * edits. */
+			if (string_at(runc, "runtime_type") &&
+			    !string_at(left, "runtimes/runc/runtime_type") &&
+			    (json_first(json_get(left, "runtimes")) ||
+			     !json_is_empty(json_get(runc, "options"))))
+				copy_runtime(config, file, config_format(config, "%s/runtimes/runc", table),
+				             runc, false);
+			if (streq(string_at(left, "default_runtime_name") ?: "", RUNTIME_NAME))
+				restore_default(config, file, table,
+				                toml_get(now->table, "containerd/runtimes"));
+		}
+		/* A file without a version would be read as version 1. */
+		if (file->toml.last && json_get(old, "version") && !json_get(file->toml.root, "version"))
+			toml_set(config, file, "", "version", json_get(old, "version")->text, false);
+		drop_if_empty(config, file);
+	}
+}
+
+const struct engine containerd_engine = {
+	.name = "containerd",
+	.title = "containerd",
+	.program = "containerd",
+	.reload = "systemctl restart containerd",
+	.usage = "a RuntimeClass with the handler " RUNTIME_NAME ", or ctr run --runtime " SHIM_TYPE " ...",
+	.must_answer = true,
+	.open = open_files,
+	.read = read_runtimes,
+	.add = add_runtime,
+	.make_default = make_default,
+	.remove = remove_runtime,
+};

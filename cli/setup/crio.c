@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "setup/drop_in.h"
+
+#define RUNTIMES "crio/runtime/runtimes"
+#define DEFAULT_KEY "crio/runtime/default_runtime"
+
+static void open_files(struct config *config)
+{
+	/* The second holds only the default, where a file such as 99-nvidia.conf would beat the first. */
+	const char *const own[] = { "90-quietus.conf", "zz-quietus.conf", NULL };
+
+	drop_ins_add(config, config->option ?: "/etc/crio/crio.conf", "*", own);
+	drop_ins_load(config);
+	config->can_ask &= !config->option || skip_prefix(config->option, "/etc/crio/");
+}
+
+static struct json *ask_crio(struct config *config, const char *option, const char **ret_complaint)
+{
+	const char *answer = run_program(config, (const char *[]){ config->program, "config", option, NULL },
+	                                 ret_complaint);
+	struct toml toml = {};
+	struct error error;
+
+	if (answer && toml_parse(&config->arena, answer, "crio config", &toml, &error) < 0)
+		*ret_complaint = config_format(config, "%s", error.text);
+	return toml.root;
+}
+
+/* A later file's handler replaces an earlier one whole. */
+static const struct json *handler(const struct config *config, const struct json *built_in, const char *name)
+{
+	const struct json *table = json_get(toml_get(built_in, RUNTIMES), name);
+
+	config_foreach(file, config) table = json_get(toml_get(file->toml.root, RUNTIMES), name) ?: table;
+	return table;
+}
+
+/* `crio config` comments out whatever is built in, and leaves out some of a handler's keys. */
+static void read_runtimes(struct config *config, bool ask, struct runtimes *ret)
+{
+	const struct json *built_in = ask ? ask_crio(config, "--default", &ret->complaint) : NULL;
+	struct json *answer = built_in ? ask_crio(config, NULL, &ret->complaint) : NULL;
+	const struct json *name = answer ? toml_get(answer, DEFAULT_KEY) ?: toml_get(built_in, DEFAULT_KEY)
+	                                 : toml_last(config, DEFAULT_KEY, NULL);
+	const struct json *own = handler(config, NULL, RUNTIME_NAME);
+	const char *type, *path;
+
+	ret->program = own ? json_string_or(json_get(own, "runtime_path"), "") : NULL;
+	ret->default_name = json_string_or(name, handler(config, NULL, "crun") ? "crun" : "runc");
+	ret->table = handler(config, built_in, ret->default_name);
+	path = json_string_or(json_get(ret->table, "runtime_path"), "");
+	type = json_string_or(json_get(ret->table, "runtime_type"), "");
+	ret->default_program = path[0] ? path : ret->default_name;
+	if (type[0] && !streq(type, "oci") && !streq(type, "pod"))
+		ret->obstacle = config_format(config, "its runtime_type is %s", type);
+	json_remove(toml_get(answer, DEFAULT_KEY));
+	json_remove(toml_get(answer, RUNTIMES));
+	ret->rest = answer;
+}
+
+/* With the default's runtime_root too: pods that exist are driven through whichever handler is the default.
+ */
+static void add_runtime(struct config *config, const struct runtimes *now)
+{
+	const struct json *model =
+		now->obstacle ? handler(config, NULL, "crun") ?: handler(config, NULL, "runc") : now->table;
+	const char *runtime =
+		now->obstacle ? json_string(json_get(model, "runtime_path")) : now->default_program;
+
+	toml_remove(config, config->main, RUNTIMES "/" RUNTIME_NAME);
+	toml_set(config, config->main, RUNTIMES "/" RUNTIME_NAME, "runtime_path",
+	         toml_quote(config, wrapper_for(config, runtime && runtime[0] ? runtime : NULL)), true);
+	json_foreach(value, model)
+		if (!has_word("runtime_path platform_runtime_paths inherit_default_runtime", " ", value->key))
+			toml_set(config, config->main, RUNTIMES "/" RUNTIME_NAME, value->key,
+			         toml_spell(config, value), true);
+}
+
+static void make_default(struct config *config, const struct runtimes *now)
+{
+	if (json_first(json_get(now->table, "platform_runtime_paths")))
+		config_fail(config, -EINVAL,
+		            "the default runtime %s has platform_runtime_paths, which quietus cannot keep",
+		            now->default_name);
+	drop_ins_set_default(config, "crio/runtime", "default_runtime");
+}
+
+static void remove_runtime(struct config *config, const struct runtimes *now)
+{
+	drop_ins_remove(config, "crio/runtime", "default_runtime");
+}
+
+const struct engine crio_engine = {
+	.name = "crio",
+	.title = "CRI-O",
+	.program = "crio",
+	.reload = "systemctl restart crio",
+	.usage = "a RuntimeClass with the handler " RUNTIME_NAME,
+	.must_answer = true,
+	.open = open_files,
+	.read = read_runtimes,
+	.add = add_runtime,
+	.make_default = make_default,
+	.remove = remove_runtime,
+};
