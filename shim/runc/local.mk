@@ -4,6 +4,8 @@ quietus_runc_SOURCES = \
 	shim/runc/command_line.h \
 	shim/runc/engine_log.c \
 	shim/runc/engine_log.h \
-	shim/runc/main.c
+	shim/runc/main.c \
+	shim/runc/restore.c \
+	shim/runc/restore.h
 quietus_runc_LDFLAGS = $(PROGRAM_LINKING)
 quietus_runc_LDADD = $(PROGRAM_LIBS)

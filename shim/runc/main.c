@@ -8,6 +8,7 @@
 #include "engine_log.h"
 #include "lifecycle/admit.h"
 #include "lifecycle/reconcile.h"
+#include "restore.h"
 #include "store/live.h"
 #include "store/runtime_pin.h"
 
@@ -24,6 +25,10 @@ static int prepare(const struct command_line *line, char runtime[static RUNTIME_
 		.scope = line->root,
 		.runtime = line->runtime,
 		.creator = getpid(),
+		/* `run` may have been left in the background, but `create` is of use only to its parent. */
+		.caller = conmon_client(getppid())
+		                  ?: streq(line->command, "create") ? getppid()
+		                                                    : 0,
 		.edits_spec = true,
 	};
 	int r;
@@ -81,6 +86,7 @@ int main(int argc, char **argv)
 	char directory[PATH_MAX], root[PATH_MAX];
 	struct command_line line;
 	struct error error;
+	int status;
 
 	command_line_parse(&line, argc, argv);
 	/* The same relative path is another root for a caller in another directory. */
@@ -90,10 +96,14 @@ int main(int argc, char **argv)
 	engine_log_open(&line);
 	host_open(&host);
 	if (choose_runtime(&line, runtime, &error) == 0) {
+		bool stays = restore_needs_supervision(&line, runtime);
+
 		setenv(SUPERVISED_VARIABLE, "1", true);
 		argv[0] = runtime;
-		execv(runtime, argv);
-		error_set(&error, last_error(), "cannot run %s", runtime);
+		if (!stays)
+			error_set(&error, or_errno(execv(runtime, argv)), "cannot run %s", runtime);
+		else if ((status = restore_supervised(&line, argv, &error)) >= 0)
+			return status;
 	}
 	engine_log_error(error.text);
 	return 1;

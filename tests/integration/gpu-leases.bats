@@ -189,3 +189,47 @@ quarantines_and_returns() {
 	lacks "$(<"$WORK/metrics")" quietus_gpus
 	contains "$(<"$WORK/metrics")" 'quietus_containers{state="running"} 1'
 }
+
+@test "a container that crun restores, running no prestart hook, is watched and keeps its GPU" {
+	# CRIU cannot dump here, so this "restores" by starting afresh.
+	cat >"$WORK/crun" <<-'END'
+		#!/bin/bash
+		[[ $1 == restore ]] || exec runc "$@"
+		edited=$(jq 'del(.hooks.prestart)' "$3/config.json")
+		echo "$edited" >"$3/config.json"
+		exec runc run "${@:2}"
+	END
+	chmod +x "$WORK/crun"
+	two_gpus "runtime = $WORK/crun"
+	local name devices=("$NODES/gpu0")
+	for name in detached attached; do
+		make_bundle "$name" sleep 600
+		echo "wrapper $name" >>"$WORK/containers"
+		touch "$WORK/bundles/$name/status"
+		devices=("$NODES/gpu1")
+	done
+	quietus-runc restore --bundle "$WORK/bundles/detached" --detach detached </dev/null >/dev/null 2>&1 3>&-
+	watcher_of detached
+	refused 'in use by detached' --device "$NODES/gpu0"
+	background quietus-runc restore --bundle "$WORK/bundles/attached" attached </dev/null
+	restoring=$!
+	eventually watcher_of attached
+	gpu_field_is gpu1 .reason 'in use by attached'
+	quietus kill --grace=0 attached
+	status=0
+	wait "$restoring" || status=$?
+	equal "$status" 137
+}
+
+@test "with hooks_dir, the run that Podman's restart policy starts has a watcher and a lease" {
+	mkdir -p /etc/containers/containers.conf.d
+	printf '%s\n' '[engine]' 'hooks_dir = ["/usr/share/quietus/hooks.d"]' >/etc/containers/containers.conf.d/hooks.conf
+	use_door podman
+	export STOCK=1 # so that no --hooks-dir is given
+	idle job --device "$NODES/gpu0" --option --restart=always
+	kill -KILL "$(pid_of job)"
+	eventually prints '1 running' podman inspect -f '{{.RestartCount}} {{.State.Status}}' job
+	rm /etc/containers/containers.conf.d/hooks.conf
+	watcher_of job
+	equal "$(gpus_of job)" gpu0
+}

@@ -100,3 +100,8 @@ abandoned_waiter_takes_nothing() {
 }
 
 @test "a wait in the hook ends when podman run is killed" { abandoned_waiter_takes_nothing; }
+
+@test "a wait in the wrapper ends when podman run is killed" {
+	export PODMAN_RUNTIME=/usr/bin/quietus-runc
+	abandoned_waiter_takes_nothing
+}

@@ -267,7 +267,7 @@ static void what_a_later_release_adds_to_a_lease_is_kept(void **state)
 	rig_open("nvidia");
 	assert_int_equal(process_identify(getpid(), &self), 0);
 	FORMAT(data,
-	       "quietus-lease 1\nowner id=a bundle=/bundles/a user=ada mode=shared claim-size=1 pid=%d "
+	       "quietus-lease 1\nowner id=a bundle=/bundles/a user=ada mode=timeshared claim-size=1 pid=%d "
 	       "start=%ju\nticket uses=1\nend\n",
 	       self.pid, (uintmax_t)self.start_ticks);
 	rig_write("/run/gpus/" GPU0 "@0123456789abcdef", data);
@@ -275,11 +275,25 @@ static void what_a_later_release_adds_to_a_lease_is_kept(void **state)
 	assert_int_equal(rig_admit("a", "{}"), 1);
 	rig.record->init = self;
 	assert_int_equal(gpu_bind(&rig.context, rig.record, NULL), 0);
-	assert_string_equal(rig_status(GPU0)->reason, "shared by a");
+	assert_string_equal(rig_status(GPU0)->reason, "in use by a");
 	FORMAT(path, "%s/gpus/" GPU0 "@0123456789abcdef", rig.store.run_path);
 	assert_true(file_read(AT_FDCWD, path, data, sizeof(data)) > 0);
-	assert_contains(data, " user=ada ");
+	assert_contains(data, " user=ada mode=timeshared ");
 	assert_contains(data, "\nticket uses=1\n");
+}
+
+static void a_waiter_and_a_mark_of_a_later_release_still_count(void **state)
+{
+	char waiting[] = "quietus-waiter 1\nwaiter id=a user=ada mode=timeshared vendor=intel count=2\nend\n";
+	char disabled[] = "quietus-disabled-gpu 1\ndisabled by=ada reason=hot\nxid number=79\nend\n";
+	static struct waiter waiter;
+	struct disabled_mark mark = { 0 };
+
+	assert_int_equal(waiter_parse(waiting, &waiter), 0);
+	assert_true(waiter.request.count == 2 && waiter.request.mode == GPU_MODE_EXCLUSIVE &&
+	            waiter.request.vendor == GPU_VENDOR_NONE);
+	assert_int_equal(disabled_mark_parse(disabled, &mark), 0);
+	assert_string_equal(mark.reason, "hot");
 }
 
 /* The model for the property test knows nothing of the registry. Each unit is the hardware that it covers. */
@@ -427,6 +441,7 @@ int main(void)
 		cmocka_unit_test(version_1_of_each_format_opens),
 		RIG_TEST(a_lease_of_an_earlier_boot_is_void),
 		RIG_TEST(what_a_later_release_adds_to_a_lease_is_kept),
+		cmocka_unit_test(a_waiter_and_a_mark_of_a_later_release_still_count),
 		RIG_TEST(what_is_listed_as_free_can_be_allocated_and_nothing_else),
 	};
 
