@@ -53,12 +53,12 @@ static bool check_dockerd(struct checkup *checkup, struct config *config, const 
 	}
 	own = json_path(info, "Runtimes." RUNTIME_NAME);
 	name = json_string_or(json_get(info, "DefaultRuntime"), "");
-	if (!now->program && own) {
-		/* A reload keeps whatever the file no longer mentions. */
-		add_finding(
-			checkup, SEVERITY_WARNING, "systemctl restart docker",
-			"%s still has the runtime that its config has lost, and a reload may not remove it",
-			title);
+	/* A reload keeps whatever the file no longer mentions. */
+	if ((!now->program && own) || (!now->is_default && streq(name, RUNTIME_NAME))) {
+		add_finding(checkup, SEVERITY_WARNING, DOCKER_RESTART,
+		            "%s still has quietus as %s, though %s does not; a reload may not be enough",
+		            title, streq(name, RUNTIME_NAME) ? "its default" : "a runtime",
+		            config->main->path);
 		return false;
 	}
 	if (now->program &&

@@ -27,7 +27,8 @@ struct config {
 	const char *version; /* "" if it does not say */
 	bool can_ask;        /* it is installed, and these are the files that it reads */
 	uint64_t patience_ms;
-	const char *link; /* a link to the wrapper that the edits rely on, or NULL */
+	const char *link;   /* a link to the wrapper that the edits rely on, or NULL */
+	const char *reload; /* the command that makes the engine read the edits, or NULL */
 	struct config_file *files, *main;
 	struct arena arena;
 	struct error error;

@@ -214,6 +214,11 @@ static void make_default(struct config *config, const struct runtimes *now)
 static void remove_runtime(struct config *config, const struct runtimes *now)
 {
 	config->main->text = without_runtime(config);
+	/* A reload keeps a default that the file no longer names, and Docker 20.10 crashes over its absence.
+	 */
+	if (now->is_default && !json_get(docker_settings(config), "default-runtime"))
+		config->reload = DOCKER_RESTART
+			", or add \"default-runtime\": \"runc\" to the file before you reload it";
 }
 
 /* From Docker's own files, which are there whether or not the daemon is. */

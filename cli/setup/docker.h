@@ -4,6 +4,7 @@
 #include "processes.h"
 #include "setup/engine.h"
 
+#define DOCKER_RESTART "systemctl restart docker"
 #define BUILDKIT_VARIABLE "DOCKER_BUILDKIT_RUNC_COMMAND"
 #define BUILDKIT_NOTE                                                                                        \
 	"BuildKit's RUN steps run past quietus, unless dockerd has " BUILDKIT_VARIABLE "=" WRAPPER_PATH

@@ -62,6 +62,7 @@ void engine_open(struct config *config, const struct engine *engine)
 
 	config->engine = engine;
 	config->name = engine->name;
+	config->reload = engine->reload;
 	config->arena.limit = 1024 * MIB;
 	if (find_program(engine->program, program, sizeof(program)) == 0) {
 		config->program = config_format(config, "%s", program);

@@ -171,8 +171,8 @@ static void report_changes(struct config *config, const struct options *options,
 		                            options->dry_run ? "Would set up" : "Set up",
 		                            is_shim(after->program) ? "shim" : "wrapper", engine->title,
 		                            config->version[0] ? " " : "", config->version));
-	if (engine->reload)
-		print_line(COLOUR_NONE, "To reload %s: %s", engine->title, engine->reload);
+	if (config->reload)
+		print_line(COLOUR_NONE, "To reload %s: %s", engine->title, config->reload);
 	else
 		print_line(COLOUR_NONE, "%s needs no reload: it reads its files for each command.",
 		           engine->title);
