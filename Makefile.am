@@ -12,8 +12,8 @@ COMMON_CFLAGS = -std=gnu11 -fPIE -ffunction-sections -fdata-sections -fstack-pro
 AM_CFLAGS = $(COMMON_CFLAGS) $(STRICT_CFLAGS)
 HARDENED_LINKING = -Wl,--gc-sections,-z,relro,-z,now
 AM_LDFLAGS = $(HARDENED_LINKING)
-PROGRAM_LINKING = $(HARDENED_LINKING) $(DOOR_LINKING)
-PROGRAM_LIBS = libcommon.a $(DOOR_LIBS)
+PROGRAM_LINKING = $(HARDENED_LINKING) $(PIE_LDFLAGS)
+PROGRAM_LIBS = libcommon.a $(COMMON_LIBS)
 
 # Fills in the install paths of a template: $(SUBSTITUTE) <file.in >file
 SUBSTITUTE = $(SED) -e 's|@bindir[@]|$(bindir)|g' -e 's|@pkglibexecdir[@]|$(pkglibexecdir)|g' \

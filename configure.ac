@@ -30,8 +30,8 @@ AM_CONDITIONAL([HAVE_SCDOC], [test -n "$SCDOC"])
 AC_ARG_ENABLE([static],
 	[AS_HELP_STRING([--disable-static], [link the programs dynamically; each container then costs more memory])],
 	[], [enable_static=auto])
-DOOR_LINKING=-pie
-DOOR_LIBS="$YAJL_LIBS $CONFINE_LIBS"
+PIE_LDFLAGS=-pie
+COMMON_LIBS="$YAJL_LIBS $CONFINE_LIBS"
 AS_IF([test "$enable_static" != no], [
 	AC_MSG_CHECKING([whether static PIE programs can be linked])
 	saved_CFLAGS=$CFLAGS saved_LIBS=$LIBS
@@ -40,11 +40,11 @@ AS_IF([test "$enable_static" != no], [
 	CFLAGS=$saved_CFLAGS LIBS=$saved_LIBS
 	AC_MSG_RESULT([$have_static])
 	AS_CASE([$have_static,$enable_static],
-		[yes,*], [DOOR_LINKING=-static-pie DOOR_LIBS="-lyajl_s $CONFINE_LIBS"],
+		[yes,*], [PIE_LDFLAGS=-static-pie COMMON_LIBS="-lyajl_s $CONFINE_LIBS"],
 		[no,yes], [AC_MSG_ERROR([--enable-static needs static libc, yajl, libcap, libseccomp, libmd and protobuf-c])])
 ])
-AC_SUBST([DOOR_LINKING])
-AC_SUBST([DOOR_LIBS])
+AC_SUBST([PIE_LDFLAGS])
+AC_SUBST([COMMON_LIBS])
 
 AC_ARG_ENABLE([werror],
 	[AS_HELP_STRING([--enable-werror], [make warnings errors and run GCC's static analyser])])

@@ -6,7 +6,7 @@
 #include <getopt.h>
 #include <stdio.h>
 
-#include "lifecycle/host.h"
+#include "config/host.h"
 
 enum exit_status {
 	EXIT_OK = 0,

@@ -80,7 +80,7 @@ static bool same_container(const struct record *a, const struct record *b)
 {
 	bool both_live = a->state != STATE_EXITED && b->state != STATE_EXITED;
 
-	if (both_live && (!streq(a->scope, b->scope) || a->state == b->state ||
+	if (both_live && (!streq(a->namespace_name, b->namespace_name) || a->state == b->state ||
 	                  (streq(a->run.id, b->run.id) && !streq(a->bundle, b->bundle))))
 		return false;
 	/* Kubernetes gives each restart a new id under the same name. */
@@ -92,7 +92,7 @@ static bool is_at(const struct record *record, const char *place)
 {
 	uint64_t pid;
 
-	return streq(record->scope, place) || streq(record->bundle, place) ||
+	return streq(record->namespace_name, place) || streq(record->bundle, place) ||
 	       (parse_u64(place, &pid) == 0 && pid == (uint64_t)record->init.pid);
 }
 
@@ -102,7 +102,7 @@ static void add_namesake(struct text *text, const struct record *record)
 
 	text_separate(text, ", ");
 	text_addf(text, "%s@%s (pid %d)", short_id(record->run.id, id),
-	          record->scope[0] ? record->scope : record->bundle, record->init.pid);
+	          record->namespace_name[0] ? record->namespace_name : record->bundle, record->init.pid);
 }
 
 static void consider(struct search *search, uint64_t rank)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "store/events.h"
 #include "containers.h"
-#include "lifecycle/story.h"
+#include "report/report.h"
 #include "sys/clock.h"
 
 /* Polling takes no inotify instance, which a dense host can be short of. */
@@ -20,7 +20,7 @@ static void print_as_json(const struct event *event)
 	size_t length = 0;
 	char *text = NULL;
 
-	story_add_time(object, "at", event->at_ms);
+	report_add_time(object, "at", event->at_ms);
 	json_add_string(object, "id", event->id[0] ? event->id : NULL);
 	json_add_string(object, "name", event->name[0] ? event->name : NULL);
 	json_add_string(object, "event", event->kind);

@@ -4,6 +4,7 @@
 #include "cli.h"
 #include "gpu/registry/status.h"
 #include "gpu_list.h"
+#include "lifecycle/reconcile.h"
 #include "store/events.h"
 #include "terminal.h"
 
@@ -117,7 +118,7 @@ static int run(struct host *host, int argc, char **argv)
 		{},
 	};
 	cleanup_gpu_snapshot struct gpu_snapshot *snapshot = NULL;
-	struct gpu_context context = host_gpu_context(host);
+	struct gpu_context context = reconcile_gpu_context(host);
 	struct flags flags = { 0 };
 	struct error error;
 	int action = ACTION_LIST, status;

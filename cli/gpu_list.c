@@ -2,7 +2,7 @@
 #include "gpu_list.h"
 
 #include "cli.h"
-#include "lifecycle/story.h"
+#include "report/report.h"
 #include "sys/clock.h"
 #include "terminal.h"
 
@@ -61,7 +61,7 @@ int gpu_list_as_json(const struct gpu_snapshot *snapshot)
 		                choice_name(GPU_STATE_NAMES, snapshot->status[i].state, word));
 		json_add_string(entry, "reason", snapshot->status[i].reason);
 		if (snapshot->status[i].since_ms)
-			story_add_time(entry, "since", snapshot->status[i].since_ms);
+			report_add_time(entry, "since", snapshot->status[i].since_ms);
 		else
 			json_add(entry, "since", JSON_NULL);
 		add_users(entry, snapshot, i);

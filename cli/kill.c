@@ -2,7 +2,7 @@
 #include "containers.h"
 #include "lifecycle/reconcile.h"
 #include "lifecycle/stop.h"
-#include "lifecycle/story.h"
+#include "report/report.h"
 #include "sys/clock.h"
 #include "sys/log.h"
 
@@ -20,7 +20,7 @@ static void progress(const struct record *record, uint64_t waited_ms)
 
 static int find_live(struct host *host, const char *wanted, struct record *record, struct error *error)
 {
-	const struct container_key key = { wanted, .scope = "", .bundle = "" };
+	const struct container_key key = { wanted, .namespace_name = "", .bundle = "" };
 	int r = find_container(host, wanted, record, error);
 
 	/* A damaged record must not prevent a kill, and its watcher can write it again. */
@@ -35,7 +35,7 @@ static int find_live(struct host *host, const char *wanted, struct record *recor
 /* `grace_ms` is NEVER for the container's own stop_grace. */
 static int kill_one(struct host *host, const char *wanted, uint64_t grace_ms)
 {
-	char id[ID_SIZE], buffer[STORY_SIZE];
+	char id[ID_SIZE], buffer[REPORT_SIZE];
 	struct text survivor = TEXT(buffer);
 	static struct record record;
 	struct error error;
@@ -45,7 +45,8 @@ static int kill_one(struct host *host, const char *wanted, uint64_t grace_ms)
 		return report_error(&error);
 	if (record.state == STATE_EXITED)
 		return EXIT_OK;
-	r = stop_and_wait(host, &record, grace_ms == NEVER ? record.terms.stop_grace_ms : grace_ms, progress);
+	r = stop_and_wait(host, &record, grace_ms == NEVER ? record.settings.stop_grace_ms : grace_ms,
+	                  progress);
 	show_progress("%s", "");
 	if (r < 0) {
 		if (r == -EREMOTE)
@@ -56,7 +57,7 @@ static int kill_one(struct host *host, const char *wanted, uint64_t grace_ms)
 	}
 	if (r == STATE_EXITED)
 		return EXIT_OK;
-	story_step(&survivor, &record, STEP_STUCK);
+	report_step(&survivor, &record, STEP_STUCK);
 	short_id(record.run.id, id);
 	log_line("%s is stuck: %s; see `quietus why %s`", id, buffer, id);
 	return EXIT_STUCK;

@@ -3,11 +3,12 @@
 
 #include "cli.h"
 #include "gpu/registry/status.h"
+#include "lifecycle/reconcile.h"
 #include "store/counters.h"
 #include "store/live.h"
 #include "store/unwatched.h"
 
-struct census {
+struct tally {
 	const struct store *store;
 	struct record *record;
 	uint64_t states[STATE_EXITED + 1], unwatched;
@@ -15,20 +16,20 @@ struct census {
 
 static int count_run(const struct run *run, void *context)
 {
-	struct census *census = context;
-	int r = live_load(census->store, run, census->record);
+	struct tally *tally = context;
+	int r = live_load(tally->store, run, tally->record);
 
 	if (r == 0)
-		census->states[census->record->state]++;
-	if (r != -ENOENT && (r < 0 || census->record->state != STATE_EXITED) &&
-	    !live_is_watched(census->store, run))
-		census->unwatched++;
+		tally->states[tally->record->state]++;
+	if (r != -ENOENT && (r < 0 || tally->record->state != STATE_EXITED) &&
+	    !live_is_watched(tally->store, run))
+		tally->unwatched++;
 	return 0;
 }
 
-static bool count_unwatched(const struct unwatched *container, void *census)
+static bool count_unwatched(const struct unwatched *container, void *tally)
 {
-	((struct census *)census)->unwatched += container->alive;
+	((struct tally *)tally)->unwatched += container->alive;
 	return false;
 }
 
@@ -74,16 +75,16 @@ static int add_counters(struct text *text, const struct store *store)
 static int add_containers(struct text *text, const struct store *store)
 {
 	static struct record record;
-	struct census census = { store, &record };
-	int r = live_each(store, NULL, count_run, &census);
+	struct tally tally = { store, &record };
+	int r = live_each(store, NULL, count_run, &tally);
 	struct error error;
 	char word[32];
 
 	/* With its state directory out of order, quietus most needs to show the containers that it missed. */
-	unwatched_each(store, count_unwatched, &census);
-	if (r == 0 || census.unwatched > 0)
+	unwatched_each(store, count_unwatched, &tally);
+	if (r == 0 || tally.unwatched > 0)
 		add_single(text, "unwatched_containers",
-		           "Containers that should have a watcher and have none.", census.unwatched);
+		           "Containers that should have a watcher and have none.", tally.unwatched);
 	if (r < 0) {
 		store_fail(store, STORE_RUN, r, &error);
 		return report_error(&error);
@@ -91,15 +92,15 @@ static int add_containers(struct text *text, const struct store *store)
 	add_family(text, "containers", "Containers under quietus.");
 	for (enum state state = 0; state < STATE_EXITED; state++)
 		add_series(text, "containers", "state", choice_name(STATE_NAMES, state, word),
-		           census.states[state]);
+		           tally.states[state]);
 	add_single(text, "stuck_containers", "Killed containers with a process that cannot die.",
-	           census.states[STATE_STUCK]);
+	           tally.states[STATE_STUCK]);
 	return add_counters(text, store);
 }
 
 static int add_gpus(struct text *text, struct host *host)
 {
-	const struct gpu_context context = host_gpu_context(host);
+	const struct gpu_context context = reconcile_gpu_context(host);
 	cleanup_gpu_snapshot struct gpu_snapshot *snapshot = NULL;
 	unsigned counts[GPU_STATES] = {};
 	struct error error;

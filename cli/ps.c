@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "containers.h"
-#include "lifecycle/story.h"
+#include "report/report.h"
 #include "store/history.h"
 #include "store/live.h"
 #include "store/unwatched.h"
@@ -18,7 +18,7 @@ struct listing {
 
 static void add_row(struct table *table, const struct record *record, bool unwatched)
 {
-	char buffer[STORY_SIZE], word[32];
+	char buffer[REPORT_SIZE], word[32];
 	struct text text;
 
 	table_add(table, COLOUR_NONE, short_id(record->run.id, buffer));
@@ -48,11 +48,11 @@ static void add(struct listing *listing, bool watched)
 		add_row(&listing->table, record, !watched && record->state != STATE_EXITED);
 		return;
 	}
-	story_add_summary(object, record);
+	report_add_summary(object, record);
 	json_add_bool(object, "watched", watched);
 	json_add_integer(object, "oom_kills", (int64_t)record->oom.kills);
 	if (record->step_count > 0)
-		story_add_time(object, "started_at", record->steps[0].at_ms);
+		report_add_time(object, "started_at", record->steps[0].at_ms);
 	else
 		json_add(object, "started_at", JSON_NULL);
 }

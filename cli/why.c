@@ -3,7 +3,7 @@
 
 #include "containers.h"
 #include "lifecycle/reconcile.h"
-#include "lifecycle/story.h"
+#include "report/report.h"
 #include "store/live.h"
 #include "sys/clock.h"
 
@@ -22,7 +22,7 @@ static void print_row(const char *label, const char *text)
 
 static void print_heading(const struct record *record)
 {
-	char buffer[STORY_SIZE], id[ID_SIZE], word[32];
+	char buffer[REPORT_SIZE], id[ID_SIZE], word[32];
 	struct text line = TEXT(buffer);
 
 	add_container_name(&line, record);
@@ -42,7 +42,7 @@ static void print_heading(const struct record *record)
 	print_text(container_colour(record), buffer);
 	putchar('\n');
 	line = TEXT(buffer);
-	story_message(&line, record);
+	report_message(&line, record);
 	print_text(COLOUR_NONE, buffer);
 	fputs("\n\n", stdout);
 }
@@ -72,7 +72,7 @@ static void print_survivors(const struct record *record)
 	const struct survivors *survivors = &record->survivors;
 	unsigned shown = MIN(survivors->count, SURVIVORS_SHOWN);
 	const char *label = record->state == STATE_EXITED ? "Held up by" : "Survivors";
-	char line[STORY_SIZE];
+	char line[REPORT_SIZE];
 
 	for (unsigned i = 0; i < shown; i++) {
 		const struct survivor *survivor = &survivors->list[i];
@@ -92,7 +92,7 @@ static void print_steps(const struct record *record)
 {
 	for (unsigned i = 0; i < record->step_count; i++) {
 		const struct step *step = &record->steps[i];
-		char buffer[STORY_SIZE], word[32];
+		char buffer[REPORT_SIZE], word[32];
 		struct text line = TEXT(buffer);
 
 		text_add_time(&line, step->at_ms);
@@ -101,27 +101,28 @@ static void print_steps(const struct record *record)
 		if (step->kind == STEP_OOM || step->kind == STEP_STUCK)
 			text_add(&line, step->kind == STEP_OOM ? "noticed an OOM kill" : "found it stuck");
 		else
-			story_step(&line, record, step->kind);
+			report_step(&line, record, step->kind);
 		if (step->kind == STEP_UNKNOWN)
 			text_add(&line, record_step_name(record, i, word));
 		print_row(i == 0 ? "Steps" : "", buffer);
 	}
 }
 
-static void print_story(const struct record *record)
+static void print_report(const struct record *record)
 {
-	char buffer[STORY_SIZE];
+	char buffer[REPORT_SIZE];
 	struct text advice = TEXT(buffer);
 
 	print_heading(record);
-	if (record->scope[0])
-		print_row(record->door == DOOR_SHIM ? "Namespace" : "Root", record->scope);
+	if (record->namespace_name[0])
+		print_row(record->integration == INTEGRATION_SHIM ? "Namespace" : "Root",
+		          record->namespace_name);
 	print_memory(&record->oom);
 	print_survivors(record);
 	if (record->gpus[0])
 		print_row("GPUs", record->gpus);
 	print_steps(record);
-	story_advice(&advice, record);
+	report_advice(&advice, record);
 	if (advice.length > 0)
 		print_row("Next", buffer);
 }
@@ -157,8 +158,8 @@ static int run(struct host *host, int argc, char **argv)
 	    catch_up(host, argv[optind], &record, &error) < 0)
 		return report_error(&error);
 	if (json)
-		return print_json(story_json(&arena, &record));
-	print_story(&record);
+		return print_json(report_json(&arena, &record));
+	print_report(&record);
 	return EXIT_OK;
 }
 

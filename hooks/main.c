@@ -5,12 +5,12 @@
 
 #include "format/oci.h"
 #include "lifecycle/admit.h"
-#include "lifecycle/detach.h"
 #include "lifecycle/reconcile.h"
 #include "store/runtime_pin.h"
 #include "sys/child.h"
 #include "sys/clock.h"
 #include "sys/log.h"
+#include "watcher/process.h"
 
 /* Long enough for a watcher to record an exit that has already happened. */
 #define RECORD_WAIT_MS (2 * SECOND_MS)
@@ -64,8 +64,8 @@ __attribute__((noinline)) static int admit(struct admission *admission, struct w
 static int prestart(const char *root, pid_t caller, struct error *error)
 {
 	struct admission admission = {
-		.door = root ? DOOR_WRAPPER : DOOR_HOOK,
-		.scope = root ?: "",
+		.integration = root ? INTEGRATION_WRAPPER : INTEGRATION_HOOK,
+		.namespace_name = root ?: "",
 		.creator = getpid(),
 		.caller = caller,
 	};
@@ -84,7 +84,7 @@ static int prestart(const char *root, pid_t caller, struct error *error)
 static int poststop(const char *root, struct error *error)
 {
 	cleanup_arena struct arena arena = JSON_ARENA;
-	const struct gpu_context context = host_gpu_context(&host);
+	const struct gpu_context context = reconcile_gpu_context(&host);
 	struct oci_state state = {};
 	int r = read_state(&arena, &state, error);
 	struct container_key key;
@@ -93,7 +93,7 @@ static int poststop(const char *root, struct error *error)
 
 	if (r < 0)
 		return r;
-	key = (struct container_key){ state.id, root ? DOOR_WRAPPER : DOOR_HOOK, root ?: "",
+	key = (struct container_key){ state.id, root ? INTEGRATION_WRAPPER : INTEGRATION_HOOK, root ?: "",
 		                      realpath(state.bundle, bundle) ?: state.bundle };
 	was_known = reconcile_container(&host, &key, (struct request){ REQUEST_DELETED }) > 0;
 	if (root)

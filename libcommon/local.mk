@@ -40,24 +40,28 @@ libcommon_a_SOURCES = \
 	libcommon/format/json_print.c \
 	libcommon/format/oci.c \
 	libcommon/format/oci.h \
+	libcommon/format/toml.c \
+	libcommon/format/toml.h \
+	libcommon/format/wrapper_link.h \
 	libcommon/cgroup/cgroup.c \
 	libcommon/cgroup/cgroup.h \
 	libcommon/cgroup/control.c \
 	libcommon/cgroup/control.h \
 	libcommon/cgroup/members.c \
 	libcommon/cgroup/members.h \
-	libcommon/cgroup/oom.c \
-	libcommon/cgroup/oom.h \
-	libcommon/cgroup/oom_log.c \
-	libcommon/cgroup/oom_log.h \
-	libcommon/cgroup/proof.c \
-	libcommon/cgroup/proof.h \
-	libcommon/cgroup/shelter.c \
-	libcommon/cgroup/shelter.h \
-	libcommon/cgroup/usage.c \
-	libcommon/cgroup/usage.h \
+	libcommon/cgroup/ownership.c \
+	libcommon/cgroup/ownership.h \
+	libcommon/model/record.c \
+	libcommon/model/record.h \
+	libcommon/model/request.h \
+	libcommon/policy/escalation.c \
+	libcommon/policy/escalation.h \
+	libcommon/policy/exit_cause.c \
+	libcommon/policy/exit_cause.h \
 	libcommon/store/cgroup_lines.c \
 	libcommon/store/cgroup_lines.h \
+	libcommon/store/cgroup_owner.c \
+	libcommon/store/cgroup_owner.h \
 	libcommon/store/counters.c \
 	libcommon/store/counters.h \
 	libcommon/store/events.c \
@@ -68,56 +72,57 @@ libcommon_a_SOURCES = \
 	libcommon/store/live.h \
 	libcommon/store/record.c \
 	libcommon/store/record.h \
-	libcommon/store/request.h \
 	libcommon/store/runtime_pin.c \
 	libcommon/store/runtime_pin.h \
 	libcommon/store/store.c \
 	libcommon/store/store.h \
-	libcommon/store/tenancy.c \
-	libcommon/store/tenancy.h \
 	libcommon/store/unwatched.c \
 	libcommon/store/unwatched.h \
-	libcommon/policy/config_file.c \
-	libcommon/policy/container_settings.c \
-	libcommon/policy/ladder.c \
-	libcommon/policy/ladder.h \
-	libcommon/policy/setting_table.c \
-	libcommon/policy/setting_table.h \
-	libcommon/policy/settings.h \
-	libcommon/policy/verdict.c \
-	libcommon/policy/verdict.h \
+	libcommon/memory/oom.c \
+	libcommon/memory/oom.h \
+	libcommon/memory/oom_log.c \
+	libcommon/memory/oom_log.h \
+	libcommon/memory/usage.c \
+	libcommon/memory/usage.h \
+	libcommon/config/config_file.c \
+	libcommon/config/container_settings.c \
+	libcommon/config/host.c \
+	libcommon/config/host.h \
+	libcommon/config/setting_table.c \
+	libcommon/config/setting_table.h \
+	libcommon/config/settings.h \
+	libcommon/kill/termination.c \
+	libcommon/kill/termination.h \
+	libcommon/diagnose/blockage.c \
+	libcommon/diagnose/blockage.h \
+	libcommon/diagnose/survivors.c \
+	libcommon/diagnose/survivors.h \
+	libcommon/diagnose/task_mounts.c \
+	libcommon/diagnose/task_mounts.h \
+	libcommon/report/report.c \
+	libcommon/report/report.h \
+	libcommon/report/report_json.c \
+	libcommon/watcher/cgroup.c \
+	libcommon/watcher/cgroup.h \
+	libcommon/watcher/finish.c \
+	libcommon/watcher/flush.c \
+	libcommon/watcher/memory.c \
+	libcommon/watcher/process.c \
+	libcommon/watcher/process.h \
+	libcommon/watcher/state.h \
+	libcommon/watcher/stuck.c \
+	libcommon/watcher/watcher.c \
+	libcommon/watcher/watcher.h \
 	libcommon/lifecycle/admit.c \
 	libcommon/lifecycle/admit.h \
-	libcommon/lifecycle/blockage.c \
-	libcommon/lifecycle/blockage.h \
-	libcommon/lifecycle/detach.c \
-	libcommon/lifecycle/detach.h \
-	libcommon/lifecycle/diagnose.c \
-	libcommon/lifecycle/diagnose.h \
-	libcommon/lifecycle/host.c \
-	libcommon/lifecycle/host.h \
+	libcommon/lifecycle/previous_runs.c \
+	libcommon/lifecycle/previous_runs.h \
 	libcommon/lifecycle/reconcile.c \
 	libcommon/lifecycle/reconcile.h \
 	libcommon/lifecycle/recover.c \
 	libcommon/lifecycle/recover.h \
 	libcommon/lifecycle/stop.c \
-	libcommon/lifecycle/stop.h \
-	libcommon/lifecycle/story.c \
-	libcommon/lifecycle/story.h \
-	libcommon/lifecycle/story_json.c \
-	libcommon/lifecycle/succession.c \
-	libcommon/lifecycle/succession.h \
-	libcommon/lifecycle/task_mounts.c \
-	libcommon/lifecycle/task_mounts.h \
-	libcommon/lifecycle/terminate.c \
-	libcommon/lifecycle/terminate.h \
-	libcommon/lifecycle/watcher.c \
-	libcommon/lifecycle/watcher.h \
-	libcommon/lifecycle/watcher_books.c \
-	libcommon/lifecycle/watcher_end.c \
-	libcommon/lifecycle/watcher_memory.c \
-	libcommon/lifecycle/watcher_parts.h \
-	libcommon/lifecycle/watcher_stuck.c
+	libcommon/lifecycle/stop.h
 
 include libcommon/gpu/local.mk
 

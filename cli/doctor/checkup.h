@@ -3,7 +3,7 @@
 
 /* What `quietus doctor` has found. */
 
-#include "lifecycle/host.h"
+#include "config/host.h"
 
 #define SEVERITY_NAMES "ok|note|warning|problem"
 enum severity {

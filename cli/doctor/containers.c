@@ -6,7 +6,7 @@
 #include "store/live.h"
 #include "store/unwatched.h"
 
-struct census {
+struct tally {
 	struct checkup *checkup;
 	struct record *record;
 	unsigned watched;
@@ -21,18 +21,18 @@ static void add_dependent(struct checkup *checkup, const struct record *record)
 	add_container_name(&text, record);
 	json_add_string(container, "id", record->run.id);
 	json_add_string(container, "name", text.length ? full_name : NULL);
-	json_add_string(container, "door", choice_name(DOOR_NAMES, record->door, name));
+	json_add_string(container, "door", choice_name(INTEGRATION_NAMES, record->integration, name));
 	json_add_string(container, "state", choice_name(STATE_NAMES, record->state, name));
 }
 
 static int check_run(const struct run *run, void *context)
 {
-	struct census *census = context;
-	struct checkup *checkup = census->checkup;
+	struct tally *tally = context;
+	struct checkup *checkup = tally->checkup;
 	const struct store *store = &checkup->host->store;
 	/* Asked first: a run that ends meanwhile then has no record, and is not taken for unwatched. */
 	bool watched = live_is_watched(store, run);
-	int r = live_load(store, run, census->record);
+	int r = live_load(store, run, tally->record);
 	char fix[ID_SIZE + 16];
 
 	if (r == -EPROTONOSUPPORT)
@@ -43,15 +43,15 @@ static int check_run(const struct run *run, void *context)
 		            "the record of %s is unreadable: %s", run->id, strerror(-r));
 	if (r < 0)
 		return 0;
-	add_dependent(checkup, census->record);
-	census->watched += watched;
+	add_dependent(checkup, tally->record);
+	tally->watched += watched;
 	FORMAT(fix, "quietus why %s", run->id);
-	if (census->record->state == STATE_STUCK)
+	if (tally->record->state == STATE_STUCK)
 		add_finding(checkup, SEVERITY_PROBLEM, fix, "%s is stuck", run->id);
 	if (!watched)
 		add_finding(checkup, SEVERITY_PROBLEM, "quietus recover",
 		            "%s is unwatched: its watcher has died", run->id);
-	if (census->record->terms.mode == MODE_DEGRADED)
+	if (tally->record->settings.mode == MODE_DEGRADED)
 		add_finding(checkup, SEVERITY_WARNING, "restart it once the config is valid",
 		            "%s started while the config was broken, and is only observed", run->id);
 	return 0;
@@ -69,14 +69,14 @@ static bool check_unwatched(const struct unwatched *container, void *context)
 void check_containers(struct checkup *checkup)
 {
 	cleanup_record struct record *record = record_new();
-	struct census census = { checkup, record };
-	int r = record ? live_each(&checkup->host->store, NULL, check_run, &census) : -ENOMEM;
+	struct tally tally = { checkup, record };
+	int r = record ? live_each(&checkup->host->store, NULL, check_run, &tally) : -ENOMEM;
 
 	if (r < 0 && r != -ENOENT)
 		add_finding(checkup, SEVERITY_PROBLEM,
 		            "correct the state directory, then run `quietus recover`",
 		            "cannot list the containers: %s", strerror(-r));
 	else
-		add_finding(checkup, SEVERITY_OK, NULL, "%u watched", census.watched);
+		add_finding(checkup, SEVERITY_OK, NULL, "%u watched", tally.watched);
 	unwatched_each(&checkup->host->store, check_unwatched, checkup);
 }

@@ -3,6 +3,7 @@
 
 #include "doctor/checks.h"
 #include "gpu/registry/status.h"
+#include "lifecycle/reconcile.h"
 
 static const char *cgroup_of(const struct holder *holder)
 {
@@ -92,7 +93,7 @@ static void check_gpu(struct checkup *checkup, const struct gpu_snapshot *snapsh
 
 void check_gpus(struct checkup *checkup)
 {
-	const struct gpu_context context = host_gpu_context(checkup->host);
+	const struct gpu_context context = reconcile_gpu_context(checkup->host);
 	cleanup_gpu_snapshot struct gpu_snapshot *snapshot = NULL;
 	unsigned available = 0;
 	struct error error;

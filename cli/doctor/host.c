@@ -66,7 +66,7 @@ void check_cgroups(struct checkup *checkup)
 	char controllers[256] = "";
 	bool v2 =
 		file_read(AT_FDCWD, CGROUP_ROOT "/cgroup.controllers", controllers, sizeof(controllers)) >= 0;
-	bool wants_pressure = checkup->host->settings.choices.terms.thrash_timeout_ms > 0;
+	bool wants_pressure = checkup->host->settings.container.run.thrash_timeout_ms > 0;
 
 	if (!v2 && !has_hierarchy("memory") && !has_hierarchy("freezer") && !has_hierarchy("pids")) {
 		add_finding(checkup, SEVERITY_PROBLEM, "mount -t cgroup2 cgroup2 " CGROUP_ROOT,
@@ -116,7 +116,7 @@ void check_config(struct checkup *checkup)
 	else
 		add_finding(checkup, SEVERITY_OK, NULL, CONFIG_PATH " %s",
 		            access(CONFIG_PATH, F_OK) == 0 ? "is valid" : "is absent, so the defaults apply");
-	if (settings->choices.terms.mode == MODE_OBSERVE)
+	if (settings->container.run.mode == MODE_OBSERVE)
 		add_finding(checkup, SEVERITY_NOTE, "review `quietus events`, then set mode = enforce",
 		            "mode = observe: quietus records, and neither kills nor refuses");
 	check_programs(checkup);

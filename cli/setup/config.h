@@ -6,8 +6,8 @@
  * The first failure stays in `status` and `error`, and nothing is saved after it, so steps need no checks.
  */
 
+#include "config/host.h"
 #include "format/toml.h"
-#include "lifecycle/host.h"
 
 struct config_file {
 	const char *path;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "setup/oom_policy.h"
 
-#include "policy/setting_table.h"
+#include "config/setting_table.h"
 
 bool oom_policy_edit(struct config *config, const char *policy)
 {

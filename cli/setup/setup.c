@@ -185,7 +185,7 @@ static void explain_policy(const struct config *config, const char *given, bool 
 	bool has_pods = !config->engine->containers;
 	int policy = given                 ? parse_choice(OOM_POLICY_NAMES, given)
 	             : has_pods && !is_set ? OOM_POLICY_REPORT
-	                                   : (int)config->host->settings.choices.terms.oom_policy;
+	                                   : (int)config->host->settings.container.run.oom_policy;
 	char name[32];
 
 	print_line(COLOUR_NONE,

@@ -128,7 +128,7 @@ static int inject(const struct container_gpus *container, const struct gpu_set *
 
 static enum gpu_conflict conflict_policy(const struct container_gpus *container)
 {
-	if (container->record->terms.mode == MODE_OBSERVE)
+	if (container->record->settings.mode == MODE_OBSERVE)
 		return GPU_CONFLICT_OBSERVE;
 	/* The kubelet may give two containers one GPU, but it gives a sandbox none. */
 	return oci_is_sandbox(container->admission->spec) ? GPU_CONFLICT_REFUSE

@@ -2,10 +2,11 @@
 #include "lifecycle/admit.h"
 
 #include "format/oci.h"
-#include "lifecycle/succession.h"
+#include "lifecycle/previous_runs.h"
+#include "lifecycle/reconcile.h"
+#include "store/cgroup_owner.h"
 #include "store/events.h"
 #include "store/live.h"
-#include "store/tenancy.h"
 #include "store/unwatched.h"
 #include "sys/child.h"
 #include "sys/log.h"
@@ -32,7 +33,7 @@ void admit_cancel(struct host *host, const struct record *record)
 {
 	if (record->gpus[0])
 		gpu_release(&host->store, &record->run);
-	tenancy_give_up(&host->store, &record->cgroup, &record->run);
+	cgroup_owner_clear(&host->store, &record->cgroup, &record->run);
 }
 
 static int refuse(struct host *host, const struct record *record, int code, const struct error *error)
@@ -46,7 +47,7 @@ static int refuse(struct host *host, const struct record *record, int code, cons
 static int refuse_if_enforcing(struct host *host, const struct record *record, int code,
                                const struct error *error)
 {
-	if (code >= 0 || record->terms.mode == MODE_ENFORCE)
+	if (code >= 0 || record->settings.mode == MODE_ENFORCE)
 		return code;
 	event_emit(&host->store, LOG_WARNING, record->run.id, record->name, "would-refuse", error->text);
 	return 0;
@@ -56,7 +57,7 @@ int admit_unwatched(struct host *host, const struct admission *admission, const 
                     int code, struct error *error)
 {
 	cleanup_close int run_dir = store_open(&host->store, STORE_RUN, ".");
-	bool strict = host->settings.on_error == ON_ERROR_REFUSE && record->terms.mode == MODE_ENFORCE;
+	bool strict = host->settings.on_error == ON_ERROR_REFUSE && record->settings.mode == MODE_ENFORCE;
 
 	error_set(error, 0, "cannot supervise container %s: %s", record->run.id, error->text);
 	if (strict || admission->holds_gpus)
@@ -77,10 +78,10 @@ static int begin_record(const struct admission *admission, struct record *record
 	if (!id_is_valid(admission->id))
 		return fail(error, -EINVAL, "invalid container id '%.300s': " ID_RULE, admission->id);
 	run_init(&record->run, admission->id);
-	record->door = admission->door;
+	record->integration = admission->integration;
 	boot_id_read(record->boot_id);
 	/* admit_attach() gives up on a container for which either is cut. */
-	COPY(record->scope, admission->scope);
+	COPY(record->namespace_name, admission->namespace_name);
 	COPY(record->bundle, admission->bundle);
 	return 0;
 }
@@ -94,16 +95,16 @@ static void read_spec(const struct json *spec, struct admission *admission, stru
 	admission->root_gid = oci_root_id(spec, "gidMappings");
 }
 
-static int choose_terms(struct host *host, const struct json *spec, struct choices *choices,
+static int choose_terms(struct host *host, const struct json *spec, struct container_settings *choices,
                         struct record *record, struct error *error)
 {
 	const struct settings *settings = &host->settings;
 	int r = settings_for_container(settings, spec, choices, error);
 
-	record->terms = choices->terms;
+	record->settings = choices->run;
 	if (settings->broken) {
-		if (record->terms.mode == MODE_ENFORCE)
-			record->terms.mode = MODE_DEGRADED;
+		if (record->settings.mode == MODE_ENFORCE)
+			record->settings.mode = MODE_DEGRADED;
 		log_warning("%s; until that is mended, new containers are only observed",
 		            settings->problem.text);
 		event_emit(&host->store, LOG_WARNING, record->run.id, record->name, "bad-config",
@@ -120,7 +121,7 @@ static int choose_terms(struct host *host, const struct json *spec, struct choic
 static int claim_gpus(struct host *host, struct admission *admission, struct json *spec, bool edits_spec,
                       struct record *record, struct error *error)
 {
-	const struct gpu_context context = host_gpu_context(host);
+	const struct gpu_context context = reconcile_gpu_context(host);
 	struct gpu_admission request = {
 		.spec = spec,
 		.options = &admission->gpu,
@@ -150,8 +151,8 @@ static int rewrite_spec(struct host *host, const struct admission *admission, st
 	int r;
 
 	oci_remove_own_hooks(spec);
-	if (admission->door == DOOR_WRAPPER)
-		oci_add_own_hooks(spec, admission->scope);
+	if (admission->integration == INTEGRATION_WRAPPER)
+		oci_add_own_hooks(spec, admission->namespace_name);
 	r = oci_spec_save(spec, admission->bundle, error);
 	return r < 0 ? admit_unwatched(host, admission, record, r, error) : 0;
 }
@@ -166,9 +167,9 @@ static int take_cgroup_early(struct host *host, const struct admission *admissio
 
 	if (admission->init == 0 || process_identify(admission->init, &record->init) < 0)
 		return 0;
-	if (succession_is_supervised(host, record->run.id, &record->init))
+	if (previous_runs_have_init(host, record->run.id, &record->init))
 		return ADMITTED_ALREADY;
-	succession_take_cgroup(host, record, &ignored);
+	previous_runs_take_cgroup(host, record, &ignored);
 	return 0;
 }
 
@@ -176,7 +177,7 @@ int admit_prepare(struct host *host, struct admission *admission, struct record 
 {
 	cleanup_arena struct arena arena = JSON_ARENA;
 	struct json *spec = NULL;
-	struct choices choices;
+	struct container_settings choices;
 	int r = begin_record(admission, record, error);
 
 	if (r == 0)
@@ -191,7 +192,7 @@ int admit_prepare(struct host *host, struct admission *admission, struct record 
 	if (r == 0 && admission->edits_spec)
 		r = runtime_resolve(host, admission->runtime, admission->runtime_path, error);
 	if (r == 0)
-		r = refuse_if_enforcing(host, record, succession_settle(host, record, error), error);
+		r = refuse_if_enforcing(host, record, previous_runs_wait(host, record, error), error);
 	if (r == 0)
 		r = claim_gpus(host, admission, spec, admission->edits_spec, record, error);
 	if (r < 0)
@@ -214,7 +215,7 @@ static int claim_added_gpus(struct host *host, struct admission *admission, stru
 int admit_attach(struct host *host, struct admission *admission, struct record *record, pid_t init,
                  struct error *error)
 {
-	const struct gpu_context context = host_gpu_context(host);
+	const struct gpu_context context = reconcile_gpu_context(host);
 	int r = claim_added_gpus(host, admission, record, error);
 
 	if (r < 0)
@@ -229,17 +230,18 @@ int admit_attach(struct host *host, struct admission *admission, struct record *
 			              fail(error, r, "container %s: %s", record->run.id, error->text), error);
 		return admit_unwatched(host, admission, record, r, error);
 	}
-	if (!streq(record->scope, admission->scope) || !streq(record->bundle, admission->bundle)) {
-		bool bundle = streq(record->scope, admission->scope);
+	if (!streq(record->namespace_name, admission->namespace_name) ||
+	    !streq(record->bundle, admission->bundle)) {
+		bool bundle = streq(record->namespace_name, admission->namespace_name);
 
 		error_set(error, 0, "the path of its %s is longer than %d bytes",
-		          bundle ? "bundle" : "runtime's root", (bundle ? BUNDLE_SIZE : SCOPE_SIZE) - 1);
+		          bundle ? "bundle" : "runtime's root", (bundle ? BUNDLE_SIZE : NAMESPACE_SIZE) - 1);
 		return admit_unwatched(host, admission, record, -ENAMETOOLONG, error);
 	}
 	/* Taking over a wrapper's leases changes the token, so an early tenancy is taken again. */
 	if (record->cgroup.count == 0 || admission->holds_gpus)
-		r = succession_take_cgroup(host, record, error);
-	if (r == -EBUSY && record->terms.mode == MODE_ENFORCE)
+		r = previous_runs_take_cgroup(host, record, error);
+	if (r == -EBUSY && record->settings.mode == MODE_ENFORCE)
 		return refuse(host, record, fail(error, r, "container %s: %s", record->run.id, error->text),
 		              error);
 	if (r == 0 && admission->holds_gpus)

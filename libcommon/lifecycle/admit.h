@@ -6,8 +6,8 @@
  * on an earlier run, so the shim calls them in a child.
  */
 
-#include "lifecycle/host.h"
-#include "store/record.h"
+#include "config/host.h"
+#include "model/record.h"
 
 #define RUNTIME_SIZE 256
 /* Set for the runtime by a door that supervises, so that a wrapper further down only passes through. */
@@ -15,14 +15,14 @@
 
 struct admission {
 	/* The door fills these in. */
-	enum door door;
+	enum integration_kind integration;
 	const char *id, *bundle;
-	const char *scope;   /* the containerd namespace or the runtime's root, or "" */
-	const char *runtime; /* the runtime that the engine named, or NULL */
-	pid_t creator;       /* leases hold while this process lives, until admit_attach() binds them */
-	pid_t caller;        /* a wait for GPUs also ends with this process; 0 for none */
-	pid_t init;          /* if it exists already, as in a hook; else 0 */
-	bool edits_spec;     /* false once the runtime has read it, as in a hook */
+	const char *namespace_name; /* the containerd namespace or the runtime's root, or "" */
+	const char *runtime;        /* the runtime that the engine named, or NULL */
+	pid_t creator;   /* leases hold while this process lives, until admit_attach() binds them */
+	pid_t caller;    /* a wait for GPUs also ends with this process; 0 for none */
+	pid_t init;      /* if it exists already, as in a hook; else 0 */
+	bool edits_spec; /* false once the runtime has read it, as in a hook */
 
 	/* admit_prepare() fills these in, unless the container is refused. */
 	char runtime_path[RUNTIME_SIZE]; /* what must run the container, from now until its deletion */

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "lifecycle/reconcile.h"
 
-#include "cgroup/shelter.h"
-#include "lifecycle/detach.h"
 #include "store/events.h"
 #include "store/history.h"
 #include "store/live.h"
 #include "store/unwatched.h"
 #include "sys/clock.h"
+#include "watcher/cgroup.h"
+#include "watcher/process.h"
 
 #define FINISH_LIMIT_MS SECOND_MS
 
@@ -30,8 +30,8 @@ static int archive_as_lost(struct host *host, const struct run *run, const char 
 static int drop_unusable(struct host *host, const struct run *run, bool damaged)
 {
 	cleanup_record struct record *record = record_new();
-	struct seat seat;
-	int r = record ? seat_take(&seat, &host->store, run) : -ENOMEM;
+	struct run_lock lock;
+	int r = record ? run_lock_acquire(&lock, &host->store, run) : -ENOMEM;
 
 	if (r < 0)
 		return r == -ENOENT ? RECONCILED_FINISHED : r;
@@ -44,10 +44,10 @@ static int drop_unusable(struct host *host, const struct run *run, bool damaged)
 	else if (!damaged)
 		r = RECONCILED_FINISHED;
 	if (r == RECONCILED_DAMAGED)
-		seat_set_aside(&seat, &host->store, run);
+		run_lock_set_aside(&lock, &host->store, run);
 	if (r == RECONCILED_DAMAGED || r == RECONCILED_FINISHED)
-		seat_abolish(&seat, &host->store, run);
-	seat_leave(&seat);
+		run_lock_remove(&lock, &host->store, run);
+	run_lock_release(&lock);
 	return r;
 }
 
@@ -85,7 +85,7 @@ int reconcile(struct host *host, const struct run *run, struct request request)
 	watcher_free(watcher);
 	/* A watcher that was killed could not do this on its way out. */
 	if (r == RECONCILED_FINISHED && request.kind != REQUEST_REWRITE)
-		shelter_tidy();
+		watcher_cgroup_tidy();
 	return r;
 }
 
@@ -162,4 +162,21 @@ static bool archive_if_dead(const struct unwatched *container, void *host)
 void reconcile_unwatched(struct host *host)
 {
 	unwatched_each(&host->store, archive_if_dead, host);
+}
+
+static void reconcile_owner(const struct run *owner, void *host)
+{
+	reconcile(host, owner, (struct request){ REQUEST_CHECK });
+}
+
+struct gpu_context reconcile_gpu_context(struct host *host)
+{
+	return (struct gpu_context){
+		.store = &host->store,
+		.settings = &host->settings.gpu,
+		.nvml = &host->nvml,
+		.reconcile = reconcile_owner,
+		.reconcile_data = host,
+		.refusal = host->settings.broken ? host->settings.problem.text : NULL,
+	};
 }

@@ -6,9 +6,9 @@
  * that has a watcher is left to it. One that has none is finished, or given a new detached watcher.
  */
 
-#include "lifecycle/host.h"
-#include "store/record.h"
-#include "store/request.h"
+#include "config/host.h"
+#include "model/record.h"
+#include "model/request.h"
 
 enum reconciled {
 	RECONCILED_WATCHED,  /* its watcher has the request */
@@ -31,3 +31,6 @@ enum state reconcile_wait(struct host *host, const struct container_key *key, ui
 
 /* Gives the containers that ran without a record, and have ended, their place in the history. */
 void reconcile_unwatched(struct host *host);
+
+/* The host as the GPU layer sees it, with reconcile() for a lease's owner that stands in the way. */
+struct gpu_context reconcile_gpu_context(struct host *host);

@@ -2,15 +2,15 @@
 #include "lifecycle/recover.h"
 
 #include "cgroup/members.h"
-#include "cgroup/shelter.h"
 #include "lifecycle/reconcile.h"
+#include "store/cgroup_owner.h"
 #include "store/counters.h"
 #include "store/history.h"
 #include "store/live.h"
 #include "store/runtime_pin.h"
-#include "store/tenancy.h"
 #include "sys/child.h"
 #include "sys/clock.h"
+#include "watcher/cgroup.h"
 
 #define ORPHANS_AT_ONCE 64
 /* After its timeout, a watcher needs a moment to examine the survivors and to count. */
@@ -45,7 +45,7 @@ static bool load_if_orphan(struct recovery_run *recovery, const struct run *run)
 
 	return live_load(store, run, record) == 0 && record->state != STATE_EXITED &&
 	       !boot_is_earlier(record->boot_id) && !process_id_alive(&record->init) &&
-	       cgroup_id_is_populated(&record->cgroup) && !tenancy_lost(store, &record->cgroup, run);
+	       cgroup_id_is_populated(&record->cgroup) && !cgroup_owner_changed(store, &record->cgroup, run);
 }
 
 /* The first pass leaves the orphans alone, so that none of them delays the rest. */
@@ -113,7 +113,7 @@ static int start_if_orphan(const struct run *run, void *context)
 
 	if (!load_if_orphan(recovery, run))
 		return 0;
-	timeout_ms = recovery->record->terms.stuck_timeout_ms;
+	timeout_ms = recovery->record->settings.stuck_timeout_ms;
 	wait_until_at_most(recovery, ORPHANS_AT_ONCE - 1);
 	r = reconcile(recovery->host, run, (struct request){ REQUEST_CHECK });
 	if (r < 0)
@@ -132,7 +132,7 @@ static void trim_history(void *context)
 
 static void tidy(struct host *host, struct recovery_report *report)
 {
-	const struct gpu_context context = host_gpu_context(host);
+	const struct gpu_context context = reconcile_gpu_context(host);
 	struct helper helper = HELPER_NONE;
 	uint64_t counts[COUNTERS];
 
@@ -141,8 +141,8 @@ static void tidy(struct host *host, struct recovery_report *report)
 		counter_add(&host->store, COUNTER_OOM_KILLS, 0);
 	report->leases_dropped = gpu_sweep(&context);
 	live_tidy(&host->store);
-	shelter_tidy();
-	tenancy_tidy(&host->store);
+	watcher_cgroup_tidy();
+	cgroup_owner_tidy(&host->store);
 	runtime_pin_tidy(&host->store);
 	/* Not waited for, so that recovery takes no longer with a large history. */
 	if (host->store.history_stamp + report->counts[RECOVERY_FINISHED] > 0 && !host->settings.broken)

@@ -3,8 +3,8 @@
 
 /* Reconciles everything on the host, one record at a time, so that its memory is the same however many. */
 
-#include "lifecycle/host.h"
-#include "store/record.h"
+#include "config/host.h"
+#include "model/record.h"
 
 #define RECOVERY_NAMES "watched|rearmed|finished|orphans_finished|orphans_left|damaged|newer|failed"
 enum recovery {

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "lifecycle/stop.h"
 
+#include "kill/termination.h"
 #include "lifecycle/reconcile.h"
-#include "lifecycle/terminate.h"
 #include "store/live.h"
 #include "sys/clock.h"
 
@@ -13,13 +13,14 @@
 /* When a watcher that works would have begun the kill, or have called the container stuck. */
 static uint64_t patience_ms(const struct record *record, uint64_t grace_ms)
 {
-	const struct terms *terms = &record->terms;
-	uint64_t dump_ms =
-		record_step(record, STEP_CORE_DUMP) ? terms->stop_grace_ms + terms->stuck_timeout_ms : 0;
+	const struct run_settings *settings = &record->settings;
+	uint64_t dump_ms = record_step(record, STEP_CORE_DUMP)
+	                           ? settings->stop_grace_ms + settings->stuck_timeout_ms
+	                           : 0;
 
 	if (record->state == STATE_RUNNING)
 		return ANSWER_LIMIT_MS;
-	return grace_ms + dump_ms + terms->stuck_timeout_ms + VERDICT_LIMIT_MS;
+	return grace_ms + dump_ms + settings->stuck_timeout_ms + VERDICT_LIMIT_MS;
 }
 
 int stop_and_wait(struct host *host, struct record *record, uint64_t grace_ms,
@@ -39,7 +40,7 @@ int stop_and_wait(struct host *host, struct record *record, uint64_t grace_ms,
 			record_copy(record, latest);
 		/* One that was only observed can be stuck for want of the kill that is about to come. */
 		if (record->state == STATE_EXITED ||
-		    (record->state == STATE_STUCK && record->terms.mode == MODE_ENFORCE))
+		    (record->state == STATE_STUCK && record->settings.mode == MODE_ENFORCE))
 			return (int)record->state;
 		if (record->state == STATE_STUCK && waited_ms > ANSWER_LIMIT_MS)
 			return STATE_STUCK;

@@ -3,8 +3,8 @@
 
 /* An operator's stop of one run, waited for. */
 
-#include "lifecycle/host.h"
-#include "store/record.h"
+#include "config/host.h"
+#include "model/record.h"
 
 /*
  * Returns STATE_EXITED or STATE_STUCK. If the watcher does not answer, or cannot record, this process drives

@@ -126,93 +126,93 @@ bool live_is_watched(const struct store *store, const struct run *run)
 	return control >= 0;
 }
 
-static int sit_down(struct seat *seat, const struct run *run)
+static int lock_control(struct run_lock *lock, const struct run *run)
 {
 	struct file_name name = file_name(run, "control");
 	struct stat status;
 	int r;
 
-	if (seat->dir < 0)
-		return seat->dir;
-	if (mkfifoat(seat->dir, name.text, 0600) < 0 && errno != EEXIST)
+	if (lock->dir < 0)
+		return lock->dir;
+	if (mkfifoat(lock->dir, name.text, 0600) < 0 && errno != EEXIST)
 		return last_error();
-	seat->control = file_open(seat->dir, name.text, O_RDWR | O_NONBLOCK | O_NOFOLLOW);
-	r = seat->control < 0 ? seat->control : file_lock(seat->control, 0);
+	lock->control = file_open(lock->dir, name.text, O_RDWR | O_NONBLOCK | O_NOFOLLOW);
+	r = lock->control < 0 ? lock->control : file_lock(lock->control, 0);
 	if (r < 0)
 		return r;
-	if (fstat(seat->control, &status) < 0)
+	if (fstat(lock->control, &status) < 0)
 		return last_error();
 	/* The last holder may have abolished the seat between our open and our lock. */
 	if (status.st_nlink == 0)
 		return -ENOENT;
 	if (S_ISFIFO(status.st_mode))
 		return 0;
-	close_fd(&seat->control);
-	return unlinkat(seat->dir, name.text, 0) < 0 ? last_error() : sit_down(seat, run);
+	close_fd(&lock->control);
+	return unlinkat(lock->dir, name.text, 0) < 0 ? last_error() : lock_control(lock, run);
 }
 
-int seat_create(struct seat *seat, const struct store *store, const struct run *run)
+int run_lock_create(struct run_lock *lock, const struct store *store, const struct run *run)
 {
 	cleanup_close int containers = store_ensure(store, STORE_RUN, CONTAINERS);
 	int r = containers;
 
-	*seat = SEAT_NONE;
+	*lock = RUN_LOCK_NONE;
 	/* An earlier run's end removes the directory, and a reconcile removes a seat without a record. */
 	for (int attempt = 0; containers >= 0 && attempt < CREATE_ATTEMPTS; attempt++) {
-		seat->dir = subdir_ensure(containers, run->id);
-		r = sit_down(seat, run);
+		lock->dir = subdir_ensure(containers, run->id);
+		r = lock_control(lock, run);
 		if (r == 0)
 			return 0;
 		if (r != -ENOENT && r != -EWOULDBLOCK)
 			break;
-		seat_leave(seat);
+		run_lock_release(lock);
 		usleep(1000);
 	}
-	seat_abolish(seat, store, run);
+	run_lock_remove(lock, store, run);
 	return r;
 }
 
-int seat_take(struct seat *seat, const struct store *store, const struct run *run)
+int run_lock_acquire(struct run_lock *lock, const struct store *store, const struct run *run)
 {
 	int r;
 
-	*seat = (struct seat){ .dir = container_dir_open(store, run->id), .control = -1 };
-	r = sit_down(seat, run);
+	*lock = (struct run_lock){ .dir = container_dir_open(store, run->id), .control = -1 };
+	r = lock_control(lock, run);
 	if (r < 0)
-		seat_leave(seat);
+		run_lock_release(lock);
 	return r;
 }
 
-int seat_save(const struct seat *seat, const struct record *record)
+int run_lock_save(const struct run_lock *lock, const struct record *record)
 {
-	return record_save(seat->dir, file_name(&record->run, "record").text, record);
+	return record_save(lock->dir, file_name(&record->run, "record").text, record);
 }
 
-bool seat_receive(const struct seat *seat, struct request *ret)
+bool run_lock_receive(const struct run_lock *lock, struct request *ret)
 {
-	return seat->control >= 0 && read(seat->control, ret, sizeof(*ret)) == sizeof(*ret);
+	return lock->control >= 0 && read(lock->control, ret, sizeof(*ret)) == sizeof(*ret);
 }
 
-void seat_set_aside(const struct seat *seat, const struct store *store, const struct run *run)
+void run_lock_set_aside(const struct run_lock *lock, const struct store *store, const struct run *run)
 {
 	cleanup_close int damaged = store_ensure(store, STORE_RUN, "damaged");
 	struct file_name name = file_name(run, "record");
 
-	renameat(seat->dir, name.text, damaged, name.text);
+	renameat(lock->dir, name.text, damaged, name.text);
 }
 
-void seat_abolish(struct seat *seat, const struct store *store, const struct run *run)
+void run_lock_remove(struct run_lock *lock, const struct store *store, const struct run *run)
 {
-	unlinkat(seat->dir, file_name(run, "record").text, 0);
-	unlinkat(seat->dir, file_name(run, "control").text, 0);
+	unlinkat(lock->dir, file_name(run, "record").text, 0);
+	unlinkat(lock->dir, file_name(run, "control").text, 0);
 	remove_container_dir(store, run->id);
-	seat_leave(seat);
+	run_lock_release(lock);
 }
 
-void seat_leave(struct seat *seat)
+void run_lock_release(struct run_lock *lock)
 {
-	close_fd(&seat->dir);
-	close_fd(&seat->control);
+	close_fd(&lock->dir);
+	close_fd(&lock->control);
 }
 
 void live_tidy(const struct store *store)

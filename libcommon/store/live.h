@@ -3,8 +3,8 @@
 
 /* The runs that have not reached the history yet: a record and a control FIFO for each. */
 
+#include "model/request.h"
 #include "store/record.h"
-#include "store/request.h"
 
 int live_load(const struct store *store, const struct run *run, struct record *ret);
 
@@ -19,23 +19,23 @@ bool live_exists(const struct store *store, const struct run *run);
 bool live_is_watched(const struct store *store, const struct run *run);
 
 /* The right to write a run's record and drive its ladder. One process at a time has it, until it dies. */
-struct seat {
+struct run_lock {
 	int dir;
 	int control; /* readable when a request waits */
 };
 
-#define SEAT_NONE ((struct seat){ .dir = -1, .control = -1 })
+#define RUN_LOCK_NONE ((struct run_lock){ .dir = -1, .control = -1 })
 
-int seat_create(struct seat *seat, const struct store *store, const struct run *run);
+int run_lock_create(struct run_lock *lock, const struct store *store, const struct run *run);
 /* Gives -EWOULDBLOCK if it is taken. */
-int seat_take(struct seat *seat, const struct store *store, const struct run *run);
-int seat_save(const struct seat *seat, const struct record *record);
-bool seat_receive(const struct seat *seat, struct request *ret);
+int run_lock_acquire(struct run_lock *lock, const struct store *store, const struct run *run);
+int run_lock_save(const struct run_lock *lock, const struct record *record);
+bool run_lock_receive(const struct run_lock *lock, struct request *ret);
 /* Moves an unreadable record to damaged/, where a person can still look at it. */
-void seat_set_aside(const struct seat *seat, const struct store *store, const struct run *run);
+void run_lock_set_aside(const struct run_lock *lock, const struct store *store, const struct run *run);
 /* Removes the run's files and leaves the seat. */
-void seat_abolish(struct seat *seat, const struct store *store, const struct run *run);
-void seat_leave(struct seat *seat);
+void run_lock_remove(struct run_lock *lock, const struct store *store, const struct run *run);
+void run_lock_release(struct run_lock *lock);
 
 /* Removes the directories and temporary files that a killed process left without a run. */
 void live_tidy(const struct store *store);

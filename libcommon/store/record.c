@@ -2,23 +2,19 @@
 #include "store/record.h"
 
 #include "store/cgroup_lines.h"
-#include "sys/clock.h"
 
 #define RECORD_KIND "quietus-record"
 #define RECORD_VERSION 1
-#define OOM_STEPS_MAX 40
-
-_Static_assert(OOM_STEPS_MAX + STEP_KINDS <= STEPS_MAX, "there must be room left for how it ended");
 
 static const struct field run_fields[] = {
 	FIELD("id", FIELD_STRING, struct record, run.id),
 	FIELD("token", FIELD_STRING, struct record, run.token),
-	FIELD("scope", FIELD_STRING, struct record, scope),
+	FIELD("scope", FIELD_STRING, struct record, namespace_name),
 	FIELD("bundle", FIELD_STRING, struct record, bundle),
 	FIELD("name", FIELD_STRING, struct record, name),
 	FIELD("pod", FIELD_STRING, struct record, pod),
 	FIELD("boot", FIELD_STRING, struct record, boot_id),
-	CHOICE_FIELD("door", struct record, door, DOOR_NAMES),
+	CHOICE_FIELD("door", struct record, integration, INTEGRATION_NAMES),
 	FIELD("stop_signal", FIELD_I32, struct record, stop_signal),
 	FIELD("own_pid_namespace", FIELD_BOOL, struct record, own_pid_namespace),
 	FIELD("gpus", FIELD_STRING, struct record, gpus),
@@ -26,15 +22,16 @@ static const struct field run_fields[] = {
 };
 
 /* A later release's choice is taken for the one that does least. */
-static const struct field terms_fields[] = {
-	CHOICE_FIELD_OR("mode", struct terms, mode, MODE_NAMES, MODE_OBSERVE),
-	CHOICE_FIELD_OR("oom_policy", struct terms, oom_policy, OOM_POLICY_NAMES, OOM_POLICY_REPORT),
-	CHOICE_FIELD("kill_method", struct terms, kill_method, KILL_METHOD_NAMES),
-	CHOICE_FIELD_OR("stuck_action", struct terms, stuck_action, STUCK_ACTION_NAMES, STUCK_ACTION_WAIT),
-	FIELD("stop_grace_ms", FIELD_U64, struct terms, stop_grace_ms),
-	FIELD("stuck_timeout_ms", FIELD_U64, struct terms, stuck_timeout_ms),
-	FIELD("check_interval_ms", FIELD_U64, struct terms, check_interval_ms),
-	FIELD("thrash_timeout_ms", FIELD_U64, struct terms, thrash_timeout_ms),
+static const struct field settings_fields[] = {
+	CHOICE_FIELD_OR("mode", struct run_settings, mode, MODE_NAMES, MODE_OBSERVE),
+	CHOICE_FIELD_OR("oom_policy", struct run_settings, oom_policy, OOM_POLICY_NAMES, OOM_POLICY_REPORT),
+	CHOICE_FIELD("kill_method", struct run_settings, kill_method, KILL_METHOD_NAMES),
+	CHOICE_FIELD_OR("stuck_action", struct run_settings, stuck_action, STUCK_ACTION_NAMES,
+	                STUCK_ACTION_WAIT),
+	FIELD("stop_grace_ms", FIELD_U64, struct run_settings, stop_grace_ms),
+	FIELD("stuck_timeout_ms", FIELD_U64, struct run_settings, stuck_timeout_ms),
+	FIELD("check_interval_ms", FIELD_U64, struct run_settings, check_interval_ms),
+	FIELD("thrash_timeout_ms", FIELD_U64, struct run_settings, thrash_timeout_ms),
 	{},
 };
 
@@ -49,7 +46,7 @@ static const struct field init_fields[] = {
 static const struct field status_fields[] = {
 	CHOICE_FIELD("state", struct record, state, STATE_NAMES),
 	CHOICE_FIELD("cause", struct record, cause, CAUSE_NAMES),
-	CHOICE_FIELD("stopper", struct record, stopper, STOPPER_NAMES),
+	CHOICE_FIELD("stopper", struct record, initiator, INITIATOR_NAMES),
 	FIELD("wait_status", FIELD_I32, struct record, wait_status),
 	FIELD("survivors", FIELD_U64, struct record, survivors.total),
 	{},
@@ -89,94 +86,11 @@ static const struct {
 	size_t offset;
 } sections[] = {
 	{ "run", run_fields, 0 },
-	{ "terms", terms_fields, offsetof(struct record, terms) },
+	{ "terms", settings_fields, offsetof(struct record, settings) },
 	{ "init", init_fields, offsetof(struct record, init) },
 	{ "status", status_fields, 0 },
 	{ "oom", oom_fields, offsetof(struct record, oom) },
 };
-
-/* A kill reads a record, and must not need memory. These cost nothing until they are used. */
-sparse_global char record_spare_text[RECORD_TEXT_MAX];
-sparse_global struct record record_spares[4];
-static bool spare_is_taken[ARRAY_SIZE(record_spares)];
-
-struct record *record_new(void)
-{
-	struct record *record = pages_new(sizeof(*record));
-
-	for (size_t i = 0; !record && i < ARRAY_SIZE(record_spares); i++)
-		if (!spare_is_taken[i]) {
-			spare_is_taken[i] = true;
-			record = &record_spares[i];
-		}
-	if (record)
-		record_clear(record);
-	return record;
-}
-
-void record_free(struct record **record)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(record_spares); i++)
-		if (*record == &record_spares[i]) {
-			spare_is_taken[i] = false;
-			*record = NULL;
-		}
-	pages_free(*record, sizeof(**record));
-	*record = NULL;
-}
-
-void record_clear(struct record *record)
-{
-	memset(record, 0, offsetof(struct record, cgroup.paths));
-	memory_assign(record->gpus, NULL, 1);
-	memory_assign(&record->unknown, NULL, offsetof(struct unknown_fields, entries));
-	memory_assign(&record->survivors, NULL, offsetof(struct survivors, list));
-	record->wait_status = -1;
-}
-
-void record_copy(struct record *to, const struct record *from)
-{
-	memcpy(to, from, offsetof(struct record, cgroup.paths) + from->cgroup.paths_length);
-	memory_assign(to->gpus, from->gpus, strlen(from->gpus) + 1);
-	memory_assign(&to->unknown, &from->unknown,
-	              offsetof(struct unknown_fields, entries) + from->unknown.length);
-	memory_assign(&to->survivors, &from->survivors,
-	              offsetof(struct survivors, list) + from->survivors.count * sizeof(struct survivor));
-}
-
-struct container_key record_key(const struct record *record)
-{
-	return (struct container_key){ record->run.id, record->door, record->scope, record->bundle };
-}
-
-bool record_is_of(const struct record *record, const struct container_key *key)
-{
-	return streq(record->run.id, key->id) && record->door == key->door &&
-	       (key->door == DOOR_HOOK ? streq(record->bundle, key->bundle)
-	                               : streq(record->scope, key->scope));
-}
-
-const struct step *record_step(const struct record *record, enum step_kind kind)
-{
-	for (unsigned i = 0; i < record->step_count; i++)
-		if (record->steps[i].kind == kind)
-			return &record->steps[i];
-	return NULL;
-}
-
-bool record_add_step(struct record *record, enum step_kind kind)
-{
-	if (record->step_count == STEPS_MAX ||
-	    (record_step(record, kind) && (kind != STEP_OOM || record->step_count >= OOM_STEPS_MAX)))
-		return false;
-	record->steps[record->step_count++] = (struct step){ kind, wall_ms() };
-	return true;
-}
-
-int record_exit_code(const struct record *record)
-{
-	return record->wait_status < 0 ? -1 : exit_code_of(record->wait_status);
-}
 
 const char *record_word(const struct record *record, const char *tag, const char *key, char word[static 32])
 {
@@ -248,6 +162,9 @@ int record_parse(char *data, struct record *ret)
 		return -EBADMSG;
 	return r;
 }
+
+/* A kill reads a record, and must not need memory. This costs nothing until it is used. */
+sparse_global char record_spare_text[RECORD_TEXT_MAX];
 
 static char *text_new(void)
 {

@@ -2,7 +2,6 @@
 #include "store/store.h"
 
 #include <inttypes.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
@@ -187,19 +186,4 @@ int store_fail(const struct store *store, enum store_area area, int code, struct
 		return fail(error, code, "cannot use %s: its file system does not answer",
 		            area_path(store, area));
 	return fail_because(error, code, "cannot use %s", area_path(store, area));
-}
-
-void run_init(struct run *run, const char *id)
-{
-	uint64_t token;
-
-	if (getrandom(&token, sizeof(token), GRND_NONBLOCK) != sizeof(token))
-		token = wall_ms() << 22 | (uint64_t)getpid();
-	COPY(run->id, id);
-	FORMAT(run->token, "%016" PRIx64, token);
-}
-
-bool token_is_valid(const char *token)
-{
-	return strspn(token, "0123456789abcdef") == TOKEN_SIZE - 1 && !token[TOKEN_SIZE - 1];
 }

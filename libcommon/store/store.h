@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* The two state directories, and the names of runs in them. docs/formats.md has the layout. */
+/* The two state directories. docs/formats.md has the layout. */
 
 #include "base/error.h"
-#include "base/parse.h"
+#include "model/record.h"
 #include "sys/dir.h"
 
-#define TOKEN_SIZE 17
 #define STORE_PATH_SIZE 256
 
 struct store {
@@ -33,12 +32,3 @@ int store_open(const struct store *store, enum store_area area, const char *name
 int store_ensure(const struct store *store, enum store_area area, const char *name);
 /* Explains a failure of either. */
 int store_fail(const struct store *store, enum store_area area, int code, struct error *error);
-
-/* One run of a container. `docker restart` keeps the id, so each run has a token of its own. */
-struct run {
-	char id[ID_SIZE];
-	char token[TOKEN_SIZE];
-};
-
-void run_init(struct run *run, const char *id);
-bool token_is_valid(const char *token);

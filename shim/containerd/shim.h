@@ -3,7 +3,7 @@
 
 /* What is true of the whole process: whom it serves, and on which host. */
 
-#include "lifecycle/host.h"
+#include "config/host.h"
 #include "loop/socket.h"
 
 struct shim {

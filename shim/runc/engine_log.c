@@ -2,7 +2,7 @@
 #include "engine_log.h"
 
 #include "format/json.h"
-#include "lifecycle/story.h"
+#include "report/report.h"
 #include "sys/clock.h"
 #include "sys/log.h"
 
@@ -25,7 +25,7 @@ static void append(const char *level, const char *message)
 	}
 	json_add_string(entry, "level", level);
 	json_add_string(entry, "msg", line);
-	story_add_time(entry, "time", wall_ms());
+	report_add_time(entry, "time", wall_ms());
 	json_write(entry, NULL, fd);
 }
 

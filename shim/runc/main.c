@@ -19,10 +19,10 @@ static int prepare(const struct command_line *line, char runtime[static RUNTIME_
 	static struct record record;
 	char bundle[PATH_MAX], pinned[RUNTIME_SIZE];
 	struct admission admission = {
-		.door = DOOR_WRAPPER,
+		.integration = INTEGRATION_WRAPPER,
 		.id = line->id,
 		.bundle = bundle,
-		.scope = line->root,
+		.namespace_name = line->root,
 		.runtime = line->runtime,
 		.creator = getpid(),
 		/* `run` may have been left in the background, but `create` is of use only to its parent. */
@@ -56,7 +56,8 @@ static int pass_on(const struct command_line *line, char runtime[static RUNTIME_
 		return runtime_resolve(&host, line->runtime, runtime, error);
 	/* A delete takes the cgroup, and with it the last evidence for a container whose watcher has died. */
 	if (killing || deleting)
-		reconcile_container(&host, &(struct container_key){ line->id, DOOR_WRAPPER, line->root },
+		reconcile_container(&host,
+		                    &(struct container_key){ line->id, INTEGRATION_WRAPPER, line->root },
 		                    (struct request){ killing ? REQUEST_EXPECT_KILL : REQUEST_CHECK });
 	if (runtime_pin_get(&host.store, line->root, line->id, runtime, RUNTIME_SIZE) < 0 ||
 	    access(runtime, X_OK) < 0)

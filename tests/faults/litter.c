@@ -24,8 +24,8 @@ static void describe(const char *kind, uint64_t number)
 	record_clear(&record);
 	run_init(&record.run, id);
 	boot_id_read(record.boot_id);
-	record.terms =
-		(struct terms){ .stuck_timeout_ms = 5 * SECOND_MS, .check_interval_ms = 2 * SECOND_MS };
+	record.settings = (struct run_settings){ .stuck_timeout_ms = 5 * SECOND_MS,
+		                                 .check_interval_ms = 2 * SECOND_MS };
 	record_add_step(&record, STEP_START);
 }
 
@@ -52,15 +52,15 @@ static void add_finished(uint64_t count)
 static void add_stale(uint64_t count)
 {
 	for (uint64_t i = 0; i < count; i++) {
-		struct seat seat;
+		struct run_lock lock;
 
 		describe("stale", i);
 		record.init = (struct process_id){ .pid = getpid(), .start_ticks = 1 };
 		cgroup_id_add(&record.cgroup, "", "/gone", UINT32_MAX + i);
 		cgroup_id_add(&record.cgroup, "memory", "/gone", UINT32_MAX + i);
-		if (seat_create(&seat, &store, &record.run) < 0 || seat_save(&seat, &record) < 0)
+		if (run_lock_create(&lock, &store, &record.run) < 0 || run_lock_save(&lock, &record) < 0)
 			err(1, "%s", record.run.id);
-		seat_leave(&seat);
+		run_lock_release(&lock);
 	}
 }
 

@@ -5,7 +5,7 @@
 
 IDLE='sleep 9999 & exec sleep 9999'
 
-# prepare_SCENARIO calls: workload DOOR COMMAND [OPTION...], with the options of `start`.
+# prepare_SCENARIO calls: workload INTEGRATION COMMAND [OPTION...], with the options of `start`.
 
 prepare_operator() { workload runc "$IDLE" --device /dev/gpu0; }
 play_operator() {

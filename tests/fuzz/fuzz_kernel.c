@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 
 #include "base/parse.h"
-#include "cgroup/oom_log.h"
 #include "fuzz.h"
+#include "memory/oom_log.h"
 #include "sys/mounts.h"
 
 static void try_task(const char *text, int fd)

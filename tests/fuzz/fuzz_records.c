@@ -4,7 +4,7 @@
 
 #include "fuzz.h"
 #include "gpu/registry/lease.h"
-#include "lifecycle/story.h"
+#include "report/report.h"
 #include "store/events.h"
 
 static char first[RECORD_TEXT_MAX], second[RECORD_TEXT_MAX];
@@ -12,18 +12,18 @@ static char first[RECORD_TEXT_MAX], second[RECORD_TEXT_MAX];
 static void tell(const struct record *record)
 {
 	cleanup_arena struct arena arena = JSON_ARENA;
-	char buffer[STORY_SIZE], *printed = NULL;
+	char buffer[REPORT_SIZE], *printed = NULL;
 	struct json *json = NULL;
 	size_t length = 0;
 	struct text text;
 
 	for (unsigned i = 0; i < record->step_count; i++) {
 		text = TEXT(buffer);
-		story_step(&text, record, record->steps[i].kind);
+		report_step(&text, record, record->steps[i].kind);
 	}
 	text = TEXT(buffer);
-	story_advice(&text, record);
-	require(json_print(story_json(&arena, record), NULL, &printed, &length) == 0);
+	report_advice(&text, record);
+	require(json_print(report_json(&arena, record), NULL, &printed, &length) == 0);
 	require(json_parse(&arena, printed, length, "why", &json, NULL) == 0);
 	require(streq(json_string_or(json_get(json, "id"), ""), record->run.id));
 }

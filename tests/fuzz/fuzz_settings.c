@@ -2,8 +2,8 @@
 /* The host's config file, and the values that commands take. */
 #include <signal.h>
 
+#include "config/settings.h"
 #include "fuzz.h"
-#include "policy/settings.h"
 #include "sys/clock.h"
 
 static void parse_values(const char *string)
@@ -25,7 +25,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	static struct settings settings;
 	cleanup_arena struct arena arena = { .limit = 256 * MIB };
 	char *file = terminated(&arena, data, size);
-	const struct terms *terms = &settings.choices.terms;
+	const struct run_settings *run = &settings.container.run;
 
 	parse_values(file);
 	settings_parse(&settings, file, size, "quietus.conf");
@@ -33,7 +33,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		require(skip_prefix(settings.problem.text, "quietus.conf") &&
 		        is_printable(settings.problem.text));
 	/* Whatever the file says, a watcher must be able to work with the result. */
-	require(terms->check_interval_ms > 0 && terms->stuck_timeout_ms > 0 && terms->mode <= MODE_OBSERVE);
+	require(run->check_interval_ms > 0 && run->stuck_timeout_ms > 0 && run->mode <= MODE_OBSERVE);
 	require(settings.runtime[0] && is_terminated(settings.runtime) &&
 	        is_terminated(settings.stuck_program));
 	require(is_terminated(settings.gpu.devices) && is_terminated(settings.gpu.ignored_holders));

@@ -3,10 +3,10 @@
 #include <signal.h>
 #include <sys/sysmacros.h>
 
+#include "config/settings.h"
 #include "format/oci.h"
 #include "fuzz.h"
 #include "gpu/spec/inject.h"
-#include "policy/settings.h"
 #include "sys/log.h"
 
 static struct settings settings;
@@ -43,7 +43,7 @@ static void set_up(void)
 
 static void read_spec(const struct json *spec)
 {
-	static struct choices choices;
+	static struct container_settings choices;
 	char name[128], pod[320];
 	struct spec_requests requests;
 	struct gpu_set gpus;
@@ -57,8 +57,8 @@ static void read_spec(const struct json *spec)
 	oci_root_id(spec, "uidMappings");
 	if (settings_for_container(&settings, spec, &choices, &error) < 0)
 		require(is_printable(error.text));
-	require(choices.terms.stop_grace_ms <= 10 * MINUTE_MS && choices.gpu.wait_ms <= 10 * MINUTE_MS);
-	require(choices.terms.stuck_timeout_ms >= SECOND_MS && choices.terms.mode == MODE_ENFORCE);
+	require(choices.run.stop_grace_ms <= 10 * MINUTE_MS && choices.gpu.wait_ms <= 10 * MINUTE_MS);
+	require(choices.run.stuck_timeout_ms >= SECOND_MS && choices.run.mode == MODE_ENFORCE);
 
 	spec_requests_find(spec, "/usr/bin/" NVIDIA_RUNTIME, &requests);
 	spec_requests_docker_count(&requests);

@@ -4,7 +4,7 @@
 load lib/common
 load lib/cgroups
 
-setup() { use_door runc; }
+setup() { use_integration runc; }
 teardown() { clean_up; }
 
 finished() { start "$1" -- true && exit_code_of "$1" >/dev/null && eventually nothing_is_left; }

@@ -6,7 +6,7 @@ load lib/state
 
 HOOK=/usr/libexec/quietus/quietus-hook
 
-setup() { use_door runc; }
+setup() { use_integration runc; }
 
 teardown() {
 	remove_containers
@@ -49,9 +49,9 @@ ADMITTING=("${WATCHING[@]}" "$SYS_RESOURCE" "$SYSLOG" "$CHECKPOINT_RESTORE")
 
 # bats test_tags=short-vm
 @test "a watcher is confined further, whoever started it" {
-	for DOOR in runc crun wrapper; do
-		launch "watched-$DOOR" -- workload hold 1
-		eventually is_confined "$(watcher_of "watched-$DOOR")" "${WATCHING[@]}"
+	for INTEGRATION in runc crun wrapper; do
+		launch "watched-$INTEGRATION" -- workload hold 1
+		eventually is_confined "$(watcher_of "watched-$INTEGRATION")" "${WATCHING[@]}"
 	done
 	kill_watcher watched-runc
 	quietus recover
@@ -70,9 +70,9 @@ ADMITTING=("${WATCHING[@]}" "$SYS_RESOURCE" "$SYSLOG" "$CHECKPOINT_RESTORE")
 		grep -E '^(Cap|NoNewPrivs|Seccomp)' "/proc/$(pid_of "$1")/status"
 	}
 	for door in runc crun wrapper; do
-		expected=$(STOCK=1 DOOR=${door/wrapper/runc} privileges "stock-$door")
+		expected=$(STOCK=1 INTEGRATION=${door/wrapper/runc} privileges "stock-$door")
 		contains "$expected" $'NoNewPrivs:\t0'
-		equal "$(DOOR=$door privileges "ours-$door")" "$expected"
+		equal "$(INTEGRATION=$door privileges "ours-$door")" "$expected"
 	done
 }
 
@@ -80,7 +80,7 @@ ADMITTING=("${WATCHING[@]}" "$SYS_RESOURCE" "$SYSLOG" "$CHECKPOINT_RESTORE")
 	cover /var/lib/quietus
 	configure 'gpu_device = gpu0 /dev/fuse'
 	umask 0
-	DOOR=wrapper launch private --device /dev/fuse -- workload hold 1
+	INTEGRATION=wrapper launch private --device /dev/fuse -- workload hold 1
 	start over -- true
 	eventually compgen -G '/var/lib/quietus/history/*over'
 	quietus gpu disable gpu0
@@ -114,7 +114,7 @@ ADMITTING=("${WATCHING[@]}" "$SYS_RESOURCE" "$SYSLOG" "$CHECKPOINT_RESTORE")
 	ln -s "$bait/directory" /run/quietus/runtimes
 	ln -s "$bait/directory" /var/lib/quietus/history
 	for name in linked plain; do
-		DOOR=wrapper start "$name" --memory 16 -- workload hog
+		INTEGRATION=wrapper start "$name" --memory 16 -- workload hog
 		equal "$(exit_code_of "$name")" 137
 	done
 	quietus recover

@@ -2,7 +2,7 @@
 
 load lib/common
 
-setup() { use_door runc; }
+setup() { use_integration runc; }
 
 teardown() {
 	rm -f /etc/docker/daemon.json /etc/containerd/config.toml

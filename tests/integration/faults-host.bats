@@ -7,7 +7,7 @@ load ../faults/faulty
 
 ON_CUE='trap "workload hog" USR1; echo ready; while :; do sleep 600 & wait; done'
 
-setup() { use_door runc; }
+setup() { use_integration runc; }
 
 teardown() {
 	remove_containers
@@ -74,12 +74,12 @@ ends_by_oom() {
 @test "with a full /run a container starts unwatched, is counted, and ends as lost" {
 	cover /run/quietus size=16k
 	fill /run/quietus
-	for DOOR in runc wrapper; do
-		launch "unseen-$DOOR" -- workload hold 1
+	for INTEGRATION in runc wrapper; do
+		launch "unseen-$INTEGRATION" -- workload hold 1
 		metric_is quietus_unwatched_containers 1
-		remove "unseen-$DOOR"
+		remove "unseen-$INTEGRATION"
 		metric_is quietus_unwatched_containers 0
-		why_is "unseen-$DOOR" .cause lost
+		why_is "unseen-$INTEGRATION" .cause lost
 	done
 }
 
@@ -106,7 +106,7 @@ ends_by_oom() {
 	for state in full closed; do
 		launch "$state" -- workload hold 1
 		timeout 20 /usr/libexec/quietus/quietus-hook prestart <<<'{' 2>&"$writer" || equal $? 1
-		SPEC_EDIT='.process.args = ["true"]' DOOR=wrapper make_bundle "logged-$state"
+		SPEC_EDIT='.process.args = ["true"]' INTEGRATION=wrapper make_bundle "logged-$state"
 		timeout 20 quietus-runc run -d --bundle "$WORK/bundles/logged-$state" "logged-$state" </dev/null >&"$writer" 2>&1 3>&-
 		quietus-runc delete --force "logged-$state"
 		timeout 20 quietus kill --grace=0 nobody "$state" >&"$writer" 2>&1 || equal $? 1

@@ -9,7 +9,7 @@ teardown() { clean_up; }
 teardown_file() { stop_engines; }
 
 worker_oom_ends_the_container() {
-	use_door "$1"
+	use_integration "$1"
 	launch "oom-$1" --memory 32 -- sh -c "$ON_CUE; workload hog; sleep 600"
 	proceed "oom-$1"
 	equal "$(exit_code_of "oom-$1")" 137
@@ -18,7 +18,7 @@ worker_oom_ends_the_container() {
 }
 
 @test "AURORA-1799: stock Docker leaves a container up after its worker is OOM-killed" {
-	use_door docker
+	use_integration docker
 	STOCK=1 launch stock --memory 32 -- sh -c 'workload hog; echo ready; sleep 600'
 	is_running stock
 }
@@ -33,7 +33,7 @@ worker_oom_ends_the_container() {
 }
 
 @test "MESOS-1758: a frozen child cgroup does not keep docker kill from working" {
-	use_door docker
+	use_integration docker
 	launch frozen -- sh -c 'sleep 600 & echo ready; wait'
 	pid=$(pid_of frozen)
 	nested=$(cgroup_of "$pid" freezer)/nested
@@ -48,7 +48,7 @@ worker_oom_ends_the_container() {
 
 # bats test_tags=short-vm
 @test "MESOS-2367: a killed container's CPU quota is lifted, and its parent's is not" {
-	use_door wrapper
+	use_integration wrapper
 	before=$(metric quietus_cpu_quota_lifts_total)
 	launch starved -- workload hold 256
 	group=$(cgroup_of "$(pid_of starved)" cpu)
@@ -64,7 +64,7 @@ worker_oom_ends_the_container() {
 }
 
 @test "MESOS-2367: an orphan is counted once, never fails recovery, and is cleaned up when it can die" {
-	use_door podman
+	use_integration podman
 	orphans='quietus_destroy_failures_total{kind="orphan"}'
 	before=$(metric "$orphans")
 	dead_filesystem
@@ -81,7 +81,7 @@ worker_oom_ends_the_container() {
 }
 
 @test "MESOS-10119: a cgroup that has vanished costs no GPU" {
-	use_door runc
+	use_integration runc
 	configure 'gpu_device = gpu0 /dev/tty41'
 	launch vanished --device /dev/tty41 -- workload hold 1
 	watcher=$(watcher_of vanished)
@@ -93,7 +93,7 @@ worker_oom_ends_the_container() {
 }
 
 @test "MESOS-10119: a cgroup that is busy with nobody in it costs no GPU, counts once and is retried" {
-	use_door runc
+	use_integration runc
 	configure 'gpu_device = gpu0 /dev/tty41'
 	failures='quietus_destroy_failures_total{kind="container"}'
 	before=$(metric "$failures")
@@ -110,7 +110,7 @@ worker_oom_ends_the_container() {
 }
 
 @test "eight containers race for one GPU under Docker, and one gets it" {
-	use_door docker
+	use_integration docker
 	configure 'gpu_device = gpu0 /dev/tty41'
 	racers=()
 	for i in {1..8}; do
@@ -122,7 +122,7 @@ worker_oom_ends_the_container() {
 }
 
 @test "docker restart gives a new run of the same id" {
-	use_door docker
+	use_integration docker
 	launch again -- workload hold 1
 	docker restart --time 0 again
 	equal "$(quietus ps --json | jq length)" 1

@@ -4,7 +4,7 @@
 load lib/common
 load lib/gpus
 
-setup() { use_door wrapper && two_gpus "$ALLOW_GPUS"; }
+setup() { use_integration wrapper && two_gpus "$ALLOW_GPUS"; }
 teardown() { unplug && clean_up; }
 
 is_held_by() { gpu_field_is "$1" '.foreign_holders | map(.pid) | join(" ")' "$2"; }
@@ -113,7 +113,7 @@ with_nvidia() {
 	nvml 00000000:0F:00.0.error 15
 	refused 'quarantined: NVML reports that the driver has lost it' --env QUIETUS_GPUS=device=0
 	node nvidia2 195 2
-	DOOR=runc refused 'the driver has lost it' --device "$NODES/nvidia2"
+	INTEGRATION=runc refused 'the driver has lost it' --device "$NODES/nvidia2"
 	nvml 00000000:0F:00.0.error 0
 	idle job --env QUIETUS_GPUS=device=0
 }

@@ -4,7 +4,7 @@
 load lib/common
 load lib/gpus
 
-setup() { use_door wrapper && two_gpus "$ALLOW_GPUS"; }
+setup() { use_integration wrapper && two_gpus "$ALLOW_GPUS"; }
 teardown() { unplug && clean_up; }
 teardown_file() { stop_engines; }
 
@@ -19,7 +19,7 @@ get_stuck() {
 }
 
 quarantines_and_returns() {
-	use_door "$1"
+	use_integration "$1"
 	get_stuck
 	refused 'gpu0 is quarantined' --device "$NODES/gpu0"
 	contains "$(gpu_field gpu0 .reason)" "pid $(pgrep -x hung-worker) (hung-worker) cannot be killed"
@@ -85,7 +85,7 @@ quarantines_and_returns() {
 }
 
 @test "a picked GPU can be opened, and no other" {
-	use_door docker
+	use_integration docker
 	local probe="mknod /tmp/gpu0 c 4 41; mknod /tmp/gpu1 c 4 42
 		for gpu in /tmp/gpu? $NODES/*; do true 2>/dev/null <\$gpu && echo \${gpu##*/}; done 2>/dev/null
 		echo ready; sleep 600"
@@ -97,7 +97,7 @@ quarantines_and_returns() {
 }
 
 @test "docker restart and a restart policy keep exactly one lease" {
-	use_door docker
+	use_integration docker
 	idle job --env QUIETUS_GPUS=device=gpu0 --option --restart=always
 	docker restart -t 0 job
 	equal "$(lease_count)" 1
@@ -118,7 +118,7 @@ quarantines_and_returns() {
 @test "the wrapper and the hooks together claim once" {
 	SPEC_EDIT=".hooks = $(jq -c .hooks /usr/share/quietus/hooks.json)" idle job --env QUIETUS_GPUS=1
 	equal "$(lease_count)" 1
-	DOOR=runc refused 'a hook cannot add GPUs' --env QUIETUS_GPUS=1
+	INTEGRATION=runc refused 'a hook cannot add GPUs' --env QUIETUS_GPUS=1
 }
 
 @test "shared containers share only with each other, and an exempt one claims nothing" {
@@ -224,7 +224,7 @@ quarantines_and_returns() {
 @test "with hooks_dir, the run that Podman's restart policy starts has a watcher and a lease" {
 	mkdir -p /etc/containers/containers.conf.d
 	printf '%s\n' '[engine]' 'hooks_dir = ["/usr/share/quietus/hooks.d"]' >/etc/containers/containers.conf.d/hooks.conf
-	use_door podman
+	use_integration podman
 	export STOCK=1 # so that no --hooks-dir is given
 	idle job --device "$NODES/gpu0" --option --restart=always
 	kill -KILL "$(pid_of job)"

@@ -4,7 +4,7 @@
 load lib/common
 load lib/gpus
 
-setup() { use_door wrapper && two_gpus "$ALLOW_GPUS"; }
+setup() { use_integration wrapper && two_gpus "$ALLOW_GPUS"; }
 teardown() { unplug && clean_up; }
 teardown_file() { stop_engines; }
 
@@ -46,7 +46,7 @@ has_gpus() { [[ -e $WORK/bundles/$1/pid && $(gpus_of "$1") == "$2" ]]; }
 }
 
 waiter_delays_nobody() {
-	use_door "$1"
+	use_integration "$1"
 	idle holder --device "$NODES/gpu0"
 	background idle waiter --device "$NODES/gpu0" --env QUIETUS_GPU_WAIT=5m
 	eventually gpu_field_is gpu0 '.waiting | length' 1
@@ -89,7 +89,7 @@ waiter_delays_nobody() {
 }
 
 abandoned_waiter_takes_nothing() {
-	use_door podman
+	use_integration podman
 	idle holder --device "$NODES/gpu0"
 	background idle waiter --device "$NODES/gpu0" --env QUIETUS_GPU_WAIT=5m
 	eventually gpu_field_is gpu0 '.waiting | length' 1

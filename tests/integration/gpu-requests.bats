@@ -9,7 +9,7 @@ setup_file() { install_nvidia_hooks; }
 teardown_file() { stop_engines && remove_nvidia_hooks; }
 
 setup() {
-	use_door docker
+	use_integration docker
 	plug_in nvidia mig amd
 	node nvidia0 195 0
 	node nvidia3 195 3
@@ -64,7 +64,7 @@ teardown() {
 }
 
 @test "a CDI device is claimed under Podman's hooks" {
-	use_door podman
+	use_integration podman
 	mkdir -p /etc/cdi
 	jq -n --arg path "$NODES/nvidia0" '{cdiVersion: "0.5.0", kind: "nvidia.com/gpu",
 		devices: [{name: "2", containerEdits: {deviceNodes: [{$path}]}}],
@@ -73,7 +73,7 @@ teardown() {
 }
 
 @test "ctr --gpus is claimed under the shim" {
-	use_door ctr
+	use_integration ctr
 	contested "$GPU2" --option --gpus=2
 }
 
@@ -125,7 +125,7 @@ teardown() {
 
 # A runtime that gives every container GPU 2, in a way that quietus cannot foresee.
 claims_what_the_runtime_adds() {
-	use_door "$1"
+	use_integration "$1"
 	cat >"$WORK/generous-runtime" <<-'END'
 		#!/bin/bash
 		if [[ " $* " =~ \ create\ .*--bundle\ ([^ ]+) ]]; then

@@ -7,7 +7,7 @@ load lib/state
 
 HOOK=/usr/libexec/quietus/quietus-hook
 
-setup() { use_door runc; }
+setup() { use_integration runc; }
 teardown() { clean_up; }
 
 @test "bad state gets one line that names the place and the cause, and leaves nothing" {

@@ -3,7 +3,7 @@
 
 load lib/common
 
-setup() { use_door runc; }
+setup() { use_integration runc; }
 teardown() { clean_up; }
 
 # Valid UTF-8 with no control character but the newline, no direction mark and no line of its own making.
@@ -52,7 +52,7 @@ everything_is_text() {
 	SPEC_EDIT=".annotations = {\"io.kubernetes.cri.container-name\": $name, \"io.kubernetes.cri.sandbox-name\": \"\u009b2J\"}" \
 		launch named --device /dev/fuse -- workload hold 1
 	why_is named ".name == $name" true
-	DOOR=wrapper is_plain start rival --device /dev/fuse -- true
+	INTEGRATION=wrapper is_plain start rival --device /dev/fuse -- true
 	everything_is_text named
 	quietus kill --grace=0 named
 	eventually nothing_is_left
@@ -60,7 +60,7 @@ everything_is_text() {
 }
 
 @test "settings and ids that are refused" {
-	export DOOR=wrapper
+	export INTEGRATION=wrapper
 	SPEC_EDIT='.annotations = {"io.quietus.oom-policy": "\u001b[2J\nFAKE"}' is_plain start value -- true
 	SPEC_EDIT='.process.env += ["QUIETUS_\u001b\nFAKE=1", "QUIETUS_MODE=observe"]' is_plain start key -- true
 	for id in $'a\nFAKE' $'\e[2J' $'\xff' ../escape '"'; do

@@ -5,7 +5,7 @@ load lib/common
 load lib/cgroups
 load lib/state
 
-setup() { use_door runc; }
+setup() { use_integration runc; }
 
 teardown() {
 	[[ ! -d $WORK/other-root/twin ]] || runc --root "$WORK/other-root" delete --force twin
@@ -67,7 +67,7 @@ for _ in range(int(sys.argv[2])):
 
 @test "a relative --root means the directory that it names" {
 	mkdir -p "$WORK"/{here,there}
-	DOOR=wrapper make_bundle twin workload hold 1
+	INTEGRATION=wrapper make_bundle twin workload hold 1
 	ln -sfn ../other-root "$WORK/here/root" && mkdir -p "$WORK/other-root"
 	(cd "$WORK/here" && quietus-runc --root root run -d --bundle "$WORK/bundles/twin" twin </dev/null >/dev/null 2>&1 3>&-)
 	(cd "$WORK/there" && quietus-runc --root root delete --force twin) || true

@@ -4,7 +4,7 @@
 load lib/common
 load lib/cgroups
 
-setup() { use_door runc; }
+setup() { use_integration runc; }
 teardown() { clean_up; }
 
 # dies NAME: `quietus kill` leaves no process in the container's cgroup, and then no cgroup.
@@ -50,7 +50,7 @@ dies() {
 }
 
 @test "the wrapper finishes the runtime's SIGKILL of a paused container" {
-	use_door wrapper
+	use_integration wrapper
 	launch paused -- workload hold 1
 	quietus-runc pause paused
 	engine_kill paused
@@ -79,7 +79,7 @@ dies() {
 }
 
 @test "an engine's SIGTERM is passed through and starts nothing" {
-	use_door wrapper
+	use_integration wrapper
 	configure 'stop_grace = 0' 'check_interval = 20ms'
 	launch ignoring -- sh -c "trap 'echo term' TERM; echo ready; while :; do usleep 20000; done"
 	quietus-runc kill ignoring TERM
@@ -191,13 +191,13 @@ dies() {
 
 @test "a second container in the same cgroup is refused, and the first is not harmed" {
 	launch first -- workload hold 1
-	SPEC_EDIT='.linux.cgroupsPath = "/tests/first"' DOOR=wrapper run start second -- sleep 600
+	SPEC_EDIT='.linux.cgroupsPath = "/tests/first"' INTEGRATION=wrapper run start second -- sleep 600
 	equal "$status" 1
 	contains "$output" 'of container first'
 }
 
 @test "a new run of an id is refused while the last one has processes" {
-	use_door wrapper
+	use_integration wrapper
 	dead_filesystem
 	launch twice --host-pid --mount "$DEAD" --env QUIETUS_STUCK_TIMEOUT=1s -- sh -c "workload hang $DEAD/x & wait"
 	run quietus kill --grace=0 twice

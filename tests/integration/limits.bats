@@ -6,7 +6,7 @@ load lib/common
 HOOK=/usr/libexec/quietus/quietus-hook
 
 setup() {
-	use_door wrapper
+	use_integration wrapper
 	make_bundle big true
 	SPEC=$WORK/bundles/big/config.json
 }

@@ -70,7 +70,7 @@ offered_by_zsh() {
 }
 
 @test "bash, zsh and fish offer containers and engines" {
-	use_door runc
+	use_integration runc
 	launch candidate -- workload hold 1
 	for shell in bash zsh fish; do
 		contains "$("offered_by_$shell" why '')" candidate

@@ -26,7 +26,7 @@ has_result() { prints true query_json query "$1" -- '.data.result | length > 0';
 }
 
 @test "a worker's OOM becomes an alert through node_exporter and Prometheus, which can run the dashboard" {
-	use_door runc
+	use_integration runc
 	textfiles=$BATS_TEST_TMPDIR
 	quietus metrics --output="$textfiles/quietus.prom"
 	promtool check metrics <"$textfiles/quietus.prom"

@@ -4,7 +4,7 @@
 load lib/common
 load lib/gpus
 
-setup() { use_door wrapper && two_gpus "$ALLOW_GPUS"; }
+setup() { use_integration wrapper && two_gpus "$ALLOW_GPUS"; }
 teardown() { unplug && clean_up; }
 
 # As in a container that has quietus's directories: its own pids, and none of the host's cgroups.

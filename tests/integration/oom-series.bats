@@ -4,7 +4,7 @@
 load lib/common
 
 setup() {
-	use_door runc
+	use_integration runc
 	count=200 runtime=(runc)
 	if has_systemd; then count=50 runtime=(runc --systemd-cgroup); fi
 }

@@ -4,7 +4,7 @@
 load lib/common
 load lib/cgroups
 
-setup() { use_door runc; }
+setup() { use_integration runc; }
 
 teardown() {
 	remove_containers

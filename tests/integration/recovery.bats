@@ -4,7 +4,7 @@
 load lib/common
 load lib/state
 
-setup() { use_door runc; }
+setup() { use_integration runc; }
 
 teardown() {
 	uncover

@@ -26,7 +26,7 @@ teardown() {
 }
 
 @test "Podman takes quietus as its default" {
-	use_door podman
+	use_integration podman
 	quietus setup podman --default
 	equal "$(command podman --root "$WORK/podman" info --format '{{.Host.OCIRuntime.Name}}')" quietus
 }

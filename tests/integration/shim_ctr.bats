@@ -5,7 +5,7 @@
 load lib/common
 load lib/shim
 
-setup() { use_door ctr; }
+setup() { use_integration ctr; }
 teardown() { clean_up; }
 teardown_file() { stop_engines; }
 

@@ -7,7 +7,7 @@ load lib/common
 load lib/shim
 
 setup_file() { build_image && start_docker --live-restore; }
-setup() { use_door docker-shim; }
+setup() { use_integration docker-shim; }
 teardown() { clean_up; }
 teardown_file() { stop_engines; }
 

@@ -9,7 +9,7 @@ teardown_file() { stop_engines; }
 
 @test "short containers, eight at a time, all have their own output and exit code" {
 	local count=${CONTAINERS:-40} lane lanes=() number printed code
-	use_door ctr
+	use_integration ctr
 	for lane in {0..7}; do
 		for ((number = lane; number < count; number += 8)); do
 			code=0

@@ -31,7 +31,7 @@ teardown_file() {
 }
 
 setup() {
-	use_door runc
+	use_integration runc
 	configure 'stuck_timeout = 1s' 'check_interval = 100ms'
 }
 

@@ -6,7 +6,7 @@ load lib/cgroups
 load lib/survivors
 
 setup() {
-	use_door runc
+	use_integration runc
 	configure 'stuck_timeout = 1s' 'check_interval = 100ms'
 }
 

@@ -34,7 +34,7 @@ teardown_file() { stop_engines; }
 
 @test "under crun and systemd, the scope's limit is the container's own" {
 	export PODMAN_RUNTIME=/usr/bin/crun
-	use_door podman
+	use_integration podman
 	launch scoped --memory 32 -- sh -c "$ON_CUE; workload hog; sleep 600"
 	contains "$(<"/proc/$(pid_of scoped)/cgroup")" .scope/container
 	proceed scoped

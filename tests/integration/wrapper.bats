@@ -3,7 +3,7 @@
 
 load lib/common
 
-setup() { use_door wrapper; }
+setup() { use_integration wrapper; }
 teardown() { clean_up; }
 
 # A runtime that only reports how it was called.
@@ -61,7 +61,7 @@ spec() {
 	report='grep -E "^(Cap|Seccomp|NoNewPrivs|Sig[BI]|Umask)" /proc/self/status; cat /proc/self/limits /proc/self/oom_score_adj; env; ls /proc/self/fd'
 	export SPEC_EDIT='.process.noNewPrivileges = false'
 	start wrapped -- sh -c "$report"
-	STOCK=1 DOOR=runc start plain -- sh -c "$report"
+	STOCK=1 INTEGRATION=runc start plain -- sh -c "$report"
 	equal "$(exit_code_of wrapped) $(exit_code_of plain)" '0 0'
 	contains "$(output_of wrapped)" $'NoNewPrivs:\t0'
 	equal "$(output_of wrapped)" "$(output_of plain)"

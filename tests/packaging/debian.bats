@@ -22,7 +22,7 @@ start_both() {
 	quietus setup docker --default
 	start_own_docker
 	launch wrapped "$@" -- workload hold 1
-	use_door ctr
+	use_integration ctr
 	launch shimmed "$@" -- workload hold 1
 }
 
@@ -65,7 +65,7 @@ start_both() {
 	engine_kill shimmed
 	equal "$(exit_code_of shimmed)" 137
 
-	use_door docker
+	use_integration docker
 	equal "$(docker exec wrapped echo here)" here
 	engine_kill wrapped
 	equal "$(exit_code_of wrapped)" 137

@@ -7,12 +7,12 @@
 
 #include "format/json.h"
 #include "runtime/runtime.h"
+#include "store/cgroup_owner.h"
 #include "store/counters.h"
 #include "store/events.h"
 #include "store/history.h"
 #include "store/live.h"
 #include "store/runtime_pin.h"
-#include "store/tenancy.h"
 #include "store/unwatched.h"
 
 static const struct run web = { "web", "00000000000000a1" };
@@ -94,7 +94,7 @@ static void what_a_later_release_adds_is_stored_again(void **state)
 	char word[32];
 
 	assert_int_equal(record_parse(later, &record), 0);
-	assert_int_equal(record.terms.mode, MODE_OBSERVE);
+	assert_int_equal(record.settings.mode, MODE_OBSERVE);
 	assert_string_equal(record_step_name(&record, 1, word), "unstick");
 	record_copy(&copy, &record);
 	record_add_step(&copy, STEP_REARM);
@@ -164,7 +164,7 @@ static void pins_tenancies_and_markers_open(void **state)
 	assert_int_equal(runtime_pin_get(&store, "/run/runc", "web", runtime, sizeof(runtime)), 0);
 	assert_string_equal(runtime, "/usr/bin/crun");
 	assert_int_equal(live_load(&store, &web, &record), 0);
-	assert_int_equal(tenancy_holder(&store, &record.cgroup, &holder), 0);
+	assert_int_equal(cgroup_owner_get(&store, &record.cgroup, &holder), 0);
 	assert_string_equal(holder.token, web.token);
 	unwatched_each(&store, take_marker, &marker);
 	assert_string_equal(marker.id, "db");

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "unit.h"
 
+#include "config/settings.h"
 #include "format/oci.h"
-#include "policy/settings.h"
 
 static struct settings settings;
-static struct choices choices;
+static struct container_settings choices;
 static struct error error;
 
 static void load(const char *file)
@@ -29,10 +29,10 @@ static void no_file_gives_the_documented_defaults(void **state)
 {
 	settings_load(&settings, "/nonexistent/quietus.conf");
 	assert_false(settings.broken);
-	assert_int_equal(settings.choices.terms.oom_policy, OOM_POLICY_KILL);
-	assert_int_equal(settings.choices.terms.stop_grace_ms, 10000);
-	assert_int_equal(settings.choices.terms.stuck_timeout_ms, 5000);
-	assert_int_equal(settings.choices.terms.check_interval_ms, 2000);
+	assert_int_equal(settings.container.run.oom_policy, OOM_POLICY_KILL);
+	assert_int_equal(settings.container.run.stop_grace_ms, 10000);
+	assert_int_equal(settings.container.run.stuck_timeout_ms, 5000);
+	assert_int_equal(settings.container.run.check_interval_ms, 2000);
 	assert_int_equal(settings.history_limit, 1000);
 	assert_string_equal(settings.runtime, "runc");
 	assert_string_equal(settings.stuck_program, "");
@@ -54,8 +54,8 @@ static void a_file_means_the_same_however_it_was_saved(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
 		load(files[i]);
 		assert_string_equal(settings.problem.text, "");
-		assert_int_equal(settings.choices.terms.oom_policy, OOM_POLICY_STOP);
-		assert_int_equal(settings.choices.terms.stop_grace_ms, 90000);
+		assert_int_equal(settings.container.run.oom_policy, OOM_POLICY_STOP);
+		assert_int_equal(settings.container.run.stop_grace_ms, 90000);
 		assert_string_equal(settings.runtime, "/opt/a#b");
 	}
 }
@@ -82,8 +82,8 @@ static void a_bad_line_is_named_and_the_others_apply(void **state)
 		assert_true(settings.broken);
 		assert_contains(settings.problem.text, "q.conf, line 2: ");
 		assert_contains(settings.problem.text, cases[i][1]);
-		assert_int_equal(settings.choices.terms.stop_grace_ms, 1000);
-		assert_int_equal(settings.choices.terms.check_interval_ms, 3000);
+		assert_int_equal(settings.container.run.stop_grace_ms, 1000);
+		assert_int_equal(settings.container.run.check_interval_ms, 3000);
 	}
 }
 
@@ -102,9 +102,9 @@ static void the_last_variable_counts_and_an_annotation_beats_it(void **state)
 	                        "\"QUIETUS_OOM_POLICY=stop\"]},\"annotations\":{\"io.quietus.oom-policy\":"
 	                        "\"report\"}}"),
 	                 0);
-	assert_int_equal(choices.terms.stop_grace_ms, 2000);
-	assert_int_equal(choices.terms.stuck_timeout_ms, 7000);
-	assert_int_equal(choices.terms.oom_policy, OOM_POLICY_REPORT);
+	assert_int_equal(choices.run.stop_grace_ms, 2000);
+	assert_int_equal(choices.run.stuck_timeout_ms, 7000);
+	assert_int_equal(choices.run.oom_policy, OOM_POLICY_REPORT);
 }
 
 static void a_container_is_held_to_its_bounds_and_its_keys(void **state)
@@ -123,13 +123,13 @@ static void cri_softens_only_the_defaults_and_podman_is_not_cri(void **state)
 {
 	load("gpu_conflict = refuse\n");
 	assert_int_equal(choose("{\"annotations\":{\"io.kubernetes.cri.container-type\":\"container\"}}"), 0);
-	assert_int_equal(choices.terms.oom_policy, OOM_POLICY_REPORT);
-	assert_int_equal(choices.terms.stuck_action, STUCK_ACTION_WAIT);
+	assert_int_equal(choices.run.oom_policy, OOM_POLICY_REPORT);
+	assert_int_equal(choices.run.stuck_action, STUCK_ACTION_WAIT);
 	assert_int_equal(choices.gpu.conflict, GPU_CONFLICT_REFUSE);
 	assert_int_equal(choose("{\"annotations\":{\"io.kubernetes.cri-o.ContainerType\":\"container\","
 	                        "\"io.container.manager\":\"libpod\"}}"),
 	                 0);
-	assert_int_equal(choices.terms.oom_policy, OOM_POLICY_KILL);
+	assert_int_equal(choices.run.oom_policy, OOM_POLICY_KILL);
 }
 
 int main(void)

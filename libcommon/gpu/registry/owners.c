@@ -2,9 +2,9 @@
 #include "gpu/registry/owners.h"
 
 #include "cgroup/members.h"
+#include "store/cgroup_owner.h"
 #include "store/events.h"
 #include "store/live.h"
-#include "store/tenancy.h"
 
 /* The first release cut a record's list of GPUs at this length, even within an id. */
 #define OLD_GPU_LIST_MAX 255
@@ -22,7 +22,7 @@ static bool is_dying(const struct process_id *id)
 static bool has_processes_left(const struct store *store, const struct lease *lease)
 {
 	return lease->cgroup.count > 0 && cgroup_id_is_populated(&lease->cgroup) &&
-	       !tenancy_lost(store, &lease->cgroup, &lease->run);
+	       !cgroup_owner_changed(store, &lease->cgroup, &lease->run);
 }
 
 static void describe_survivors(struct lease *lease, const struct survivors *survivors)

@@ -60,7 +60,7 @@ static void delete_when_gone(const struct lost_container *lost)
 	detach_stdio();
 	close_other_fds(NULL, 0);
 	while (reconcile_wait(&shim.host,
-	                      &(struct container_key){ lost->id, DOOR_SHIM, lost->namespace_name },
+	                      &(struct container_key){ lost->id, INTEGRATION_SHIM, lost->namespace_name },
 	                      now_ms()) != STATE_EXITED)
 		sleep_ms(SECOND_MS);
 	runtime_delete_abandoned(&lost->runtime, lost->id, &error);
@@ -72,10 +72,11 @@ static void finish_lost(struct lost_container *lost)
 	unsigned recorded;
 
 	host_open(&shim.host);
-	recorded = reconcile_container(&shim.host,
-	                               &(struct container_key){ lost->id, DOOR_SHIM, lost->namespace_name },
-	                               (struct request){ .kind = REQUEST_LOST });
-	if (reconcile_wait(&shim.host, &(struct container_key){ lost->id, DOOR_SHIM, lost->namespace_name },
+	recorded = reconcile_container(
+		&shim.host, &(struct container_key){ lost->id, INTEGRATION_SHIM, lost->namespace_name },
+		(struct request){ .kind = REQUEST_LOST });
+	if (reconcile_wait(&shim.host,
+	                   &(struct container_key){ lost->id, INTEGRATION_SHIM, lost->namespace_name },
 	                   now_ms() + KILL_WAIT_MS) == STATE_EXITED) {
 		run_bounded(delete_in_runtime, lost, RUNTIME_WAIT_MS, "the runtime's delete");
 	} else {

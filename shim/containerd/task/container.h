@@ -3,9 +3,9 @@
 
 /* The shim's containers: their tasks, their watchers, and the order in which their ends are reported. */
 
-#include "lifecycle/watcher.h"
 #include "runtime/runtime.h"
 #include "task/task.h"
+#include "watcher/watcher.h"
 
 struct container {
 	struct container *next;

@@ -102,10 +102,10 @@ int launch_init(const struct container *container, const Api__CreateRequest *req
 {
 	cleanup_scratch struct scratch scratch = SCRATCH_INIT;
 	struct admission admission = {
-		.door = DOOR_SHIM,
+		.integration = INTEGRATION_SHIM,
 		.id = container->id,
 		.bundle = container->bundle,
-		.scope = shim.namespace_name,
+		.namespace_name = shim.namespace_name,
 		.creator = getppid(),
 		.edits_spec = true,
 	};

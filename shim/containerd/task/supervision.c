@@ -91,7 +91,7 @@ void supervision_end(struct container *container)
 
 bool supervision_enforces(const struct container *container)
 {
-	return container->watcher && watcher_record(container->watcher)->terms.mode == MODE_ENFORCE;
+	return container->watcher && watcher_record(container->watcher)->settings.mode == MODE_ENFORCE;
 }
 
 const struct cgroup_id *supervision_cgroup(const struct container *container)

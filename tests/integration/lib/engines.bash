@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Real engines behind one set of verbs. DOOR picks the engine and the way in:
+# Real engines behind one set of verbs. INTEGRATION picks the engine and the way in:
 #
 #   runc, crun    a bare bundle with the installed hooks.json    wrapper       a bare bundle, quietus-runc
 #   podman        hooks.d                                        docker        quietus-runc
@@ -7,10 +7,10 @@
 #
 # With STOCK=1 the engine runs without quietus.
 
-use_door() {
-	DOOR=$1
+use_integration() {
+	INTEGRATION=$1
 	build_image
-	case $DOOR in
+	case $INTEGRATION in
 	docker*) start_docker ;;
 	ctr) start_containerd ;;
 	podman) [[ -d $WORK/podman ]] || podman load -q -i "$WORK/image.tar" >/dev/null ;;
@@ -67,7 +67,7 @@ stop_engines() {
 }
 
 bare_runtime() {
-	case $DOOR in
+	case $INTEGRATION in
 	wrapper) quietus-runc "$@" ;;
 	# crun refuses to run where v2 is mounted beside v1, so it gets a view without the v2 mount.
 	crun) unshare --mount sh -c 'umount /sys/fs/cgroup/unified 2>/dev/null; exec crun "$@"' crun "$@" ;;
@@ -80,7 +80,7 @@ make_bundle() {
 	local bundle=$WORK/bundles/$1 hooks=null device nodes=()
 	mkdir -p "$bundle"
 	[[ -e $WORK/config.json ]] || runc spec --bundle "$WORK"
-	[[ $DOOR == wrapper || -n ${STOCK:-} ]] || hooks=$(</usr/share/quietus/hooks.json)
+	[[ $INTEGRATION == wrapper || -n ${STOCK:-} ]] || hooks=$(</usr/share/quietus/hooks.json)
 	for device in "${devices[@]}"; do nodes+=("$(stat -L -c '{"path": "%n", "major": %Hr, "minor": %Lr}' "$device")"); done
 	jq --arg name "$1" --arg root "$WORK/rootfs" --argjson hooks "$hooks" --argjson mib "${memory:-0}" \
 		--argjson host_pid "${host_pid:-false}" --argjson nodes "[$(IFS=, && echo "${nodes[*]}")]" \
@@ -122,7 +122,7 @@ start_with_ctr() {
 
 start_with_docker_or_podman() {
 	local options=(--network=none --name "$1") mount
-	case $DOOR,${STOCK:-} in
+	case $INTEGRATION,${STOCK:-} in
 	docker,) options+=(--runtime quietus) ;;
 	docker-shim,) options+=(--runtime io.containerd.quietus.v2) ;;
 	podman,*) options+=(--ulimit=nofile=1024:1024 --ulimit=nproc=1024:1024 --log-driver=k8s-file --stop-timeout=0) ;;
@@ -130,7 +130,7 @@ start_with_docker_or_podman() {
 	[[ -z $memory ]] || options+=("--memory=${memory}m" "--memory-swap=${memory}m")
 	[[ -z $host_pid ]] || options+=(--pid=host)
 	for mount in "${mounts[@]}"; do options+=("--volume=$mount:$mount"); done
-	"${DOOR%-shim}" run -d "${options[@]}" "${variables[@]/#/--env=}" "${devices[@]/#/--device=}" "${extra[@]}" \
+	"${INTEGRATION%-shim}" run -d "${options[@]}" "${variables[@]/#/--env=}" "${devices[@]/#/--device=}" "${extra[@]}" \
 		"$IMAGE" "${@:2}" </dev/null >"$WORK/$1.id" 3>&-
 }
 
@@ -151,10 +151,10 @@ start() {
 		shift 2
 	done
 	shift
-	echo "$DOOR $name" >>"$WORK/containers"
+	echo "$INTEGRATION $name" >>"$WORK/containers"
 	echo "$name" >"$WORK/$name.id"
 	: >"$WORK/$name.log"
-	case $DOOR in
+	case $INTEGRATION in
 	docker* | podman) start_with_docker_or_podman "$name" "$@" ;;
 	ctr) start_with_ctr "$name" "$@" ;;
 	*) start_bare "$name" "$@" ;;
@@ -169,15 +169,15 @@ has_printed() { [[ $(output_of "$1") == *"$2"* ]]; }
 ctr_column() { ctr task ls | awk -v name="$1" -v column="$2" '$1 == name { print $column }'; }
 
 output_of() {
-	case $DOOR in
-	docker* | podman) "${DOOR%-shim}" logs "$1" 2>&1 ;;
+	case $INTEGRATION in
+	docker* | podman) "${INTEGRATION%-shim}" logs "$1" 2>&1 ;;
 	*) cat "$WORK/$1.log" ;;
 	esac
 }
 
 pid_of() {
-	case $DOOR in
-	docker* | podman) "${DOOR%-shim}" inspect -f '{{.State.Pid}}' "$1" ;;
+	case $INTEGRATION in
+	docker* | podman) "${INTEGRATION%-shim}" inspect -f '{{.State.Pid}}' "$1" ;;
 	ctr) ctr_column "$1" 2 ;;
 	*) cat "$WORK/bundles/$1/pid" ;;
 	esac
@@ -186,9 +186,9 @@ pid_of() {
 # As the engine sees it.
 is_running() {
 	local said
-	case $DOOR in
+	case $INTEGRATION in
 	docker* | podman)
-		said=$("${DOOR%-shim}" inspect -f 'is {{.State.Status}}' "$1" 2>&1) || [[ ${said,,} == *'no such object'* ]] ||
+		said=$("${INTEGRATION%-shim}" inspect -f 'is {{.State.Status}}' "$1" 2>&1) || [[ ${said,,} == *'no such object'* ]] ||
 			no_answer "$said" || return 2
 		[[ $said =~ is\ (running|paused|stopping) ]]
 		;;
@@ -204,8 +204,8 @@ is_running() {
 exit_code_of() {
 	local said
 	eventually not is_running "$1" || return
-	case $DOOR in
-	docker* | podman) "${DOOR%-shim}" inspect -f '{{.State.ExitCode}}' "$1" ;;
+	case $INTEGRATION in
+	docker* | podman) "${INTEGRATION%-shim}" inspect -f '{{.State.ExitCode}}' "$1" ;;
 	ctr)
 		said=$(ctr task rm "$1" 2>&1) || [[ $said == *'exit code'* ]] || no_answer "$said" || return 2
 		if [[ $said =~ exit\ code\ ([0-9]+) ]]; then echo "${BASH_REMATCH[1]}"; else echo 0; fi
@@ -216,16 +216,16 @@ exit_code_of() {
 
 # The engine's own SIGKILL.
 engine_kill() {
-	case $DOOR in
-	docker* | podman) "${DOOR%-shim}" kill "$1" >/dev/null ;;
+	case $INTEGRATION in
+	docker* | podman) "${INTEGRATION%-shim}" kill "$1" >/dev/null ;;
 	ctr) ctr task kill -s KILL "$1" ;;
 	*) bare_runtime kill "$1" KILL ;;
 	esac
 }
 
 remove() {
-	case $DOOR in
-	docker* | podman) "${DOOR%-shim}" rm -f "$1" ;;
+	case $INTEGRATION in
+	docker* | podman) "${INTEGRATION%-shim}" rm -f "$1" ;;
 	ctr) ctr task rm -f "$1" || true && ctr container rm "$1" ;;
 	*) bare_runtime delete --force "$1" || true && eventually not is_running "$1" ;;
 	esac >/dev/null 2>&1 3>&-
@@ -234,6 +234,6 @@ remove() {
 remove_containers() {
 	local door name
 	[[ -e $WORK/containers ]] || return 0
-	while read -r door name; do DOOR=$door remove "$name" </dev/null || true; done <"$WORK/containers"
+	while read -r door name; do INTEGRATION=$door remove "$name" </dev/null || true; done <"$WORK/containers"
 	rm "$WORK/containers"
 }

@@ -13,7 +13,7 @@ reload_docker() { kill -HUP "$(<"$WORK/dockerd.pid")"; }
 
 start_own_docker() {
 	# shellcheck disable=SC2034
-	DOOR=docker
+	INTEGRATION=docker
 	build_image
 	stop_daemon dockerd
 	start_docker --config-file /etc/docker/daemon.json
@@ -32,7 +32,7 @@ walk_docker() {
 }
 
 walk_podman() {
-	use_door podman
+	use_integration podman
 	# Podman's own choice is crun, which refuses a host that has both versions of cgroups.
 	mkdir -p /etc/containers/containers.conf.d
 	printf '[engine]\nruntime = "runc"\n' >/etc/containers/containers.conf.d/50-runc.conf
@@ -57,7 +57,7 @@ walk_containerd() {
 	echo $! >"$WORK/containerd.pid"
 	WAIT=60 eventually ctr images import "$WORK/image.tar"
 	equal "$(ctr plugins ls | awk '$2 == "cri" { print $NF }')" ok
-	DOOR=ctr STOCK=1 loses_worker by-containerd --option "--runtime=$shim"
+	INTEGRATION=ctr STOCK=1 loses_worker by-containerd --option "--runtime=$shim"
 	quietus setup containerd --undo
 	equal "$(</etc/containerd/config.toml)" "$before"
 	stop_daemon containerd

@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "cgroup/ownership.h"
+
+#include "base/text.h"
+#include "cgroup/members.h"
+
+#define ANCESTRY_MAX 256
+
+struct family {
+	pid_t init, stranger;
+};
+
+static int find_stranger(pid_t pid, void *context)
+{
+	struct family *family = context;
+	struct task_status status = { .parent = pid };
+	char path[32];
+
+	/* A restored container starts with all of its processes, so descendants count. */
+	for (int generation = 0; generation < ANCESTRY_MAX && status.parent > 0; generation++) {
+		pid_t ancestor = status.parent;
+		int r;
+
+		if (ancestor == family->init)
+			return 0;
+		FORMAT(path, "/proc/%d", ancestor);
+		r = task_status_read(AT_FDCWD, path, &status);
+		if (r < 0 && r != -ENOENT && r != -ESRCH)
+			return r;
+		if (r < 0 && ancestor == pid)
+			return 0;
+		/* An ancestor that has just gone has left the process to another. */
+		if (r < 0)
+			status.parent = pid;
+	}
+	family->stranger = pid;
+	return 1;
+}
+
+bool cgroup_has_payload(const char *path)
+{
+	return has_suffix(path, ".scope");
+}
+
+static int prove_dir(const struct cgroup_id *all, const struct cgroup_dir *dir,
+                     const struct cgroup_id *callers, struct family *family, struct cgroup_id *proven)
+{
+	const struct cgroup_dir *caller = cgroup_id_find(callers, dir->controllers);
+	cleanup_close int fd = -1;
+	char path[CGROUP_PATH_SIZE];
+	uint64_t inode = 0;
+	int r;
+
+	COPY(path, cgroup_dir_path(all, dir));
+	if (has_suffix(path, ".scope/" CGROUP_PAYLOAD))
+		path[strlen(path) - strlen("/" CGROUP_PAYLOAD)] = '\0';
+	if (streq(path, "/") || (caller && path_is_within(cgroup_dir_path(callers, caller), path)))
+		return 0;
+	fd = cgroup_path_open(dir->controllers, path, &inode);
+	r = fd < 0 ? fd : cgroup_dir_each_pid(fd, find_stranger, family);
+	if (r != 0)
+		return r > 0 || r == -ENOENT ? 0 : r;
+	return cgroup_id_add(proven, dir->controllers, path, inode);
+}
+
+int cgroup_check_ownership(pid_t init, struct cgroup_id *ret, struct error *error)
+{
+	struct family family = { .init = init };
+	const struct cgroup_dir *members;
+	struct cgroup_id all, callers;
+	char path[32], comm[COMM_SIZE];
+	int r;
+
+	FORMAT(path, "/proc/%d/cgroup", init);
+	ret->count = 0;
+	ret->paths_length = 0;
+	r = cgroup_id_read(AT_FDCWD, path, &all);
+	if (r == 0)
+		r = cgroup_id_read(AT_FDCWD, "/proc/self/cgroup", &callers);
+	for (unsigned i = 0; r == 0 && i < all.count; i++)
+		r = prove_dir(&all, &all.dirs[i], &callers, &family, ret);
+	if (r < 0)
+		return fail_because(error, r, "cannot read the cgroups of process %d", init);
+	if (cgroup_id_role(ret, CGROUP_MEMBERS))
+		return 0;
+
+	members = cgroup_id_role(&all, CGROUP_MEMBERS);
+	if (!members || !family.stranger || cgroup_id_of(init, ret) < 0)
+		return fail(error, -EPERM,
+		            "it has no cgroup of its own: %s is a root cgroup or the runtime's",
+		            members ? cgroup_dir_path(&all, members) : "/");
+	proc_read_comm(family.stranger, comm);
+	return fail(error, -EEXIST, "its cgroup %s also holds process %d (%s)",
+	            cgroup_dir_path(&all, members), family.stranger, comm);
+}

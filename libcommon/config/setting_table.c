@@ -1,0 +1,256 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "config/setting_table.h"
+
+#include "gpu/registry/request.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <strings.h>
+
+#define AT(member) offsetof(struct settings, member), sizeof(((struct settings *)0)->member)
+#define FROM_BOTH (FROM_HOST | FROM_CONTAINER)
+#define DAY_MS (24 * HOUR_MS)
+
+const struct setting setting_table[] = {
+	{ "oom_policy", SETTING_CHOICE, FROM_BOTH, AT(container.run.oom_policy), "kill", "report",
+	  OOM_POLICY_NAMES },
+	{ "stop_grace", SETTING_DURATION, FROM_BOTH, AT(container.run.stop_grace_ms), "10s", .most = DAY_MS,
+	  .most_for_container = 10 * MINUTE_MS },
+	{ "stuck_timeout", SETTING_DURATION, FROM_BOTH, AT(container.run.stuck_timeout_ms), "5s",
+	  .least = SECOND_MS, .most = DAY_MS, .most_for_container = 5 * MINUTE_MS },
+	{ "thrash_timeout", SETTING_DURATION_OR_OFF, FROM_BOTH, AT(container.run.thrash_timeout_ms), "off",
+	  .least = SECOND_MS, .most = DAY_MS },
+	{ "gpu_wait", SETTING_DURATION, FROM_BOTH, AT(container.gpu.wait_ms), "0s", .most = DAY_MS,
+	  .most_for_container = 10 * MINUTE_MS },
+	{ "gpu_mode", SETTING_CHOICE, FROM_BOTH, AT(container.gpu.mode), "exclusive",
+	  .choices = GPU_MODE_NAMES },
+	{ "gpus", SETTING_GPUS, FROM_CONTAINER, AT(container.gpu.gpus) },
+	{ "gpu_exempt", SETTING_BOOL, FROM_CONTAINER, AT(container.gpu.exempt), "false" },
+	{ "stuck_action", SETTING_CHOICE, FROM_BOTH, AT(container.run.stuck_action), "abandon", "wait",
+	  STUCK_ACTION_NAMES },
+	{ "container_settings", SETTING_KEYS, FROM_HOST, AT(allowed_keys),
+	  "oom_policy stop_grace stuck_timeout thrash_timeout gpu_wait gpu_mode" },
+	{ "mode", SETTING_CHOICE, FROM_HOST, AT(container.run.mode), "enforce",
+	  .choices = "enforce|observe" },
+	{ "on_error", SETTING_CHOICE, FROM_HOST, AT(on_error), "continue", .choices = ON_ERROR_NAMES },
+	{ "check_interval", SETTING_DURATION, FROM_HOST, AT(container.run.check_interval_ms), "2s",
+	  .least = 10, .most = HOUR_MS },
+	{ "kill_method", SETTING_CHOICE, FROM_HOST, AT(container.run.kill_method), "auto",
+	  .choices = KILL_METHOD_NAMES },
+	{ "stuck_program", SETTING_PATH_OR_NONE, FROM_HOST, AT(stuck_program), "none" },
+	{ "stuck_program_delay", SETTING_DURATION, FROM_HOST, AT(stuck_program_delay_ms), "60s",
+	  .most = DAY_MS },
+	{ "history_limit", SETTING_COUNT, FROM_HOST, AT(history_limit), "1000", .most = 100000000 },
+	{ "runtime", SETTING_PROGRAM, FROM_HOST, AT(runtime), "runc" },
+	{ "gpu_runtime", SETTING_PROGRAM, FROM_HOST, AT(gpu.runtime), "auto" },
+	{ "gpu_device", SETTING_DEVICE_LINES, FROM_HOST, AT(gpu.devices) },
+	{ "gpu_conflict", SETTING_CHOICE, FROM_HOST, AT(container.gpu.conflict), "refuse", "report",
+	  GPU_CONFLICT_NAMES },
+	{ "gpu_docker_count", SETTING_CHOICE, FROM_HOST, AT(gpu.docker_count), "first",
+	  .choices = GPU_COUNT_NAMES },
+	{ "gpu_foreign_holders", SETTING_CHOICE, FROM_HOST, AT(gpu.foreign_holders), "report",
+	  .choices = GPU_FOREIGN_NAMES },
+	{ "gpu_ignore_holder", SETTING_PATH_LINES, FROM_HOST, AT(gpu.ignored_holders) },
+	{ "gpu_leak_action", SETTING_CHOICE, FROM_HOST, AT(gpu.leak_action), "quarantine",
+	  .choices = GPU_LEAK_ACTION_NAMES },
+};
+
+const size_t setting_count = ARRAY_SIZE(setting_table);
+_Static_assert(ARRAY_SIZE(setting_table) <= SETTINGS_MAX, "a key's bit must fit in uint64_t");
+
+const char *setting_name(size_t index)
+{
+	return index < setting_count ? setting_table[index].name : NULL;
+}
+
+static void normalise(const char *name, char normal[static 64])
+{
+	string_copy(normal, 64, name);
+	for (char *c = normal; *c; c++)
+		*c = (char)(*c == '-' ? '_' : tolower((unsigned char)*c));
+}
+
+static const struct setting *nearest(const char *name, unsigned most_edits)
+{
+	const struct setting *best = NULL;
+	char normal[64];
+
+	normalise(name, normal);
+	for (size_t i = 0; i < setting_count; i++) {
+		const char *candidate = setting_table[i].name;
+		unsigned edits =
+			most_edits == 0 ? !streq(normal, candidate) : edit_distance(normal, candidate);
+
+		if (edits <= most_edits) {
+			best = &setting_table[i];
+			most_edits = edits;
+		}
+	}
+	return best;
+}
+
+const struct setting *setting_find(const char *name)
+{
+	return nearest(name, 0);
+}
+
+const char *setting_suggest(const char *name)
+{
+	const struct setting *setting = nearest(name, 3);
+
+	return setting ? setting->name : NULL;
+}
+
+void setting_list(struct text *text, uint64_t bits)
+{
+	const char *separator = "";
+
+	for (size_t i = 0; i < setting_count; i++)
+		if (bits & setting_bit(&setting_table[i])) {
+			text_addf(text, "%s%s", separator, setting_table[i].name);
+			separator = ", ";
+		}
+	if (bits == 0)
+		text_add(text, "none");
+}
+
+static bool expect(struct text *expected, const char *what)
+{
+	text_add(expected, what);
+	return false;
+}
+
+static bool parse_one_of(const struct setting *setting, const char *value, unsigned *place,
+                         struct text *expected)
+{
+	const char *cursor = setting->choices;
+	int index;
+	char word[32];
+
+	COPY(word, value);
+	for (char *underscore = word; (underscore = strchr(underscore, '_'));)
+		*underscore = '-';
+	index = parse_choice(setting->choices, word);
+	if (index >= 0) {
+		*place = (unsigned)index;
+		return true;
+	}
+	for (bool first = true; next_word(&cursor, "|", word, sizeof(word)); first = false)
+		text_addf(expected, "%s%s", first ? "" : *cursor ? ", " : " or ", word);
+	return false;
+}
+
+static bool parse_span(const struct setting *setting, const char *value, enum setting_sources source,
+                       uint64_t *place, struct text *expected)
+{
+	uint64_t most = source == FROM_CONTAINER && setting->most_for_container ? setting->most_for_container
+	                                                                        : setting->most;
+	bool may_be_off = setting->type == SETTING_DURATION_OR_OFF;
+	uint64_t ms = 0;
+
+	if ((may_be_off && strcasecmp(value, "off") == 0) ||
+	    (parse_duration(value, &ms) == 0 && ms <= most &&
+	     (ms >= setting->least || (may_be_off && ms == 0)))) {
+		*place = ms;
+		return true;
+	}
+	text_add(expected, may_be_off ? "off, or a duration from " : "a duration from ");
+	text_add_duration(expected, setting->least);
+	text_add(expected, " to ");
+	text_add_duration(expected, most);
+	return false;
+}
+
+static bool parse_count(const struct setting *setting, const char *value, uint64_t *place,
+                        struct text *expected)
+{
+	uint64_t count;
+
+	if (parse_u64(value, &count) < 0 || count > setting->most) {
+		text_addf(expected, "a whole number up to %" PRIu64 ", in digits alone", setting->most);
+		return false;
+	}
+	*place = count;
+	return true;
+}
+
+static bool parse_keys(const char *value, uint64_t *place, struct text *expected)
+{
+	uint64_t possible = 0, bits = 0;
+	char word[64];
+
+	for (size_t i = 0; i < setting_count; i++)
+		if (setting_table[i].sources & FROM_CONTAINER)
+			possible |= setting_bit(&setting_table[i]);
+	while (next_word(&value, " \t,\"'", word, sizeof(word))) {
+		const struct setting *key = setting_find(word);
+
+		if (key && (setting_bit(key) & possible)) {
+			bits |= setting_bit(key);
+		} else if (strcasecmp(word, "none") != 0) {
+			text_add(expected, "none, or any of ");
+			setting_list(expected, possible);
+			return false;
+		}
+	}
+	*place = bits;
+	return true;
+}
+
+static bool store_string(const struct setting *setting, const char *value, char *place, struct text *expected)
+{
+	size_t used = setting_repeats(setting) ? strlen(place) : 0;
+
+	if (used + strlen(value) + 2 > setting->size) {
+		text_addf(expected, "at most %" PRIu32 " characters in all", setting->size - 2);
+		return false;
+	}
+	string_format(place + used, setting->size - used, "%s%s", value,
+	              setting_repeats(setting) ? "\n" : "");
+	return true;
+}
+
+static bool parse_string(const struct setting *setting, const char *value, char *place, struct text *expected)
+{
+	const char *complaint = NULL;
+
+	if (setting->type == SETTING_PATH_OR_NONE && (!value[0] || strcasecmp(value, "none") == 0))
+		value = "";
+	else if (setting->type == SETTING_PROGRAM && strcasecmp(value, "auto") == 0)
+		value = "auto";
+	else if (setting->type == SETTING_PROGRAM && value[0] != '/' && (!value[0] || strpbrk(value, "/ \t")))
+		complaint = "a program's name or its absolute path";
+	else if ((setting->type == SETTING_PATH_OR_NONE || setting->type == SETTING_PATH_LINES) &&
+	         value[0] != '/')
+		complaint = "an absolute path";
+	else if (setting->type == SETTING_GPUS)
+		gpu_request_is_valid(value, &complaint);
+	else if (setting->type == SETTING_DEVICE_LINES)
+		gpu_device_line_is_valid(value, place, &complaint);
+	return complaint ? expect(expected, complaint) : store_string(setting, value, place, expected);
+}
+
+bool setting_parse(const struct setting *setting, const char *value, enum setting_sources source, void *place,
+                   struct text *expected)
+{
+	switch ((enum setting_type)setting->type) {
+	case SETTING_CHOICE:
+		return parse_one_of(setting, value, place, expected);
+	case SETTING_BOOL:
+		return parse_bool(value, place) == 0 || expect(expected, "true or false");
+	case SETTING_COUNT:
+		return parse_count(setting, value, place, expected);
+	case SETTING_DURATION:
+	case SETTING_DURATION_OR_OFF:
+		return parse_span(setting, value, source, place, expected);
+	case SETTING_KEYS:
+		return parse_keys(value, place, expected);
+	case SETTING_PROGRAM:
+	case SETTING_PATH_OR_NONE:
+	case SETTING_GPUS:
+	case SETTING_PATH_LINES:
+	case SETTING_DEVICE_LINES:
+		break;
+	}
+	return parse_string(setting, value, place, expected);
+}

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* Every setting, from the host's file, a container's environment and its annotations. */
+
+#include "format/json.h"
+#include "gpu/registry/settings.h"
+#include "model/record.h"
+
+#define CONFIG_PATH SYSCONFDIR "/quietus/quietus.conf"
+#define CONFIG_MIB_MAX 1
+#define CONFIG_SIZE_MAX (CONFIG_MIB_MAX * MIB)
+
+#define ON_ERROR_NAMES "continue|refuse"
+enum on_error {
+	ON_ERROR_CONTINUE,
+	ON_ERROR_REFUSE
+};
+
+/* What can differ from one container to the next. */
+struct container_settings {
+	struct run_settings run;
+	struct gpu_options gpu;
+};
+
+struct settings {
+	bool broken;           /* the file has a bad line; the other lines apply */
+	uint64_t set;          /* a bit for each key that the file sets, by its place in the table */
+	uint64_t allowed_keys; /* the same for `container_settings` */
+	enum on_error on_error;
+	uint64_t history_limit, stuck_program_delay_ms;
+	char runtime[256], stuck_program[256];
+	struct container_settings container;
+	struct error problem; /* the first bad line */
+	struct gpu_settings gpu;
+};
+
+/* Starts from the defaults. A missing file is fine. */
+void settings_load(struct settings *settings, const char *path);
+/* The same for the file's contents, which are changed in place. */
+void settings_parse(struct settings *settings, char *data, size_t length, const char *path);
+
+/*
+ * The host's choices, overridden by the container's. An unknown QUIETUS_* variable is logged as a warning.
+ * On a refusal, `ret` still holds every choice that was valid.
+ */
+int settings_for_container(const struct settings *settings, const struct json *spec,
+                           struct container_settings *ret, struct error *error);
+
+/* Whether the container sets `gpus`, validly or not. */
+bool settings_ask_for_gpus(const struct json *spec);
+
+/* The keys, for documentation checks and completions. NULL past the last. */
+const char *setting_name(size_t index);

@@ -1,0 +1,253 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "diagnose/blockage.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+
+#include "diagnose/task_mounts.h"
+
+#define PAGE_WAITS "folio_wait_ wait_on_page_"
+
+/* System calls, by what their first arguments are. Newer architectures lack the older ones. */
+static const short calls_with_path[] = {
+#ifdef SYS_open
+	SYS_open,   SYS_creat,  SYS_stat,     SYS_lstat,  SYS_access,   SYS_mkdir,     SYS_rmdir,
+	SYS_unlink, SYS_rename, SYS_readlink, SYS_chmod,  SYS_chown,
+#endif
+	SYS_statfs, SYS_chdir,  SYS_truncate, SYS_execve, SYS_getxattr, SYS_lgetxattr, SYS_umount2,
+};
+static const short calls_with_dir_and_path[] = {
+#ifdef SYS_newfstatat
+	SYS_newfstatat,
+#endif
+#ifdef SYS_renameat
+	SYS_renameat,
+#endif
+	SYS_openat,     SYS_openat2,  SYS_statx,     SYS_faccessat, SYS_faccessat2,
+	SYS_mkdirat,    SYS_mknodat,  SYS_unlinkat,  SYS_renameat2, SYS_readlinkat,
+	SYS_fchmodat,   SYS_fchownat, SYS_utimensat, SYS_execveat,
+};
+static const short calls_with_fd[] = {
+	SYS_read,       SYS_write,     SYS_pread64,   SYS_pwrite64,  SYS_readv,  SYS_writev, SYS_preadv,
+	SYS_pwritev,    SYS_ioctl,     SYS_fsync,     SYS_fdatasync, SYS_syncfs, SYS_fstat,  SYS_fstatfs,
+	SYS_getdents64, SYS_ftruncate, SYS_fallocate, SYS_flock,     SYS_fcntl,  SYS_lseek,  SYS_sendfile,
+};
+
+/* What the kernel function that a task sleeps in gives away. */
+static const struct suspect {
+	char functions[96], type[8], what[40], remedy[160];
+} suspects[] = {
+	{ "request_wait_answer fuse_", "fuse", "a FUSE server that does not answer",
+	  "Restart or end that FUSE server, or abort its connection under /sys/fs/fuse/connections." },
+	{ "rpc_ nfs", "nfs", "an NFS server that does not answer",
+	  "Bring the NFS server back, or fail its requests with `umount -f` on that mount." },
+	{ "percpu_rwsem_wait sb_start_write sb_wait_write", "", "a frozen file system",
+	  "Thaw it with `fsfreeze --unfreeze`, or let the snapshot or backup finish." },
+};
+
+/* The file that the system call is about. */
+struct target {
+	char path[2 * PATH_MAX];
+	uint64_t mount_id;
+	int fd;
+};
+
+struct finding {
+	const struct suspect *suspect;
+	bool is_guess;
+	struct target target;
+	const struct mount_entry *mount;
+	char driver[64];
+};
+
+static bool call_is_one_of(uint64_t number, const short *calls, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if ((uint64_t)calls[i] == number)
+			return true;
+	return false;
+}
+
+static void target_from_fd(int task, int fd, struct target *target)
+{
+	char name[32], info[512];
+
+	FORMAT(name, "fd/%d", fd);
+	link_read(task, fd == AT_FDCWD ? "cwd" : name, target->path, sizeof(target->path));
+	FORMAT(name, "fdinfo/%d", fd);
+	file_read(task, name, info, sizeof(info));
+	keyed_u64(info, "mnt_id", &target->mount_id);
+	target->fd = fd;
+}
+
+static void target_from_path(int task, int dir, uint64_t address, struct target *target)
+{
+	cleanup_close int memory = file_open(task, "mem", O_RDONLY);
+	char path[PATH_MAX] = "";
+	size_t length;
+
+	if (pread(memory, path, sizeof(path) - 1, (off_t)address) <= 0)
+		return;
+	if (path[0] != '/')
+		target_from_fd(task, dir, target);
+	length = strlen(target->path);
+	if (path[0]) {
+		string_format(target->path + length, sizeof(target->path) - length, "%s%s",
+		              length > 1 ? "/" : "", path);
+		target->mount_id = 0;
+		target->fd = -1;
+	}
+}
+
+/* The syscall file reads "NUMBER 0xARGUMENT 0xARGUMENT ...". */
+static void find_target(int task, struct target *target)
+{
+	uint64_t number, arguments[2];
+	char text[256];
+	const char *cursor = text;
+
+	*target = (struct target){ .fd = -1 };
+	file_read(task, "syscall", text, sizeof(text));
+	if (parse_digits(&cursor, 10, &number) < 0)
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(arguments); i++)
+		if (!(cursor = skip_prefix(cursor, " 0x")) || parse_digits(&cursor, 16, &arguments[i]) < 0)
+			return;
+	if (call_is_one_of(number, calls_with_path, ARRAY_SIZE(calls_with_path)))
+		target_from_path(task, AT_FDCWD, arguments[0], target);
+	else if (call_is_one_of(number, calls_with_dir_and_path, ARRAY_SIZE(calls_with_dir_and_path)))
+		target_from_path(task, (int)arguments[0], arguments[1], target);
+	else if (call_is_one_of(number, calls_with_fd, ARRAY_SIZE(calls_with_fd)))
+		target_from_fd(task, (int)arguments[0], target);
+}
+
+static bool sleeps_in(const char *wchan, const char *functions)
+{
+	char function[32];
+
+	while (next_word(&functions, " ", function, sizeof(function)))
+		if (strstr(wchan, function))
+			return true;
+	return false;
+}
+
+static const struct suspect *suspect_by_function(const char *wchan)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(suspects); i++)
+		if (sleeps_in(wchan, suspects[i].functions))
+			return &suspects[i];
+	return NULL;
+}
+
+static const struct suspect *suspect_by_type(const char *type)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(suspects); i++)
+		if (suspects[i].type[0] && skip_prefix(type, suspects[i].type))
+			return &suspects[i];
+	return NULL;
+}
+
+/* kallsyms lists a module's functions as "ADDRESS t NAME\t[MODULE]". */
+static bool find_module(const char *function, char *module, size_t size)
+{
+	cleanup_close int fd = file_open(AT_FDCWD, "/proc/kallsyms", O_RDONLY);
+	struct lines lines = { .fd = fd };
+	char pattern[80];
+
+	FORMAT(pattern, " %s\t[", function);
+	for (const char *line; (line = lines_next(&lines));)
+		if ((line = strstr(line, pattern))) {
+			line += strlen(pattern);
+			return next_word(&line, "]", module, size);
+		}
+	return false;
+}
+
+static bool is_char_device(int task, const struct target *target, unsigned *ret_major)
+{
+	char name[sizeof(target->path) + sizeof("root")];
+	struct statx file;
+
+	if (target->fd >= 0)
+		FORMAT(name, "fd/%d", target->fd);
+	else if (skip_prefix(target->path, "/dev/"))
+		FORMAT(name, "root%s", target->path);
+	else
+		return false;
+	/* Cached attributes only: the file's own file system may be what hangs. */
+	if (statx(task, name, AT_STATX_DONT_SYNC | (target->fd < 0 ? AT_SYMLINK_NOFOLLOW : 0), STATX_TYPE,
+	          &file) < 0)
+		return false;
+	*ret_major = file.stx_rdev_major;
+	return S_ISCHR(file.stx_mode);
+}
+
+static bool find_driver(int task, const char *wchan, struct finding *finding)
+{
+	unsigned major;
+
+	if (is_char_device(task, &finding->target, &major))
+		return char_driver_name(major, finding->driver, sizeof(finding->driver)) == 0;
+	return !finding->target.path[0] && wchan[0] &&
+	       find_module(wchan, finding->driver, sizeof(finding->driver));
+}
+
+static void find_mount(struct arena *arena, int task, const char *bundle, const char *wchan,
+                       struct finding *finding)
+{
+	const char *type = finding->suspect ? finding->suspect->type : "";
+	struct mount_entry *mounts = NULL;
+
+	mounts_load(arena, task, &mounts);
+	finding->mount = mounts_find(mounts, finding->target.mount_id, finding->target.path);
+	/* A symbolic link, a page fault or an exit hides the file. */
+	if (!skip_prefix(finding->mount ? finding->mount->type : "", type))
+		finding->mount = task_mount_find_only(arena, mounts, bundle, type);
+	if (finding->suspect)
+		return;
+	/* So does a close(), in which NFS waits until the server has the file's data. */
+	if (!finding->mount && sleeps_in(wchan, PAGE_WAITS)) {
+		finding->mount = task_mount_find_only(arena, mounts, bundle, "nfs");
+		finding->is_guess = finding->mount;
+	}
+	finding->suspect = finding->mount ? suspect_by_type(finding->mount->type) : NULL;
+}
+
+static void describe(const struct finding *finding, struct survivor *survivor)
+{
+	const struct mount_entry *mount = finding->mount;
+	struct text reason = TEXT(survivor->reason);
+
+	text_add(&reason, "in uninterruptible sleep");
+	if (finding->suspect)
+		text_addf(&reason, ", %swaiting for %s", finding->is_guess ? "probably " : "",
+		          finding->suspect->what);
+	if (finding->driver[0])
+		text_addf(&reason, ", inside the %s driver", finding->driver);
+	if (mount)
+		text_addf(&reason, ", on the mount %s (type %s, from %s)", mount->point, mount->type,
+		          mount->source);
+	if (finding->target.path[0])
+		text_addf(&reason, ", while using %s", finding->target.path);
+	text_mark_cut(&reason);
+	COPY(survivor->remedy,
+	     finding->suspect ? finding->suspect->remedy
+	     : finding->driver[0]
+	             ? "Look in the kernel's log (dmesg); reset the device, or failing that, reboot."
+	             : "Look in the kernel's log (dmesg) for the device or file system that hangs.");
+}
+
+void blockage_explain(int task, const char *bundle, struct survivor *survivor)
+{
+	cleanup_arena struct arena arena = MOUNTS_ARENA;
+	struct finding finding = { .suspect = suspect_by_function(survivor->wchan) };
+
+	/* Twice, so that what is known stays if a later read never returns. */
+	describe(&finding, survivor);
+	find_target(task, &finding.target);
+	if (finding.suspect || !find_driver(task, survivor->wchan, &finding))
+		find_mount(&arena, task, bundle, survivor->wchan, &finding);
+	describe(&finding, survivor);
+}

@@ -1,0 +1,194 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "kill/termination.h"
+
+#include <signal.h>
+
+#include "cgroup/control.h"
+#include "cgroup/members.h"
+#include "memory/usage.h"
+#include "policy/exit_cause.h"
+#include "store/cgroup_owner.h"
+#include "sys/clock.h"
+
+/* Looking for a core dump delays the kill, so it has a bound. */
+#define DUMP_SEARCH_MAX 1024
+
+_Static_assert(STEP_KINDS <= 64, "a step's bit must fit in uint64_t");
+
+static const struct cgroup_id no_cgroup;
+
+int termination_open(struct termination *termination, const struct store *store, const struct record *record)
+{
+	bool rebooted = boot_is_earlier(record->boot_id);
+	int r;
+
+	*termination = (struct termination){ .store = store, .record = record, .init = PROCESS_NONE };
+	escalation_init(&termination->escalation, &record->settings);
+	r = cgroup_open(&termination->cgroup, rebooted ? &no_cgroup : &record->cgroup);
+	if (r == 0 && !rebooted)
+		r = process_open(&termination->init, &record->init);
+	for (size_t i = 0; i < RESERVED_FDS; i++)
+		termination->reserve[i] = fcntl(termination->cgroup.dirs[CGROUP_MEMBERS], F_DUPFD_CLOEXEC, 0);
+	return r == -ESRCH ? 0 : r;
+}
+
+static void release_reserve(struct termination *termination)
+{
+	for (size_t i = 0; i < RESERVED_FDS; i++)
+		close_fd(&termination->reserve[i]);
+}
+
+void termination_close(struct termination *termination)
+{
+	release_reserve(termination);
+	process_close(&termination->init);
+	cgroup_close(&termination->cgroup);
+}
+
+bool termination_is_alive(struct termination *termination)
+{
+	termination->init_dead = termination->init_dead || process_is_dead(&termination->init);
+	if (!termination->init_dead)
+		return true;
+	release_reserve(termination);
+	/* In this order: a later run takes the tenancy before anything in the cgroup is worth saving. */
+	return cgroup_is_populated(&termination->cgroup) &&
+	       !cgroup_owner_changed(termination->store, termination->cgroup.id, &termination->record->run);
+}
+
+struct tally {
+	struct observation *observation;
+	bool about_dumps;
+};
+
+static int count_process(pid_t pid, void *context)
+{
+	struct tally *tally = context;
+	struct observation *observation = tally->observation;
+	struct task_status status;
+	char path[32];
+
+	observation->processes++;
+	observation->pid_sum += (uint64_t)pid;
+	if (tally->about_dumps && observation->processes <= DUMP_SEARCH_MAX) {
+		FORMAT(path, "/proc/%d", pid);
+		observation->dumping_core |=
+			task_status_read(AT_FDCWD, path, &status) == 0 && status.dumping_core;
+	}
+	return 0;
+}
+
+static struct observation look(struct termination *termination, bool examine_init)
+{
+	const struct escalation *escalation = &termination->escalation;
+	struct observation observation = { .alive = termination_is_alive(termination) };
+	bool idle = escalation->phase == ESCALATION_IDLE;
+
+	if (!observation.alive)
+		return observation;
+	if (!idle)
+		release_reserve(termination);
+	observation.init_dying =
+		termination->init_dead || ((examine_init || !idle) && process_is_dying(&termination->init));
+	if (idle && !observation.init_dying)
+		return observation;
+	cgroup_each_pid(&termination->cgroup, count_process,
+	                &(struct tally){ &observation, escalation_needs_core_dumps(escalation) });
+	observation.memory_bytes = cgroup_memory_used(&termination->cgroup);
+	observation.frozen =
+		escalation->phase == ESCALATION_FREEZING && cgroup_is_frozen(&termination->cgroup);
+	return observation;
+}
+
+static uint64_t kill_processes(struct termination *termination, unsigned actions,
+                               const struct observation *observation)
+{
+	const struct cgroup *cgroup = &termination->cgroup;
+	uint64_t steps = 0;
+
+	if (actions & DO_KILL_INIT) {
+		termination->killed_init |=
+			process_signal(&termination->init, SIGKILL) == 0 && !observation->init_dying;
+		steps |= step_bit(STEP_KILL);
+	}
+	if ((actions & DO_FREEZE) && cgroup_freeze(cgroup) == 0)
+		steps |= step_bit(STEP_FREEZE);
+	if (((actions & DO_KILL_CGROUP) && cgroup_kill(cgroup) < 0) || (actions & DO_SWEEP))
+		cgroup_signal(cgroup, SIGKILL);
+	return steps;
+}
+
+static uint64_t act(struct termination *termination, unsigned actions, const struct observation *observation)
+{
+	const struct cgroup *cgroup = &termination->cgroup;
+	uint64_t steps = kill_processes(termination, actions, observation);
+
+	if (actions & DO_SIGNAL) {
+		process_signal(&termination->init, termination->record->stop_signal);
+		process_signal(&termination->init, SIGCONT);
+		steps |= step_bit(STEP_STOP);
+	}
+	/* A paused container could not act on the stop signal either. */
+	if ((actions & (DO_THAW | DO_SIGNAL)) && cgroup_thaw(cgroup))
+		steps |= step_bit(STEP_THAW);
+	if ((actions & DO_CLEAR_OBSTACLES) && cgroup_lift_cpu_quota(cgroup))
+		steps |= step_bit(STEP_LIFT_CPU_QUOTA);
+	if ((actions & DO_CLEAR_OBSTACLES) && cgroup_enable_oom_killer(cgroup))
+		steps |= step_bit(STEP_ENABLE_OOM_KILLER);
+	if (actions & DO_RELEASE_MEMORY)
+		steps |= step_bit(STEP_RELEASE_MEMORY);
+	if (actions & NOTE_FREEZER_TIMEOUT)
+		steps |= step_bit(STEP_FREEZE_TIMEOUT);
+	return steps;
+}
+
+uint64_t termination_step(struct termination *termination, uint64_t now_ms, bool examine_init)
+{
+	struct observation observation = look(termination, examine_init);
+	unsigned actions = escalation_step(&termination->escalation, now_ms, &observation);
+	uint64_t steps = 0;
+
+	if (mode_allows_kill(termination->record))
+		steps = act(termination, actions, &observation);
+	else if (actions & DO_RELEASE_MEMORY) /* It has lingered, so holding back has made a difference. */
+		steps = step_bit(STEP_WOULD_KILL);
+	if (actions & NOTE_CORE_DUMP)
+		steps |= step_bit(STEP_CORE_DUMP);
+	if (actions & NOTE_STUCK)
+		steps |= step_bit(STEP_STUCK);
+	if (actions & NOTE_GONE)
+		steps |= step_bit(STEP_EXIT);
+	return steps;
+}
+
+static int release_memory_of(pid_t pid, void *diagnosed)
+{
+	struct process process;
+
+	/* The kernel refuses for any process that is not dying. */
+	if (process_open_pid(&process, pid) == 0 && (*(bool *)diagnosed || process_can_run(&process)))
+		process_release_memory(&process);
+	process_close(&process);
+	return 0;
+}
+
+void termination_release_memory(const struct termination *termination, bool diagnosed)
+{
+	cgroup_each_pid(&termination->cgroup, release_memory_of, &diagnosed);
+}
+
+int terminate_unrecorded(const struct store *store, struct record *record, uint64_t grace_ms)
+{
+	struct termination termination;
+	int r = termination_open(&termination, store, record);
+	uint64_t steps = 0;
+
+	record->initiator = INITIATOR_OPERATOR;
+	escalation_stop(&termination.escalation, now_ms(), grace_ms);
+	while (r == 0 && !(steps & (step_bit(STEP_EXIT) | step_bit(STEP_STUCK)))) {
+		sleep_ms((uint64_t)timeout_until(termination.escalation.next_ms));
+		steps = termination_step(&termination, now_ms(), true);
+	}
+	termination_close(&termination);
+	return r < 0 ? r : (steps & step_bit(STEP_EXIT)) ? STATE_EXITED : STATE_STUCK;
+}

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/*
+ * Carries out the ladder on a real container. Nothing here allocates, parses JSON, logs or blocks, and
+ * nothing needs the run's seat: two processes may drive one container at once without harm.
+ */
+
+#include "policy/escalation.h"
+#include "store/store.h"
+
+#define RESERVED_FDS 6
+
+struct termination {
+	const struct store *store;
+	const struct record *record;
+	struct process init;
+	struct cgroup cgroup;
+	struct escalation escalation;
+	bool init_dead;
+	bool killed_init;          /* it was healthy when our SIGKILL reached it */
+	int reserve[RESERVED_FDS]; /* given up before the first sweep, which needs descriptors */
+};
+
+/* An init that is gone, or a cgroup that is gone or has passed to a later run, is left out. */
+int termination_open(struct termination *termination, const struct store *store, const struct record *record);
+void termination_close(struct termination *termination);
+
+bool termination_is_alive(struct termination *termination);
+
+static inline uint64_t step_bit(enum step_kind kind)
+{
+	return UINT64_C(1) << kind;
+}
+
+/*
+ * Looks, decides and acts, once. Returns a step_bit() for each thing that was done or found. The caller owes
+ * STEP_RELEASE_MEMORY its deed, in a helper. `examine_init` looks for the signs of death that raise no event.
+ */
+uint64_t termination_step(struct termination *termination, uint64_t now_ms, bool examine_init);
+/*
+ * It can block. The memory of a process in uninterruptible sleep holds the name of the file that it waits
+ * for, so that is released only once it has been `diagnosed`.
+ */
+void termination_release_memory(const struct termination *termination, bool diagnosed);
+
+/* Drives the whole ladder without recording anything, for when the run's watcher does not answer. */
+int terminate_unrecorded(const struct store *store, struct record *record, uint64_t grace_ms);

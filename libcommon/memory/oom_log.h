@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* The kernel's log names an OOM kill's victim and limit, and still has them when the cgroup is gone. */
+
+#include "model/record.h"
+
+/* What the log has said of one container since it was last forgotten. */
+struct oom_log {
+	int fd;
+	const char *path;   /* of the container's memory cgroup */
+	bool path_is_whole; /* false in a cgroup namespace, where the kernel's paths have more in front */
+	pid_t init;         /* as the kernel's log would give it, or 0 in a PID namespace */
+
+	unsigned kills;       /* proven to be the container's */
+	unsigned unplaced;    /* at some limit, with no summary line; the kernel prints ten in five seconds */
+	enum oom_limit limit; /* `nested` only if every proven kill was */
+	pid_t victim_pid;
+	char victim[COMM_SIZE];
+
+	pid_t summarised;  /* the victim of the last summary line */
+	bool kill_follows; /* that is the container's, and the line for its kill is still to come */
+};
+
+/* Opens the log at its end, if it can. That needs CAP_SYSLOG; reading does not. */
+void oom_log_open(struct oom_log *log, const char *path, pid_t init);
+/* Takes in all that is new. It does not block. */
+void oom_log_read(struct oom_log *log);
+/* Takes in one record of /dev/kmsg, and changes it. */
+void oom_log_parse(struct oom_log *log, char *record);
+void oom_log_forget(struct oom_log *log, bool keep_unplaced);

@@ -1,0 +1,224 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* All that quietus knows about one run of a container. */
+
+#include "base/parse.h"
+#include "cgroup/cgroup.h"
+#include "format/fields.h"
+
+#define TOKEN_SIZE 17
+
+/* One run of a container. `docker restart` keeps the id, so each run has a token of its own. */
+struct run {
+	char id[ID_SIZE];
+	char token[TOKEN_SIZE];
+};
+
+void run_init(struct run *run, const char *id);
+bool token_is_valid(const char *token);
+
+/* Each list of names spells its enum, in order, for settings, records and JSON alike. */
+
+#define INTEGRATION_NAMES "hook|wrapper|shim"
+enum integration_kind {
+	INTEGRATION_HOOK,
+	INTEGRATION_WRAPPER,
+	INTEGRATION_SHIM
+};
+
+#define STATE_NAMES "running|stopping|stuck|exited"
+enum state {
+	STATE_RUNNING,
+	STATE_STOPPING,
+	STATE_STUCK,
+	STATE_EXITED
+};
+
+#define CAUSE_NAMES "none|exit|killed|oom|thrash|lost"
+enum cause {
+	CAUSE_NONE,
+	CAUSE_EXIT,
+	CAUSE_KILLED,
+	CAUSE_OOM,
+	CAUSE_THRASH,
+	CAUSE_LOST
+};
+
+/* Who began the container's end. */
+#define INITIATOR_NAMES "nobody|engine|operator|policy|recovery"
+enum initiator {
+	INITIATOR_NONE,
+	INITIATOR_ENGINE,
+	INITIATOR_OPERATOR,
+	INITIATOR_POLICY,
+	INITIATOR_RECOVERY
+};
+
+#define OOM_POLICY_NAMES "kill|stop|report"
+enum oom_policy {
+	OOM_POLICY_KILL,
+	OOM_POLICY_STOP,
+	OOM_POLICY_REPORT
+};
+
+#define KILL_METHOD_NAMES "auto|freezer|loop"
+enum kill_method {
+	KILL_METHOD_AUTO,
+	KILL_METHOD_FREEZER,
+	KILL_METHOD_LOOP
+};
+
+#define STUCK_ACTION_NAMES "abandon|wait"
+enum stuck_action {
+	STUCK_ACTION_ABANDON,
+	STUCK_ACTION_WAIT
+};
+
+/* A broken config file degrades a container: it is observed, but a kill that was asked for is finished. */
+#define MODE_NAMES "enforce|observe|degraded"
+enum mode {
+	MODE_ENFORCE,
+	MODE_OBSERVE,
+	MODE_DEGRADED
+};
+
+#define OOM_LIMIT_NAMES "none|container|nested|parent|host"
+enum oom_limit {
+	OOM_LIMIT_NONE,
+	OOM_LIMIT_CONTAINER,
+	OOM_LIMIT_NESTED,
+	OOM_LIMIT_PARENT,
+	OOM_LIMIT_HOST
+};
+
+#define STEP_NAMES                                                                                           \
+	"start|oom|oom-hang|thrash|would-kill|would-stop|stop|core-dump|kill|freeze|freeze-timeout|thaw|"    \
+	"lift-cpu-quota|enable-oom-killer|release-memory|stuck|quarantine|stuck-program|abandon|orphan|"     \
+	"rearm|exit|release|cgroup-busy"
+enum step_kind {
+	STEP_START,
+	STEP_OOM,
+	STEP_OOM_HANG,
+	STEP_THRASH,
+	STEP_WOULD_KILL,
+	STEP_WOULD_STOP,
+	STEP_STOP,
+	STEP_CORE_DUMP,
+	STEP_KILL,
+	STEP_FREEZE,
+	STEP_FREEZE_TIMEOUT,
+	STEP_THAW,
+	STEP_LIFT_CPU_QUOTA,
+	STEP_ENABLE_OOM_KILLER,
+	STEP_RELEASE_MEMORY,
+	STEP_STUCK,
+	STEP_QUARANTINE,
+	STEP_STUCK_PROGRAM,
+	STEP_ABANDON,
+	STEP_ORPHAN,
+	STEP_REARM,
+	STEP_EXIT,
+	STEP_RELEASE,
+	STEP_CGROUP_BUSY,
+	STEP_UNKNOWN, /* a later release's */
+	STEP_KINDS,
+};
+
+#define STEPS_MAX 80
+#define SURVIVORS_MAX 64
+#define NAMESPACE_SIZE 512
+#define NAME_SIZE 256
+#define GPU_LIST_SIZE (16 * KIB)
+#define BUNDLE_SIZE 1024
+
+/* The settings that are fixed at admission. */
+struct run_settings {
+	enum mode mode;
+	enum oom_policy oom_policy;
+	enum kill_method kill_method;
+	enum stuck_action stuck_action;
+	uint64_t stop_grace_ms, stuck_timeout_ms, check_interval_ms;
+	uint64_t thrash_timeout_ms; /* 0 is off */
+};
+
+struct oom_facts {
+	uint64_t kills, events;
+	enum oom_limit limit;
+	uint64_t limit_bytes, peak_bytes; /* 0 if unknown */
+	int32_t victim_pid;               /* 0 if unknown */
+	char victim[COMM_SIZE];
+};
+
+struct step {
+	enum step_kind kind;
+	uint64_t at_ms; /* wall clock */
+};
+
+struct survivor {
+	int32_t pid;
+	unsigned line; /* its number in the stored record, from 1; 0 if it has just been found */
+	char state[2];
+	char comm[COMM_SIZE];
+	char wchan[64];
+	char remedy[512];
+	char reason[PATH_MAX + 512];
+};
+
+struct survivors {
+	uint64_t total; /* may exceed the list */
+	unsigned count;
+	struct survivor list[SURVIVORS_MAX];
+};
+
+struct record {
+	struct run run;
+	char namespace_name[NAMESPACE_SIZE]; /* the containerd namespace or the runtime's root; hooks know
+	                                        neither */
+	char bundle[BUNDLE_SIZE];
+	char name[NAME_SIZE], pod[320]; /* where the spec reveals them; a pod is NAMESPACE/NAME */
+	char boot_id[BOOT_ID_SIZE];
+	enum integration_kind integration;
+	struct run_settings settings;
+	int32_t stop_signal;
+	bool own_pid_namespace;
+	struct process_id init;
+
+	enum state state;
+	enum cause cause;
+	enum initiator initiator;
+	int32_t wait_status; /* of init; negative if unknown */
+	struct oom_facts oom;
+	unsigned step_count;
+	struct step steps[STEPS_MAX];
+
+	/* From the cgroup's paths on, most pages stay untouched, and so cost nothing. */
+	struct cgroup_id cgroup;
+	char gpus[GPU_LIST_SIZE];
+	struct unknown_fields unknown;
+	struct survivors survivors;
+};
+
+/* What tells a container from another of the same id. Hooks know no scope, so there the bundle tells. */
+struct container_key {
+	const char *id;
+	enum integration_kind integration;
+	const char *namespace_name, *bundle;
+};
+
+struct container_key record_key(const struct record *record);
+bool record_is_of(const struct record *record, const struct container_key *key);
+
+/* NULL without memory. */
+struct record *record_new(void);
+void record_free(struct record **record);
+#define cleanup_record __attribute__((cleanup(record_free)))
+void record_clear(struct record *record);
+void record_copy(struct record *to, const struct record *from);
+
+/* Adds a step at the present time. Only an OOM is noted more than once. Returns whether it was added. */
+bool record_add_step(struct record *record, enum step_kind kind);
+/* The first such step, or NULL. */
+const struct step *record_step(const struct record *record, enum step_kind kind);
+/* Negative if unknown. */
+int record_exit_code(const struct record *record);

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/*
+ * The decisions of a teardown, with no clock, no I/O and no heap: the caller looks, the ladder decides, the
+ * caller acts. docs/supervision.md describes the rungs.
+ */
+
+#include "model/record.h"
+
+#define FREEZE_LIMIT_MS 500
+
+enum escalation_phase {
+	ESCALATION_IDLE,
+	ESCALATION_GRACE,    /* rung 1: the stop signal has been sent */
+	ESCALATION_DUMPING,  /* a core dump is given time to finish */
+	ESCALATION_KILLING,  /* rungs 2 and 3, and rung 4 once `stuck` is set */
+	ESCALATION_FREEZING, /* the same, waiting for the freezer */
+	ESCALATION_GONE,
+};
+
+/* What the caller sees of the container. */
+struct observation {
+	bool alive;      /* init has not ended, or the cgroup is populated */
+	bool init_dying; /* or dead */
+	bool frozen, dumping_core;
+	unsigned processes;
+	uint64_t pid_sum; /* changes when the set of processes does */
+	uint64_t memory_bytes;
+};
+
+/* To be carried out in this order. */
+enum escalation_action {
+	DO_SIGNAL = 1 << 0,    /* the stop signal, then SIGCONT */
+	DO_KILL_INIT = 1 << 1, /* always first, so that whoever takes over finds the kill begun */
+	DO_FREEZE = 1 << 2,
+	DO_KILL_CGROUP = 1 << 3, /* cgroup.kill, else a sweep */
+	DO_SWEEP = 1 << 4,
+	DO_THAW = 1 << 5,
+	DO_CLEAR_OBSTACLES = 1 << 6, /* the CPU quota and a disabled OOM killer */
+	DO_RELEASE_MEMORY = 1 << 7,
+	NOTE_CORE_DUMP = 1 << 8,
+	NOTE_FREEZER_TIMEOUT = 1 << 9,
+	NOTE_STUCK = 1 << 10,
+	NOTE_GONE = 1 << 11,
+};
+
+#define ESCALATION_ACTIONS (NOTE_CORE_DUMP - 1)
+
+struct escalation {
+	enum escalation_phase phase;
+	bool stuck;
+	uint64_t next_ms; /* when to step again if nothing happens sooner */
+
+	const struct run_settings *settings;
+	bool signal_due, waits_for_dump, memory_released;
+	unsigned rounds, churning_rounds;
+	uint64_t deadline_ms, began_ms, progress_ms;
+	struct observation last, best;
+};
+
+void escalation_init(struct escalation *escalation, const struct run_settings *settings);
+/* A stop that quietus starts. With no grace it sends no stop signal, but still lets a core dump finish. */
+void escalation_stop(struct escalation *escalation, uint64_t now_ms, uint64_t grace_ms);
+/* Enters at rung 2, from wherever the ladder stands. */
+void escalation_kill(struct escalation *escalation, uint64_t now_ms);
+/* Whether the next step needs `dumping_core`, which costs a look at every process. */
+bool escalation_needs_core_dumps(const struct escalation *escalation);
+/* Returns a set of enum ladder_action. Early or repeated steps are harmless. */
+unsigned escalation_step(struct escalation *escalation, uint64_t now_ms,
+                         const struct observation *observation);

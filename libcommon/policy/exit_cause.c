@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "policy/exit_cause.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+
+#define STALLED_FRACTION 3
+
+bool thrash_meter_sample(struct thrash_meter *meter, uint64_t now_ms, uint64_t stall_us, uint64_t timeout_ms)
+{
+	uint64_t stalled_ms = (stall_us - MIN(stall_us, meter->stall_us)) / 1000;
+
+	if (meter->sampled_ms == 0 || stalled_ms * STALLED_FRACTION < now_ms - meter->sampled_ms)
+		meter->stalled_since_ms = now_ms;
+	meter->sampled_ms = now_ms;
+	meter->stall_us = stall_us;
+	return now_ms - meter->stalled_since_ms >= timeout_ms;
+}
+
+/* For a kill that no policy acted on. A shell that ends with its command's 137 counts as the victim too. */
+static bool oom_ended_it(const struct record *record, bool oom_was_recent)
+{
+	if (record->oom.kills > 0 && record->oom.victim_pid == record->init.pid)
+		return true;
+	return oom_was_recent && record->initiator == INITIATOR_NONE &&
+	       record->oom.limit != OOM_LIMIT_NESTED &&
+	       (record->wait_status < 0 || record_exit_code(record) == 128 + SIGKILL);
+}
+
+enum cause exit_cause(const struct record *record, bool oom_was_recent)
+{
+	bool known = record->wait_status >= 0;
+
+	if (record->initiator == INITIATOR_POLICY || record->initiator == INITIATOR_OPERATOR)
+		return record->cause;
+	if (oom_ended_it(record, oom_was_recent))
+		return CAUSE_OOM;
+	if (record->initiator == INITIATOR_RECOVERY)
+		return CAUSE_LOST;
+	if (known ? WIFSIGNALED(record->wait_status) : record->initiator == INITIATOR_ENGINE)
+		return CAUSE_KILLED;
+	return CAUSE_EXIT;
+}
+
+bool mode_allows_kill(const struct record *record)
+{
+	switch (record->settings.mode) {
+	case MODE_ENFORCE:
+		return true;
+	case MODE_DEGRADED:
+		return record->initiator != INITIATOR_NONE;
+	case MODE_OBSERVE:
+		break;
+	}
+	return record->initiator == INITIATOR_OPERATOR;
+}

@@ -1,0 +1,201 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "report/report.h"
+
+#include <inttypes.h>
+#include <sys/wait.h>
+
+static void add_limit(struct text *text, const struct oom_facts *oom)
+{
+	static const char places[][56] = {
+		[OOM_LIMIT_CONTAINER] = " at the container's memory limit",
+		[OOM_LIMIT_NESTED] = " at a limit that the container set inside itself",
+		[OOM_LIMIT_PARENT] = " at a parent cgroup's memory limit",
+		[OOM_LIMIT_HOST] = " when the host ran out of memory",
+	};
+
+	text_add(text, places[oom->limit]);
+	if (oom->limit_bytes > 0) {
+		text_add(text, oom->limit == OOM_LIMIT_NESTED ? ", of " : " of ");
+		text_add_size(text, oom->limit_bytes);
+	}
+}
+
+static void add_oom(struct text *text, const struct record *record)
+{
+	const struct oom_facts *oom = &record->oom;
+
+	if (oom->kills == 0) {
+		text_add(text, "its processes hung");
+		add_limit(text, oom);
+		text_add(text, " with the OOM killer disabled");
+		return;
+	}
+	text_add(text, "the kernel's OOM killer took ");
+	if (oom->kills > 1)
+		text_addf(text, "%" PRIu64 " processes%s", oom->kills, oom->victim[0] ? ", last " : "");
+	else if (!oom->victim[0])
+		text_add(text, "a process");
+	if (oom->victim[0])
+		text_addf(text, "'%s'", oom->victim);
+	if (oom->victim_pid > 0)
+		text_addf(text, " (pid %d)", oom->victim_pid);
+	add_limit(text, oom);
+}
+
+static void add_exit(struct text *text, const struct record *record)
+{
+	int status = record->wait_status;
+
+	if (status < 0)
+		text_add(text, "exited with a code that quietus did not see");
+	else if (WIFSIGNALED(status) && sigabbrev_np(WTERMSIG(status)))
+		text_addf(text, "was ended by SIG%s", sigabbrev_np(WTERMSIG(status)));
+	else
+		text_addf(text, "exited with code %d", record_exit_code(record));
+}
+
+static void add_trouble(struct text *text, const struct record *record)
+{
+	if (record->cause == CAUSE_OOM) {
+		text_add(text, "Out of memory: ");
+		add_oom(text, record);
+	} else {
+		text_add(text, "Thrashing: it was stalled on memory for ");
+		text_add_duration(text, record->settings.thrash_timeout_ms);
+	}
+	if (record->initiator != INITIATOR_POLICY)
+		return;
+	if (record_step(record, STEP_STOP))
+		text_add(text, ", so quietus stopped the container");
+	else if (record_step(record, STEP_KILL))
+		text_add(text, ", so quietus killed the whole container");
+}
+
+static void add_end(struct text *text, const struct record *record)
+{
+	char word[32];
+
+	if (record->cause == CAUSE_OOM || record->cause == CAUSE_THRASH) {
+		add_trouble(text, record);
+	} else if (record->cause == CAUSE_LOST) {
+		text_add(text,
+		         record->initiator == INITIATOR_RECOVERY
+		                 ? "Lost: its supervisor died first, so nothing saw how the container ended"
+		                 : "Lost: quietus had no usable record of the container when it ended");
+	} else if (record->cause == CAUSE_NONE &&
+	           !streq(record_word(record, "status", "cause", word), "none")) {
+		text_addf(text, "Ended with the cause '%s', which only a later release can explain",
+		          record_word(record, "status", "cause", word));
+	} else if (record->initiator == INITIATOR_OPERATOR) {
+		text_addf(text, "%s by `quietus kill`",
+		          record_step(record, STEP_KILL) ? "Killed" : "Stopped");
+	} else if (record->cause == CAUSE_KILLED && record->initiator == INITIATOR_ENGINE) {
+		text_add(text, "Killed at the engine's request");
+	} else if (record->state != STATE_EXITED) {
+		text_add(text, "Its init has begun to exit");
+	} else {
+		text_add(text, "Its init ");
+		add_exit(text, record);
+	}
+}
+
+static const struct survivor *chief_survivor(const struct record *record)
+{
+	const struct survivors *survivors = &record->survivors;
+
+	/* One that has no remedy is only waiting for another. */
+	for (unsigned i = 0; i < survivors->count; i++)
+		if (survivors->list[i].remedy[0])
+			return &survivors->list[i];
+	return survivors->count > 0 ? &survivors->list[0] : NULL;
+}
+
+static void add_survivor(struct text *text, const struct record *record)
+{
+	const struct survivor *survivor = chief_survivor(record);
+
+	if (survivor)
+		text_addf(text, "'%s' (pid %d) cannot die: %s", survivor->comm, survivor->pid,
+		          survivor->reason);
+	else
+		text_add(text, "a process cannot die, and could not be examined");
+}
+
+void report_message(struct text *text, const struct record *record)
+{
+	if (record->state == STATE_RUNNING)
+		text_add(text, "Running");
+	else
+		add_end(text, record);
+	if (record->cause != CAUSE_OOM && (record->oom.kills > 0 || record_step(record, STEP_OOM_HANG))) {
+		text_add(text, record->state == STATE_RUNNING ? ", although " : "; earlier, ");
+		add_oom(text, record);
+	}
+	if (record->state == STATE_STUCK) {
+		text_add(text, ", but ");
+		add_survivor(text, record);
+	} else if (record->state == STATE_STOPPING) {
+		text_add(text, "; it is on its way out");
+	}
+	text_add(text, ".");
+}
+
+void report_step(struct text *text, const struct record *record, enum step_kind kind)
+{
+	static const char phrases[STEP_KINDS][72] = {
+		[STEP_START] = "began to watch it",
+		[STEP_THRASH] = "found it stalled on memory for longer than thrash_timeout",
+		[STEP_WOULD_KILL] = "would have killed it, but only observes",
+		[STEP_WOULD_STOP] = "would have stopped it, but only observes",
+		[STEP_STOP] = "sent its stop signal",
+		[STEP_CORE_DUMP] = "waited for a core dump",
+		[STEP_KILL] = "sent SIGKILL to every process",
+		[STEP_FREEZE] = "froze it for a sweep",
+		[STEP_FREEZE_TIMEOUT] = "gave up on the freezer, and went on without it",
+		[STEP_THAW] = "thawed its cgroups",
+		[STEP_LIFT_CPU_QUOTA] = "lifted its CPU quota",
+		[STEP_ENABLE_OOM_KILLER] = "enabled its OOM killer again",
+		[STEP_RELEASE_MEMORY] = "asked the kernel to free its memory early",
+		[STEP_QUARANTINE] = "quarantined its GPUs: ",
+		[STEP_STUCK_PROGRAM] = "ran stuck_program",
+		[STEP_ABANDON] = "told the engine that it had exited, and kept watching",
+		[STEP_ORPHAN] = "counted it as an orphan that recovery could not finish",
+		[STEP_REARM] = "took over from a supervisor that had died",
+		[STEP_EXIT] = "saw the last process go; init ",
+		[STEP_RELEASE] = "released its GPUs: ",
+		[STEP_UNKNOWN] = "took a step that only a later release knows: ",
+		[STEP_CGROUP_BUSY] = "could not remove its empty cgroup, and keeps trying",
+	};
+
+	text_add(text, phrases[kind]);
+	if (kind == STEP_OOM || kind == STEP_OOM_HANG)
+		add_oom(text, record);
+	else if (kind == STEP_STUCK)
+		add_survivor(text, record);
+	else if (kind == STEP_EXIT)
+		add_exit(text, record);
+	else if (kind == STEP_QUARANTINE || kind == STEP_RELEASE)
+		text_add(text, record->gpus);
+}
+
+void report_advice(struct text *text, const struct record *record)
+{
+	static const char for_limits[][96] = {
+		[OOM_LIMIT_CONTAINER] = "Raise the container's memory limit, or have the workload use less.",
+		[OOM_LIMIT_NESTED] = "Raise the limit of the cgroup inside the container.",
+		[OOM_LIMIT_PARENT] = "Raise the limit of the pod, slice or parent cgroup, or run less in it.",
+		[OOM_LIMIT_HOST] = "Give the host's containers memory limits that fit it, or run fewer.",
+	};
+	const struct survivor *survivor = chief_survivor(record);
+
+	if (survivor && record->state != STATE_EXITED)
+		text_addf(text, "%s%squietus finishes the clean-up by itself once the process can die.",
+		          survivor->remedy, survivor->remedy[0] ? " " : "");
+	else if (record->cause == CAUSE_LOST)
+		text_add(text,
+		         "Look in the host's log for a crash, a reboot, or what killed the watcher or shim.");
+	else if (record_step(record, STEP_THRASH))
+		text_add(text, for_limits[OOM_LIMIT_CONTAINER]);
+	else
+		text_add(text, for_limits[record->oom.limit]);
+}

@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "report/report.h"
+#include "sys/clock.h"
+
+static void add_choice(struct json *object, const struct record *record, const char *tag, const char *key)
+{
+	char buffer[32];
+	const char *word = record_word(record, tag, key, buffer);
+
+	json_add_string(object, key, streq(word, "none") ? NULL : word);
+}
+
+static void add_text_or_null(struct json *object, const char *key, const char *string)
+{
+	json_add_string(object, key, string[0] ? string : NULL);
+}
+
+static void add_number_or_null(struct json *object, const char *key, int64_t number, bool known)
+{
+	if (known)
+		json_add_integer(object, key, number);
+	else
+		json_add(object, key, JSON_NULL);
+}
+
+void report_add_time(struct json *object, const char *key, uint64_t wall_time_ms)
+{
+	char buffer[48];
+	struct text time = TEXT(buffer);
+
+	text_add_time(&time, wall_time_ms);
+	json_add_string(object, key, buffer);
+}
+
+void report_add_summary(struct json *object, const struct record *record)
+{
+	char buffer[REPORT_SIZE], gpu[64];
+	struct text message = TEXT(buffer);
+	struct json *gpus;
+
+	json_add_string(object, "id", record->run.id);
+	add_text_or_null(object, "name", record->name);
+	add_text_or_null(object, "pod", record->pod);
+	add_choice(object, record, "status", "state");
+	add_choice(object, record, "status", "cause");
+	add_number_or_null(object, "exit_code", record_exit_code(record), record_exit_code(record) >= 0);
+	report_message(&message, record);
+	json_add_string(object, "message", buffer);
+	add_choice(object, record, "run", "door");
+	add_text_or_null(object, "namespace", record->namespace_name);
+	add_text_or_null(object, "bundle", record->bundle);
+	add_number_or_null(object, "pid", record->init.pid, record->init.pid > 0);
+	gpus = json_add(object, "gpus", JSON_ARRAY);
+	for (const char *cursor = record->gpus; next_word(&cursor, ", ", gpu, sizeof(gpu));)
+		json_add_string(gpus, NULL, gpu);
+}
+
+static void add_oom(struct json *object, const struct record *record)
+{
+	const struct oom_facts *oom = &record->oom;
+
+	json_add_integer(object, "kills", (int64_t)oom->kills);
+	json_add_integer(object, "events", (int64_t)oom->events);
+	add_choice(object, record, "oom", "limit");
+	add_number_or_null(object, "limit_bytes", (int64_t)oom->limit_bytes, oom->limit_bytes > 0);
+	add_number_or_null(object, "peak_bytes", (int64_t)oom->peak_bytes, oom->peak_bytes > 0);
+	add_text_or_null(object, "victim", oom->victim);
+	add_number_or_null(object, "victim_pid", oom->victim_pid, oom->victim_pid > 0);
+}
+
+static void add_survivor(struct json *object, const struct survivor *survivor)
+{
+	json_add_integer(object, "pid", survivor->pid);
+	json_add_string(object, "comm", survivor->comm);
+	json_add_string(object, "state", survivor->state);
+	json_add_string(object, "wchan", survivor->wchan);
+	json_add_string(object, "reason", survivor->reason);
+	add_text_or_null(object, "remedy", survivor->remedy);
+}
+
+struct json *report_json(struct arena *arena, const struct record *record)
+{
+	struct json *object = json_new(arena, JSON_OBJECT), *list;
+	char buffer[REPORT_SIZE];
+	struct text advice = TEXT(buffer);
+
+	report_add_summary(object, record);
+	report_advice(&advice, record);
+	add_text_or_null(object, "advice", buffer);
+	add_oom(json_add(object, "oom", JSON_OBJECT), record);
+	list = json_add(object, "steps", JSON_ARRAY);
+	for (unsigned i = 0; i < record->step_count; i++) {
+		struct json *step = json_add(list, NULL, JSON_OBJECT);
+
+		json_add_string(step, "step", record_step_name(record, i, buffer));
+		report_add_time(step, "at", record->steps[i].at_ms);
+	}
+	/* The record remembers who held up a container that has since exited, but they survive no longer. */
+	list = json_add(object, "survivors", JSON_ARRAY);
+	for (unsigned i = 0; record->state != STATE_EXITED && i < record->survivors.count; i++)
+		add_survivor(json_add(list, NULL, JSON_OBJECT), &record->survivors.list[i]);
+	return object;
+}

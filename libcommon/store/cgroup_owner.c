@@ -1,0 +1,131 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "store/cgroup_owner.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "store/live.h"
+
+#define TENANCIES "cgroups"
+
+/* Each is a symbolic link, named for the cgroup's inode, whose target reads "TOKEN/ID". */
+struct tenancy {
+	int dir;
+	char name[24];
+};
+
+static void tenancy_close(struct tenancy *tenancy)
+{
+	close_fd(&tenancy->dir);
+}
+
+#define cleanup_tenancy __attribute__((cleanup(tenancy_close)))
+
+static struct tenancy tenancy_open(const struct store *store, const struct cgroup_id *cgroup, bool create)
+{
+	const struct cgroup_dir *members = cgroup_id_role(cgroup, CGROUP_MEMBERS);
+	struct tenancy tenancy = { .dir = -ENOENT };
+
+	if (members) {
+		tenancy.dir = (create ? store_ensure : store_open)(store, STORE_RUN, TENANCIES);
+		FORMAT(tenancy.name, "%" PRIu64, members->inode);
+	}
+	return tenancy;
+}
+
+static int read_holder(int dir, const char *name, struct run *ret)
+{
+	char target[sizeof(*ret)];
+	int length = dir < 0 ? dir : link_read(dir, name, target, sizeof(target));
+
+	if (length < 0)
+		return length;
+	if (length <= TOKEN_SIZE)
+		return -EBADMSG;
+	COPY(ret->token, target);
+	COPY(ret->id, target + TOKEN_SIZE);
+	return token_is_valid(ret->token) && id_is_valid(ret->id) ? 0 : -EBADMSG;
+}
+
+int cgroup_owner_get(const struct store *store, const struct cgroup_id *cgroup, struct run *ret)
+{
+	cleanup_tenancy struct tenancy tenancy = tenancy_open(store, cgroup, false);
+
+	return read_holder(tenancy.dir, tenancy.name, ret);
+}
+
+int cgroup_owner_set(const struct store *store, const struct cgroup_id *cgroup, const struct run *run)
+{
+	cleanup_tenancy struct tenancy tenancy = tenancy_open(store, cgroup, true);
+	char target[sizeof(*run)], temporary[32];
+	int r;
+
+	if (tenancy.dir < 0)
+		return tenancy.dir;
+	FORMAT(target, "%s/%s", run->token, run->id);
+	r = or_errno(symlinkat(target, tenancy.dir, tenancy.name));
+	if (r != -EEXIST)
+		return r;
+	FORMAT(temporary, UNFINISHED_PREFIX "%d", getpid());
+	unlinkat(tenancy.dir, temporary, 0);
+	r = or_errno(symlinkat(target, tenancy.dir, temporary));
+	if (r == 0 && (r = or_errno(renameat(tenancy.dir, temporary, tenancy.dir, tenancy.name))) < 0)
+		unlinkat(tenancy.dir, temporary, 0);
+	return r;
+}
+
+bool cgroup_owner_changed(const struct store *store, const struct cgroup_id *cgroup, const struct run *run)
+{
+	struct run holder;
+
+	return cgroup_owner_get(store, cgroup, &holder) == 0 && !streq(holder.token, run->token);
+}
+
+void cgroup_owner_clear(const struct store *store, const struct cgroup_id *cgroup, const struct run *run)
+{
+	cleanup_tenancy struct tenancy tenancy = tenancy_open(store, cgroup, false);
+	struct run holder;
+
+	if (read_holder(tenancy.dir, tenancy.name, &holder) == 0 && streq(holder.token, run->token))
+		unlinkat(tenancy.dir, tenancy.name, 0);
+}
+
+static int has_inode(int dir, void *inode)
+{
+	struct stat status;
+
+	return fstat(dir, &status) < 0 || status.st_ino == *(const uint64_t *)inode;
+}
+
+static bool cgroup_is_gone(const char *name)
+{
+	cleanup_close int mount = -1, top = -1;
+	const struct cgroup_dir *members;
+	struct cgroup_id own;
+	uint64_t inode;
+
+	if (parse_u64(name, &inode) < 0)
+		return true;
+	if (cgroup_id_of(getpid(), &own) < 0 || !(members = cgroup_id_role(&own, CGROUP_MEMBERS)))
+		return false;
+	mount = cgroup_mount_open(members->controllers);
+	top = subdir_open(mount, ".");
+	return top >= 0 && cgroup_walk(top, has_inode, &inode) <= 0;
+}
+
+void cgroup_owner_tidy(const struct store *store)
+{
+	cleanup_dir struct dir links = { .fd = store_open(store, STORE_RUN, TENANCIES) };
+	struct run holder;
+
+	remove_unfinished_files(links.fd);
+	for (const char *name; (name = dir_next(&links));) {
+		int r = name[0] == '.' ? -ENOENT : read_holder(links.fd, name, &holder);
+
+		/* A run has its link before its record, and can wait long for GPUs in between. */
+		if (r == -EBADMSG || r == -EINVAL ||
+		    (r == 0 && !live_exists(store, &holder) && cgroup_is_gone(name)))
+			unlinkat(links.fd, name, 0);
+	}
+}

@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "watcher/cgroup.h"
+
+#include "base/text.h"
+#include "cgroup/cgroup.h"
+
+#define ENTRY_ATTEMPTS 3
+
+static int move_into(int dir, pid_t pid)
+{
+	char number[16];
+
+	FORMAT(number, "%d", pid);
+	return file_write(dir, "cgroup.procs", number);
+}
+
+/* The highest cgroup on this path that the caller may write: the root, or a user's delegated subtree. */
+static int open_top(const char *controllers, const char *path)
+{
+	char prefix[CGROUP_PATH_SIZE];
+	uint64_t inode;
+
+	for (const char *end = path + 1; end; end = *end ? strchr(end + 1, '/') : NULL) {
+		cleanup_close int dir = -1;
+
+		FORMAT(prefix, "%.*s", (int)(end - path), path);
+		dir = cgroup_path_open(controllers, prefix, &inode);
+		if (dir >= 0 && faccessat(dir, "cgroup.procs", W_OK, 0) == 0)
+			return take_fd(&dir);
+	}
+	return -EACCES;
+}
+
+static void enter(const struct cgroup_id *id, const struct cgroup_dir *dir, pid_t pid)
+{
+	const char *path = cgroup_dir_path(id, dir);
+	bool tracks_services = cgroup_dir_is_v2(dir) || streq(dir->controllers, "name=systemd");
+	cleanup_close int top = -1;
+
+	if (has_suffix(path, "/" SHELTER_NAME) || (!tracks_services && streq(path, "/")))
+		return;
+	top = open_top(dir->controllers, path);
+	/* The other hierarchies only limit, and their roots have no limits. */
+	if (!tracks_services) {
+		move_into(top, pid);
+		return;
+	}
+	/* A watcher that leaves can remove it between the two steps. */
+	for (int attempt = 0; top >= 0 && attempt < ENTRY_ATTEMPTS; attempt++) {
+		cleanup_close int shelter = subdir_ensure(top, SHELTER_NAME);
+
+		if (!cgroup_error_means_gone(shelter < 0 ? shelter : move_into(shelter, pid)))
+			return;
+	}
+}
+
+void watcher_cgroup_enter(pid_t pid)
+{
+	struct cgroup_id id;
+
+	if (pid > 0 && cgroup_id_of(pid, &id) == 0)
+		for (unsigned i = 0; i < id.count; i++)
+			enter(&id, &id.dirs[i], pid);
+}
+
+static void leave(int shelter, pid_t companion)
+{
+	cleanup_close int top = subdir_open(shelter, "..");
+
+	/* Counting the others first would leak the shelter when the last two leave together. */
+	if (move_into(top, getpid()) < 0)
+		return;
+	if (companion > 0)
+		move_into(top, companion);
+	unlinkat(top, SHELTER_NAME, AT_REMOVEDIR);
+}
+
+void watcher_cgroup_leave(pid_t companion)
+{
+	struct cgroup_id id;
+
+	if (cgroup_id_of(getpid(), &id) < 0)
+		return;
+	for (unsigned i = 0; i < id.count; i++)
+		if (has_suffix(cgroup_dir_path(&id, &id.dirs[i]), "/" SHELTER_NAME)) {
+			cleanup_close int shelter = cgroup_dir_open(&id, &id.dirs[i]);
+
+			leave(shelter, companion);
+		}
+}
+
+void watcher_cgroup_tidy(void)
+{
+	struct cgroup_id id;
+
+	if (cgroup_id_of(getpid(), &id) < 0)
+		return;
+	for (unsigned i = 0; i < id.count; i++) {
+		cleanup_close int top = open_top(id.dirs[i].controllers, cgroup_dir_path(&id, &id.dirs[i]));
+
+		unlinkat(top, SHELTER_NAME, AT_REMOVEDIR);
+	}
+}

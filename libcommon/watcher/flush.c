@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "report/report.h"
+#include "store/counters.h"
+#include "store/events.h"
+#include "watcher/state.h"
+
+/* A step enters a record once, so each of these counts once for a run. */
+static void count(const struct watcher *watcher, enum step_kind kind)
+{
+	const struct store *store = &watcher->host->store;
+
+	if (kind == STEP_STUCK || (kind == STEP_CGROUP_BUSY && !record_step(&watcher->record, STEP_STUCK)))
+		counter_add(store, COUNTER_FAILED_DESTROYS, 1);
+	else if (kind == STEP_ORPHAN)
+		counter_add(store, COUNTER_FAILED_ORPHANS, 1);
+	else if (kind == STEP_FREEZE_TIMEOUT)
+		counter_add(store, COUNTER_FREEZER_TIMEOUTS, 1);
+	else if (kind == STEP_LIFT_CPU_QUOTA)
+		counter_add(store, COUNTER_CPU_QUOTA_LIFTS, 1);
+}
+
+static int priority_of(enum step_kind kind)
+{
+	switch (kind) {
+	case STEP_STUCK:
+	case STEP_QUARANTINE:
+	case STEP_ORPHAN:
+	case STEP_CGROUP_BUSY:
+		return LOG_ERR;
+	case STEP_OOM:
+	case STEP_OOM_HANG:
+	case STEP_THRASH:
+	case STEP_WOULD_KILL:
+	case STEP_WOULD_STOP:
+	case STEP_REARM:
+		return LOG_WARNING;
+	default:
+		return LOG_INFO;
+	}
+}
+
+static void announce(const struct watcher *watcher, enum step_kind kind)
+{
+	const struct record *record = &watcher->record;
+	char buffer[REPORT_SIZE], name[32];
+	struct text message = TEXT(buffer);
+
+	if (kind == STEP_EXIT)
+		report_message(&message, record);
+	else
+		report_step(&message, record, kind);
+	event_emit(&watcher->host->store, priority_of(kind), record->run.id, record->name,
+	           choice_name(STEP_NAMES, kind, name), buffer);
+}
+
+void watcher_flush(struct watcher *watcher)
+{
+	/* The start is in the record already, and an OOM is news even when the record is full. */
+	uint64_t announced = watcher->new_steps & (step_bit(STEP_START) | step_bit(STEP_OOM));
+
+	if (watcher->new_oom_kills > 0 || (announced & step_bit(STEP_START)))
+		counter_add(&watcher->host->store, COUNTER_OOM_KILLS, watcher->new_oom_kills);
+	for (enum step_kind kind = 0; watcher->new_steps && kind < STEP_KINDS; kind++) {
+		if ((watcher->new_steps & step_bit(kind)) && record_add_step(&watcher->record, kind)) {
+			count(watcher, kind);
+			announced |= step_bit(kind);
+		}
+		if (announced & step_bit(kind))
+			announce(watcher, kind);
+	}
+	watcher->unsaved |= (announced & ~step_bit(STEP_START)) != 0;
+	watcher->new_steps = 0;
+	watcher->new_oom_kills = 0;
+	/* If this fails, every later poll tries again; but never while a helper is removing the file. */
+	if (watcher->unsaved && !helper_is_running(&watcher->ending.helper))
+		watcher->unsaved = run_lock_save(&watcher->lock, &watcher->record) < 0;
+}

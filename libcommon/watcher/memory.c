@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "memory/usage.h"
+#include "watcher/state.h"
+
+/* How soon after a kill an exit is put down to it. */
+#define RECENT_MS (2 * SECOND_MS)
+
+static void apply_policy(struct watcher *watcher, enum oom_policy policy, enum cause cause)
+{
+	struct record *record = &watcher->record;
+	bool graceful = policy == OOM_POLICY_STOP;
+
+	if (policy == OOM_POLICY_REPORT ||
+	    (record->initiator != INITIATOR_NONE && record->initiator != INITIATOR_RECOVERY))
+		return;
+	if (record->settings.mode != MODE_ENFORCE) {
+		watcher_note(watcher, graceful ? STEP_WOULD_STOP : STEP_WOULD_KILL);
+		return;
+	}
+	record->initiator = INITIATOR_POLICY;
+	record->cause = cause;
+	escalation_stop(&watcher->termination.escalation, watcher->now_ms,
+	                graceful ? record->settings.stop_grace_ms : 0);
+}
+
+static void check_kills(struct watcher *watcher)
+{
+	struct record *record = &watcher->record;
+	struct oom_events news = oom_watch_read(&watcher->memory.watch, &record->oom, watcher->now_ms);
+
+	watcher->memory.undecided = news.undecided;
+	watcher->unsaved |= news.at_limit;
+	watcher_wake_by(watcher, news.next_ms);
+	if (news.kills == 0)
+		return;
+	watcher->memory.killed_ms = watcher->now_ms;
+	watcher->new_oom_kills += news.kills;
+	watcher_note(watcher, STEP_OOM);
+	if (!news.only_nested) {
+		watcher->news |= WATCHER_OOM;
+		apply_policy(watcher, record->settings.oom_policy, CAUSE_OOM);
+	}
+}
+
+static void check_hang(struct watcher *watcher)
+{
+	struct record *record = &watcher->record;
+	uint64_t due_ms;
+
+	if (!watcher->memory.watch.hanging || watcher_has_noted(watcher, STEP_OOM_HANG)) {
+		watcher->memory.hanging_ms = 0;
+		return;
+	}
+	watcher->memory.hanging_ms = watcher->memory.hanging_ms ?: watcher->now_ms;
+	due_ms = watcher->memory.hanging_ms + record->settings.stuck_timeout_ms;
+	if (watcher->now_ms < due_ms) {
+		watcher_wake_by(watcher, due_ms);
+		return;
+	}
+	oom_watch_blame_hang(&watcher->memory.watch, &record->oom);
+	watcher_note(watcher, STEP_OOM_HANG);
+	watcher->news |= WATCHER_OOM;
+	apply_policy(watcher, record->settings.oom_policy, CAUSE_OOM);
+}
+
+static void check_thrashing(struct watcher *watcher)
+{
+	const struct run_settings *settings = &watcher->record.settings;
+	struct thrash_meter *meter = &watcher->memory.thrash;
+
+	/* A check that was asked for can come too soon after the last to say anything. */
+	if (settings->thrash_timeout_ms == 0 ||
+	    watcher->now_ms - meter->sampled_ms < settings->check_interval_ms / 2 ||
+	    watcher_has_noted(watcher, STEP_THRASH))
+		return;
+	if (thrash_meter_sample(meter, watcher->now_ms, cgroup_memory_stall_us(&watcher->termination.cgroup),
+	                        settings->thrash_timeout_ms)) {
+		watcher_note(watcher, STEP_THRASH);
+		apply_policy(watcher, OOM_POLICY_STOP, CAUSE_THRASH);
+	}
+}
+
+void watcher_check_memory(struct watcher *watcher, bool periodic)
+{
+	check_kills(watcher);
+	check_hang(watcher);
+	if (periodic)
+		check_thrashing(watcher);
+}
+
+bool watcher_oom_is_recent(const struct watcher *watcher)
+{
+	return watcher->memory.killed_ms > 0 && watcher->now_ms - watcher->memory.killed_ms < RECENT_MS;
+}

@@ -1,0 +1,331 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "watcher/state.h"
+
+#include <sys/epoll.h>
+
+#include "sys/clock.h"
+
+#define EXPECTED_KILL_LIMIT_MS (2 * SECOND_MS)
+#define RELEASE_MEMORY_LIMIT_MS MINUTE_MS
+#define POLL_WITHOUT_PIDFD_MS 100
+
+static struct watcher *watcher_new(struct host *host)
+{
+	struct watcher *watcher = pages_new(sizeof(*watcher));
+
+	if (!watcher)
+		return NULL;
+	watcher->host = host;
+	watcher->epoll = -1;
+	watcher->lock = RUN_LOCK_NONE;
+	watcher->stuck.helper = watcher->ending.helper = HELPER_NONE;
+	return watcher;
+}
+
+void watcher_free(struct watcher *watcher)
+{
+	if (!watcher)
+		return;
+	if (watcher->memory.watch.cgroup)
+		oom_watch_close(&watcher->memory.watch);
+	if (watcher->termination.record)
+		termination_close(&watcher->termination);
+	watcher_forget_diagnosis(watcher);
+	close_fd(&watcher->ending.helper.fd);
+	close_fd(&watcher->epoll);
+	run_lock_release(&watcher->lock);
+	pages_free(watcher, sizeof(*watcher));
+}
+
+void watcher_discard(struct watcher *watcher)
+{
+	run_lock_remove(&watcher->lock, &watcher->host->store, &watcher->record.run);
+	watcher_free(watcher);
+}
+
+int watcher_listen(struct watcher *watcher, int fd, uint32_t events)
+{
+	/* By edge, since a dead process and a removed cgroup stay ready for ever. */
+	struct epoll_event event = { .events = events | EPOLLET, .data.fd = fd };
+
+	return fd < 0 ? 0 : or_errno(epoll_ctl(watcher->epoll, EPOLL_CTL_ADD, fd, &event));
+}
+
+int watcher_start_helper(struct watcher *watcher, struct helper *helper, uint64_t limit_ms,
+                         void (*job)(void *), int keep)
+{
+	int r = helper_start(helper, limit_ms, job, watcher, &keep, 1);
+
+	/* If this fails, the helper's end is noticed at its deadline. */
+	if (r == 0)
+		watcher_listen(watcher, helper->fd, EPOLLIN);
+	return r;
+}
+
+static int arm(struct watcher *watcher)
+{
+	struct termination *termination = &watcher->termination;
+	struct oom_watch *oom = &watcher->memory.watch;
+	const struct record *record = &watcher->record;
+	int r = termination_open(termination, &watcher->host->store, record);
+
+	if (r == 0)
+		r = oom_watch_open(oom, &termination->cgroup, record->init.pid, &record->oom);
+	if (r == 0)
+		r = watcher->epoll = or_errno(epoll_create1(EPOLL_CLOEXEC));
+	if (r < 0)
+		return r;
+	return watcher_listen(watcher, watcher->lock.control, EPOLLIN) ?:
+	       watcher_listen(watcher, termination->init.pidfd, EPOLLIN) ?:
+	       watcher_listen(watcher, termination->cgroup.events, EPOLLPRI) ?:
+	       watcher_listen(watcher, oom->v2 ? oom->counters : oom->notifier, oom->v2 ? EPOLLPRI : EPOLLIN);
+}
+
+int watcher_start(struct host *host, const struct record *record, bool embedded, struct watcher **ret,
+                  struct error *error)
+{
+	struct watcher *watcher = watcher_new(host);
+	int r;
+
+	if (!watcher)
+		return fail_because(error, -ENOMEM, "cannot make its watcher");
+	watcher->embedded = embedded;
+	record_copy(&watcher->record, record);
+	record_add_step(&watcher->record, STEP_START);
+	watcher_note(watcher, STEP_START);
+	r = run_lock_create(&watcher->lock, &host->store, &record->run);
+	if (r == 0)
+		r = run_lock_save(&watcher->lock, &watcher->record);
+	if (r < 0)
+		store_fail(&host->store, STORE_RUN, r, error);
+	else if ((r = arm(watcher)) < 0)
+		error_set(error, r, "cannot watch its init and its cgroup");
+	if (r < 0) {
+		watcher_discard(watcher);
+		return r;
+	}
+	*ret = watcher;
+	return 0;
+}
+
+/* Puts the ladder back where the record says that the last watcher left it. */
+static void pick_up(struct watcher *watcher)
+{
+	struct escalation *escalation = &watcher->termination.escalation;
+	struct record *record = &watcher->record;
+
+	watcher->resumed = true;
+	if (record->state == STATE_EXITED)
+		return;
+	if (termination_is_alive(&watcher->termination))
+		watcher_note(watcher, STEP_REARM);
+	if (watcher->termination.init_dead && record->initiator == INITIATOR_NONE &&
+	    record->state == STATE_RUNNING)
+		record->initiator = INITIATOR_RECOVERY;
+	if (record_step(record, STEP_STOP) && !record_step(record, STEP_KILL))
+		escalation_stop(escalation, now_ms(), record->settings.stop_grace_ms);
+	else if (record->state != STATE_RUNNING || record->initiator != INITIATOR_NONE)
+		escalation_kill(escalation, now_ms());
+	escalation->stuck = record->state == STATE_STUCK;
+}
+
+int watcher_resume(struct host *host, const struct run *run, struct watcher **ret)
+{
+	struct watcher *watcher = watcher_new(host);
+	int r = watcher ? run_lock_acquire(&watcher->lock, &host->store, run) : -ENOMEM;
+
+	if (r == 0)
+		r = live_load(&host->store, run, &watcher->record);
+	if (r == 0)
+		r = arm(watcher);
+	if (r < 0) {
+		watcher_free(watcher);
+		return r;
+	}
+	pick_up(watcher);
+	*ret = watcher;
+	return 0;
+}
+
+int watcher_fd(const struct watcher *watcher)
+{
+	return watcher->epoll;
+}
+
+uint64_t watcher_deadline(const struct watcher *watcher)
+{
+	return watcher->wake_ms;
+}
+
+const struct record *watcher_record(const struct watcher *watcher)
+{
+	return &watcher->record;
+}
+
+bool watcher_has_processes(struct watcher *watcher)
+{
+	return watcher->record.state != STATE_EXITED && termination_is_alive(&watcher->termination);
+}
+
+void watcher_close_other_fds(const struct watcher *watcher)
+{
+	const struct termination *termination = &watcher->termination;
+	const struct oom_watch *oom = &watcher->memory.watch;
+	int keep[32] = { watcher->host->stuck_program.fd,
+		         watcher->epoll,
+		         watcher->lock.dir,
+		         watcher->lock.control,
+		         watcher->stuck.helper.fd,
+		         watcher->ending.helper.fd,
+		         termination->init.proc_dir,
+		         termination->init.pidfd,
+		         termination->cgroup.events,
+		         termination->cgroup.kill,
+		         oom->counters,
+		         oom->notifier,
+		         oom->log.fd };
+	int *reserve = keep + ARRAY_SIZE(keep) - RESERVED_FDS;
+
+	memcpy(reserve, termination->reserve, sizeof(termination->reserve));
+	memcpy(reserve - CGROUP_ROLES, termination->cgroup.dirs, sizeof(termination->cgroup.dirs));
+	close_other_fds(keep, ARRAY_SIZE(keep));
+}
+
+void watcher_init_reaped(struct watcher *watcher, int wait_status)
+{
+	watcher->record.wait_status = wait_status;
+	watcher->wake_ms = 0;
+}
+
+static void set_initiator(struct watcher *watcher, enum initiator initiator, enum cause cause)
+{
+	struct record *record = &watcher->record;
+
+	/* Clearing up after an init that ended by itself does not change why it ended. */
+	if (mode_allows_kill(record) && (record->initiator != INITIATOR_NONE || watcher->init_ended))
+		return;
+	if (record->initiator != INITIATOR_NONE && initiator != INITIATOR_OPERATOR)
+		return;
+	record->initiator = initiator;
+	record->cause = cause;
+	watcher->unsaved = true;
+}
+
+void watcher_request(struct watcher *watcher, struct request request)
+{
+	struct escalation *escalation = &watcher->termination.escalation;
+	uint64_t now = now_ms();
+
+	watcher->wake_ms = watcher->next_check_ms = 0;
+	watcher->deleted |= request.kind == REQUEST_DELETED || request.kind == REQUEST_LOST;
+	watcher->unsaved |= request.kind == REQUEST_REWRITE;
+	if (watcher->record.state == STATE_EXITED)
+		return;
+	switch (request.kind) {
+	case REQUEST_STOP:
+		set_initiator(watcher, INITIATOR_OPERATOR, CAUSE_KILLED);
+		escalation_stop(escalation, now, request.grace_ms);
+		break;
+	case REQUEST_KILL:
+		watcher->engine_killed = true;
+		set_initiator(watcher, INITIATOR_ENGINE, CAUSE_KILLED);
+		escalation_kill(escalation, now);
+		break;
+	case REQUEST_EXPECT_KILL:
+		/* Striking first would have the runtime fail with "container not running". */
+		set_initiator(watcher, INITIATOR_ENGINE, CAUSE_KILLED);
+		watcher->kill_expected_ms = watcher->kill_expected_ms ?: now;
+		break;
+	case REQUEST_LOST:
+		set_initiator(watcher, INITIATOR_RECOVERY, CAUSE_LOST);
+		escalation_kill(escalation, now);
+		break;
+	case REQUEST_ORPHAN:
+		watcher_note(watcher, STEP_ORPHAN);
+		break;
+	default:
+		break;
+	}
+}
+
+static void await_expected_kill(struct watcher *watcher)
+{
+	struct termination *termination = &watcher->termination;
+	uint64_t waited_ms = watcher->now_ms - MIN(watcher->now_ms, watcher->kill_expected_ms);
+
+	if (watcher->kill_expected_ms == 0)
+		return;
+	if (waited_ms < EXPECTED_KILL_LIMIT_MS && !process_is_dying(&termination->init)) {
+		watcher_wake_by(watcher, watcher->now_ms + backoff_ms(waited_ms, 50));
+		return;
+	}
+	watcher->kill_expected_ms = 0;
+	escalation_kill(&termination->escalation, watcher->now_ms);
+}
+
+static void release_memory(void *watcher)
+{
+	termination_release_memory(&((struct watcher *)watcher)->termination, false);
+}
+
+static void drive(struct watcher *watcher, bool periodic)
+{
+	struct termination *termination = &watcher->termination;
+	struct record *record = &watcher->record;
+	struct helper helper = HELPER_NONE;
+	uint64_t steps;
+
+	/* First, because init's parent is about to reap it and take the status along. */
+	if (!watcher->init_ended && process_is_dead(&termination->init)) {
+		watcher->init_ended = true;
+		if (record->wait_status < 0)
+			record->wait_status = MAX(process_wait_status(&termination->init), -1);
+	}
+	watcher_check_memory(watcher, periodic);
+	await_expected_kill(watcher);
+	steps = termination_step(termination, watcher->now_ms, periodic);
+	/* Rung 4 is noted once the survivors have been examined, and the exit once its cause is known. */
+	watcher->new_steps |= steps & ~(step_bit(STEP_STUCK) | step_bit(STEP_EXIT));
+	if (termination->escalation.phase == ESCALATION_GONE) {
+		watcher_record_exit(watcher);
+		return;
+	}
+	if (steps & step_bit(STEP_RELEASE_MEMORY))
+		watcher_start_helper(watcher, &helper, RELEASE_MEMORY_LIMIT_MS, release_memory,
+		                     termination->cgroup.dirs[CGROUP_MEMBERS]);
+	close_fd(&helper.fd);
+	if (record->state == STATE_RUNNING && termination->escalation.phase != ESCALATION_IDLE) {
+		record->state = STATE_STOPPING;
+		watcher->unsaved = true;
+	}
+	watcher_check_stuck(watcher);
+	watcher_wake_by(watcher, termination->escalation.next_ms);
+	if (termination->init.pidfd < 0 && !watcher->init_ended)
+		watcher_wake_by(watcher, watcher->now_ms + POLL_WITHOUT_PIDFD_MS);
+}
+
+unsigned watcher_poll(struct watcher *watcher)
+{
+	uint64_t interval_ms = MAX(watcher->record.settings.check_interval_ms, 1);
+	struct epoll_event events[8];
+	struct request request;
+	bool periodic;
+
+	if (epoll_wait(watcher->epoll, events, ARRAY_SIZE(events), 0) != 0)
+		while (run_lock_receive(&watcher->lock, &request))
+			watcher_request(watcher, request);
+	watcher->news = 0;
+	watcher->now_ms = now_ms();
+	periodic = watcher->now_ms >= watcher->next_check_ms;
+	/* All watchers check at the same instants, so that an idle host wakes once for all of them. */
+	if (periodic)
+		watcher->next_check_ms = (watcher->now_ms / interval_ms + 1) * interval_ms;
+	watcher->wake_ms = watcher->next_check_ms;
+
+	if (watcher->record.state != STATE_EXITED)
+		drive(watcher, periodic);
+	watcher_flush(watcher);
+	if (watcher->record.state == STATE_EXITED)
+		watcher_clean_up(watcher);
+	return watcher->news;
+}
