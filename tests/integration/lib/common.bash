@@ -20,16 +20,23 @@ source "${BASH_SOURCE[0]%/*}/image.bash"
 # shellcheck source=tests/integration/lib/engines.bash
 source "${BASH_SOURCE[0]%/*}/engines.bash"
 
+# Bats runs a trap before every command, which costs more than most commands do. The helpers that every test uses
+# spare what they call, with `local - && set +T`.
+
 # eventually COMMAND...: repeats it until it succeeds, for up to WAIT seconds.
 eventually() {
-	local deadline=$((SECONDS + ${WAIT:-20} * PATIENCE))
-	until "$@" >/dev/null 2>&1; do
+	local - && set +T
+	local deadline=$((SECONDS + ${WAIT:-20} * PATIENCE)) probe_began probe_pause
+	until probe_began=${EPOCHREALTIME/[.,]/} && "$@" >/dev/null 2>&1; do
 		if ((SECONDS > deadline)); then
 			echo "never true: $*" >&2
 			"$@"
 			return $?
 		fi
-		sleep "0.0$PATIENCE"
+		# A slow probe must leave the processor to what it waits for.
+		probe_pause=$((10000 + 2 * (${EPOCHREALTIME/[.,]/} - probe_began)))
+		printf -v probe_pause 0.%06d $((probe_pause > 0 && probe_pause < 50000 * PATIENCE ? probe_pause : 50000 * PATIENCE))
+		sleep "$probe_pause"
 	done
 }
 
@@ -55,7 +62,7 @@ equal() {
 
 # prints EXPECTED COMMAND...: it succeeds, and prints exactly that.
 prints() {
-	local printed
+	local - printed && set +T
 	printed=$("${@:2}") || no_answer "failed: ${*:2}" || return 2
 	[[ $printed == "$1" ]] || differs "$printed" "$1"
 }
@@ -127,7 +134,7 @@ descriptors_of() { find "/proc/$1/fd" -type l -printf '%l\n'; }
 
 # A watcher keeps its run's control FIFO open.
 watcher_of() {
-	local pid id
+	local - pid id && set +T
 	id=$(id_of "$1")
 	for pid in $(pgrep -x quietus-watch); do
 		if [[ -n $(find "/proc/$pid/fd" -lname "*/containers/$id/*.control" 2>/dev/null) ]]; then
@@ -168,7 +175,7 @@ nothing_is_left() {
 
 # For teardown: ends what the test started, and fails if quietus leaves anything behind.
 clean_up() {
-	local pid
+	local - pid && set +T
 	revive_filesystem
 	if [[ -e $WORK/background ]]; then
 		while read -r pid; do

@@ -8,6 +8,7 @@
 # With STOCK=1 the engine runs without quietus.
 
 use_integration() {
+	local - && set +T
 	INTEGRATION=$1
 	build_image
 	case $INTEGRATION in
@@ -137,6 +138,7 @@ start_with_docker_or_podman() {
 # start NAME [--memory MIB] [--env K=V] [--mount DIR] [--device PATH] [--host-pid] [--option FLAG] -- COMMAND...
 # --option passes a flag to the engine. For a bare bundle, SPEC_EDIT is a jq filter on the spec.
 start() {
+	local - && set +T
 	local name=$1 memory='' host_pid='' variables=() mounts=() devices=() extra=()
 	shift
 	while [[ $1 != -- ]]; do
@@ -202,7 +204,7 @@ is_running() {
 
 # Waits for the engine to see the exit. Under ctr this deletes the task.
 exit_code_of() {
-	local said
+	local - said && set +T
 	eventually not is_running "$1" || return
 	case $INTEGRATION in
 	docker* | podman) "${INTEGRATION%-shim}" inspect -f '{{.State.ExitCode}}' "$1" ;;

@@ -4,14 +4,13 @@
 # Makes $WORK/rootfs, and $WORK/image.tar for engines to load.
 build_image() {
 	[[ -e $WORK/image.tar ]] && return 0
-	local root=$WORK/rootfs parts=$WORK/image applet layer config
+	local root=$WORK/rootfs parts=$WORK/image layer config
 	mkdir -p "$WORK"
 	mount -t tmpfs -o mode=755 tests "$WORK" # systemd mounts /run noexec
 	mount --make-rshared "$WORK"
 	mkdir -p "$root"/{bin,dev,etc,proc,sys,tmp} "$parts"
 	cp "$(command -v busybox)" "$TOOLS/workload" "$root/bin"
-	for applet in $(busybox --list); do echo "$root/bin/$applet"; done | grep -v /busybox |
-		busybox sh -c 'while read -r link; do ln -s busybox "$link"; done'
+	chroot "$root" /bin/busybox --install -s /bin
 	tar -C "$root" -cf "$parts/layer.tar" .
 	read -r layer _ < <(sha256sum "$parts/layer.tar")
 	jq -n --arg layer "sha256:$layer" --arg architecture "$(dpkg --print-architecture)" '{
