@@ -35,8 +35,10 @@ quarantines_and_returns() {
 }
 
 @test "MESOS-10119: the same under Podman's hooks" { quarantines_and_returns podman; }
+# bats test_tags=short-vm
 @test "MESOS-10119: the same under the shim" { quarantines_and_returns ctr; }
 
+# bats test_tags=short-vm
 @test "MESOS-10119: a GPU returns although its watcher died and its cgroup vanished" {
 	idle job --device "$NODES/gpu0"
 	kill -KILL "$(watcher_of job)"
@@ -45,6 +47,7 @@ quarantines_and_returns() {
 	idle next --device "$NODES/gpu0"
 }
 
+# bats test_tags=short-vm
 @test "release refuses while a survivor lives, unless forced" {
 	get_stuck
 	eventually gpu_is gpu0 quarantined
@@ -84,6 +87,7 @@ quarantines_and_returns() {
 	equal "$winners" 1
 }
 
+# bats test_tags=short-vm
 @test "a picked GPU can be opened, and no other" {
 	use_integration docker
 	local probe="mknod /tmp/gpu0 c 4 41; mknod /tmp/gpu1 c 4 42
@@ -108,6 +112,7 @@ quarantines_and_returns() {
 	equal "$(gpus_of job)" gpu0
 }
 
+# bats test_tags=short-vm
 @test "a create that fails after its claim costs no GPU" {
 	run start broken --env QUIETUS_GPUS=2 -- /no/such/program
 	SPEC_EDIT='.root.path = "/no/such/root"' run idle early --env QUIETUS_GPUS=2
@@ -115,6 +120,7 @@ quarantines_and_returns() {
 	idle next --env QUIETUS_GPUS=2
 }
 
+# bats test_tags=short-vm
 @test "the wrapper and the hooks together claim once" {
 	SPEC_EDIT=".hooks = $(jq -c .hooks /usr/share/quietus/hooks.json)" idle job --env QUIETUS_GPUS=1
 	equal "$(lease_count)" 1
@@ -144,6 +150,7 @@ quarantines_and_returns() {
 	gpu_is gpu0 disabled
 }
 
+# bats test_tags=short-vm
 @test "a lease that has gone missing is restored from the record, by a claim or by recover" {
 	idle job --device "$NODES/gpu0"
 	rm -r /run/quietus/gpus

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # From a container, the host's processes and cgroups cannot be seen. That makes them unknown, and never gone.
+# bats file_tags=short-vm
 
 load lib/common
 load lib/gpus

@@ -26,6 +26,18 @@ teardown() {
 	metric_is quietus_oom_kills_total $((before + 1))
 }
 
+# bats test_tags=short-vm
+@test "a victim's pid is its real one in the host's own PID namespace, and is left out in any other" {
+	launch of-worker --memory 16 -- sh -c "($ON_CUE; exec workload hog) & wait"
+	launch of-init --memory 16 -- sh -c "$ON_CUE; exec workload hog"
+	local -A victims=([of-worker]=$(first_child_of "$(pid_of of-worker)") [of-init]=$(pid_of of-init))
+	for name in of-worker of-init; do
+		proceed $name
+		eventually why_is $name '[.state, .cause] | join(" ")' 'exited oom'
+		if [[ $THROWAWAY_HOST == vm ]]; then why_is $name .oom.victim_pid "${victims[$name]}"; else why_is $name .oom.victim_pid null; fi
+	done
+}
+
 @test "init's own OOM, straight after its start, is the cause under every policy" {
 	for policy in kill stop report; do
 		start "init-$policy" --memory 16 --env "QUIETUS_OOM_POLICY=$policy" -- workload hog
@@ -170,6 +182,7 @@ oom_in_removed_cgroup() {
 	eventually why_is pod '[.state, .oom.kills] | join(" ")' 'running 1'
 }
 
+# bats test_tags=short-vm
 @test "a parent's limit is blamed on the parent, and the neighbour under it hears nothing" {
 	SPEC_EDIT='.linux.cgroupsPath = "/tests/pod/neighbour"' launch neighbour -- workload hold 1
 	SPEC_EDIT='.linux.cgroupsPath = "/tests/pod/child"' launch child -- sh -c "$ON_CUE; workload hog; sleep 600"
@@ -201,6 +214,7 @@ nested_limit_is_only_recorded() {
 	nested_limit_is_only_recorded nested
 }
 
+# bats test_tags=short-vm
 @test "with memory_localevents, a kill in a nested cgroup is counted" {
 	[[ $THROWAWAY_HOST == vm ]] || skip 'it needs a cgroup v2 mount of its own'
 	mount -o remount,memory_localevents /sys/fs/cgroup
@@ -219,6 +233,7 @@ nested_limit_is_only_recorded() {
 	eventually why_is own '[.cause, .oom.limit, .oom.victim == null] | join(" ")' 'oom container true'
 }
 
+# bats test_tags=short-vm
 @test "the host's OOM is blamed on the host" {
 	[[ $THROWAWAY_HOST == vm ]] || skip 'it needs a kernel of its own'
 	launch unlimited -- sh -c '(echo 1000 >/proc/self/oom_score_adj; exec workload hold 64); sleep 600'
@@ -239,6 +254,7 @@ nested_limit_is_only_recorded() {
 	why_is hang-report '[.state, .oom.kills] | join(" ")' 'running 0'
 }
 
+# bats test_tags=short-vm
 @test "reaching the limit with nobody to kill shows as oom.events alone" {
 	[[ $THROWAWAY_HOST == vm ]] || skip 'it needs CAP_SYS_RESOURCE, and fills the kernel log'
 	SPEC_EDIT='.process.oomScoreAdj = -1000' launch immune --memory 16 -- \
@@ -247,6 +263,7 @@ nested_limit_is_only_recorded() {
 	why_is immune '[.state, .oom.kills] | join(" ")' 'running 0'
 }
 
+# bats test_tags=short-vm
 @test "thrashing that never reaches an OOM ends the container after thrash_timeout" {
 	is_v2 || skip 'pressure is only reported on v2'
 	for name in thrashing patient; do

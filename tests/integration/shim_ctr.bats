@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
-# hosts: native trixie vm
+# hosts: native trixie
 # What a user of ctr sees, under the shim and under the stock one.
+# bats file_tags=short-vm
 
 load lib/common
 load lib/shim

@@ -32,6 +32,7 @@ teardown_file() { stop_engines; }
 	systemctl stop docker docker.socket containerd
 }
 
+# bats test_tags=short-vm
 @test "under crun and systemd, the scope's limit is the container's own" {
 	export PODMAN_RUNTIME=/usr/bin/crun
 	use_integration podman
