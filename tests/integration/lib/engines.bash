@@ -234,8 +234,8 @@ remove() {
 }
 
 remove_containers() {
-	local door name
+	local integration name
 	[[ -e $WORK/containers ]] || return 0
-	while read -r door name; do INTEGRATION=$door remove "$name" </dev/null || true; done <"$WORK/containers"
+	while read -r integration name; do INTEGRATION=$integration remove "$name" </dev/null || true; done <"$WORK/containers"
 	rm "$WORK/containers"
 }

@@ -1,6 +1,6 @@
 # A new user's walk: set an engine up through its own config file, see a worker's OOM handled, and undo it.
 
-# loses_worker NAME: the main job, through the current door.
+# loses_worker NAME: the main job, through the current integration.
 loses_worker() {
 	start "$1" --memory 32 "${@:2}" -- sh -c 'workload hog; exec sleep 999'
 	equal "$(exit_code_of "$1")" 137
