@@ -13,6 +13,8 @@ pkglibexec_SCRIPTS = contrib/packaging/before-removal
 systemdunit_DATA = contrib/systemd/quietus-metrics.service contrib/systemd/quietus-recover.service
 dist_systemdunit_DATA = contrib/systemd/quietus-metrics.timer contrib/systemd/quietus-recover.timer
 dist_kubernetes_DATA = \
+	contrib/kubernetes/config-v3.toml.tmpl \
+	contrib/kubernetes/config.toml.tmpl \
 	contrib/kubernetes/containerd.toml \
 	contrib/kubernetes/installer.yaml \
 	contrib/kubernetes/runtimeclass.yaml
@@ -29,6 +31,7 @@ CLEANFILES += $(CONTRIB_FILLED)
 EXTRA_DIST += \
 	$(CONTRIB_FILLED:=.in) \
 	contrib/demo \
+	contrib/install \
 	contrib/kubernetes/Containerfile \
 	contrib/kubernetes/install-on-node \
 	contrib/packaging/quietus.spec \
@@ -41,5 +44,6 @@ EXTRA_DIST += \
 	debian/quietus.lintian-overrides \
 	debian/rules \
 	debian/source \
+	tests/fixtures/setup-1 \
 	tests/kubernetes \
 	tests/packaging

@@ -12,7 +12,7 @@ teardown() {
 	clean_up
 	stop_engines
 	dpkg --purge quietus
-	rm -rf /usr/bin/quietus-runc /usr/libexec/quietus
+	rm -rf /usr/bin/quietus-runc /usr/libexec/quietus /etc/quietus/quietus-runc.d
 }
 
 # start_both OPTION...: "wrapped" under Docker and "shimmed" under containerd.
@@ -31,6 +31,22 @@ start_both() {
 	configure 'oom_policy = stop'
 	dpkg --purge quietus
 	prints '' find /etc /usr/{bin,lib/systemd,libexec,share} /var/lib -iname '*quietus*' ! -name quietus-tests
+}
+
+@test "the README's one command installs the package and no other, and enables the timer" {
+	dpkg --purge quietus
+	before=$(dpkg-query --show | wc -l)
+	contrib/install
+	equal "$(dpkg-query --show | wc -l)" $((before + 1))
+	[[ -L /etc/systemd/system/timers.target.wants/quietus-recover.timer ]]
+}
+
+@test "after a removal, each link to the wrapper leads to its own runtime" {
+	echo '{"default-runtime": "crun", "runtimes": {"crun": {"path": "/usr/bin/crun"}}}' >"$WORK/other.json"
+	quietus setup docker --config="$WORK/other.json"
+	start_both
+	dpkg --remove quietus
+	equal "$(readlink /etc/quietus/quietus-runc.d/usr/bin/crun)" /usr/bin/crun
 }
 
 @test "the program, the package and the RPM spec have one version" {
