@@ -23,12 +23,7 @@ static const char *cri_table(const struct config *config)
 {
 	int64_t version = config_version(config);
 
-	if (version >= 2)
-		return cri_tables[version >= 3 ? 2 : 1];
-	for (size_t i = 2; i > 0 && merges_keys(config); i--)
-		if (toml_last(config, cri_tables[i], NULL))
-			return cri_tables[i];
-	return cri_tables[0];
+	return cri_tables[version == 2 ? 1 : merges_keys(config) ? 2 : 0];
 }
 
 static void open_files(struct config *config)
@@ -163,14 +158,14 @@ static struct config_file *target_file(struct config *config)
 	struct config_file *winner = config->main, *target = NULL;
 	const char *text = config->main->text ?: "";
 
-	if (config_version(config) < 2 && toml_last(config, cri_tables[1], &winner) &&
-	    (!merges_keys(config) || toml_last(config, cri_tables[0], NULL)))
-		config_fail(
-			config, -EINVAL,
-			"%s has no `version = 2`, so containerd 1 ignores its table "
-			"io.containerd.grpc.v1.cri, "
-			"and 2 would drop either that or plugins.cri; add the version, or delete the table",
-			winner->path);
+	/* Without a version, releases differ on which spelling they read, and some on which of two they drop.
+	 */
+	for (size_t i = !merges_keys(config); i < 2 && config_version(config) < 2; i++)
+		if (toml_last(config, cri_tables[i], &winner))
+			config_fail(config, -EINVAL,
+			            "%s lacks `version = 2`, so containerd may ignore its table %s; bring it "
+			            "up to date first",
+			            winner->path, base_name(cri_tables[i]));
 	toml_last(config, cri_table(config), &winner);
 	for (struct config_file *file = winner; file && !target && merges_keys(config); file = file->next)
 		target = file->is_own ? file : NULL;

@@ -72,6 +72,26 @@ exits_with() {
 	exits_with 0
 }
 
+@test "a stopped watcher is a problem until its fix is run" {
+	launch patient -- workload hold 1
+	kill -STOP "$(watcher_of patient)"
+	eventually found problem 'patient is unwatched: its watcher'
+	sh -c "$(found problem 'is stopped or frozen')"
+	exits_with 0
+}
+
+@test "an engine that hangs is given up on, and nothing is written" {
+	mkdir -p "$WORK/bin"
+	# shellcheck disable=SC2016
+	printf '#!/bin/sh\n[ "$1" = --version ] && exec echo containerd 1.7.0\nexec sleep 999\n' >"$WORK/bin/containerd"
+	chmod +x "$WORK/bin/containerd"
+	mkdir -p /var/lib/{quietus,containers} /run/quietus
+	touch "$WORK/before"
+	PATH=$WORK/bin:$PATH found warning 'containerd did not answer'
+	not pgrep -fx 'sleep 999'
+	prints '' find /etc /var/lib/quietus /var/lib/containers /run/quietus -newer "$WORK/before"
+}
+
 @test "a stuck container and its quarantined GPU are problems" {
 	configure 'gpu_device = gpu0 /dev/tty61' 'stuck_timeout = 1s'
 	dead_filesystem

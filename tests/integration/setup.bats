@@ -5,16 +5,20 @@ load lib/common
 
 setup() { FILE=$BATS_TEST_TMPDIR/etc/config && mkdir "${FILE%/*}"; }
 
+use_file() { FILE=${FILE%/*}/$1; }
 set_up() { quietus setup "$@" --config="$FILE"; }
 write() { printf '%b' "$1" >"$FILE" && cp "$FILE" "$FILE.before"; }
 unchanged() { cmp "$FILE" "$FILE.before"; }
 
-# pretend_docker VERSION: only the answer to --version is made up.
-pretend_docker() {
-	printf '#!/bin/sh\necho "Docker version %s, build 0"\n' "$1" >"$BATS_TEST_TMPDIR/dockerd"
-	chmod +x "$BATS_TEST_TMPDIR/dockerd"
+# pretend PROGRAM VERSION: only the answer to --version is made up.
+pretend() {
+	printf '#!/bin/sh\necho "%s version %s, build 0"\n' "$1" "$2" >"$BATS_TEST_TMPDIR/$1"
+	chmod +x "$BATS_TEST_TMPDIR/$1"
 	PATH=$BATS_TEST_TMPDIR:$PATH
 }
+
+# value FILE JQ-FILTER
+value() { python3 -c 'import json, sys, tomllib; json.dump(tomllib.load(sys.stdin.buffer), sys.stdout)' <"$1" | jq -cr "$2"; }
 
 # round_trip ENGINE TEXT
 round_trip() {
@@ -93,11 +97,11 @@ refused() {
 	not grep quietus "$FILE"
 }
 
-@test "the door follows Docker's version" {
-	pretend_docker 23.0.6
+@test "the choice of shim or wrapper follows Docker's version" {
+	pretend dockerd 23.0.6
 	set_up docker
 	equal "$(jq -c .runtimes.quietus "$FILE")" '{"path":"/usr/bin/quietus-runc"}'
-	pretend_docker 24.0.0
+	pretend dockerd 24.0.0
 	contains "$(set_up docker)" 'systemctl reload docker'
 	equal "$(jq -c .runtimes.quietus "$FILE")" '{"runtimeType":"io.containerd.quietus.v2"}'
 	set_up docker --undo
@@ -116,6 +120,86 @@ refused() {
 		set_up containerd --undo
 		unchanged
 	done
+}
+
+@test "Docker's former default stays behind quietus, with its arguments" {
+	pretend dockerd 26.1.5
+	write '{"default-runtime": "gpu", "runtimes": {"gpu": {"path": "gpu-runtime"}}}'
+	set_up docker --default
+	prints 'BinaryName = "gpu-runtime"' cat "$(jq -r .runtimes.quietus.options.ConfigPath "$FILE")"
+	write '{}'
+	set_up docker
+	jq '.runtimes.crun = {path: "/usr/bin/crun", runtimeArgs: ["--debug"]} | ."default-runtime" = "crun"' "$FILE" >"$FILE.new"
+	mv "$FILE.new" "$FILE"
+	set_up docker --default
+	prints '{"path":"/etc/quietus/quietus-runc.d/usr/bin/crun","runtimeArgs":["--debug"]}' jq -c .runtimes.quietus "$FILE"
+	contains "$(/etc/quietus/quietus-runc.d/usr/bin/crun --version)" 'crun version'
+	contains "$(set_up docker --default)" 'Nothing to do'
+}
+
+@test "an option that dockerd has on its command line is not put in the file too" {
+	write '{}'
+	cp /bin/bash "$BATS_TEST_TMPDIR/dockerd"
+	mkdir -p "$WORK" && mkfifo "$BATS_TEST_TMPDIR/never"
+	background "$BATS_TEST_TMPDIR/dockerd" -c "read <>$BATS_TEST_TMPDIR/never" - --config-file "$FILE" --add-runtime=a=b
+	eventually pgrep -x dockerd
+	rm "$BATS_TEST_TMPDIR/dockerd"
+	refused docker '{}' --add-runtime
+	clean_up
+}
+
+@test "containerd 2 gets a drop-in of its own where the config imports a folder" {
+	table='plugins."io.containerd.cri.v1.runtime".containerd' own=${FILE%/*}/conf.d/zz-quietus.toml
+	write "version = 3\nimports = ['conf.d/*.toml']\n[$table.runtimes.gpu.options]\nSystemdCgroup = true\n"
+	mkdir "${own%/*}"
+	printf '%s\n' "[$table]" 'default_runtime_name = "gpu"' 'runtimes.gpu.options.BinaryName = "nv"' >"${own%/*}/99-gpu.toml"
+	set_up containerd --default
+	unchanged
+	prints '[3,"quietus",{"SystemdCgroup":true,"BinaryName":"nv"}]' value "$own" "[.version, (.$table | .default_runtime_name, .runtimes.quietus.options)]"
+	sed -i 's/ *#.*//' "$own"
+	set_up containerd --undo
+	prints 99-gpu.toml ls -A "${own%/*}"
+}
+
+@test "CRI-O's handler is a copy of the default one, and a later drop-in does not beat it" {
+	use_file crio.conf.d/90-quietus.conf
+	mkdir "${FILE%/*}"
+	printf '%s\n' '[crio.runtime]' 'default_runtime = "crun"' '[crio.runtime.runtimes.crun]' 'runtime_path = "/usr/libexec/crio/crun"' \
+		'runtime_root = "/run/crun"' 'monitor_path = "/usr/libexec/crio/conmon"' 'allowed_annotations = [' '"a",' ']' >"${FILE%/*}/10-crio.conf"
+	set_up crio --default
+	prints '"/etc/quietus/quietus-runc.d/usr/libexec/crio/crun" "/run/crun" "/usr/libexec/crio/conmon" ["a"]' \
+		value "$FILE" '.crio.runtime.runtimes.quietus | map(tojson) | join(" ")'
+	printf '[crio.runtime]\ndefault_runtime = "crun"\n' >"${FILE%/*}/99-other.conf"
+	run set_up crio --default
+	contains "$status $output" "1 quietus: $FILE would have no effect"
+	set_up crio --undo
+
+	unshare --mount sh -ec "mkdir -p /etc/crio; mount --bind ${FILE%/*/*} /etc/crio; quietus setup crio --default"
+	prints quietus value "${FILE%/*}/zz-quietus.conf" .crio.runtime.default_runtime
+}
+
+@test "Podman 6's main file is not created, as it would hide the distribution's" {
+	pretend podman 6.0.0
+	use_file containers.conf
+	run set_up podman
+	contains "$status $output" "1 quietus: $FILE would hide"
+	[[ ! -e $FILE ]]
+}
+
+@test "--default says what the policy does, and --oom-policy sets it" {
+	contains "$(set_up docker --default)" 'gets oom_policy = kill: when the OOM killer takes any one process'
+	contains "$(quietus setup crio --default --dry-run)" 'pod gets oom_policy = report'
+	configure $'# oom_policy = stop\r' $'OOM-Policy=stop # ours\r' $'stop_grace = 1s\r'
+	set_up docker --oom-policy=report --dry-run
+	grep -q =stop /etc/quietus/quietus.conf
+	contains "$(set_up docker --default --oom-policy=report)" 'gets oom_policy = report'
+	prints $'# oom_policy = stop\r\noom_policy = report # ours\r\nstop_grace = 1s\r' cat /etc/quietus/quietus.conf
+	rm /etc/quietus/quietus.conf
+	set_up docker --oom-policy stop
+	prints 'oom_policy = stop' cat /etc/quietus/quietus.conf
+	rm /etc/quietus/quietus.conf
+	run set_up docker --oom-policy=reprot
+	contains "$status $output" '2 quietus'
 }
 
 @test "a file that cannot be parsed or edited is refused in one line, and left alone" {
