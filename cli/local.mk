@@ -36,12 +36,8 @@ quietus_SOURCES = \
 	cli/setup/drop_in.h \
 	cli/setup/engine.c \
 	cli/setup/engine.h \
-	cli/setup/oom_policy.c \
-	cli/setup/oom_policy.h \
 	cli/setup/podman.c \
 	cli/setup/setup.c \
-	cli/setup/toml_edit.c \
-	cli/setup/toml_edit.h \
 	cli/terminal.c \
 	cli/terminal.h \
 	cli/why.c
@@ -50,6 +46,14 @@ quietus_LDFLAGS = $(PROGRAM_LINKING)
 quietus_LDADD = $(PROGRAM_LIBS)
 
 libcommon_a_SOURCES += \
+	libcommon/config/edit.c \
+	libcommon/config/edit.h \
+	libcommon/format/file_set.c \
+	libcommon/format/file_set.h \
+	libcommon/format/toml_edit.c \
+	libcommon/format/toml_edit.h \
+	libcommon/sys/program.c \
+	libcommon/sys/program.h \
 	libcommon/format/json_compare.c \
 	libcommon/format/json_compare.h \
 	libcommon/format/toml.c \

@@ -44,7 +44,7 @@ static bool check_dockerd(struct checkup *checkup, struct config *config, const 
 
 	if (find_program("docker", client, sizeof(client)) == 0)
 		answer = run_program(config, argv, &complaint);
-	if (answer && json_parse(&config->arena, answer, strlen(answer), "", &info, NULL) == 0)
+	if (answer && json_parse(&config->files->arena, answer, strlen(answer), "", &info, NULL) == 0)
 		complaint = json_string(json_first(json_get(info, "ServerErrors")));
 	if (complaint) {
 		add_finding(checkup, SEVERITY_WARNING, "see that `docker info` works", "cannot ask %s: %s",
@@ -69,7 +69,7 @@ static bool check_dockerd(struct checkup *checkup, struct config *config, const 
 		            config->main->path, name);
 		return false;
 	}
-	if (now->is_default && !process_has_variable(&config->arena, daemon, BUILDKIT_VARIABLE))
+	if (now->is_default && !process_has_variable(&config->files->arena, daemon, BUILDKIT_VARIABLE))
 		add_finding(checkup, SEVERITY_NOTE, "set that in docker.service, and restart it",
 		            BUILDKIT_NOTE);
 	return true;
@@ -93,8 +93,7 @@ static bool check_restarted(struct checkup *checkup, struct config *config, cons
 {
 	struct stat status;
 
-	config_foreach(file, config)
-	{
+	file_set_foreach(file, config->files) {
 		/* A process's start is rounded down to a clock tick. */
 		if (!file->text || !strstr(file->text, RUNTIME_NAME) || stat(file->path, &status) < 0 ||
 		    wall_age_ms((uint64_t)status.st_ctim.tv_sec * SECOND_MS +
@@ -112,7 +111,7 @@ static bool check_restarted(struct checkup *checkup, struct config *config, cons
 
 static const struct host_process *find_daemon(struct config *config)
 {
-	const struct host_process *daemon = find_processes(&config->arena, config->engine->program);
+	const struct host_process *daemon = find_processes(&config->files->arena, config->engine->program);
 
 	if (config->engine == &docker_engine)
 		return docker_daemon(config);
@@ -151,8 +150,7 @@ static bool check_entry(struct checkup *checkup, struct config *config, const st
 static bool check_overridden(struct checkup *checkup, struct config *config, const struct runtimes *now,
                              const char *title)
 {
-	config_foreach(file, config)
-	{
+	file_set_foreach(file, config->files) {
 		bool names_default = false, names_runtime = false;
 
 		for (const struct toml_statement *line = file->toml.last; line; line = line->previous) {
@@ -192,17 +190,17 @@ static bool check_engine(struct checkup *checkup, struct config *config)
 	bool ask = engine == &podman_engine ? geteuid() == 0 && access("/run/libpod/alive", F_OK) == 0
 	                                    : engine != &crio_engine || daemon;
 	const struct runtimes now = engine_read(config, ask);
-	const char *title = config_format(config, "%s%s%s", engine->title, config->version[0] ? " " : "",
-	                                  config->version);
+	const char *title = config->title;
 	const char *fix = config_format(config, "quietus setup %s", engine->name);
 	bool in_effect = !now.complaint;
 
-	if (config->status == -EACCES)
-		add_finding(checkup, SEVERITY_NOTE, "run it as root", "%s", config->error.text);
-	else if (config->status < 0)
+	if (config->files->status == -EACCES)
+		add_finding(checkup, SEVERITY_NOTE, "run it as root", "%s", config->files->error.text);
+	else if (config->files->status < 0)
 		add_finding(checkup, config->program ? SEVERITY_PROBLEM : SEVERITY_WARNING,
-		            "correct the file before the engine next reads it", "%s", config->error.text);
-	if (config->status < 0)
+		            "correct the file before the engine next reads it", "%s",
+		            config->files->error.text);
+	if (config->files->status < 0)
 		return false;
 	if (now.complaint)
 		add_finding(checkup, SEVERITY_WARNING, "correct that, and run this again",
@@ -228,11 +226,13 @@ void check_engines(struct checkup *checkup)
 	bool any = false;
 
 	for (size_t i = 0; i < ARRAY_SIZE(engines); i++) {
-		struct config config = { .host = checkup->host, .patience_ms = 15 * SECOND_MS };
+		cleanup_file_set struct file_set files = FILE_SET;
+		struct config config = { .host = checkup->host,
+			                 .files = &files,
+			                 .patience_ms = 15 * SECOND_MS };
 
 		engine_open(&config, engines[i]);
 		any |= check_engine(checkup, &config);
-		engine_close(&config);
 	}
 	if (!any)
 		add_finding(checkup, SEVERITY_WARNING, "quietus setup " ENGINE_NAMES,

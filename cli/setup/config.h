@@ -1,54 +1,37 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/*
- * An engine's config files, in the order in which it reads them. Edits stay in memory until config_save().
- * The first failure stays in `status` and `error`, and nothing is saved after it, so steps need no checks.
- */
+/* One engine as it is installed and configured on this host. */
 
 #include "config/host.h"
-#include "format/toml.h"
-
-struct config_file {
-	const char *path;
-	const char *original, *text; /* NULL stands for no file */
-	const char *backup;          /* what --undo needs, with `keeps_backup` */
-	bool keeps_backup, is_own;   /* own: a drop-in that is named after quietus */
-	struct toml toml;
-	struct config_file *next;
-};
+#include "format/toml_edit.h"
 
 struct config {
 	const struct engine *engine;
 	const struct host *host;
+	struct file_set *files;
+	struct config_file *main;
 	const char *name;    /* of the engine */
 	const char *option;  /* the value of --config, or NULL */
 	const char *program; /* the engine's; NULL if it is not installed */
 	const char *version; /* "" if it does not say */
-	bool can_ask;        /* it is installed, and these are the files that it reads */
+	const char *title;   /* with the version */
+	const char *client;  /* the command that stops and removes its containers once quietus is gone */
+	const char *unasked; /* why it cannot be asked about these files, or NULL */
 	uint64_t patience_ms;
-	const char *link;   /* a link to the wrapper that the edits rely on, or NULL */
-	const char *reload; /* the command that makes the engine read the edits, or NULL */
-	struct config_file *files, *main;
-	struct arena arena;
-	struct error error;
-	int status;
+
+	/* The edits fill these in. */
+	const char *link;   /* a link to the wrapper that they rely on */
+	const char *reload; /* the command that makes the engine read them */
+	const struct config_file *backed_up;
+	const char *backup; /* what --undo needs of that file */
 };
 
-#define config_fail(config, code, ...)                                                                       \
-	((void)((config)->status = (config)->status ?: fail(&(config)->error, code, __VA_ARGS__)))
-/* A lack of memory shows in config_save(). */
-#define config_format(config, ...) (arena_format(&(config)->arena, __VA_ARGS__) ?: "")
-#define config_foreach(file, config)                                                                         \
-	for (struct config_file * (file) = (config)->files; (file); (file) = (file)->next)
+#define NOT_ITS_FILE "the engine that is installed does not read that file"
+#define config_fail(config, ...) file_set_fail((config)->files, __VA_ARGS__)
+#define config_format(config, ...) file_set_format((config)->files, __VA_ARGS__)
 
-/* Reads a file, unless it has been read. One that does not exist is listed too. Never NULL. */
-struct config_file *config_add(struct config *config, const char *path);
-/* Adds the files that match, by name. Those of the `own` names that match count even if they do not exist. */
-void config_add_matches(struct config *config, const char *pattern, const char *const *own);
-/* Writes the files that have changed. With `roll_back`, writes what they held before. */
-int config_save(struct config *config, bool roll_back);
 /* An object with "before" and "after", or NULL if there is none that this release can read. */
 const struct json *backup_load(struct config *config, const struct config_file *file);
-/* Keeps the backups that were asked for, or with `forget` deletes them all. */
-int backups_save(struct config *config, bool forget);
+void backup_save(struct config *config);
+void backups_forget(struct config *config);

@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "setup/drop_in.h"
 
+#define TEMPLATES "; for k3s and RKE2, use the templates in " PKGDATADIR "/kubernetes"
+
 /* CRI's table in config versions 1, 2, and 3 or later. */
 static const char *const cri_tables[] = { "plugins/cri", "plugins/io.containerd.grpc.v1.cri",
 	                                  "plugins/io.containerd.cri.v1.runtime" };
 
 static int64_t config_version(const struct config *config)
 {
-	const struct json *value = toml_last(config, "version", NULL);
+	const struct json *value = toml_last(config->files, "version", NULL);
 	int64_t version = 0;
 
 	return value && json_integer(value, &version) < 0 ? -1 : version;
@@ -30,56 +32,53 @@ static void open_files(struct config *config)
 {
 	const char *const own[] = { "zz-quietus.toml", NULL };
 
-	config->main = config_add(config, config->option ?: "/etc/containerd/config.toml");
+	config->main = file_set_add(config->files, config->option ?: "/etc/containerd/config.toml");
 	if (has_suffix(config->main->path, ".tmpl"))
-		config_fail(config, -EINVAL,
-		            "%s is a template; " PKGDATADIR "/kubernetes has the lines for it",
-		            config->main->path);
-	config_foreach(file, config)
-	{
-		toml_load(config, file, file->text);
+		config_fail(config, -EINVAL, "%s is a template" TEMPLATES, config->main->path);
+	file_set_foreach(file, config->files) {
+		toml_load(file, file->text);
 		json_foreach(import, json_get(file->toml.root, "imports")) {
 			int folder = import->text[0] == '/' ? 0 : (int)(base_name(file->path) - file->path);
 			const char *path = config_format(config, "%.*s%s", folder, file->path, import->text);
 
 			if (strchr(path, '*'))
-				config_add_matches(config, path, own);
+				file_set_add_matches(config->files, path, own);
 			else
-				config_add(config, path);
+				file_set_add(config->files, path);
 		}
 	}
 	if (config_version(config) < 0 || config_version(config) > 4)
 		config_fail(config, -EINVAL, "%s: version is not 1, 2, 3 or 4", config->main->path);
 	/* A file for another containerd than the one that is installed. */
 	if (config->option && config_version(config) >= 3 && !engine_is_at_least(config, 2, 0))
-		config->can_ask = false;
+		config->unasked = config->unasked ?: NOT_ITS_FILE;
 }
 
 static struct json *cri_from_files(struct config *config)
 {
-	struct json *cri = json_new(&config->arena, JSON_OBJECT);
+	struct json *cri = json_new(&config->files->arena, JSON_OBJECT);
 
 	if (!merges_keys(config))
-		return toml_last(config, cri_table(config), NULL);
-	config_foreach(file, config) for (size_t i = 0; i < ARRAY_SIZE(cri_tables); i++)
-		json_merge(cri, toml_get(file->toml.root, cri_tables[i]));
+		return toml_last(config->files, cri_table(config), NULL);
+	file_set_foreach(file, config->files)
+		for (size_t i = 0; i < ARRAY_SIZE(cri_tables); i++)
+			json_merge(cri, toml_get(file->toml.root, cri_tables[i]));
 	return cri;
 }
 
-/* NULL if CRI is disabled, too. The `dump` of containerd 2.0 does not convert old tables, as its daemon does.
- */
+/* NULL if CRI is disabled, too. In containerd 2.0, only `migrate` converts old tables. */
 static struct json *cri_from_engine(struct config *config, struct runtimes *ret)
 {
 	bool is_2 = engine_is_at_least(config, 2, 0);
 	const char *path = config->main->text ? config->main->path : "/dev/null";
 	const char *argv[] = { config->program, "--config", path, "config", is_2 ? "migrate" : "dump", NULL };
 	const char *answer = run_program(config, argv, &ret->complaint);
-	struct json *cri = json_new(&config->arena, JSON_OBJECT), *table;
+	struct json *cri = json_new(&config->files->arena, JSON_OBJECT), *table;
 	struct toml dump = {};
 
-	if (answer && config->status == 0)
-		config->status =
-			toml_parse(&config->arena, answer, "containerd config dump", &dump, &config->error);
+	if (answer && config->files->status == 0)
+		config->files->status = toml_parse(&config->files->arena, answer, "containerd config dump",
+		                                   &dump, &config->files->error);
 	table = toml_get(dump.root, cri_tables[is_2 ? 2 : 1]);
 	json_merge(cri, table);
 	json_remove(toml_get(table, "containerd/runtimes/" RUNTIME_NAME));
@@ -121,8 +120,7 @@ static const char *find_obstacle(struct config *config, const struct json *cri, 
 
 	if (json_is_true(json_get(cri, "systemd_cgroup")) ||
 	    json_is_true(toml_get(cri, "containerd/no_pivot")))
-		return "systemd_cgroup or no_pivot is set, and CRI takes those only with "
-		       "io.containerd.runtime.v1.linux";
+		return "systemd_cgroup or no_pivot is set, which CRI takes only with runtime.v1.linux";
 	if (!has_word(RUNC_TYPE " io.containerd.runc.v1 " SHIM_TYPE, " ", type))
 		return config_format(config, "its type is %s", type);
 	if (path && !is_shim(path) && !skip_prefix(base_name(path), "containerd-shim-runc-"))
@@ -145,9 +143,9 @@ static void read_runtimes(struct config *config, bool ask, struct runtimes *ret)
 	ret->obstacle = find_obstacle(config, cri, model);
 	if (own && !ret->obstacle && uses_systemd(own) != uses_systemd(model))
 		ret->fault = "its SystemdCgroup differs from the default runtime's";
-	if (own && own == model && ret->obstacle)
+	if (own && own == model)
 		ret->fault = ret->obstacle;
-	json_foreach(plugin, toml_last(config, "disabled_plugins", NULL))
+	json_foreach(plugin, toml_last(config->files, "disabled_plugins", NULL))
 		if (has_suffix(plugin->text, "cri"))
 			ret->remark = "CRI is disabled here; with ctr and nerdctl, use --runtime " SHIM_TYPE;
 }
@@ -158,43 +156,36 @@ static struct config_file *target_file(struct config *config)
 	struct config_file *winner = config->main, *target = NULL;
 	const char *text = config->main->text ?: "";
 
-	/* Without a version, releases differ on which spelling they read, and some on which of two they drop.
-	 */
+	/* Releases differ on which spelling they then read, and some drop either of two. */
 	for (size_t i = !merges_keys(config); i < 2 && config_version(config) < 2; i++)
-		if (toml_last(config, cri_tables[i], &winner))
-			config_fail(config, -EINVAL,
-			            "%s lacks `version = 2`, so containerd may ignore its table %s; bring it "
-			            "up to date first",
+		if (toml_last(config->files, cri_tables[i], &winner))
+			config_fail(config, -EINVAL, "%s lacks `version = 2`, so its table %s may be ignored",
 			            winner->path, base_name(cri_tables[i]));
-	toml_last(config, cri_table(config), &winner);
+	toml_last(config->files, cri_table(config), &winner);
 	for (struct config_file *file = winner; file && !target && merges_keys(config); file = file->next)
 		target = file->is_own ? file : NULL;
 	if (!target && (skip_prefix(text, "# File generated by ") || skip_prefix(text, "# k0s_managed=true")))
-		config_fail(config, -EINVAL,
-		            "%s is generated at each start; for k3s and RKE2, " PKGDATADIR
-		            "/kubernetes has a template",
-		            config->main->path);
+		config_fail(config, -EINVAL, "%s is written at each start" TEMPLATES, config->main->path);
 	target = target ?: winner;
 	if (!target->toml.last && (target == config->main || config_version(config) > 0))
-		toml_set(config, target, "", "version",
-		         config_format(config, "%d", (int)config_version(config) ?: 2), true);
+		toml_set(target, "", "version", config_format(config, "%d", (int)config_version(config) ?: 2),
+		         true);
 	return target;
 }
 
-/* A dump spells out every key, and those that are not set are left out again. Options are kept as they are.
- */
+/* A dump spells out the keys that are not set. They are left out again, except for options. */
 static void copy_runtime(struct config *config, struct config_file *file, const char *table,
                          const struct json *model, bool marked)
 {
 	if (!toml_get(toml_get(file->toml.root, table), "runtime_type"))
-		toml_set(config, file, table, "runtime_type", "\"" RUNC_TYPE "\"", marked);
+		toml_set(file, table, "runtime_type", "\"" RUNC_TYPE "\"", marked);
 	json_foreach(value, model)
 		if (!json_is_empty(value) && !streq(value->key, "options") &&
 		    !json_get(toml_get(file->toml.root, table), value->key))
-			toml_set(config, file, table, value->key, toml_spell(config, value), marked);
+			toml_set(file, table, value->key, toml_spell(config->files, value), marked);
 	json_foreach(value, json_get(model, "options"))
-		toml_set(config, file, config_format(config, "%s/options", table), value->key,
-		         toml_spell(config, value), marked);
+		toml_set(file, config_format(config, "%s/options", table), value->key,
+		         toml_spell(config->files, value), marked);
 }
 
 /* The stock type with another path, because CRI passes runc's options to that type alone. */
@@ -205,7 +196,7 @@ static void add_runtime(struct config *config, const struct runtimes *now)
 	const char *own = config_format(config, "%s/" RUNTIME_NAME, runtimes);
 	const struct json *runc = toml_get(now->table, "containerd/runtimes/runc");
 	const struct json *model = default_runtime(now->table, &name);
-	struct json *annotations = json_new(&config->arena, JSON_ARRAY);
+	struct json *annotations = json_new(&config->files->arena, JSON_ARRAY);
 	bool systemd = uses_systemd(model) || json_is_true(json_get(now->table, "systemd_cgroup"));
 
 	if (now->obstacle)
@@ -218,15 +209,14 @@ static void add_runtime(struct config *config, const struct runtimes *now)
 	/* containerd 1 forgets its built-in runc as soon as the file names any runtime. */
 	if (!merges_keys(config) && !json_first(toml_get(file->toml.root, runtimes)))
 		copy_runtime(config, file, config_format(config, "%s/runc", runtimes), runc, true);
-	toml_remove(config, file, own);
-	toml_set(config, file, own, "runtime_type", "\"" RUNC_TYPE "\"", true);
-	toml_set(config, file, own, "runtime_path", toml_quote(config, SHIM_PATH), true);
-	toml_set(config, file, own, "pod_annotations", toml_spell(config, annotations), true);
+	toml_remove(file, own);
+	toml_set(file, own, "runtime_type", "\"" RUNC_TYPE "\"", true);
+	toml_set(file, own, "runtime_path", toml_quote(config->files, SHIM_PATH), true);
+	toml_set(file, own, "pod_annotations", toml_spell(config->files, annotations), true);
 	copy_runtime(config, file, own, model, true);
-	/* Without options the shim would guess the driver. But containerd 2 takes any for the admin's choice.
-	 */
+	/* The shim would guess the driver. But containerd 2 tells the kubelet what is written here. */
 	if (!json_first(json_get(model, "options")) && (systemd || !merges_keys(config)))
-		toml_set(config, file, config_format(config, "%s/options", own), "SystemdCgroup",
+		toml_set(file, config_format(config, "%s/options", own), "SystemdCgroup",
 		         systemd ? "true" : "false", true);
 }
 
@@ -235,12 +225,12 @@ static void make_default(struct config *config, const struct runtimes *now)
 	struct config_file *file = target_file(config);
 	const char *table = config_format(config, "%s/containerd", cri_table(config));
 
-	file->backup = file->original;
-	file->keeps_backup = !config->host->store.rootless;
-	toml_set(config, file, table, "default_runtime_name", "\"" RUNTIME_NAME "\"", true);
+	config->backup = file->original;
+	config->backed_up = config->host->store.rootless ? NULL : file;
+	toml_set(file, table, "default_runtime_name", "\"" RUNTIME_NAME "\"", true);
 	if (streq(now->default_name, "default_runtime"))
-		toml_set(config, file, config_format(config, "%s/default_runtime", table), "runtime_type",
-		         "\"\"", true);
+		toml_set(file, config_format(config, "%s/default_runtime", table), "runtime_type", "\"\"",
+		         true);
 }
 
 /* Without a backup, the former default is the runtime that is most like the copy that setup made of it. */
@@ -272,36 +262,34 @@ static void restore_default(struct config *config, struct config_file *file, con
 	struct toml backup = {};
 	const char *name, *type;
 
-	toml_parse(&config->arena, json_string_or(json_get(backup_load(config, file), "before"), ""), "",
-	           &backup, NULL);
+	toml_parse(&config->files->arena, json_string_or(json_get(backup_load(config, file), "before"), ""),
+	           "", &backup, NULL);
 	name = string_at(toml_get(backup.root, table), "default_runtime_name");
 	type = string_at(toml_get(backup.root, table), "default_runtime/runtime_type");
 	if (!name || streq(name, RUNTIME_NAME) || !json_get(runtimes, name))
 		name = type ? "runc" : guess_default(runtimes);
 	if (type)
-		toml_set(config, file, config_format(config, "%s/default_runtime", table), "runtime_type",
-		         toml_quote(config, type), false);
+		toml_set(file, config_format(config, "%s/default_runtime", table), "runtime_type",
+		         toml_quote(config->files, type), false);
 	if (file->is_own)
-		toml_remove(config, file, config_format(config, "%s/default_runtime_name", table));
+		toml_remove(file, config_format(config, "%s/default_runtime_name", table));
 	else
-		toml_set(config, file, table, "default_runtime_name", toml_quote(config, name), false);
+		toml_set(file, table, "default_runtime_name", toml_quote(config->files, name), false);
 }
 
 static void remove_runtime(struct config *config, const struct runtimes *now)
 {
-	config_foreach(file, config)
-	{
+	file_set_foreach(file, config->files) {
 		const struct json *old = file->toml.root;
 
-		toml_revert(config, file);
+		toml_revert(file);
 		for (size_t i = 0; i < ARRAY_SIZE(cri_tables); i++) {
 			const char *table = config_format(config, "%s/containerd", cri_tables[i]);
 			const struct json *runc = toml_get(toml_get(old, table), "runtimes/runc"), *left;
 
-			toml_remove(config, file, config_format(config, "%s/runtimes/" RUNTIME_NAME, table));
+			toml_remove(file, config_format(config, "%s/runtimes/" RUNTIME_NAME, table));
 			left = toml_get(file->toml.root, table);
-			/* The built-in runc comes back only where no runtime is named, and without later
-			 * edits. */
+			/* The built-in runc comes back only if no runtime is named, and unedited. */
 			if (string_at(runc, "runtime_type") &&
 			    !string_at(left, "runtimes/runc/runtime_type") &&
 			    (json_first(json_get(left, "runtimes")) ||
@@ -314,7 +302,7 @@ static void remove_runtime(struct config *config, const struct runtimes *now)
 		}
 		/* A file without a version would be read as version 1. */
 		if (file->toml.last && json_get(old, "version") && !json_get(file->toml.root, "version"))
-			toml_set(config, file, "", "version", json_get(old, "version")->text, false);
+			toml_set(file, "", "version", json_get(old, "version")->text, false);
 		drop_if_empty(config, file);
 	}
 }

@@ -11,7 +11,8 @@ static void open_files(struct config *config)
 
 	drop_ins_add(config, config->option ?: "/etc/crio/crio.conf", "*", own);
 	drop_ins_load(config);
-	config->can_ask &= !config->option || skip_prefix(config->option, "/etc/crio/");
+	if (config->program && config->option && !skip_prefix(config->option, "/etc/crio/"))
+		config->unasked = NOT_ITS_FILE;
 }
 
 static struct json *ask_crio(struct config *config, const char *option, const char **ret_complaint)
@@ -21,7 +22,7 @@ static struct json *ask_crio(struct config *config, const char *option, const ch
 	struct toml toml = {};
 	struct error error;
 
-	if (answer && toml_parse(&config->arena, answer, "crio config", &toml, &error) < 0)
+	if (answer && toml_parse(&config->files->arena, answer, "crio config", &toml, &error) < 0)
 		*ret_complaint = config_format(config, "%s", error.text);
 	return toml.root;
 }
@@ -31,7 +32,8 @@ static const struct json *handler(const struct config *config, const struct json
 {
 	const struct json *table = json_get(toml_get(built_in, RUNTIMES), name);
 
-	config_foreach(file, config) table = json_get(toml_get(file->toml.root, RUNTIMES), name) ?: table;
+	file_set_foreach(file, config->files)
+		table = json_get(toml_get(file->toml.root, RUNTIMES), name) ?: table;
 	return table;
 }
 
@@ -41,7 +43,7 @@ static void read_runtimes(struct config *config, bool ask, struct runtimes *ret)
 	const struct json *built_in = ask ? ask_crio(config, "--default", &ret->complaint) : NULL;
 	struct json *answer = built_in ? ask_crio(config, NULL, &ret->complaint) : NULL;
 	const struct json *name = answer ? toml_get(answer, DEFAULT_KEY) ?: toml_get(built_in, DEFAULT_KEY)
-	                                 : toml_last(config, DEFAULT_KEY, NULL);
+	                                 : toml_last(config->files, DEFAULT_KEY, NULL);
 	const struct json *own = handler(config, NULL, RUNTIME_NAME);
 	const char *type, *path;
 
@@ -67,13 +69,14 @@ static void add_runtime(struct config *config, const struct runtimes *now)
 	const char *runtime =
 		now->obstacle ? json_string(json_get(model, "runtime_path")) : now->default_program;
 
-	toml_remove(config, config->main, RUNTIMES "/" RUNTIME_NAME);
-	toml_set(config, config->main, RUNTIMES "/" RUNTIME_NAME, "runtime_path",
-	         toml_quote(config, wrapper_for(config, runtime && runtime[0] ? runtime : NULL)), true);
+	toml_remove(config->main, RUNTIMES "/" RUNTIME_NAME);
+	toml_set(config->main, RUNTIMES "/" RUNTIME_NAME, "runtime_path",
+	         toml_quote(config->files, wrapper_for(config, runtime && runtime[0] ? runtime : NULL)),
+	         true);
 	json_foreach(value, model)
 		if (!has_word("runtime_path platform_runtime_paths inherit_default_runtime", " ", value->key))
-			toml_set(config, config->main, RUNTIMES "/" RUNTIME_NAME, value->key,
-			         toml_spell(config, value), true);
+			toml_set(config->main, RUNTIMES "/" RUNTIME_NAME, value->key,
+			         toml_spell(config->files, value), true);
 }
 
 static void make_default(struct config *config, const struct runtimes *now)

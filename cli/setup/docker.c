@@ -3,19 +3,18 @@
 #include "setup/docker.h"
 
 #include "format/wrapper_link.h"
-#include "setup/toml_edit.h"
 
 #define DAEMON_JSON "/etc/docker/daemon.json"
 #define OPTIONS_SUFFIX ".toml"
 
 static void open_files(struct config *config)
 {
-	config->main = config_add(config, config->option ?: DAEMON_JSON);
+	config->main = file_set_add(config->files, config->option ?: DAEMON_JSON);
 }
 
 const struct host_process *docker_daemon(struct config *config)
 {
-	const struct host_process *daemon = find_processes(&config->arena, "dockerd");
+	const struct host_process *daemon = find_processes(&config->files->arena, "dockerd");
 	const char *usual = config->host->store.rootless ? config->main->path : DAEMON_JSON;
 
 	while (daemon && !streq(process_option(daemon, "--config-file") ?: usual, config->main->path))
@@ -42,8 +41,8 @@ static struct json *parse(struct config *config, const char *text, struct error 
 
 	text = text ? skip_prefix(text, "\xef\xbb\xbf") ?: text : "";
 	text = text[strspn(text, " \t\r\n")] ? text : "{}";
-	return json_parse(&config->arena, text, strlen(text), config->main->path, &root, error) < 0 ? NULL
-	                                                                                            : root;
+	json_parse(&config->files->arena, text, strlen(text), config->main->path, &root, error);
+	return root;
 }
 
 struct json *docker_settings(struct config *config)
@@ -59,7 +58,7 @@ struct json *docker_settings(struct config *config)
 		check_type(config, root, "runtimes", JSON_OBJECT);
 		check_type(config, root, "default-runtime", JSON_STRING);
 	}
-	return config->status < 0 ? NULL : root;
+	return config->files->status < 0 ? NULL : root;
 }
 
 /* Keeps the file's own indentation. */
@@ -91,9 +90,9 @@ static void read_default(struct config *config, const struct json *runtime, stru
 
 	/* A name with dots needs no entry: it is a shim's type. */
 	type = type ?: !runtime && strchr(name, '.') ? name : NULL;
-	ret->default_program = json_string(binary ?: json_get(runtime, "path"))
-	                               ?: type || streq(name, "runc") ? NULL
-	                                                              : name;
+	if (!type && !streq(name, "runc"))
+		ret->default_program = name;
+	ret->default_program = json_string_or(binary ?: json_get(runtime, "path"), ret->default_program);
 	if (type && !streq(type, RUNC_TYPE) && !streq(type, SHIM_TYPE))
 		ret->obstacle = config_format(config, "its type is %s", type);
 	json_foreach(option, options)
@@ -110,25 +109,25 @@ static void read_runtimes(struct config *config, bool ask, struct runtimes *ret)
 	bool takes_shims = engine_is_at_least(config, 24, 0);
 
 	if (own)
-		ret->program = type && streq(type, SHIM_TYPE) ? SHIM_PATH : type ?: json_string_or(json_get(own, "path"), "");
+		ret->program = type ?: json_string_or(json_get(own, "path"), "");
+	if (type && streq(type, SHIM_TYPE))
+		ret->program = SHIM_PATH;
 	ret->behind = behind_shim(config, own);
 	ret->default_name = name[0] ? name : "runc";
 	ret->table = json_get(json_get(root, "runtimes"), ret->default_name);
 	read_default(config, ret->table, ret);
 	if (is_shim(ret->program) && config->version[0] && !takes_shims)
 		ret->fault = "Docker before 24 cannot register a shim";
-	/* Only a shim can free Docker from a stuck container. An entry that has more than a path is left
-	 * alone. */
+	/* An entry that has more than a path is left alone. */
 	ret->is_outdated = is_wrapper(ret->program) && takes_shims && own->first == own->last;
 	if (is_wrapper(ret->program) && !takes_shims)
-		ret->remark =
-			"Docker 24 or later gets the shim, which also frees Docker from a stuck container";
+		ret->remark = "Docker 24 or later gets the shim, which frees it from a stuck container";
 	if (ask && config->main->text && engine_is_at_least(config, 23, 0))
 		run_program(config, argv, &ret->complaint);
 }
 
 /* The file as it would be without quietus. */
-static const char *without_runtime(struct config *config)
+static const char *without_runtime(struct config *config, const char *behind)
 {
 	const struct json *backup = backup_load(config, config->main);
 	const char *before = json_string(json_get(backup, "before")), *text = config->main->text;
@@ -144,6 +143,9 @@ static const char *without_runtime(struct config *config)
 	/* Someone has edited the file since, and that stays. So does their removal of the former default. */
 	if (former && !json_get(runtimes, former) && json_get(json_get(original, "runtimes"), former))
 		former = NULL;
+	json_foreach(runtime, backup || !behind ? NULL : runtimes)
+		if (streq(json_string_or(json_get(runtime, "path"), ""), behind))
+			former = runtime->key;
 	if (is_default && former)
 		json_add_string(root, "default-runtime", former);
 	else if (is_default)
@@ -159,12 +161,10 @@ static void update(struct config *config, const struct json *root, const char *k
 	struct config_file *file = config->main;
 
 	if (process_option(docker_daemon(config), flag))
-		config_fail(config, -EINVAL,
-		            "dockerd runs with %s, and would not start again with \"%s\" in %s; move it into "
-		            "the file first",
+		config_fail(config, -EINVAL, "dockerd runs with %s, and would not start with %s in %s too",
 		            flag, key, file->path);
-	file->backup = file->keeps_backup ? file->backup : without_runtime(config);
-	file->keeps_backup = true;
+	config->backup = config->backed_up ? config->backup : without_runtime(config, NULL);
+	config->backed_up = file;
 	file->text = print(config, root) ?: file->text;
 }
 
@@ -182,18 +182,17 @@ static void add_runtime(struct config *config, const struct runtimes *now)
 			json_add_string(json_ensure(own, "runtimeArgs", JSON_ARRAY), NULL, arguments->text);
 	} else {
 		/* containerd finds a shim by its name only in the usual directories. */
-		json_add_string(own, "runtimeType",
-		                streq(BINDIR, "/usr/bin") || streq(BINDIR, "/usr/local/bin") ? SHIM_TYPE
-		                                                                             : SHIM_PATH);
+		bool is_found = has_word("/usr/bin /usr/local/bin", " ", BINDIR);
+
+		json_add_string(own, "runtimeType", is_found ? SHIM_TYPE : SHIM_PATH);
 	}
 	/* Of the options for a shim that it does not know, Docker passes on only the name of a file. */
 	if (runtime && json_get(own, "runtimeType")) {
-		struct config_file *options = config_add(
-			config, config_format(config, "%s" OPTIONS_SUFFIX, link_for(config, runtime)));
+		struct config_file *options = file_set_add(
+			config->files, config_format(config, "%s" OPTIONS_SUFFIX, link_for(config, runtime)));
 
 		options->text =
-			options->text
-				?: config_format(config, "BinaryName = %s\n", toml_quote(config, runtime));
+			config_format(config, "BinaryName = %s\n", toml_quote(config->files, runtime));
 		json_add_string(json_add(own, "options", JSON_OBJECT), "ConfigPath", options->path);
 	}
 	update(config, root, "runtimes", "--add-runtime");
@@ -213,26 +212,23 @@ static void make_default(struct config *config, const struct runtimes *now)
 
 static void remove_runtime(struct config *config, const struct runtimes *now)
 {
-	config->main->text = without_runtime(config);
-	/* A reload keeps a default that the file no longer names, and Docker 20.10 crashes over its absence.
-	 */
+	config->main->text = without_runtime(config, now->behind);
+	/* A reload keeps a default that the file has lost, and Docker 20.10 can crash over it. */
 	if (now->is_default && !json_get(docker_settings(config), "default-runtime"))
-		config->reload = DOCKER_RESTART
-			", or add \"default-runtime\": \"runc\" to the file before you reload it";
+		config->reload = DOCKER_RESTART ", or set \"default-runtime\": \"runc\" and reload";
 }
 
 /* From Docker's own files, which are there whether or not the daemon is. */
 static struct json *list_containers(struct config *config)
 {
-	const char *root = process_option(docker_daemon(config), "--data-root")
-	                           ?: json_string(json_get(docker_settings(config), "data-root"));
-	const char *usual = config->host->store.rootless
-	                            ? config_format(config, "%s/.local/share/docker", getenv("HOME") ?: "")
-	                            : "/var/lib/docker";
-	const char *path = config_format(config, "%s/containers", root ?: usual);
-	struct json *containers = json_new(&config->arena, JSON_OBJECT);
+	const char *root = json_string(json_get(docker_settings(config), "data-root")), *path;
+	struct json *containers = json_new(&config->files->arena, JSON_OBJECT);
 	cleanup_dir struct dir dir = { .fd = -1 };
 
+	root = process_option(docker_daemon(config), "--data-root") ?: root;
+	if (!root && config->host->store.rootless)
+		root = config_format(config, "%s/.local/share/docker", getenv("HOME") ?: "");
+	path = config_format(config, "%s/containers", root ?: "/var/lib/docker");
 	if (dir_open(&dir, AT_FDCWD, path) < 0)
 		return NULL;
 	for (const char *id; (id = dir_next(&dir));) {

@@ -7,16 +7,15 @@ void drop_ins_add(struct config *config, const char *main, const char *pattern, 
 
 	if (has_suffix(folder, ".conf.d/"))
 		main = config_format(config, "%.*s", (int)(strlen(folder) - strlen(".d/")), folder);
-	config_add(config, main);
-	config_add_matches(config, config_format(config, "%s.d/%s", main, pattern), own);
+	file_set_add(config->files, main);
+	file_set_add_matches(config->files, config_format(config, "%s.d/%s", main, pattern), own);
 }
 
 void drop_ins_load(struct config *config)
 {
-	config->main = config->option ? config_add(config, config->option) : NULL;
-	config_foreach(file, config)
-	{
-		toml_load(config, file, file->text);
+	config->main = config->option ? file_set_add(config->files, config->option) : NULL;
+	file_set_foreach(file, config->files) {
+		toml_load(file, file->text);
 		config->main = config->main ?: file->is_own ? file : NULL;
 	}
 }
@@ -25,13 +24,13 @@ void drop_ins_set_default(struct config *config, const char *table, const char *
 {
 	struct config_file *winner = config->main, *target = NULL;
 
-	toml_last(config, config_format(config, "%s/%s", table, key), &winner);
+	toml_last(config->files, config_format(config, "%s/%s", table, key), &winner);
 	for (struct config_file *file = winner; file && !target; file = file->next)
 		target = file == config->main || (file->is_own && !config->option) ? file : NULL;
 	if (!target && config->option)
 		config_fail(config, -EINVAL, "%s would have no effect: %s sets %s later", config->option,
 		            winner->path, key);
-	toml_set(config, target ?: winner, table, key, "\"" RUNTIME_NAME "\"", true);
+	toml_set(target ?: winner, table, key, "\"" RUNTIME_NAME "\"", true);
 }
 
 void drop_if_empty(struct config *config, struct config_file *file)
@@ -42,24 +41,23 @@ void drop_if_empty(struct config *config, struct config_file *file)
 		is_empty &=
 			file->is_own && (line->node == line->section || streq(line->node->key, "version"));
 	if (is_empty && (file->is_own || streq(file->text, MADE_BY_SETUP)))
-		toml_load(config, file, NULL);
+		toml_load(file, NULL);
 }
 
 void drop_ins_remove(struct config *config, const char *table, const char *key)
 {
 	const char *path = config_format(config, "%s/%s", table, key);
 
-	config_foreach(file, config)
-	{
+	file_set_foreach(file, config->files) {
 		if (config->option && file != config->main)
 			continue;
-		toml_revert(config, file);
+		toml_revert(file);
 		/* What is left was written by hand, or has lost its comments to a tool that rewrote the file.
 		 */
-		toml_remove(config, file, config_format(config, "%s/runtimes/" RUNTIME_NAME, table));
-		toml_remove(config, file, config_format(config, "%s/runtimes_flags/" RUNTIME_NAME, table));
+		toml_remove(file, config_format(config, "%s/runtimes/" RUNTIME_NAME, table));
+		toml_remove(file, config_format(config, "%s/runtimes_flags/" RUNTIME_NAME, table));
 		if (streq(json_string_or(toml_get(file->toml.root, path), ""), RUNTIME_NAME))
-			toml_remove(config, file, path);
+			toml_remove(file, path);
 		drop_if_empty(config, file);
 	}
 }

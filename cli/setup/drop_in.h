@@ -4,7 +4,6 @@
 /* For engines that merge a main TOML file and its drop-ins key by key. */
 
 #include "setup/engine.h"
-#include "setup/toml_edit.h"
 
 /* Adds MAIN and the matching files in MAIN.d. For one of those drop-ins, it does the same for its MAIN. */
 void drop_ins_add(struct config *config, const char *main, const char *pattern, const char *const *own);

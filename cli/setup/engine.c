@@ -2,57 +2,23 @@
 #include "setup/engine.h"
 
 #include <limits.h>
-#include <signal.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
 
 #include "format/wrapper_link.h"
 #include "lifecycle/admit.h"
 #include "sys/child.h"
-#include "sys/clock.h"
-
-static char *read_output(struct config *config, int fd)
-{
-	char *text = NULL;
-	size_t length;
-
-	lseek(fd, 0, SEEK_SET);
-	return file_load(&config->arena, fd, JSON_SIZE_MAX, &text, &length) < 0 ? NULL : string_trim(text);
-}
+#include "sys/program.h"
 
 char *run_program(struct config *config, const char *const *argv, const char **ret_complaint)
 {
-	cleanup_close int out = memfd_create("output", MFD_CLOEXEC),
-			  err = memfd_create("errors", MFD_CLOEXEC);
-	uint64_t start_ms = now_ms();
-	pid_t pid = out < 0 || err < 0 ? -1 : fork();
-	const char *words;
-	int status = -1;
-	char *output;
+	struct error error;
+	char *output = NULL;
+	int r = program_output(&config->files->arena, argv, config->patience_ms, &output, &error);
 
-	if (pid == 0) {
-		setsid();
-		detach_stdio();
-		reset_signals();
-		if (dup2(out, STDOUT_FILENO) == STDOUT_FILENO && dup2(err, STDERR_FILENO) == STDERR_FILENO)
-			execv(argv[0], (char **)argv);
-		_exit(127);
-	}
-	while (pid > 0 && waitpid(pid, &status, WNOHANG) == 0) {
-		if (now_ms() - start_ms > config->patience_ms) {
-			kill(-pid, SIGKILL);
-			*ret_complaint = config_format(config, "%s did not answer within %u s", argv[0],
-			                               (unsigned)(config->patience_ms / SECOND_MS));
-			return NULL;
-		}
-		sleep_ms(backoff_ms(now_ms() - start_ms, 50));
-	}
-	if (status == 0 && (output = read_output(config, out)))
-		return output;
-	words = read_output(config, err) ?: "";
-	*ret_complaint = config_format(config, "%s failed%s%s", argv[0], words[0] ? ": " : "",
-	                               strrchr(words, '\n') ? strrchr(words, '\n') + 1 : words);
-	return NULL;
+	if (r < 0)
+		*ret_complaint = config_format(config, "%s", error.text);
+	if (r == -ETIMEDOUT)
+		config->patience_ms = SECOND_MS; /* so that waits do not add up */
+	return output;
 }
 
 void engine_open(struct config *config, const struct engine *engine)
@@ -61,9 +27,8 @@ void engine_open(struct config *config, const struct engine *engine)
 	char program[PATH_MAX];
 
 	config->engine = engine;
-	config->name = engine->name;
+	config->client = config->name = engine->name;
 	config->reload = engine->reload;
-	config->arena.limit = 1024 * MIB;
 	if (find_program(engine->program, program, sizeof(program)) == 0) {
 		config->program = config_format(config, "%s", program);
 		answer = run_program(config, (const char *[]){ program, "--version", NULL }, &complaint);
@@ -74,13 +39,10 @@ void engine_open(struct config *config, const struct engine *engine)
 		answer++;
 	config->version =
 		answer ? config_format(config, "%.*s", (int)strspn(answer, "0123456789."), answer) : "";
-	config->can_ask = config->program;
+	config->title = config_format(config, "%s%s%s", engine->title, answer ? " " : "", config->version);
+	config->unasked =
+		config->program ? NULL : config_format(config, "%s is not installed", engine->program);
 	engine->open(config);
-}
-
-void engine_close(struct config *config)
-{
-	arena_done(&config->arena);
 }
 
 bool engine_is_at_least(const struct config *config, unsigned long major, unsigned long minor)
@@ -95,8 +57,8 @@ struct runtimes engine_read(struct config *config, bool ask)
 {
 	struct runtimes now = { .default_name = "" };
 
-	if (config->status == 0)
-		config->engine->read(config, ask && config->can_ask, &now);
+	if (config->files->status == 0)
+		config->engine->read(config, ask && !config->unasked, &now);
 	now.is_default = streq(now.default_name, RUNTIME_NAME);
 	now.behind = is_wrapper(now.program) ? wrapper_link_runtime(now.program) : now.behind;
 	if (is_wrapper(now.default_program))
@@ -144,8 +106,7 @@ const char *link_for(struct config *config, const char *runtime)
 
 const char *wrapper_for(struct config *config, const char *runtime)
 {
-	/* Only runc may go unnamed: the setting falls back to crun, but leaves it as soon as runc is
-	 * installed. */
+	/* Only runc may go unnamed: the setting means crun only until runc is installed. */
 	if (!runtime || (streq(base_name(runtime), "runc") && is_same_runtime(config, runtime, NULL)))
 		return WRAPPER_PATH;
 	return config->link = link_for(config, runtime);

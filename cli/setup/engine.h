@@ -42,8 +42,6 @@ struct engine {
 	void (*remove)(struct config *config, const struct runtimes *now);
 	/* Optional: an object of the containers that were made with quietus, names by id. NULL if unknown. */
 	struct json *(*containers)(struct config *config);
-	/* Optional: the program with which they can be stopped and removed once the runtime is gone. */
-	const char *(*client)(struct config *config);
 };
 
 extern const struct engine docker_engine, containerd_engine, podman_engine, crio_engine;
@@ -53,9 +51,8 @@ extern const struct engine docker_engine, containerd_engine, podman_engine, crio
 		&docker_engine, &containerd_engine, &podman_engine, &crio_engine                             \
 	}
 
-/* Needs `host` and `patience_ms`, and takes `option`. */
+/* Needs `host`, `files` and `patience_ms`, and takes `option`. */
 void engine_open(struct config *config, const struct engine *engine);
-void engine_close(struct config *config);
 struct runtimes engine_read(struct config *config, bool ask);
 bool engine_is_at_least(const struct config *config, unsigned long major, unsigned long minor);
 

@@ -17,21 +17,26 @@ static void open_files(struct config *config)
 	const char *const own[] = { "zz-quietus.conf", NULL }, *const *none = own + 1;
 	const char *home =
 		getenv("XDG_CONFIG_HOME") ?: config_format(config, "%s/.config", getenv("HOME") ?: "");
-	struct config_file *last = NULL;
+	const char *only = getenv("CONTAINERS_CONF");
+	struct config_file *last = only ? file_set_add(config->files, only) : NULL;
 
-	config->option = config->option ?: getenv("CONTAINERS_CONF");
-	if (!getenv("CONTAINERS_CONF") && (config->program || !config->option)) {
-		config_add(config, "/usr/share/containers/containers.conf");
+	/* It looks a container's runtime up by name for every command, so it is lent a file that has the
+	 * name. */
+	config->client = config_format(config, "CONTAINERS_CONF%s=" PKGDATADIR "/podman.conf podman",
+	                               engine_is_at_least(config, 4, 5) ? "_OVERRIDE" : "");
+	config->option = config->option ?: only;
+	if (!only && (config->program || !config->option)) {
+		file_set_add(config->files, "/usr/share/containers/containers.conf");
 		drop_ins_add(config, "/etc/containers/containers.conf", "*.conf", own);
 		if (geteuid() != 0 || engine_is_at_least(config, 5, 0))
 			drop_ins_add(config, config_format(config, "%s/containers/containers.conf", home),
 			             "*.conf", none);
 	}
-	config_foreach(file, config) last = file;
+	file_set_foreach(file, config->files)
+		last = file;
 	drop_ins_load(config);
-	if (getenv("CONTAINERS_CONF") ? !streq(config->option, getenv("CONTAINERS_CONF") ?: "")
-	                              : last && last->next)
-		config->can_ask = false;
+	if (last && last->next && config->program)
+		config->unasked = NOT_ITS_FILE;
 }
 
 /* The first of a runtime's paths that exists, as Podman picks it. */
@@ -40,8 +45,8 @@ static const char *path_of(struct config *config, const char *name)
 	const struct json *paths = NULL;
 	char path[PATH_MAX];
 
-	config_foreach(file, config) paths =
-		json_get(toml_get(file->toml.root, "engine/runtimes"), name) ?: paths;
+	file_set_foreach(file, config->files)
+		paths = json_get(toml_get(file->toml.root, "engine/runtimes"), name) ?: paths;
 	json_foreach(entry, paths)
 		if (access(json_string_or(entry, ""), F_OK) == 0)
 			return entry->text;
@@ -53,18 +58,17 @@ static const char *path_of(struct config *config, const char *name)
 /* One of the lists, as the files leave it. {append = true} in a list holds for later files too. */
 static struct json *names_with(struct config *config, const char *key, const char *built_in)
 {
-	struct json *names = json_new(&config->arena, JSON_ARRAY);
+	struct json *names = json_new(&config->files->arena, JSON_ARRAY);
 	bool append = false;
 
 	for (char name[16]; next_word(&built_in, " ", name, sizeof(name));)
 		json_add_string(names, NULL, name);
-	config_foreach(file, config)
-	{
+	file_set_foreach(file, config->files) {
 		const struct json *list = json_get(json_get(file->toml.root, "engine"), key);
 
 		json_foreach(entry, list)
 			append = json_get(entry, "append") ? json_is_true(json_get(entry, "append")) : append;
-		names = list && !append ? json_new(&config->arena, JSON_ARRAY) : names;
+		names = list && !append ? json_new(&config->files->arena, JSON_ARRAY) : names;
 		json_foreach(entry, list)
 			if (json_string(entry))
 				json_add_string(names, NULL, entry->text);
@@ -88,26 +92,27 @@ static void ask_podman(struct config *config, struct runtimes *ret)
 	const char *answer = run_program(config, argv, &ret->complaint);
 	struct json *host = NULL;
 
-	if (!answer || json_parse(&config->arena, answer, strlen(answer), "", &host, NULL) < 0) {
+	if (!answer || json_parse(&config->files->arena, answer, strlen(answer), "", &host, NULL) < 0) {
 		ret->complaint = ret->complaint ?: "podman info printed no JSON";
 		return;
 	}
 	ret->default_program = json_string(json_path(host, "ociRuntime.path"));
 	ret->default_name = json_string_or(json_path(host, "ociRuntime.name"), "");
-	ret->rest = json_new(&config->arena, JSON_OBJECT);
+	ret->rest = json_new(&config->files->arena, JSON_OBJECT);
 	for (size_t i = 0; i < ARRAY_SIZE(steady); i++)
 		json_add_string(ret->rest, steady[i], json_string(json_path(host, steady[i])));
 }
 
 static void read_runtimes(struct config *config, bool ask, struct runtimes *ret)
 {
-	const char *named = json_string_or(toml_last(config, "engine/runtime", NULL), "");
+	const char *named = json_string_or(toml_last(config->files, "engine/runtime", NULL), "");
 
 	ret->program = path_of(config, RUNTIME_NAME);
 	ret->default_name = named[0] ? named : config->program && path_of(config, "crun") ? "crun" : "runc";
 	ret->default_program = path_of(config, ret->default_name) ?: named[0] ? named : NULL;
 	if (ask)
 		ask_podman(config, ret);
+	ret->is_outdated = !lists(names_with(config, abilities[0].key, ""), RUNTIME_NAME);
 	if (lists(names_with(config, "runtime_supports_kvm", ""), ret->default_name))
 		ret->obstacle = "it is listed in runtime_supports_kvm";
 }
@@ -115,29 +120,27 @@ static void read_runtimes(struct config *config, bool ask, struct runtimes *ret)
 static void add_runtime(struct config *config, const struct runtimes *now)
 {
 	const char *model = now->obstacle || now->is_default ? "runc" : now->default_name;
-	const char *wrapper = toml_quote(config, wrapper_for(config, now->default_program));
+	const char *wrapper = toml_quote(config->files, wrapper_for(config, now->default_program));
 	const struct json *flags = NULL;
 
 	if (engine_is_at_least(config, 6, 0) && !config->main->text &&
 	    has_suffix(config->main->path, "/containers.conf"))
-		config_fail(config, -EINVAL,
-		            "%s would hide the distribution's file; name a file in %s.d instead",
-		            config->main->path, config->main->path);
-	toml_set(config, config->main, "engine/runtimes", RUNTIME_NAME,
-	         config_format(config, "[%s]", wrapper), true);
+		config_fail(config, -EINVAL, "%s would hide the distribution's; use containers.conf.d",
+		            config->main->path);
+	toml_set(config->main, "engine/runtimes", RUNTIME_NAME, config_format(config, "[%s]", wrapper), true);
 	for (size_t i = 0; i < ARRAY_SIZE(abilities); i++) {
 		struct json *names = names_with(config, abilities[i].key, abilities[i].names);
 
 		if (lists(names, model) && !lists(names, RUNTIME_NAME) &&
 		    json_add_string(names, NULL, RUNTIME_NAME))
-			toml_set(config, config->main, "engine", abilities[i].key, toml_spell(config, names),
+			toml_set(config->main, "engine", abilities[i].key, toml_spell(config->files, names),
 			         true);
 	}
-	config_foreach(file, config) flags =
-		json_get(toml_get(file->toml.root, "engine/runtimes_flags"), model) ?: flags;
+	file_set_foreach(file, config->files)
+		flags = json_get(toml_get(file->toml.root, "engine/runtimes_flags"), model) ?: flags;
 	if (flags)
-		toml_set(config, config->main, "engine/runtimes_flags", RUNTIME_NAME,
-		         toml_spell(config, flags), true);
+		toml_set(config->main, "engine/runtimes_flags", RUNTIME_NAME,
+		         toml_spell(config->files, flags), true);
 }
 
 static void make_default(struct config *config, const struct runtimes *now)
@@ -148,24 +151,24 @@ static void make_default(struct config *config, const struct runtimes *now)
 static void remove_runtime(struct config *config, const struct runtimes *now)
 {
 	for (size_t i = 0; config->main->is_own && i < ARRAY_SIZE(abilities); i++)
-		toml_remove(config, config->main, config_format(config, "engine/%s", abilities[i].key));
+		toml_remove(config->main, config_format(config, "engine/%s", abilities[i].key));
 	drop_ins_remove(config, "engine", "runtime");
 }
 
 static struct json *list_containers(struct config *config)
 {
 	const char *argv[] = { config->program, "ps", "--all", "--quiet", "--no-trunc", NULL }, *complaint;
-	char *ids = config->can_ask ? run_program(config, argv, &complaint) : NULL, *lines;
-	const char **inspect = ids ? arena_alloc(&config->arena, (strlen(ids) + 5) * sizeof(char *)) : NULL;
-	struct json *containers = json_new(&config->arena, JSON_OBJECT);
-	size_t count = 0;
+	char *ids = config->unasked ? NULL : run_program(config, argv, &complaint), *lines;
+	const char **inspect =
+		ids ? arena_alloc(&config->files->arena, (strlen(ids) + 5) * sizeof(char *)) : NULL;
+	struct json *containers = json_new(&config->files->arena, JSON_OBJECT);
+	const char *format = "--format={{.ID}} {{.Name}} {{.OCIRuntime}}";
+	size_t count = 4;
 
 	if (!inspect || !ids[0])
 		return inspect ? containers : NULL;
-	inspect[count++] = config->program;
-	inspect[count++] = "inspect";
-	inspect[count++] = "--type=container";
-	inspect[count++] = "--format={{.ID}} {{.Name}} {{.OCIRuntime}}";
+	memcpy(inspect, (const char *[]){ config->program, "container", "inspect", format },
+	       count * sizeof(format));
 	while (ids)
 		inspect[count++] = strsep(&ids, "\n");
 	lines = run_program(config, inspect, &complaint);
@@ -176,13 +179,6 @@ static struct json *list_containers(struct config *config)
 			json_add_string(containers, id, name);
 	}
 	return lines ? containers : NULL;
-}
-
-/* Podman looks a container's runtime up by name for every command, so it is lent a file that has the name. */
-static const char *client(struct config *config)
-{
-	return engine_is_at_least(config, 4, 5) ? "CONTAINERS_CONF_OVERRIDE=" PKGDATADIR "/podman.conf podman"
-	                                        : "CONTAINERS_CONF=" PKGDATADIR "/podman.conf podman";
 }
 
 const struct engine podman_engine = {
@@ -196,5 +192,4 @@ const struct engine podman_engine = {
 	.make_default = make_default,
 	.remove = remove_runtime,
 	.containers = list_containers,
-	.client = client,
 };

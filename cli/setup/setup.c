@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Asks the engine what is in effect, edits where that will win, asks again, and rolls back on a surprise. */
+#include <limits.h>
 #include <signal.h>
 #include <sys/stat.h>
 
 #include "cli.h"
+#include "config/edit.h"
 #include "containers.h"
 #include "diff.h"
 #include "lifecycle/admit.h"
 #include "setup/docker.h"
-#include "setup/oom_policy.h"
 
 struct options {
 	const char *oom_policy;
@@ -54,11 +55,11 @@ static void add_runtime(struct config *config, const struct options *options, st
 		            engine->title, now->default_name, now->obstacle);
 	if (now->obstacle)
 		now->default_program = NULL;
-	if (config->status == 0 &&
-	    (!now->program || now->fault || now->is_outdated ||
-	     (takes_over && !is_same_runtime(config, now->behind, now->default_program))))
+	if (takes_over && !is_same_runtime(config, now->behind, now->default_program))
+		now->is_outdated = true;
+	if (config->files->status == 0 && (!now->program || now->fault || now->is_outdated))
 		engine->add(config, now);
-	if (config->status == 0 && takes_over)
+	if (config->files->status == 0 && takes_over)
 		engine->make_default(config, now);
 }
 
@@ -66,9 +67,10 @@ static void add_runtime(struct config *config, const struct options *options, st
 static void make_link(struct config *config)
 {
 	int r = make_parents(config->link, 0755);
+	char target[PATH_MAX];
 
 	if (r >= 0 &&
-	    (access(config->link, X_OK) < 0 || !is_same_runtime(config, config->link, WRAPPER_PATH))) {
+	    (link_read(AT_FDCWD, config->link, target, PATH_MAX) < 0 || !streq(target, WRAPPER_PATH))) {
 		unlink(config->link);
 		r = or_errno(symlink(WRAPPER_PATH, config->link));
 	}
@@ -97,23 +99,10 @@ static void verify(struct config *config, const struct options *options, const s
 		            changed->key ?: changed->parent->key);
 }
 
-static bool has_changes(const struct config *config)
-{
-	bool changed = false;
-
-	config_foreach(file, config)
-	{
-		if (file->text && file->original && streq(file->text, file->original))
-			file->text = file->original;
-		changed |= file->text != file->original;
-	}
-	return changed;
-}
-
-static struct runtimes commit(struct config *config, struct config *own, const struct options *options,
+static struct runtimes commit(struct config *config, struct file_set *own, const struct options *options,
                               struct runtimes *before)
 {
-	bool writes = has_changes(config) && !options->dry_run && config->status == 0;
+	bool writes = file_set_has_changes(config->files) && !options->dry_run && config->files->status == 0;
 	struct runtimes after;
 	sigset_t all, former;
 
@@ -121,56 +110,55 @@ static struct runtimes commit(struct config *config, struct config *own, const s
 	sigfillset(&all);
 	sigprocmask(SIG_BLOCK, &all, &former);
 	umask(022);
-	if (config->link && !options->dry_run && config->status == 0)
+	if (config->link && !options->dry_run && config->files->status == 0)
 		make_link(config);
 	if (writes)
-		config_save(config, false);
-	after = has_changes(config) ? engine_read(config, writes) : *before;
+		file_set_save(config->files, false);
+	after = file_set_has_changes(config->files) ? engine_read(config, writes) : *before;
 	/* Podman can fail for its storage's sake. Then it fails without the change too. */
 	if (after.complaint && !before->complaint && !config->engine->must_answer &&
-	    config_save(config, true) == 0) {
+	    file_set_save(config->files, true) == 0) {
 		before->complaint = engine_read(config, true).complaint;
-		config_save(config, false);
+		file_set_save(config->files, false);
 	}
 	verify(config, options, before, &after);
-	if (!options->dry_run && config->status == 0 && config_save(own, false) < 0)
+	if (!options->dry_run && config->files->status == 0 && file_set_save(own, false) < 0)
 		config_fail(config, own->status, "%s", own->error.text);
-	if (writes && config->status == 0)
-		backups_save(config, options->undo);
-	if (config->status < 0 &&
-	    (!writes || (config_save(config, true) == 0 && config_save(own, true) == 0)))
-		error_set(&config->error, 0, "%s; nothing was changed", config->error.text);
+	if (writes && config->files->status == 0 && config->backed_up)
+		backup_save(config);
+	if (writes && config->files->status == 0 && options->undo)
+		backups_forget(config);
+	if (config->files->status < 0 &&
+	    (!writes || (file_set_save(config->files, true) == 0 && file_set_save(own, true) == 0)))
+		error_set(&config->files->error, 0, "%s; nothing was changed", config->files->error.text);
 	sigprocmask(SIG_SETMASK, &former, NULL);
 	return after;
 }
 
-static void print_changes(const struct config *config, const char *heading)
+static void print_changes(const struct file_set *files, const char *heading)
 {
-	config_foreach(file, config) if (file->text != file->original)
-	{
-		print_line(COLOUR_BOLD, "%s %s:", heading, file->path);
-		print_diff(file->original ?: "", file->text ?: "");
-	}
+	file_set_foreach(file, files)
+		if (file->text != file->original) {
+			print_line(COLOUR_BOLD, "%s %s:", heading, file->path);
+			print_diff(file->original ?: "", file->text ?: "");
+		}
 }
 
 static void report_changes(struct config *config, const struct options *options, const struct runtimes *after)
 {
+	const char *heading = options->dry_run ? "Would remove quietus from" : "Removed quietus from";
 	const struct engine *engine = config->engine;
 
-	if (!has_changes(config)) {
+	if (!file_set_has_changes(config->files)) {
 		print_line(COLOUR_NONE, "Nothing to do: %s %s runtime named " RUNTIME_NAME ".",
 		           config->option ?: engine->title, options->undo ? "has no" : "already has the");
 		return;
 	}
-	if (options->undo)
-		print_changes(config, options->dry_run ? "Would remove the runtime " RUNTIME_NAME " from"
-		                                       : "Removed the runtime " RUNTIME_NAME " from");
-	else
-		print_changes(config,
-		              config_format(config, "%s the %s for %s%s%s in",
-		                            options->dry_run ? "Would set up" : "Set up",
-		                            is_shim(after->program) ? "shim" : "wrapper", engine->title,
-		                            config->version[0] ? " " : "", config->version));
+	if (!options->undo)
+		heading = config_format(config, "%s the %s for %s in",
+		                        options->dry_run ? "Would set up" : "Set up",
+		                        is_shim(after->program) ? "shim" : "wrapper", config->title);
+	print_changes(config->files, heading);
 	if (config->reload)
 		print_line(COLOUR_NONE, "To reload %s: %s", engine->title, config->reload);
 	else
@@ -189,21 +177,20 @@ static void explain_policy(const struct config *config, const char *given, bool 
 	char name[32];
 
 	print_line(COLOUR_NONE,
-	           "Every new %s %s gets oom_policy = %s: when the OOM killer takes any one process, quietus "
-	           "%s.",
+	           "Every new %s %s gets oom_policy = %s: when the OOM killer takes any one process, "
+	           "quietus %s.",
 	           config->engine->title, has_pods ? "pod" : "container",
 	           choice_name(OOM_POLICY_NAMES, (unsigned)policy, name), effects[policy]);
 	if (policy != OOM_POLICY_REPORT)
-		print_line(
-			COLOUR_YELLOW,
-			"That ends a service over one worker, query, exec or health check. For a whole host, "
-			"add --oom-policy=report, and give batch jobs QUIETUS_OOM_POLICY=kill.");
+		print_line(COLOUR_YELLOW, "That ends a service over one worker, query, exec or health check. "
+		                          "For a whole host, add --oom-policy=report.");
 }
 
 static void advise_on_use(const struct config *config, const struct runtimes *before,
                           const struct runtimes *after)
 {
 	const struct engine *engine = config->engine;
+	const char *unasked = config->unasked ?: before->complaint;
 	char runtime[RUNTIME_SIZE];
 	struct error error;
 
@@ -224,25 +211,17 @@ static void advise_on_use(const struct config *config, const struct runtimes *be
 		print_line(COLOUR_NONE, "Note: %s.", after->remark);
 	if (after->is_default && engine == &docker_engine)
 		print_line(COLOUR_NONE, "Note: " BUILDKIT_NOTE ".");
-	if (!config->can_ask || before->complaint)
-		print_line(COLOUR_YELLOW, "Warning: this was checked only as text: %s%s.",
-		           before->complaint ?: engine->program,
-		           before->complaint ? ""
-		           : config->program ? " does not read that file"
-		                             : " is not installed");
+	if (unasked)
+		print_line(COLOUR_YELLOW, "Warning: this was checked only as text: %s.", unasked);
 }
 
 static void advise_on_leaving(struct config *config, const struct json *containers)
 {
-	const char *client = config->engine->client ? config->engine->client(config) : config->name,
-		   *ids = "";
+	const char *ids = "";
 	char id[ID_SIZE];
 
-	if (!containers && has_changes(config))
-		print_line(
-			COLOUR_NONE,
-			"%s that were made with it must be recreated; `quietus doctor` lists those that run.",
-			config->engine->containers ? "Its containers cannot be listed. Any" : "Pods");
+	if (!containers && file_set_has_changes(config->files))
+		print_line(COLOUR_NONE, "Recreate what was made with it; `quietus doctor` lists what runs.");
 	if (!json_first(containers))
 		return;
 	print_line(COLOUR_YELLOW,
@@ -252,15 +231,14 @@ static void advise_on_leaving(struct config *config, const struct json *containe
 		ids = config_format(config, "%s %s", ids, short_id(container->key, id));
 	}
 	print_line(COLOUR_NONE, "To stop and remove them, before you recreate them:");
-	print_line(COLOUR_BOLD, "  %s stop%s", client, ids);
-	print_line(COLOUR_BOLD, "  %s rm%s", client, ids);
+	print_line(COLOUR_BOLD, "  %s stop%s", config->client, ids);
+	print_line(COLOUR_BOLD, "  %s rm%s", config->client, ids);
 }
 
 static int set_up(struct config *config, const struct options *options)
 {
-	__attribute__((cleanup(engine_close))) struct config own = { .host = config->host,
-		                                                     .arena.limit = 64 * MIB };
-	bool has_policy = oom_policy_edit(&own, options->oom_policy);
+	cleanup_file_set struct file_set own = FILE_SET;
+	bool has_policy = settings_edit(file_set_add(&own, CONFIG_PATH), "oom_policy", options->oom_policy);
 	struct runtimes before = engine_read(config, true), after;
 	const struct json *containers = NULL;
 
@@ -270,15 +248,15 @@ static int set_up(struct config *config, const struct options *options)
 	if (options->oom_policy && own.status < 0)
 		config_fail(config, own.status, "%s", own.error.text);
 	own.status = 0;
-	if (config->status == 0 && options->undo) {
+	if (config->files->status == 0 && options->undo) {
 		containers = config->engine->containers ? config->engine->containers(config) : NULL;
 		config->engine->remove(config, &before);
-	} else if (config->status == 0) {
+	} else if (config->files->status == 0) {
 		add_runtime(config, options, &before);
 	}
 	after = commit(config, &own, options, &before);
-	if (config->status < 0)
-		return report_error(&config->error);
+	if (config->files->status < 0)
+		return report_error(&config->files->error);
 	report_changes(config, options, &after);
 	print_changes(&own, options->dry_run ? "Would set the policy for every engine in"
 	                                     : "Set the policy for every engine in");
@@ -299,8 +277,8 @@ static int run(struct host *host, int argc, char **argv)
 		{ "undo", no_argument, NULL, 'u' },         {},
 	};
 	static const struct engine *const engines[] = ENGINES;
-	__attribute__((cleanup(engine_close))) struct config config = { .host = host,
-		                                                        .patience_ms = MINUTE_MS };
+	cleanup_file_set struct file_set files = FILE_SET;
+	struct config config = { .host = host, .files = &files, .patience_ms = MINUTE_MS };
 	struct options options = {};
 	int choice;
 

@@ -18,7 +18,6 @@ LINT_CPPFLAGS += -DCORPORA=__FILE__
 FUZZ_LINKING = $(FUZZ_ENGINE) -Wl,-u,__wrap_arena_alloc,--wrap=arena_alloc,--wrap=arena_copy,--wrap=arena_done
 FUZZ_LIBS = tests/fuzz/libfuzz.a libcommon.a $(YAJL_LIBS) $(CONFINE_LIBS)
 
-tests_fuzz_fuzz_toml_SOURCES = tests/fuzz/fuzz_toml.c cli/setup/toml_edit.c
 
 tests_fuzz_fuzz_kernel_CFLAGS = $(COMMON_CFLAGS)
 tests_fuzz_fuzz_kernel_LDFLAGS = $(FUZZ_LINKING)

@@ -127,6 +127,9 @@ refused() {
 	write '{"default-runtime": "gpu", "runtimes": {"gpu": {"path": "gpu-runtime"}}}'
 	set_up docker --default
 	prints 'BinaryName = "gpu-runtime"' cat "$(jq -r .runtimes.quietus.options.ConfigPath "$FILE")"
+	rm /var/lib/quietus/setup/*
+	set_up docker --undo
+	prints gpu jq -r '."default-runtime"' "$FILE"
 	write '{}'
 	set_up docker
 	jq '.runtimes.crun = {path: "/usr/bin/crun", runtimeArgs: ["--debug"]} | ."default-runtime" = "crun"' "$FILE" >"$FILE.new"

@@ -3,7 +3,6 @@ tests_unit_test_manual_CFLAGS = $(TEST_CFLAGS)
 tests_unit_test_manual_LDADD = $(TEST_LIBS)
 
 UNIT_TESTS += tests/unit/test_toml
-tests_unit_test_toml_SOURCES = tests/unit/test_toml.c cli/setup/toml_edit.c
 tests_unit_test_toml_CFLAGS = $(TEST_CFLAGS)
 tests_unit_test_toml_LDADD = $(TEST_LIBS)
 

@@ -6,23 +6,23 @@
 #include <cmocka.h>
 
 #undef fail
-#include "setup/toml_edit.h"
+#include "format/toml_edit.h"
 
-static struct config config = { .arena.limit = 64 * MIB };
-static struct config_file file = { .path = "f" };
+static struct file_set set = { .arena.limit = 64 * MIB };
+static struct config_file file = { .set = &set, .path = "f" };
 
 static int load(const char *text)
 {
-	config.status = 0;
-	toml_load(&config, &file, text);
-	return config.status;
+	set.status = 0;
+	toml_load(&file, text);
+	return set.status;
 }
 
 static const char *spelling(const char *path)
 {
 	const struct json *value = toml_get(file.toml.root, path);
 
-	return value ? toml_spell(&config, value) : "(none)";
+	return value ? toml_spell(&set, value) : "(none)";
 }
 
 static const char sample[] = "top = 0x1f # [not.a.table]\n"
@@ -69,7 +69,7 @@ static void what_is_not_toml_is_refused_with_its_line(void **state)
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		assert_int_equal(load(cases[i][0]), -EINVAL);
-		assert_string_equal(config.error.text, cases[i][1]);
+		assert_string_equal(set.error.text, cases[i][1]);
 	}
 }
 
@@ -79,22 +79,22 @@ static void edits_to_any_valid_file_are_taken_back_exactly(void **state)
 	unsigned valid = 0;
 
 	for (size_t length = 0; length < sizeof(sample); length++) {
-		const char *text = arena_copy(&config.arena, sample, length);
+		const char *text = arena_copy(&set.arena, sample, length);
 
 		if (load(text) < 0)
 			continue;
 		valid++;
-		toml_set(&config, &file, "", "top", "'new'", true);
-		toml_set(&config, &file, "engine/runtimes", "q", "[\n'p']", true);
-		toml_set(&config, &file, "a", "k", "1", true);
-		toml_set(&config, &file, "a", "k", "2", true);
+		toml_set(&file, "", "top", "'new'", true);
+		toml_set(&file, "engine/runtimes", "q", "[\n'p']", true);
+		toml_set(&file, "a", "k", "1", true);
+		toml_set(&file, "a", "k", "2", true);
 		assert_string_equal(spelling("top"), "\"new\"");
 		assert_string_equal(spelling("engine/runtimes/q"), "[\"p\"]");
 		assert_string_equal(spelling("a/k"), "2");
-		toml_revert(&config, &file);
-		assert_int_equal(config.status, 0);
+		toml_revert(&file);
+		assert_int_equal(set.status, 0);
 		assert_string_equal(file.text, text);
-		arena_done(&config.arena);
+		arena_done(&set.arena);
 	}
 	assert_true(valid > 40);
 }

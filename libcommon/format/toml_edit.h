@@ -4,7 +4,7 @@
 /* Edits that leave the rest of a TOML file as it is. A path is keys with "/" between them, as keys have dots.
  */
 
-#include "setup/config.h"
+#include "format/file_set.h"
 
 /* Configs in the field carry these comments, so their wording is a stored format. */
 #define MADE_BY_SETUP "# This file was made by quietus setup.\n"
@@ -12,17 +12,16 @@
 #define REPLACED " # quietus setup replaced: "
 
 /* Makes `text` the file's, and parses it. */
-void toml_load(struct config *config, struct config_file *file, const char *text);
+void toml_load(struct config_file *file, const char *text);
 struct json *toml_get(const struct json *table, const char *path);
 /* The value in the last file that has one, or NULL. `ret_file` may be NULL. */
-struct json *toml_last(const struct config *config, const char *path, struct config_file **ret_file);
+struct json *toml_last(const struct file_set *set, const char *path, struct config_file **ret_file);
 
-const char *toml_quote(struct config *config, const char *string);
-const char *toml_spell(struct config *config, const struct json *value);
+const char *toml_quote(struct file_set *set, const char *string);
+const char *toml_spell(struct file_set *set, const struct json *value);
 
 /* `value` is TOML. With `marked`, the line gets a comment by which toml_revert() takes the edit back. */
-void toml_set(struct config *config, struct config_file *file, const char *table, const char *key,
-              const char *value, bool marked);
-void toml_revert(struct config *config, struct config_file *file);
+void toml_set(struct config_file *file, const char *table, const char *key, const char *value, bool marked);
+void toml_revert(struct config_file *file);
 /* Removes a key, or a table and all that is in it. */
-void toml_remove(struct config *config, struct config_file *file, const char *path);
+void toml_remove(struct config_file *file, const char *path);
