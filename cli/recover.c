@@ -4,7 +4,7 @@
 #include "containers.h"
 #include "lifecycle/recover.h"
 
-static void tell(const struct run *run, enum recovery outcome, int code)
+static void print_outcome(const struct run *run, enum recovery outcome, int code)
 {
 	static const char phrases[RECOVERY_KINDS][80] = {
 		[RECOVERY_REARMED] = "had no watcher, and has one again",
@@ -27,7 +27,7 @@ static void tell(const struct run *run, enum recovery outcome, int code)
 	fflush(stdout);
 }
 
-static void keep_quiet(const struct run *run, enum recovery outcome, int code)
+static void print_nothing(const struct run *run, enum recovery outcome, int code)
 {
 	/* JSON has the totals only, so that its size does not grow with the host's. */
 }
@@ -63,18 +63,18 @@ static int print_totals(const struct recovery_report *report, bool as_json)
 static int run(struct host *host, int argc, char **argv)
 {
 	static const struct option options[] = { { "json", no_argument, NULL, 'j' }, {} };
-	struct recovery_report report = { tell };
+	struct recovery_report report = { print_outcome };
 	struct error error;
 	int status;
 
 	while (next_option(argc, argv, options) == 'j')
-		report.tell = keep_quiet;
+		report.notify = print_nothing;
 	status = require_no_operands(argc, argv) ?: require_state(host);
 	if (status != EXIT_OK)
 		return status;
 	if (recover(host, &report, &error) < 0)
 		return report_error(&error);
-	return print_totals(&report, report.tell == keep_quiet);
+	return print_totals(&report, report.notify == print_nothing);
 }
 
 const struct command recover_command = {

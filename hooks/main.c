@@ -1,19 +1,14 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* quietus-hook: the door for hooks.json and hooks.d, and the wrapper's part inside the runtime. */
+/* quietus-hook: the hook of hooks.json and hooks.d, and the wrapper's part inside the runtime. */
 #include <signal.h>
 #include <stdio.h>
 
 #include "format/oci.h"
 #include "lifecycle/admit.h"
 #include "lifecycle/reconcile.h"
-#include "store/runtime_pin.h"
+#include "store/runtime.h"
 #include "sys/child.h"
-#include "sys/clock.h"
 #include "sys/log.h"
-#include "watcher/process.h"
-
-/* Long enough for a watcher to record an exit that has already happened. */
-#define RECORD_WAIT_MS (2 * SECOND_MS)
 
 static const char usage[] =
 	"Usage: quietus-hook prestart|createRuntime|poststop\n"
@@ -23,88 +18,59 @@ static const char usage[] =
 
 sparse_global struct host host;
 
+static const struct integration alone = { INTEGRATION_HOOK }, under_wrapper = { INTEGRATION_WRAPPER };
+
 static int read_state(struct arena *arena, struct oci_state *ret, struct error *error)
 {
+	char *bundle = arena_alloc(arena, PATH_MAX);
 	struct json *json = NULL;
-	int r = json_read(arena, STDIN_FILENO, "the state on standard input", &json, error);
+	int r = json_read(arena, STDIN_FILENO, "the state on standard input", &json, error)
+	                ?: oci_state_parse(json, ret, error);
 
-	return r < 0 ? r : oci_state_parse(json, ret, error);
-}
-
-/* Not inlined: the watcher is forked later, and should not carry this memory and stack for its whole life. */
-__attribute__((noinline)) static int admit(struct admission *admission, struct watcher **ret,
-                                           struct error *error)
-{
-	cleanup_arena struct arena arena = JSON_ARENA;
-	cleanup_record struct record *record = record_new();
-	struct admission own = *admission; /* the caller's must not point into this frame */
-	struct oci_state state = {};
-	char bundle[PATH_MAX];
-	int r = read_state(&arena, &state, error);
-
-	if (r < 0)
-		return r;
-	if (state.pid == 0)
-		return fail(error, -EINVAL, "the state on standard input has no \"pid\"");
-	own.id = state.id;
-	own.init = state.pid;
-	/* The wrapper's leases are found by the bundle, so both must spell it alike. */
-	own.bundle = realpath(state.bundle, bundle) ?: state.bundle;
-	r = admit_prepare(&host, &own, record, error);
-	if (r == ADMITTED_WATCHED)
-		r = admit_attach(&host, &own, record, state.pid, error);
-	if (r != ADMITTED_WATCHED)
-		return r;
-	admission->holds_gpus = own.holds_gpus;
-	r = watcher_start(&host, record, false, ret, error);
-	return r < 0 ? admit_unwatched(&host, admission, record, r, error) : 0;
+	/* A run is found by its bundle, so all must spell that alike. */
+	if (r == 0 && bundle && realpath(ret->bundle, bundle))
+		ret->bundle = bundle;
+	return r;
 }
 
 /* `root` is the runtime's, if the wrapper added this hook; else NULL. */
 static int prestart(const char *root, pid_t caller, struct error *error)
 {
+	cleanup_arena struct arena arena = JSON_ARENA;
+	cleanup_record struct record *record = record_new();
+	struct oci_state state = {};
+	int r = read_state(&arena, &state, error);
 	struct admission admission = {
-		.integration = root ? INTEGRATION_WRAPPER : INTEGRATION_HOOK,
+		.integration = root ? &under_wrapper : &alone,
+		.id = state.id,
+		.bundle = state.bundle,
 		.namespace_name = root ?: "",
 		.creator = getpid(),
 		.caller = caller,
+		.init = state.pid,
 	};
-	struct watcher *watcher = NULL;
-	int r = admit(&admission, &watcher, error);
 
-	if (!watcher || (r = watcher_detach(watcher, &host, true)) == 0)
-		return r;
-	error_set(error, r, "cannot start its watcher");
-	r = admit_unwatched(&host, &admission, watcher_record(watcher), r, error);
-	if (r < 0)
-		watcher_discard(watcher);
-	return r;
+	if (r == 0 && state.pid == 0)
+		return fail(error, -EINVAL, "the state on standard input has no \"pid\"");
+	r = r ?: admit(&host, &admission, record, error);
+	/* The watcher should not carry this memory for its whole life. */
+	arena_done(&arena);
+	return r == ADMITTED ? admit_watch(&host, &admission, record, NULL, error) : r;
 }
 
 static int poststop(const char *root, struct error *error)
 {
 	cleanup_arena struct arena arena = JSON_ARENA;
-	const struct gpu_context context = reconcile_gpu_context(&host);
 	struct oci_state state = {};
 	int r = read_state(&arena, &state, error);
-	struct container_key key;
-	char bundle[PATH_MAX];
-	bool was_known;
 
 	if (r < 0)
 		return r;
-	key = (struct container_key){ state.id, root ? INTEGRATION_WRAPPER : INTEGRATION_HOOK, root ?: "",
-		                      realpath(state.bundle, bundle) ?: state.bundle };
-	was_known = reconcile_container(&host, &key, (struct request){ REQUEST_DELETED }) > 0;
 	if (root)
 		runtime_pin_remove(&host.store, root, state.id);
-	if (was_known) {
-		reconcile_wait(&host, &key, now_ms() + RECORD_WAIT_MS);
-	} else {
-		/* It ran unwatched, or its creation failed after the wrapper had claimed GPUs. */
-		reconcile_unwatched(&host);
-		gpu_sweep(&context);
-	}
+	reconcile_deleted(&host,
+	                  root ? &(struct container_key){ state.id, INTEGRATION_WRAPPER, root }
+	                       : &(struct container_key){ state.id, INTEGRATION_HOOK, "", state.bundle });
 	return 0;
 }
 

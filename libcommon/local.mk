@@ -36,6 +36,8 @@ libcommon_a_SOURCES = \
 	libcommon/format/json.h \
 	libcommon/format/json_alloc.c \
 	libcommon/format/json_alloc.h \
+	libcommon/format/json_compare.c \
+	libcommon/format/json_compare.h \
 	libcommon/format/json_parse.c \
 	libcommon/format/json_print.c \
 	libcommon/format/oci.c \
@@ -58,6 +60,9 @@ libcommon_a_SOURCES = \
 	libcommon/policy/escalation.h \
 	libcommon/policy/exit_cause.c \
 	libcommon/policy/exit_cause.h \
+	libcommon/policy/mode.h \
+	libcommon/policy/signal.c \
+	libcommon/policy/signal.h \
 	libcommon/store/cgroup_lines.c \
 	libcommon/store/cgroup_lines.h \
 	libcommon/store/cgroup_owner.c \
@@ -70,10 +75,12 @@ libcommon_a_SOURCES = \
 	libcommon/store/history.h \
 	libcommon/store/live.c \
 	libcommon/store/live.h \
+	libcommon/store/liveness.c \
+	libcommon/store/liveness.h \
 	libcommon/store/record.c \
 	libcommon/store/record.h \
-	libcommon/store/runtime_pin.c \
-	libcommon/store/runtime_pin.h \
+	libcommon/store/runtime.c \
+	libcommon/store/runtime.h \
 	libcommon/store/store.c \
 	libcommon/store/store.h \
 	libcommon/store/unwatched.c \
@@ -105,12 +112,17 @@ libcommon_a_SOURCES = \
 	libcommon/watcher/cgroup.c \
 	libcommon/watcher/cgroup.h \
 	libcommon/watcher/finish.c \
+	libcommon/watcher/finish.h \
 	libcommon/watcher/flush.c \
+	libcommon/watcher/flush.h \
 	libcommon/watcher/memory.c \
+	libcommon/watcher/memory.h \
 	libcommon/watcher/process.c \
 	libcommon/watcher/process.h \
+	libcommon/watcher/state.c \
 	libcommon/watcher/state.h \
 	libcommon/watcher/stuck.c \
+	libcommon/watcher/stuck.h \
 	libcommon/watcher/watcher.c \
 	libcommon/watcher/watcher.h \
 	libcommon/lifecycle/admit.c \

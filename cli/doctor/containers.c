@@ -3,6 +3,7 @@
 
 #include "containers.h"
 #include "doctor/checks.h"
+#include "policy/mode.h"
 #include "store/live.h"
 #include "store/unwatched.h"
 
@@ -51,7 +52,7 @@ static int check_run(const struct run *run, void *context)
 	if (!watched)
 		add_finding(checkup, SEVERITY_PROBLEM, "quietus recover",
 		            "%s is unwatched: its watcher has died", run->id);
-	if (tally->record->settings.mode == MODE_DEGRADED)
+	if (mode_is_degraded(&tally->record->settings))
 		add_finding(checkup, SEVERITY_WARNING, "restart it once the config is valid",
 		            "%s started while the config was broken, and is only observed", run->id);
 	return 0;

@@ -94,7 +94,7 @@ void check_cgroups(struct checkup *checkup)
 static void check_programs(struct checkup *checkup)
 {
 	const char *fix = "install it, or change the setting",
-		   *stuck_program = checkup->host->settings.stuck_program;
+		   *stuck_program = checkup->host->settings.watcher.stuck_program;
 	char path[RUNTIME_SIZE];
 	struct error error;
 
@@ -116,7 +116,7 @@ void check_config(struct checkup *checkup)
 	else
 		add_finding(checkup, SEVERITY_OK, NULL, CONFIG_PATH " %s",
 		            access(CONFIG_PATH, F_OK) == 0 ? "is valid" : "is absent, so the defaults apply");
-	if (settings->container.run.mode == MODE_OBSERVE)
+	if (mode_observes(&settings->container.run))
 		add_finding(checkup, SEVERITY_NOTE, "review `quietus events`, then set mode = enforce",
 		            "mode = observe: quietus records, and neither kills nor refuses");
 	check_programs(checkup);

@@ -58,15 +58,6 @@ bool cgroup_is_populated(const struct cgroup *cgroup)
 	return !cgroup->v2[CGROUP_MEMBERS] && cgroup_each_pid(cgroup, stop_at_first, NULL) != 0;
 }
 
-bool cgroup_id_is_populated(const struct cgroup_id *id)
-{
-	struct cgroup cgroup;
-	bool populated = cgroup_open(&cgroup, id) < 0 || cgroup_is_populated(&cgroup);
-
-	cgroup_close(&cgroup);
-	return populated;
-}
-
 static int task_is_member(const struct cgroup *cgroup, int dir, const char *task)
 {
 	static const enum cgroup_role roles[] = { CGROUP_MEMBERS, CGROUP_UNIFIED };

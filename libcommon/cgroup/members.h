@@ -12,7 +12,6 @@ int cgroup_dir_each_pid(int dir, cgroup_pid_fn visit, void *context);
 
 /* A cgroup that cannot be read counts as populated, and one that has vanished as empty. */
 bool cgroup_is_populated(const struct cgroup *cgroup);
-bool cgroup_id_is_populated(const struct cgroup_id *id);
 
 /* Whether the process's own /proc entry places it, or one of its threads, in the cgroup. */
 bool cgroup_contains(const struct cgroup *cgroup, const struct process *process);

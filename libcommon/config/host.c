@@ -1,31 +1,61 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "config/host.h"
 
+#include "store/history.h"
+#include "sys/child.h"
 #include "sys/confine.h"
 #include "sys/log.h"
 
+#define WRAPPER_NAME "quietus-runc"
 #define STUCK_PROGRAM_LIMIT_MS MINUTE_MS
+
+/*
+ * `cat` keeps the new scope alive until a watcher has joined it. Delegation lets it, and with no controllers
+ * it changes nothing for the rest of the host. At shutdown the watchers must outlast their containers.
+ */
+static const char *const start_scope[] = {
+	"systemd-run",
+	"--scope",
+	"--collect",
+	"--slice=system.slice",
+	"--unit",
+	WATCHERS_SCOPE,
+	"--description=quietus container watchers",
+	"--property=Delegate=",
+	"--property=TasksMax=infinity",
+	"--property=DefaultDependencies=no",
+	"cat",
+	NULL,
+};
+
+void host_init(struct host *host)
+{
+	store_locate(&host->store);
+	host->nvml = host->stuck_program = host->scope = LAUNCHER_NONE;
+}
 
 void host_open(struct host *host)
 {
-	if (!host->store.run_path[0]) {
-		store_locate(&host->store);
-		host->nvml = host->stuck_program = LAUNCHER_NONE;
-	}
+	host_init(host);
 	settings_load(&host->settings, CONFIG_PATH);
+	host->settings.watcher.keeps_all_history = host->settings.broken;
 }
 
 void host_open_launchers(struct host *host, unsigned needs)
 {
-	const char *stuck_program = host->settings.stuck_program;
+	const char *stuck_program = host->settings.watcher.stuck_program;
+	bool root = !host->store.rootless;
 
 	if (host->confined)
 		return;
-	if ((needs & HOST_NEEDS_NVML) && host->nvml.fd < 0 && !host->store.rootless &&
-	    gpu_nvml_is_installed())
-		launcher_open(&host->nvml, NVML_HELPER_PATH, NVML_LIMIT_MS);
-	if ((needs & HOST_NEEDS_WATCHERS) && host->stuck_program.fd < 0 && stuck_program[0])
-		launcher_open(&host->stuck_program, stuck_program, STUCK_PROGRAM_LIMIT_MS);
+	if ((needs & HOST_NEEDS_NVML) && host->nvml.fd < 0 && root && gpu_nvml_is_installed())
+		launcher_open(&host->nvml, (const char *[]){ NVML_HELPER_PATH, NULL }, NVML_LIMIT_MS);
+	if ((needs & HOST_NEEDS_STUCK_PROGRAM) && host->stuck_program.fd < 0 && stuck_program[0])
+		launcher_open(&host->stuck_program, (const char *[]){ stuck_program, NULL },
+		              STUCK_PROGRAM_LIMIT_MS);
+	if ((needs & HOST_NEEDS_SCOPE) && host->scope.fd < 0 && root &&
+	    access("/run/systemd/system", F_OK) == 0)
+		launcher_open(&host->scope, start_scope, SCOPE_START_LIMIT_MS);
 }
 
 void host_confine(struct host *host, unsigned needs)
@@ -37,4 +67,26 @@ void host_confine(struct host *host, unsigned needs)
 	r = confine(CONFINE_ADMITTING);
 	if (r < 0)
 		log_warning("running without full confinement: %s", strerror(-r));
+}
+
+int runtime_resolve(const struct host *host, const char *named, char path[static RUNTIME_SIZE],
+                    struct error *error)
+{
+	/* A shim that is told to use the wrapper has nothing to gain from it. */
+	bool engine_chose = named && named[0] && !streq(base_name(named), WRAPPER_NAME);
+	const char *name = engine_chose ? named : host->settings.runtime;
+
+	if (find_program(name, path, RUNTIME_SIZE) == 0)
+		return 0;
+	/* Podman's hosts often have crun alone. */
+	if (!engine_chose && streq(name, "runc") && find_program("crun", path, RUNTIME_SIZE) == 0)
+		return 0;
+	return fail(error, -ENOENT, "cannot find the OCI runtime \"%s\", which %s names", name,
+	            engine_chose ? "the engine" : "the setting `runtime` in " CONFIG_PATH);
+}
+
+void host_trim_history(const struct host *host)
+{
+	if (!host->settings.watcher.keeps_all_history)
+		history_trim(&host->store, host->settings.watcher.history_limit);
 }

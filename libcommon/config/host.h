@@ -1,30 +1,44 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* What every door starts from: the host's settings and its state directories. */
+/* What every program starts from: the host's settings and its state directories. */
 
 #include "config/settings.h"
 #include "gpu/container.h"
-#include "store/store.h"
+#include "store/runtime.h"
 #include "sys/launcher.h"
+
+#define WATCHERS_SCOPE "quietus-watchers.scope"
+#define SCOPE_START_LIMIT_MS (30 * SECOND_MS)
 
 /* Large, and mostly never written: give it static storage. */
 struct host {
 	struct store store;
-	struct launcher nvml, stuck_program;
+	struct launcher nvml, stuck_program, scope;
 	bool confined;
 	struct settings settings;
 };
 
-/* It cannot fail: a bad line shows in `settings.broken`. Call it again to read the file again. */
+/* Without the settings, for a loop that must not wait for a disk. */
+void host_init(struct host *host);
+/* With them. It cannot fail: a bad line shows in `settings.broken`. */
 void host_open(struct host *host);
 
 enum host_needs {
-	HOST_NEEDS_NVML = 1 << 0,     /* it will claim or list GPUs */
-	HOST_NEEDS_WATCHERS = 1 << 1, /* it may start watchers */
+	HOST_NEEDS_NVML = 1 << 0, /* it will claim or list GPUs */
+	HOST_NEEDS_STUCK_PROGRAM = 1 << 1,
+	HOST_NEEDS_SCOPE = 1 << 2,
+	HOST_NEEDS_WATCHERS = HOST_NEEDS_STUCK_PROGRAM | HOST_NEEDS_SCOPE, /* it may start watchers */
 };
 
 /* For programs that never start the runtime, before they read anything that a container controls. */
 void host_confine(struct host *host, unsigned needs);
 /* Forks the launchers that the needs call for and that are not there yet. */
 void host_open_launchers(struct host *host, unsigned needs);
+
+/* The runtime for a container that quietus knows nothing about: the engine's choice, else the host's. */
+int runtime_resolve(const struct host *host, const char *named, char path[static RUNTIME_SIZE],
+                    struct error *error);
+
+/* To `history_limit`. It can block. */
+void host_trim_history(const struct host *host);

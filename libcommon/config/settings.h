@@ -23,13 +23,20 @@ struct container_settings {
 	struct gpu_options gpu;
 };
 
+/* All that a watcher needs of the host's settings. */
+struct watcher_settings {
+	uint64_t history_limit, stuck_program_delay_ms;
+	bool keeps_all_history; /* the limit may be the default only because its line is broken */
+	char stuck_program[256];
+};
+
 struct settings {
 	bool broken;           /* the file has a bad line; the other lines apply */
 	uint64_t set;          /* a bit for each key that the file sets, by its place in the table */
 	uint64_t allowed_keys; /* the same for `container_settings` */
 	enum on_error on_error;
-	uint64_t history_limit, stuck_program_delay_ms;
-	char runtime[256], stuck_program[256];
+	char runtime[256];
+	struct watcher_settings watcher;
 	struct container_settings container;
 	struct error problem; /* the first bad line */
 	struct gpu_settings gpu;

@@ -5,7 +5,7 @@
 #include "cgroup/members.h"
 #include "diagnose/blockage.h"
 #include "kill/termination.h"
-#include "policy/exit_cause.h"
+#include "policy/mode.h"
 #include "sys/clock.h"
 
 /* A little more than the longest period that a CPU quota can have. */
@@ -84,7 +84,7 @@ static int add_member(pid_t pid, void *context)
 {
 	struct search *search = context;
 
-	if (pid != search->container.init.pid)
+	if (pid != search->container.processes.init.pid)
 		add_survivor(search->survivors, pid);
 	return 0;
 }
@@ -97,11 +97,12 @@ static void add_unlisted(struct search *search)
 
 	dir_open(&processes, AT_FDCWD, "/proc");
 	for (pid_t pid; search->survivors->count < SURVIVORS_MAX && (pid = dir_next_pid(&processes));) {
-		if (pid == search->container.init.pid || process_open_pid(&process, pid) < 0)
+		if (pid == search->container.processes.init.pid || process_open_pid(&process, pid) < 0)
 			continue;
-		if (search->pid_namespace ? proc_namespace(process.proc_dir, "pid") == search->pid_namespace
-		                          : !process_is_dead(&process) &&
-		                                    cgroup_contains(&search->container.cgroup, &process))
+		if (search->pid_namespace
+		            ? proc_namespace(process.proc_dir, "pid") == search->pid_namespace
+		            : !process_is_dead(&process) &&
+		                      cgroup_contains(&search->container.processes.cgroup, &process))
 			add_survivor(search->survivors, pid);
 		process_close(&process);
 	}
@@ -146,7 +147,7 @@ static bool is_throttled(const struct cgroup *cgroup, struct parent_search *sear
 static bool blame_parent_cgroup(struct search *search, const struct task_status *status,
                                 struct survivor *survivor)
 {
-	const struct cgroup *cgroup = &search->container.cgroup;
+	const struct cgroup *cgroup = &search->container.processes.cgroup;
 	struct parent_search freezer, *throttler = &search->throttler;
 
 	/* SIGKILL passes the v2 freezer, so only v1's can be the cause. */
@@ -180,7 +181,7 @@ static bool blame_other_process(const struct search *search, const struct task_s
 	if (traced) {
 		FORMAT(survivor->reason, "held at its exit by its tracer, process %d (%s)", culprit, comm);
 		FORMAT(survivor->remedy, "Have process %d detach, or end it.", culprit);
-	} else if (culprit == search->container.init.pid || is_listed(search->survivors, culprit)) {
+	} else if (culprit == search->container.processes.init.pid || is_listed(search->survivors, culprit)) {
 		FORMAT(survivor->reason, "a zombie, which goes when its parent, process %d (%s), does",
 		       culprit, comm);
 	} else {
@@ -212,7 +213,7 @@ static void explain(struct search *search, struct survivor *survivor)
 {
 	struct task_status status = {};
 	cleanup_close int task = open_worst_thread(survivor->pid, &status);
-	bool is_init = survivor->pid == search->container.init.pid;
+	bool is_init = survivor->pid == search->container.processes.init.pid;
 
 	if (task < 0) {
 		COPY(survivor->reason, "it exited while it was being examined");
@@ -241,14 +242,14 @@ static void explain(struct search *search, struct survivor *survivor)
 void diagnose(const struct store *store, const struct record *record, struct survivors *survivors)
 {
 	struct search search = { .survivors = survivors };
-	const struct process *init = &search.container.init;
+	const struct process *init = &search.container.processes.init;
 	bool init_lives;
 
 	if (termination_open(&search.container, store, record) == 0) {
 		init_lives = !process_is_dead(init);
 		if (init_lives && record->own_pid_namespace)
 			search.pid_namespace = proc_namespace(init->proc_dir, "pid");
-		cgroup_each_pid(&search.container.cgroup, add_member, &search);
+		cgroup_each_pid(&search.container.processes.cgroup, add_member, &search);
 		add_unlisted(&search);
 		/* Last, since it is usually only waiting for the others. */
 		if (init_lives)

@@ -4,6 +4,7 @@
 #include "format/oci.h"
 #include "gpu/registry/claim.h"
 #include "gpu/spec/inject.h"
+#include "policy/mode.h"
 #include "store/events.h"
 #include "sys/child.h"
 
@@ -128,7 +129,7 @@ static int inject(const struct container_gpus *container, const struct gpu_set *
 
 static enum gpu_conflict conflict_policy(const struct container_gpus *container)
 {
-	if (container->record->settings.mode == MODE_OBSERVE)
+	if (mode_observes(&container->record->settings))
 		return GPU_CONFLICT_OBSERVE;
 	/* The kubelet may give two containers one GPU, but it gives a sandbox none. */
 	return oci_is_sandbox(container->admission->spec) ? GPU_CONFLICT_REFUSE

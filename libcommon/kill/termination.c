@@ -6,8 +6,7 @@
 #include "cgroup/control.h"
 #include "cgroup/members.h"
 #include "memory/usage.h"
-#include "policy/exit_cause.h"
-#include "store/cgroup_owner.h"
+#include "policy/mode.h"
 #include "sys/clock.h"
 
 /* Looking for a core dump delays the kill, so it has a bound. */
@@ -15,21 +14,18 @@
 
 _Static_assert(STEP_KINDS <= 64, "a step's bit must fit in uint64_t");
 
-static const struct cgroup_id no_cgroup;
-
 int termination_open(struct termination *termination, const struct store *store, const struct record *record)
 {
-	bool rebooted = boot_is_earlier(record->boot_id);
+	struct run_processes *processes = &termination->processes;
 	int r;
 
-	*termination = (struct termination){ .store = store, .record = record, .init = PROCESS_NONE };
+	*termination = (struct termination){ .record = record };
 	escalation_init(&termination->escalation, &record->settings);
-	r = cgroup_open(&termination->cgroup, rebooted ? &no_cgroup : &record->cgroup);
-	if (r == 0 && !rebooted)
-		r = process_open(&termination->init, &record->init);
+	r = run_processes_open(processes, store, &record->run, record->boot_id, &record->init,
+	                       &record->cgroup);
 	for (size_t i = 0; i < RESERVED_FDS; i++)
-		termination->reserve[i] = fcntl(termination->cgroup.dirs[CGROUP_MEMBERS], F_DUPFD_CLOEXEC, 0);
-	return r == -ESRCH ? 0 : r;
+		termination->reserve[i] = fcntl(processes->cgroup.dirs[CGROUP_MEMBERS], F_DUPFD_CLOEXEC, 0);
+	return r;
 }
 
 static void release_reserve(struct termination *termination)
@@ -41,19 +37,16 @@ static void release_reserve(struct termination *termination)
 void termination_close(struct termination *termination)
 {
 	release_reserve(termination);
-	process_close(&termination->init);
-	cgroup_close(&termination->cgroup);
+	run_processes_close(&termination->processes);
 }
 
 bool termination_is_alive(struct termination *termination)
 {
-	termination->init_dead = termination->init_dead || process_is_dead(&termination->init);
+	termination->init_dead = termination->init_dead || process_is_dead(&termination->processes.init);
 	if (!termination->init_dead)
 		return true;
 	release_reserve(termination);
-	/* In this order: a later run takes the tenancy before anything in the cgroup is worth saving. */
-	return cgroup_is_populated(&termination->cgroup) &&
-	       !cgroup_owner_changed(termination->store, termination->cgroup.id, &termination->record->run);
+	return run_processes_liveness(&termination->processes) != RUN_GONE;
 }
 
 struct tally {
@@ -88,27 +81,27 @@ static struct observation look(struct termination *termination, bool examine_ini
 		return observation;
 	if (!idle)
 		release_reserve(termination);
-	observation.init_dying =
-		termination->init_dead || ((examine_init || !idle) && process_is_dying(&termination->init));
+	observation.init_dying = termination->init_dead ||
+	                         ((examine_init || !idle) && process_is_dying(&termination->processes.init));
 	if (idle && !observation.init_dying)
 		return observation;
-	cgroup_each_pid(&termination->cgroup, count_process,
+	cgroup_each_pid(&termination->processes.cgroup, count_process,
 	                &(struct tally){ &observation, escalation_needs_core_dumps(escalation) });
-	observation.memory_bytes = cgroup_memory_used(&termination->cgroup);
+	observation.memory_bytes = cgroup_memory_used(&termination->processes.cgroup);
 	observation.frozen =
-		escalation->phase == ESCALATION_FREEZING && cgroup_is_frozen(&termination->cgroup);
+		escalation->phase == ESCALATION_FREEZING && cgroup_is_frozen(&termination->processes.cgroup);
 	return observation;
 }
 
 static uint64_t kill_processes(struct termination *termination, unsigned actions,
                                const struct observation *observation)
 {
-	const struct cgroup *cgroup = &termination->cgroup;
+	const struct cgroup *cgroup = &termination->processes.cgroup;
 	uint64_t steps = 0;
 
 	if (actions & DO_KILL_INIT) {
-		termination->killed_init |=
-			process_signal(&termination->init, SIGKILL) == 0 && !observation->init_dying;
+		termination->killed_init |= process_signal(&termination->processes.init, SIGKILL) == 0 &&
+		                            !observation->init_dying;
 		steps |= step_bit(STEP_KILL);
 	}
 	if ((actions & DO_FREEZE) && cgroup_freeze(cgroup) == 0)
@@ -120,12 +113,12 @@ static uint64_t kill_processes(struct termination *termination, unsigned actions
 
 static uint64_t act(struct termination *termination, unsigned actions, const struct observation *observation)
 {
-	const struct cgroup *cgroup = &termination->cgroup;
+	const struct cgroup *cgroup = &termination->processes.cgroup;
 	uint64_t steps = kill_processes(termination, actions, observation);
 
 	if (actions & DO_SIGNAL) {
-		process_signal(&termination->init, termination->record->stop_signal);
-		process_signal(&termination->init, SIGCONT);
+		process_signal(&termination->processes.init, termination->record->stop_signal);
+		process_signal(&termination->processes.init, SIGCONT);
 		steps |= step_bit(STEP_STOP);
 	}
 	/* A paused container could not act on the stop signal either. */
@@ -174,7 +167,7 @@ static int release_memory_of(pid_t pid, void *diagnosed)
 
 void termination_release_memory(const struct termination *termination, bool diagnosed)
 {
-	cgroup_each_pid(&termination->cgroup, release_memory_of, &diagnosed);
+	cgroup_each_pid(&termination->processes.cgroup, release_memory_of, &diagnosed);
 }
 
 int terminate_unrecorded(const struct store *store, struct record *record, uint64_t grace_ms)

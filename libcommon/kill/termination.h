@@ -7,22 +7,19 @@
  */
 
 #include "policy/escalation.h"
-#include "store/store.h"
+#include "store/liveness.h"
 
 #define RESERVED_FDS 6
 
 struct termination {
-	const struct store *store;
 	const struct record *record;
-	struct process init;
-	struct cgroup cgroup;
+	struct run_processes processes;
 	struct escalation escalation;
 	bool init_dead;
 	bool killed_init;          /* it was healthy when our SIGKILL reached it */
 	int reserve[RESERVED_FDS]; /* given up before the first sweep, which needs descriptors */
 };
 
-/* An init that is gone, or a cgroup that is gone or has passed to a later run, is left out. */
 int termination_open(struct termination *termination, const struct store *store, const struct record *record);
 void termination_close(struct termination *termination);
 

@@ -8,26 +8,8 @@
 #include "store/events.h"
 #include "store/live.h"
 #include "store/unwatched.h"
-#include "sys/child.h"
 #include "sys/log.h"
-
-#define WRAPPER_NAME "quietus-runc"
-
-int runtime_resolve(const struct host *host, const char *named, char path[static RUNTIME_SIZE],
-                    struct error *error)
-{
-	/* A shim that is told to use the wrapper has nothing to gain from it. */
-	bool engine_chose = named && named[0] && !streq(base_name(named), WRAPPER_NAME);
-	const char *name = engine_chose ? named : host->settings.runtime;
-
-	if (find_program(name, path, RUNTIME_SIZE) == 0)
-		return 0;
-	/* Podman's hosts often have crun alone. */
-	if (!engine_chose && streq(name, "runc") && find_program("crun", path, RUNTIME_SIZE) == 0)
-		return 0;
-	return fail(error, -ENOENT, "cannot find the OCI runtime \"%s\", which %s names", name,
-	            engine_chose ? "the engine" : "the setting `runtime` in " CONFIG_PATH);
-}
+#include "watcher/process.h"
 
 void admit_cancel(struct host *host, const struct record *record)
 {
@@ -47,20 +29,20 @@ static int refuse(struct host *host, const struct record *record, int code, cons
 static int refuse_if_enforcing(struct host *host, const struct record *record, int code,
                                const struct error *error)
 {
-	if (code >= 0 || record->settings.mode == MODE_ENFORCE)
+	if (code >= 0 || mode_enforces(&record->settings))
 		return code;
 	event_emit(&host->store, LOG_WARNING, record->run.id, record->name, "would-refuse", error->text);
 	return 0;
 }
 
-int admit_unwatched(struct host *host, const struct admission *admission, const struct record *record,
-                    int code, struct error *error)
+/* quietus itself has failed, for the reason in `error`. */
+static int start_unwatched(struct host *host, const struct admission *admission, const struct record *record,
+                           int code, struct error *error)
 {
 	cleanup_close int run_dir = store_open(&host->store, STORE_RUN, ".");
-	bool strict = host->settings.on_error == ON_ERROR_REFUSE && record->settings.mode == MODE_ENFORCE;
 
 	error_set(error, 0, "cannot supervise container %s: %s", record->run.id, error->text);
-	if (strict || admission->holds_gpus)
+	if (admission->must_be_watched)
 		return refuse(host, record, code, error);
 	/* One that has a record is counted by it, and `quietus recover` can give it a watcher later. */
 	if (run_dir == -EPERM || !live_exists(&host->store, &record->run)) {
@@ -72,60 +54,72 @@ int admit_unwatched(struct host *host, const struct admission *admission, const 
 	return ADMITTED_UNWATCHED;
 }
 
-static int begin_record(const struct admission *admission, struct record *record, struct error *error)
+/* One admission under way. */
+struct candidate {
+	struct host *host;
+	struct admission *admission;
+	struct record *record;
+	struct arena arena;
+	struct json *spec; /* NULL without a bundle, which reads as a spec that asks for nothing */
+	struct container_settings settings;
+};
+
+static int begin_record(struct candidate *candidate, struct error *error)
 {
+	const struct admission *admission = candidate->admission;
+	struct record *record = candidate->record;
+	int r = 0;
+
 	record_clear(record);
 	if (!id_is_valid(admission->id))
 		return fail(error, -EINVAL, "invalid container id '%.300s': " ID_RULE, admission->id);
 	run_init(&record->run, admission->id);
-	record->integration = admission->integration;
+	record->integration = admission->integration->kind;
 	boot_id_read(record->boot_id);
-	/* admit_attach() gives up on a container for which either is cut. */
+	/* attach() gives up on a container for which either is cut. */
 	COPY(record->namespace_name, admission->namespace_name);
 	COPY(record->bundle, admission->bundle);
-	return 0;
+	if (admission->bundle[0])
+		r = oci_spec_load(&candidate->arena, admission->bundle, &candidate->spec, error);
+	oci_names(r < 0 ? NULL : candidate->spec, record->name, sizeof(record->name), record->pod,
+	          sizeof(record->pod));
+	record->stop_signal = oci_stop_signal(candidate->spec);
+	record->own_pid_namespace = oci_has_own_pid_namespace(candidate->spec);
+	return r;
 }
 
-static void read_spec(const struct json *spec, struct admission *admission, struct record *record)
+static int choose_settings(struct candidate *candidate, struct error *error)
 {
-	oci_names(spec, record->name, sizeof(record->name), record->pod, sizeof(record->pod));
-	record->stop_signal = oci_stop_signal(spec);
-	record->own_pid_namespace = oci_has_own_pid_namespace(spec);
-	admission->root_uid = oci_root_id(spec, "uidMappings");
-	admission->root_gid = oci_root_id(spec, "gidMappings");
-}
+	const struct settings *settings = &candidate->host->settings;
+	struct record *record = candidate->record;
+	int r = settings_for_container(settings, candidate->spec, &candidate->settings, error);
 
-static int choose_terms(struct host *host, const struct json *spec, struct container_settings *choices,
-                        struct record *record, struct error *error)
-{
-	const struct settings *settings = &host->settings;
-	int r = settings_for_container(settings, spec, choices, error);
-
-	record->settings = choices->run;
+	record->settings = candidate->settings.run;
 	if (settings->broken) {
-		if (record->settings.mode == MODE_ENFORCE)
-			record->settings.mode = MODE_DEGRADED;
+		mode_degrade(&record->settings);
 		log_warning("%s; until that is mended, new containers are only observed",
 		            settings->problem.text);
-		event_emit(&host->store, LOG_WARNING, record->run.id, record->name, "bad-config",
+		event_emit(&candidate->host->store, LOG_WARNING, record->run.id, record->name, "bad-config",
 		           settings->problem.text);
 	}
+	candidate->admission->must_be_watched =
+		settings->on_error == ON_ERROR_REFUSE && mode_enforces(&record->settings);
 	/* To start a container without the GPUs that it asked for would be no kindness. */
-	if (r < 0 && !choices->gpu.gpus[0] && settings_ask_for_gpus(spec))
+	if (r < 0 && !candidate->settings.gpu.gpus[0] && settings_ask_for_gpus(candidate->spec))
 		return settings->broken
 		               ? fail(error, r, "GPU requests are refused: %s", settings->problem.text)
 		               : r;
-	return refuse_if_enforcing(host, record, r, error);
+	return refuse_if_enforcing(candidate->host, record, r, error);
 }
 
-static int claim_gpus(struct host *host, struct admission *admission, struct json *spec, bool edits_spec,
-                      struct record *record, struct error *error)
+static int claim_gpus(struct candidate *candidate, bool edits_spec, struct error *error)
 {
-	const struct gpu_context context = reconcile_gpu_context(host);
+	const struct gpu_context context = reconcile_gpu_context(candidate->host);
+	struct admission *admission = candidate->admission;
 	struct gpu_admission request = {
-		.spec = spec,
-		.options = &admission->gpu,
-		.runtime = edits_spec ? admission->runtime_path : NULL,
+		.spec = candidate->spec,
+		.options = &candidate->settings.gpu,
+		.runtime = edits_spec ? admission->runtime.path : NULL,
 		/* A hook outlives a container that is killed while it waits in the queue. */
 		.creator = admission->init ?: admission->creator,
 		.caller = admission->caller,
@@ -133,118 +127,142 @@ static int claim_gpus(struct host *host, struct admission *admission, struct jso
 	};
 	int r;
 
-	host_open_launchers(host, HOST_NEEDS_NVML);
-	r = gpu_admit(&context, &request, record, error);
-	launcher_close(&host->nvml);
-	/* First: QEMU 7.2 loses the flags of a comparison whose result is stored to a page that faults. */
+	host_open_launchers(candidate->host, HOST_NEEDS_NVML);
+	r = gpu_admit(&context, &request, candidate->record, error);
+	launcher_close(&candidate->host->nvml);
 	if (r < 0)
 		return r;
-	admission->holds_gpus = r > 0;
+	if (candidate->record->gpus[0])
+		admission->must_be_watched = true;
 	if (request.chosen_runtime[0])
-		COPY(admission->runtime_path, request.chosen_runtime);
+		COPY(admission->runtime.path, request.chosen_runtime);
 	return 0;
 }
 
-static int rewrite_spec(struct host *host, const struct admission *admission, struct json *spec,
-                        struct record *record, struct error *error)
+/* All that comes before init is needed. It leaves a refusal to the caller. */
+static int prepare(struct candidate *candidate, struct error *error)
 {
+	struct admission *admission = candidate->admission;
+	struct record *record = candidate->record;
+	struct host *host = candidate->host;
+	bool edits_spec = admission->integration->edits_spec;
+	int r = begin_record(candidate, error);
+
+	if (r == 0 && admission->init && process_identify(admission->init, &record->init) == 0) {
+		if (previous_runs_have_init(host, record->run.id, &record->init))
+			return ADMITTED_ALREADY;
+		/* Now, or an earlier run would take init for a leftover of its own. attach() reports a
+		 * failure. */
+		previous_runs_take_cgroup(host, record, &(struct error){});
+	}
+	r = r ?: choose_settings(candidate, error);
+	if (r == 0 && edits_spec)
+		r = runtime_resolve(host, admission->runtime_name, admission->runtime.path, error);
+	r = r ?: refuse_if_enforcing(host, record, previous_runs_wait(host, record, error), error);
+	return r ?: claim_gpus(candidate, edits_spec, error);
+}
+
+/* Saves the GPUs that were picked, and has quietus's hooks run once, or not at all. */
+static int rewrite_spec(struct candidate *candidate, struct error *error)
+{
+	const struct admission *admission = candidate->admission;
 	int r;
 
-	oci_remove_own_hooks(spec);
-	if (admission->integration == INTEGRATION_WRAPPER)
-		oci_add_own_hooks(spec, admission->namespace_name);
-	r = oci_spec_save(spec, admission->bundle, error);
-	return r < 0 ? admit_unwatched(host, admission, record, r, error) : 0;
+	oci_remove_own_hooks(candidate->spec);
+	if (admission->integration->needs_hooks)
+		oci_add_own_hooks(candidate->spec, admission->namespace_name);
+	r = oci_spec_save(candidate->spec, admission->bundle, error);
+	return r < 0 ? MIN(start_unwatched(candidate->host, admission, candidate->record, r, error), 0) : 0;
 }
 
-/*
- * Under a hook, init is in its cgroup already. That cgroup must be this run's before any earlier run is
- * reconciled, or the earlier one would take init for a leftover of its own.
- */
-static int take_cgroup_early(struct host *host, const struct admission *admission, struct record *record)
+static int check_lengths(const struct admission *admission, const struct record *record, struct error *error)
 {
-	struct error ignored; /* admit_attach() tries again, and reports */
-
-	if (admission->init == 0 || process_identify(admission->init, &record->init) < 0)
-		return 0;
-	if (previous_runs_have_init(host, record->run.id, &record->init))
-		return ADMITTED_ALREADY;
-	previous_runs_take_cgroup(host, record, &ignored);
+	if (!streq(record->bundle, admission->bundle))
+		return fail(error, -ENAMETOOLONG, "the path of its bundle is longer than %d bytes",
+		            BUNDLE_SIZE - 1);
+	if (!streq(record->namespace_name, admission->namespace_name))
+		return fail(error, -ENAMETOOLONG, "the path of its runtime's root is longer than %d bytes",
+		            NAMESPACE_SIZE - 1);
 	return 0;
 }
 
-int admit_prepare(struct host *host, struct admission *admission, struct record *record, struct error *error)
+/* Makes init and its cgroup the run's, and binds the leases to them. */
+static int attach(struct candidate *candidate, pid_t init, struct error *error)
 {
-	cleanup_arena struct arena arena = JSON_ARENA;
-	struct json *spec = NULL;
-	struct container_settings choices;
-	int r = begin_record(admission, record, error);
-
-	if (r == 0)
-		r = oci_spec_load(&arena, admission->bundle, &spec, error);
-	if (r == 0 && take_cgroup_early(host, admission, record) == ADMITTED_ALREADY)
-		return ADMITTED_ALREADY;
-	if (r == 0) {
-		read_spec(spec, admission, record);
-		r = choose_terms(host, spec, &choices, record, error);
-		admission->gpu = choices.gpu;
-	}
-	if (r == 0 && admission->edits_spec)
-		r = runtime_resolve(host, admission->runtime, admission->runtime_path, error);
-	if (r == 0)
-		r = refuse_if_enforcing(host, record, previous_runs_wait(host, record, error), error);
-	if (r == 0)
-		r = claim_gpus(host, admission, spec, admission->edits_spec, record, error);
-	if (r < 0)
-		return refuse(host, record, r, error);
-	return admission->edits_spec ? MIN(rewrite_spec(host, admission, spec, record, error), 0) : 0;
-}
-
-/* A vendor's runtime writes its edits to config.json. A hook has seen them already. */
-static int claim_added_gpus(struct host *host, struct admission *admission, struct record *record,
-                            struct error *error)
-{
-	cleanup_arena struct arena arena = JSON_ARENA;
-	struct json *spec = NULL;
-
-	if (!admission->edits_spec || oci_spec_load(&arena, admission->bundle, &spec, NULL) < 0)
-		return 0;
-	return claim_gpus(host, admission, spec, false, record, error);
-}
-
-int admit_attach(struct host *host, struct admission *admission, struct record *record, pid_t init,
-                 struct error *error)
-{
-	const struct gpu_context context = reconcile_gpu_context(host);
-	int r = claim_added_gpus(host, admission, record, error);
+	const struct gpu_context context = reconcile_gpu_context(candidate->host);
+	const struct admission *admission = candidate->admission;
+	struct record *record = candidate->record;
+	int r = record->init.pid == init ? 0 : process_identify(init, &record->init);
 
 	if (r < 0)
-		return refuse(host, record, r, error);
-	r = record->init.pid == init ? 0 : process_identify(init, &record->init);
-	if (r < 0) {
 		error_set(error, r, "cannot find its init, process %d", init);
-		record->init.pid = init;
-		/* A hook that names no live process has been given bad input. */
-		if (r == -ESRCH && admission->init)
-			return refuse(host, record,
-			              fail(error, r, "container %s: %s", record->run.id, error->text), error);
-		return admit_unwatched(host, admission, record, r, error);
-	}
-	if (!streq(record->namespace_name, admission->namespace_name) ||
-	    !streq(record->bundle, admission->bundle)) {
-		bool bundle = streq(record->namespace_name, admission->namespace_name);
+	record->init.pid = init;
+	r = r ?: check_lengths(admission, record, error);
+	/* Taking over a wrapper's leases changes the token, so a cgroup that was taken early is taken again.
+	 */
+	if (r == 0 && (record->cgroup.count == 0 || record->gpus[0]))
+		r = previous_runs_take_cgroup(candidate->host, record, error);
+	/* To name an init that does not exist is bad input, not a failure of quietus. */
+	if ((r == -ESRCH && admission->init) || (r == -EBUSY && mode_enforces(&record->settings)))
+		return refuse(candidate->host, record,
+		              fail(error, r, "container %s: %s", record->run.id, error->text), error);
+	r = r ?: gpu_bind(&context, record, error);
+	return r < 0 ? start_unwatched(candidate->host, admission, record, r, error) : ADMITTED;
+}
 
-		error_set(error, 0, "the path of its %s is longer than %d bytes",
-		          bundle ? "bundle" : "runtime's root", (bundle ? BUNDLE_SIZE : NAMESPACE_SIZE) - 1);
-		return admit_unwatched(host, admission, record, -ENAMETOOLONG, error);
+static int create_and_attach(struct candidate *candidate, struct error *error)
+{
+	struct admission *admission = candidate->admission;
+	int init = admission->create(admission, candidate->spec, error), r = 0;
+
+	if (init < 0) {
+		admit_cancel(candidate->host, candidate->record);
+		return init;
 	}
-	/* Taking over a wrapper's leases changes the token, so an early tenancy is taken again. */
-	if (record->cgroup.count == 0 || admission->holds_gpus)
-		r = previous_runs_take_cgroup(host, record, error);
-	if (r == -EBUSY && record->settings.mode == MODE_ENFORCE)
-		return refuse(host, record, fail(error, r, "container %s: %s", record->run.id, error->text),
-		              error);
-	if (r == 0 && admission->holds_gpus)
-		r = gpu_bind(&context, record, error);
-	return r < 0 ? admit_unwatched(host, admission, record, r, error) : ADMITTED_WATCHED;
+	/* A vendor's runtime may have added GPUs to the spec. */
+	arena_done(&candidate->arena);
+	if (candidate->spec &&
+	    oci_spec_load(&candidate->arena, admission->bundle, &candidate->spec, NULL) == 0)
+		r = claim_gpus(candidate, false, error);
+	return r < 0 ? refuse(candidate->host, candidate->record, r, error) : attach(candidate, init, error);
+}
+
+int admit(struct host *host, struct admission *admission, struct record *record, struct error *error)
+{
+	struct candidate candidate = { host, admission, record, JSON_ARENA };
+	int r = prepare(&candidate, error);
+
+	if (r < 0)
+		refuse(host, record, r, error);
+	if (r == 0 && admission->integration->edits_spec)
+		r = rewrite_spec(&candidate, error);
+	if (r == 0 && !admission->integration->needs_hooks)
+		r = admission->init ? attach(&candidate, admission->init, error)
+		                    : create_and_attach(&candidate, error);
+	arena_done(&candidate.arena);
+	return r;
+}
+
+int admit_watch(struct host *host, const struct admission *admission, struct record *record,
+                struct watcher **ret, struct error *error)
+{
+	const struct integration *integration = admission->integration;
+	struct run_lock lock;
+	int r = run_lock_create(&lock, &host->store, &record->run);
+	bool stored;
+
+	record_add_step(record, STEP_START);
+	r = r ?: run_lock_save(&lock, record);
+	stored = r == 0;
+	if (!stored)
+		store_fail(&host->store, STORE_RUN, r, error);
+	else if (integration->hosts_watcher &&
+	         (r = watcher_open(host, integration, lock, record, false, ret)) == 0)
+		return ADMITTED;
+	else if (integration->hosts_watcher || (r = watcher_spawn(host, lock, record, NULL)) < 0)
+		error_set(error, r, "cannot start its watcher");
+	if (r < 0 && (!stored || admission->must_be_watched))
+		run_lock_remove(&lock, &host->store, &record->run);
+	run_lock_release(&lock);
+	return r < 0 ? start_unwatched(host, admission, record, r, error) : ADMITTED;
 }

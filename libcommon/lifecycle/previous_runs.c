@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "lifecycle/previous_runs.h"
 
-#include "cgroup/members.h"
 #include "cgroup/ownership.h"
 #include "lifecycle/reconcile.h"
 #include "store/cgroup_owner.h"
 #include "store/live.h"
+#include "store/liveness.h"
 #include "sys/clock.h"
 
 #define CLEAN_UP_WAIT_MS (2 * SECOND_MS)
@@ -29,7 +29,7 @@ bool previous_runs_have_init(const struct host *host, const char *id, const stru
 	return live_each(&host->store, id, has_init, &(struct init_search){ &host->store, init }) > 0;
 }
 
-struct settlement {
+struct new_run {
 	struct host *host;
 	const struct record *record;
 	struct error *error;
@@ -39,28 +39,28 @@ static bool must_wait_for(const struct store *store, const struct record *earlie
 {
 	switch (earlier->state) {
 	case STATE_RUNNING: /* If it really is, the runtime refuses the id by itself. */
-		return waited_ms < CLEAN_UP_WAIT_MS && !process_id_alive(&earlier->init);
+		return waited_ms < CLEAN_UP_WAIT_MS && record_liveness(store, earlier) != RUN_ALIVE;
 	case STATE_STOPPING:
 		return waited_ms < earlier->settings.stuck_timeout_ms + CLEAN_UP_WAIT_MS;
 	case STATE_STUCK:
-		return waited_ms < CLEAN_UP_WAIT_MS && !cgroup_id_is_populated(&earlier->cgroup);
+		return waited_ms < CLEAN_UP_WAIT_MS && record_liveness(store, earlier) == RUN_GONE;
 	case STATE_EXITED: /* A shim that abandoned it has yet to have the runtime forget the id. */
 		return waited_ms < CLEAN_UP_WAIT_MS && record_step(earlier, STEP_ABANDON);
 	}
 	return false;
 }
 
-static int settle_run(const struct run *run, void *context)
+static int wait_for_run(const struct run *run, void *context)
 {
-	const struct settlement *settlement = context;
-	const struct store *store = &settlement->host->store;
+	const struct new_run *new_run = context;
+	const struct store *store = &new_run->host->store;
 	cleanup_record struct record *earlier = record_new();
-	const struct container_key key = record_key(settlement->record);
+	const struct container_key key = record_key(new_run->record);
 	uint64_t began = now_ms();
 
 	if (!earlier || live_load(store, run, earlier) < 0 || !record_is_of(earlier, &key))
 		return 0;
-	reconcile(settlement->host, run, (struct request){ REQUEST_CHECK });
+	reconcile(new_run->host, run, (struct request){ REQUEST_CHECK });
 	for (;; sleep_ms(backoff_ms(now_ms() - began, 50))) {
 		if (live_load(store, run, earlier) < 0)
 			return 0;
@@ -70,14 +70,14 @@ static int settle_run(const struct run *run, void *context)
 	if (earlier->state == STATE_RUNNING || earlier->state == STATE_EXITED ||
 	    cgroup_owner_changed(store, &earlier->cgroup, run))
 		return 0;
-	return fail(settlement->error, -EBUSY,
-	            "an earlier run of %s still has processes; see `quietus why %s`", run->id, run->id);
+	return fail(new_run->error, -EBUSY, "an earlier run of %s still has processes; see `quietus why %s`",
+	            run->id, run->id);
 }
 
 int previous_runs_wait(struct host *host, const struct record *record, struct error *error)
 {
-	int r = live_each(&host->store, record->run.id, settle_run,
-	                  &(struct settlement){ host, record, error });
+	int r = live_each(&host->store, record->run.id, wait_for_run,
+	                  &(struct new_run){ host, record, error });
 
 	return r == -EBUSY ? r : 0;
 }

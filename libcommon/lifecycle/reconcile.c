@@ -4,12 +4,15 @@
 #include "store/events.h"
 #include "store/history.h"
 #include "store/live.h"
+#include "store/liveness.h"
 #include "store/unwatched.h"
 #include "sys/clock.h"
 #include "watcher/cgroup.h"
 #include "watcher/process.h"
 
 #define FINISH_LIMIT_MS SECOND_MS
+/* Long enough for a watcher to record an exit that has already happened, or to carry out a kill. */
+#define EXIT_WAIT_MS (2 * SECOND_MS)
 
 /* A run that quietus can say nothing else about still ends with a cause. */
 static int archive_as_lost(struct host *host, const struct run *run, const char *why)
@@ -26,63 +29,77 @@ static int archive_as_lost(struct host *host, const struct run *run, const char 
 	return history_add(&host->store, record);
 }
 
-/* Its leases carry their own proof, and stay until that shows the container gone. */
-static int drop_unusable(struct host *host, const struct run *run, bool damaged)
+/* Returns RECONCILED_WATCHED if it takes longer than a moment. */
+static int run_here(struct host *host, struct run_lock lock, struct record *record, struct request request)
 {
-	cleanup_record struct record *record = record_new();
-	struct run_lock lock;
-	int r = record ? run_lock_acquire(&lock, &host->store, run) : -ENOMEM;
+	struct watcher *watcher = NULL;
+	int r = watcher_open(host, NULL, lock, record, true, &watcher);
+	bool finished;
 
 	if (r < 0)
-		return r == -ENOENT ? RECONCILED_FINISHED : r;
-	/* The seat was free for a moment, in which an admission may have stored the record. */
-	if (live_load(&host->store, run, record) != (damaged ? -EBADMSG : -ENOENT))
-		r = RECONCILED_WATCHED;
-	else if (damaged &&
-	         (r = archive_as_lost(host, run, "its record was unreadable, and has been set aside")) == 0)
-		r = RECONCILED_DAMAGED;
-	else if (!damaged)
-		r = RECONCILED_FINISHED;
-	if (r == RECONCILED_DAMAGED)
-		run_lock_set_aside(&lock, &host->store, run);
-	if (r == RECONCILED_DAMAGED || r == RECONCILED_FINISHED)
-		run_lock_remove(&lock, &host->store, run);
-	run_lock_release(&lock);
-	return r;
+		return r;
+	watcher_request(watcher, request);
+	finished = watcher_run_until(watcher, now_ms() + FINISH_LIMIT_MS);
+	/* The next watcher must not add the run to the history again. */
+	while (!finished && helper_is_running(&watcher->finish.helper))
+		finished = watcher_run_until(watcher, now_ms() + 10);
+	record_copy(record, &watcher->record);
+	watcher_close(watcher);
+	return finished ? RECONCILED_FINISHED : RECONCILED_WATCHED;
 }
 
-static int take_over(struct host *host, struct watcher *watcher, struct request request)
+static int take_over(struct host *host, struct run_lock lock, struct record *record, struct request request)
 {
+	bool over = record->state == STATE_EXITED || record_liveness(&host->store, record) == RUN_GONE;
 	int r;
 
-	watcher_request(watcher, request);
-	if (!watcher_has_processes(watcher) && watcher_run_until(watcher, now_ms() + FINISH_LIMIT_MS))
+	/* Asked here, so that the helpers of a thousand finished runs inherit one answer. */
+	if (over)
+		history_probe(&host->store);
+	if (over && run_here(host, lock, record, request) == RECONCILED_FINISHED)
 		return RECONCILED_FINISHED;
-	r = watcher_detach(watcher, host, false);
+	r = watcher_spawn(host, lock, record, &request);
 	/* Without a process to spare, a kill that was asked for still has to happen. */
 	if (r < 0 && request.kind != REQUEST_EXPECT_KILL &&
-	    watcher_run_until(watcher, now_ms() + FINISH_LIMIT_MS))
+	    run_here(host, lock, record, request) == RECONCILED_FINISHED)
 		return RECONCILED_FINISHED;
 	return r < 0 ? r : RECONCILED_REARMED;
 }
 
+static int reconcile_locked(struct host *host, struct run_lock *lock, const struct run *run,
+                            struct request request)
+{
+	cleanup_record struct record *record = record_new();
+	int r = record ? live_load(&host->store, run, record) : -ENOMEM;
+
+	if (r == 0)
+		return take_over(host, *lock, record, request);
+	/* Its leases name their own processes, and stay until those are gone. */
+	if (r == -EBADMSG &&
+	    (r = archive_as_lost(host, run, "its record was unreadable, and has been set aside")) == 0)
+		run_lock_set_aside(lock, &host->store, run);
+	else if (r != -ENOENT)
+		return r;
+	run_lock_remove(lock, &host->store, run);
+	return r == 0 ? RECONCILED_DAMAGED : RECONCILED_FINISHED;
+}
+
 int reconcile(struct host *host, const struct run *run, struct request request)
 {
-	struct watcher *watcher = NULL;
+	struct run_lock lock;
 	int r = live_send(&host->store, run, request);
 
 	if (r != -ENXIO)
 		return r < 0 ? r : RECONCILED_WATCHED;
-	r = watcher_resume(host, run, &watcher);
+	r = run_lock_acquire(&lock, &host->store, run);
 	if (r == -EWOULDBLOCK) {
 		live_send(&host->store, run, request);
 		return RECONCILED_WATCHED;
 	}
-	if (r == -ENOENT || r == -EBADMSG)
-		return drop_unusable(host, run, r == -EBADMSG);
-	if (r == 0)
-		r = take_over(host, watcher, request);
-	watcher_free(watcher);
+	if (r < 0)
+		return r == -ENOENT ? RECONCILED_FINISHED : r;
+	r = reconcile_locked(host, &lock, run, request);
+	run_lock_release(&lock);
 	/* A watcher that was killed could not do this on its way out. */
 	if (r == RECONCILED_FINISHED && request.kind != REQUEST_REWRITE)
 		watcher_cgroup_tidy();
@@ -162,6 +179,43 @@ static bool archive_if_dead(const struct unwatched *container, void *host)
 void reconcile_unwatched(struct host *host)
 {
 	unwatched_each(&host->store, archive_if_dead, host);
+}
+
+void reconcile_deleted(struct host *host, const struct container_key *key)
+{
+	const struct gpu_context gpus = reconcile_gpu_context(host);
+
+	if (reconcile_container(host, key, (struct request){ REQUEST_DELETED }) > 0) {
+		reconcile_wait(host, key, now_ms() + EXIT_WAIT_MS);
+	} else {
+		/* It ran unwatched, or its creation failed after GPUs had been claimed. */
+		reconcile_unwatched(host);
+		gpu_sweep(&gpus);
+	}
+}
+
+bool reconcile_lost(struct host *host, const struct container_key *key)
+{
+	reconcile_container(host, key, (struct request){ REQUEST_LOST });
+	return reconcile_wait(host, key, now_ms() + EXIT_WAIT_MS) == STATE_EXITED;
+}
+
+static int await_selected(const struct run *run, void *context)
+{
+	struct selection *selection = context;
+
+	/* A watcher that ends before its run is replaced. */
+	while (is_selected(selection, run) > 0 &&
+	       reconcile(selection->host, run, (struct request){ REQUEST_LOST }) >= 0)
+		live_await_watcher(&selection->host->store, run);
+	return 0;
+}
+
+void reconcile_await_end(struct host *host, const struct container_key *key)
+{
+	cleanup_record struct record *record = record_new();
+
+	live_each(&host->store, key->id, await_selected, &(struct selection){ host, key, record });
 }
 
 static void reconcile_owner(const struct run *owner, void *host)

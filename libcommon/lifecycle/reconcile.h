@@ -29,6 +29,14 @@ unsigned reconcile_container(struct host *host, const struct container_key *key,
  */
 enum state reconcile_wait(struct host *host, const struct container_key *key, uint64_t deadline_ms);
 
+/* The runtime has deleted the container. It can block on the history. */
+void reconcile_deleted(struct host *host, const struct container_key *key);
+/* The integration that hosted its watcher has died: kills it. Returns whether it is gone after a short wait.
+ */
+bool reconcile_lost(struct host *host, const struct container_key *key);
+/* After that, sleeps for as long as it has a watcher. */
+void reconcile_await_end(struct host *host, const struct container_key *key);
+
 /* Gives the containers that ran without a record, and have ended, their place in the history. */
 void reconcile_unwatched(struct host *host);
 

@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "lifecycle/recover.h"
 
-#include "cgroup/members.h"
 #include "lifecycle/reconcile.h"
 #include "store/cgroup_owner.h"
 #include "store/counters.h"
-#include "store/history.h"
 #include "store/live.h"
-#include "store/runtime_pin.h"
+#include "store/liveness.h"
+#include "store/runtime.h"
 #include "sys/child.h"
 #include "sys/clock.h"
 #include "watcher/cgroup.h"
@@ -32,10 +31,10 @@ struct recovery_run {
 	struct orphan orphans[ORPHANS_AT_ONCE];
 };
 
-static void tell(struct recovery_run *recovery, const struct run *run, enum recovery outcome, int code)
+static void notify(struct recovery_run *recovery, const struct run *run, enum recovery outcome, int code)
 {
 	recovery->report->counts[outcome]++;
-	recovery->report->tell(run, outcome, code);
+	recovery->report->notify(run, outcome, code);
 }
 
 static bool load_if_orphan(struct recovery_run *recovery, const struct run *run)
@@ -44,12 +43,11 @@ static bool load_if_orphan(struct recovery_run *recovery, const struct run *run)
 	struct record *record = recovery->record;
 
 	return live_load(store, run, record) == 0 && record->state != STATE_EXITED &&
-	       !boot_is_earlier(record->boot_id) && !process_id_alive(&record->init) &&
-	       cgroup_id_is_populated(&record->cgroup) && !cgroup_owner_changed(store, &record->cgroup, run);
+	       record_liveness(store, record) == RUN_ORPHANED;
 }
 
 /* The first pass leaves the orphans alone, so that none of them delays the rest. */
-static int settle_unless_orphan(const struct run *run, void *context)
+static int reconcile_unless_orphan(const struct run *run, void *context)
 {
 	static const enum recovery outcomes[] = {
 		[RECONCILED_WATCHED] = RECOVERY_WATCHED,
@@ -65,23 +63,23 @@ static int settle_unless_orphan(const struct run *run, void *context)
 		return 0;
 	}
 	r = reconcile(recovery->host, run, (struct request){ REQUEST_REWRITE });
-	tell(recovery, run,
-	     r >= 0                  ? outcomes[r]
-	     : r == -EPROTONOSUPPORT ? RECOVERY_NEWER
-	                             : RECOVERY_FAILED,
-	     r);
+	notify(recovery, run,
+	       r >= 0                  ? outcomes[r]
+	       : r == -EPROTONOSUPPORT ? RECOVERY_NEWER
+	                               : RECOVERY_FAILED,
+	       r);
 	return 0;
 }
 
 /* Returns true when there is nothing more to wait for. */
-static bool attend(struct recovery_run *recovery, struct orphan *orphan)
+static bool check_orphan(struct recovery_run *recovery, struct orphan *orphan)
 {
 	const struct record *record = recovery->record;
 	uint64_t now = now_ms();
 
 	if (live_load(&recovery->host->store, &orphan->run, recovery->record) < 0 ||
 	    record->state == STATE_EXITED) {
-		tell(recovery, &orphan->run, RECOVERY_ORPHAN_FINISHED, 0);
+		notify(recovery, &orphan->run, RECOVERY_ORPHAN_FINISHED, 0);
 		return true;
 	}
 	if (!orphan->given_up && (record->state == STATE_STUCK || now >= orphan->deadline_ms)) {
@@ -91,7 +89,7 @@ static bool attend(struct recovery_run *recovery, struct orphan *orphan)
 	}
 	if (now < orphan->deadline_ms && !(record_step(record, STEP_ORPHAN) && record->state == STATE_STUCK))
 		return false;
-	tell(recovery, &orphan->run, RECOVERY_ORPHAN_LEFT, 0);
+	notify(recovery, &orphan->run, RECOVERY_ORPHAN_LEFT, 0);
 	return true;
 }
 
@@ -100,7 +98,7 @@ static void wait_until_at_most(struct recovery_run *recovery, size_t most)
 	for (uint64_t began = now_ms(); recovery->waiting > most;) {
 		sleep_ms(backoff_ms(now_ms() - began, 100));
 		for (size_t i = recovery->waiting; i-- > 0;)
-			if (attend(recovery, &recovery->orphans[i]))
+			if (check_orphan(recovery, &recovery->orphans[i]))
 				recovery->orphans[i] = recovery->orphans[--recovery->waiting];
 	}
 }
@@ -117,17 +115,15 @@ static int start_if_orphan(const struct run *run, void *context)
 	wait_until_at_most(recovery, ORPHANS_AT_ONCE - 1);
 	r = reconcile(recovery->host, run, (struct request){ REQUEST_CHECK });
 	if (r < 0)
-		tell(recovery, run, RECOVERY_FAILED, r);
+		notify(recovery, run, RECOVERY_FAILED, r);
 	else
 		recovery->orphans[recovery->waiting++] = (struct orphan){ *run, now_ms() + timeout_ms };
 	return 0;
 }
 
-static void trim_history(void *context)
+static void trim_history(void *host)
 {
-	const struct host *host = context;
-
-	history_trim(&host->store, host->settings.history_limit);
+	host_trim_history(host);
 }
 
 static void tidy(struct host *host, struct recovery_report *report)
@@ -145,7 +141,7 @@ static void tidy(struct host *host, struct recovery_report *report)
 	cgroup_owner_tidy(&host->store);
 	runtime_pin_tidy(&host->store);
 	/* Not waited for, so that recovery takes no longer with a large history. */
-	if (host->store.history_stamp + report->counts[RECOVERY_FINISHED] > 0 && !host->settings.broken)
+	if (host->store.history_stamp + report->counts[RECOVERY_FINISHED] > 0)
 		helper_start(&helper, TRIM_LIMIT_MS, trim_history, host, NULL, 0);
 	close_fd(&helper.fd);
 }
@@ -158,7 +154,7 @@ int recover(struct host *host, struct recovery_report *report, struct error *err
 
 	if (!record)
 		return fail_because(error, -ENOMEM, "cannot recover");
-	r = live_each(&host->store, NULL, settle_unless_orphan, &recovery);
+	r = live_each(&host->store, NULL, reconcile_unless_orphan, &recovery);
 	if (recovery.orphans_seen)
 		live_each(&host->store, NULL, start_if_orphan, &recovery);
 	wait_until_at_most(&recovery, 0);

@@ -21,7 +21,7 @@ enum recovery {
 
 struct recovery_report {
 	/* Told of each run as it is dealt with. `code` is the error of one that failed. */
-	void (*tell)(const struct run *run, enum recovery outcome, int code);
+	void (*notify)(const struct run *run, enum recovery outcome, int code);
 	uint64_t counts[RECOVERY_KINDS];
 	uint64_t leases_dropped;
 };

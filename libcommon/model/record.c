@@ -76,14 +76,14 @@ void record_copy(struct record *to, const struct record *from)
 struct container_key record_key(const struct record *record)
 {
 	return (struct container_key){ record->run.id, record->integration, record->namespace_name,
-		                       record->bundle };
+		                       record->namespace_name[0] ? NULL : record->bundle };
 }
 
 bool record_is_of(const struct record *record, const struct container_key *key)
 {
 	return streq(record->run.id, key->id) && record->integration == key->integration &&
-	       (key->integration == INTEGRATION_HOOK ? streq(record->bundle, key->bundle)
-	                                             : streq(record->namespace_name, key->namespace_name));
+	       streq(record->namespace_name, key->namespace_name) &&
+	       (!key->bundle || streq(record->bundle, key->bundle));
 }
 
 const struct step *record_step(const struct record *record, enum step_kind kind)

@@ -27,6 +27,16 @@ enum integration_kind {
 	INTEGRATION_SHIM
 };
 
+/* What an integration can do. The library goes by this, and never by its kind. */
+struct integration {
+	enum integration_kind kind;
+	bool edits_spec;  /* it comes before the runtime, so it can change the spec and choose the runtime */
+	bool needs_hooks; /* it does not stay, so quietus-hook must finish the admission */
+	bool hosts_watcher;  /* it polls the watcher in a loop of its own, which must never block */
+	bool reports_exit;   /* the engine learns of the exit from it, so it can abandon a stuck container */
+	bool reports_delete; /* it always sends REQUEST_DELETED, before which the cgroup must stay */
+};
+
 #define STATE_NAMES "running|stopping|stuck|exited"
 enum state {
 	STATE_RUNNING,
@@ -199,11 +209,12 @@ struct record {
 	struct survivors survivors;
 };
 
-/* What tells a container from another of the same id. Hooks know no scope, so there the bundle tells. */
+/* What tells a container from another of the same id. */
 struct container_key {
 	const char *id;
 	enum integration_kind integration;
-	const char *namespace_name, *bundle;
+	const char *namespace_name;
+	const char *bundle; /* for a caller that knows no namespace; else NULL */
 };
 
 struct container_key record_key(const struct record *record);

@@ -41,16 +41,3 @@ enum cause exit_cause(const struct record *record, bool oom_was_recent)
 		return CAUSE_KILLED;
 	return CAUSE_EXIT;
 }
-
-bool mode_allows_kill(const struct record *record)
-{
-	switch (record->settings.mode) {
-	case MODE_ENFORCE:
-		return true;
-	case MODE_DEGRADED:
-		return record->initiator != INITIATOR_NONE;
-	case MODE_OBSERVE:
-		break;
-	}
-	return record->initiator == INITIATOR_OPERATOR;
-}

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* What to make of the facts: when memory trouble is trouble, and why a container ended. No I/O. */
+/* Why a container ended, and when a stall on memory counts as thrashing. No I/O. */
 
 #include "model/record.h"
 
@@ -15,6 +15,3 @@ bool thrash_meter_sample(struct thrash_meter *meter, uint64_t now_ms, uint64_t s
 
 /* The cause of a run whose init is dead. `oom_was_recent`: a kill was counted moments before that. */
 enum cause exit_cause(const struct record *record, bool oom_was_recent);
-
-/* Whether quietus may act on the container, given who began its end. */
-bool mode_allows_kill(const struct record *record);

@@ -8,7 +8,6 @@
 #define HISTORY "history"
 #define STAMP_DIGITS 16
 #define STAMPS_PER_MS 1000
-#define BUCKETS 256
 
 static int each_in(const struct store *store, enum store_area area, history_visit_fn visit, void *context)
 {
@@ -60,12 +59,15 @@ static int index_entry(const struct history_entry *entry, void *context)
 	return 0;
 }
 
+static int compare_stamps(const void *a, const void *b)
+{
+	return (*(const uint64_t *)a < *(const uint64_t *)b) - (*(const uint64_t *)a > *(const uint64_t *)b);
+}
+
 static int newest_first(const void *a, const void *b)
 {
-	uint64_t first = ((const struct history_entry *)a)->stamp,
-		 second = ((const struct history_entry *)b)->stamp;
-
-	return (first < second) - (first > second);
+	return compare_stamps(&((const struct history_entry *)a)->stamp,
+	                      &((const struct history_entry *)b)->stamp);
 }
 
 int history_each_newest_first(const struct store *store, history_visit_fn visit, void *context)
@@ -123,48 +125,29 @@ int history_add(struct store *store, const struct record *record)
 	return add_to(store, STORE_LIB, record) == 0 ? 0 : add_to(store, STORE_RUN, record);
 }
 
-/* A histogram of the stamps in a range, with the range that they really span. */
-struct survey {
-	uint64_t low, high, width;
-	uint64_t least, most, count, buckets[BUCKETS];
-};
-
-static int survey_entry(const struct history_entry *entry, void *context)
+void history_probe(const struct store *store)
 {
-	struct survey *survey = context;
+	int dir = store_ensure(store, STORE_LIB, HISTORY);
 
-	if (entry->stamp < survey->low || entry->stamp > survey->high)
-		return 0;
-	survey->buckets[(entry->stamp - survey->low) / survey->width]++;
-	survey->least = MIN(survey->least, entry->stamp);
-	survey->most = MAX(survey->most, entry->stamp);
-	survey->count++;
-	return 0;
+	close_fd(&dir);
 }
 
-/* The newest stamp that must go, found by narrowing a histogram instead of sorting. False if none must. */
-static bool find_cutoff(const struct store *store, uint64_t keep, uint64_t *ret)
-{
-	for (uint64_t low = 0, high = UINT64_MAX;;) {
-		struct survey survey = { low, high, (high - low) / BUCKETS + 1, .least = UINT64_MAX };
-		size_t bucket = BUCKETS - 1;
+/* The newest stamps seen so far, in memory that depends on the limit and not on the history. */
+struct newest {
+	uint64_t *stamps;
+	size_t keep, count, capacity;
+};
 
-		history_each(store, survey_entry, &survey);
-		if (survey.count <= keep) {
-			*ret = low - 1;
-			return low > 0;
-		}
-		/* One too many is the usual case, and needs no second look. */
-		if (survey.count == keep + 1 || survey.least == survey.most) {
-			*ret = survey.least;
-			return true;
-		}
-		while (survey.buckets[bucket] <= keep)
-			keep -= survey.buckets[bucket--];
-		low += bucket * survey.width;
-		high = survey.most - low < survey.width ? survey.most : low + survey.width - 1;
-		low = MAX(low, survey.least);
+static int add_stamp(const struct history_entry *entry, void *context)
+{
+	struct newest *newest = context;
+
+	if (newest->count == newest->capacity) {
+		qsort(newest->stamps, newest->count, sizeof(uint64_t), compare_stamps);
+		newest->count = newest->keep + 1;
 	}
+	newest->stamps[newest->count++] = entry->stamp;
+	return 0;
 }
 
 static int remove_if_old(const struct history_entry *entry, void *cutoff)
@@ -176,8 +159,12 @@ static int remove_if_old(const struct history_entry *entry, void *cutoff)
 
 void history_trim(const struct store *store, uint64_t limit)
 {
-	uint64_t cutoff;
+	struct newest newest = { .keep = limit, .capacity = 2 * limit + 1024 };
 
-	if (find_cutoff(store, limit, &cutoff))
-		history_each(store, remove_if_old, &cutoff);
+	newest.stamps = pages_new(newest.capacity * sizeof(uint64_t));
+	if (newest.stamps && history_each(store, add_stamp, &newest) == 0 && newest.count > limit) {
+		qsort(newest.stamps, newest.count, sizeof(uint64_t), compare_stamps);
+		history_each(store, remove_if_old, &newest.stamps[limit]);
+	}
+	pages_free(newest.stamps, newest.capacity * sizeof(uint64_t));
 }

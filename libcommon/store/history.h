@@ -7,7 +7,9 @@
 
 /* It can block on the disk. */
 int history_add(struct store *store, const struct record *record);
-/* Removes all but the newest `limit`, in constant memory. */
+/* Has the store find out now whether the disk answers. */
+void history_probe(const struct store *store);
+/* Removes all but the newest `limit`. It needs memory for twice that many stamps. */
 void history_trim(const struct store *store, uint64_t limit);
 
 struct history_entry {

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "store/live.h"
 
+#include <poll.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -103,6 +104,14 @@ int live_send(const struct store *store, const struct run *run, struct request r
 	/* As a reader too, so that a watcher that exits just now cannot cause a SIGPIPE. */
 	control = file_open(dir, file_name(run, "control").text, O_RDWR | O_NONBLOCK | O_NOFOLLOW);
 	return control < 0 ? control : write_all(control, &request, sizeof(request));
+}
+
+void live_await_watcher(const struct store *store, const struct run *run)
+{
+	cleanup_close int dir = -1, control = control_open(store, run, &dir);
+
+	if (control >= 0)
+		poll(&(struct pollfd){ control }, 1, -1);
 }
 
 bool live_has_container(const struct store *store, const char *id)

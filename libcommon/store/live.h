@@ -14,6 +14,8 @@ int live_each(const struct store *store, const char *id_or_null, live_visit_fn v
 
 /* Gives -ENXIO if the run has no watcher. It never blocks. */
 int live_send(const struct store *store, const struct run *run, struct request request);
+/* Sleeps until the run's watcher has ended. */
+void live_await_watcher(const struct store *store, const struct run *run);
 bool live_has_container(const struct store *store, const char *id);
 bool live_exists(const struct store *store, const struct run *run);
 bool live_is_watched(const struct store *store, const struct run *run);

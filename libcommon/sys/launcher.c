@@ -31,18 +31,20 @@ static void envelope_init(struct envelope *envelope, size_t fd_count)
 	};
 }
 
-static void run_with_deadline(const char *program, const int fds[2], uint64_t limit_ms)
+static void run_with_deadline(const char *const *argv, const int fds[2], uint64_t limit_ms)
 {
 	static char *const environment[] = { "PATH=" SYSTEM_PATH, NULL };
 	uint64_t began = now_ms();
+	char program[PATH_MAX];
 	pid_t pid = fork();
 
 	if (pid == 0) {
 		setpgid(0, 0);
 		/* The program must not inherit the watcher's immunity from the OOM killer. */
 		file_write(AT_FDCWD, "/proc/self/oom_score_adj", "0");
-		if (dup2(fds[0], STDIN_FILENO) >= 0 && (fds[1] < 0 || dup2(fds[1], STDOUT_FILENO) >= 0))
-			execle(program, program, NULL, environment);
+		if (find_program(argv[0], program, sizeof(program)) == 0 && dup2(fds[0], STDIN_FILENO) >= 0 &&
+		    (fds[1] < 0 || dup2(fds[1], STDOUT_FILENO) >= 0))
+			execve(program, (char *const *)argv, environment);
 		_exit(127);
 	}
 	close_other_fds(NULL, 0);
@@ -55,7 +57,7 @@ static void run_with_deadline(const char *program, const int fds[2], uint64_t li
 	}
 }
 
-static void serve(int socket_fd, const char *program, uint64_t limit_ms)
+static void serve(int socket_fd, const char *const *argv, uint64_t limit_ms)
 {
 	for (;;) {
 		struct envelope envelope;
@@ -70,7 +72,7 @@ static void serve(int socket_fd, const char *program, uint64_t limit_ms)
 		memcpy(fds, CMSG_DATA(rights), MIN(sizeof(fds), rights->cmsg_len - CMSG_LEN(0)));
 		if (fork() == 0) {
 			signal(SIGCHLD, SIG_DFL);
-			run_with_deadline(program, fds, limit_ms);
+			run_with_deadline(argv, fds, limit_ms);
 			_exit(0);
 		}
 		close_fd(&fds[0]);
@@ -78,7 +80,7 @@ static void serve(int socket_fd, const char *program, uint64_t limit_ms)
 	}
 }
 
-int launcher_open(struct launcher *launcher, const char *program, uint64_t limit_ms)
+int launcher_open(struct launcher *launcher, const char *const *argv, uint64_t limit_ms)
 {
 	int ends[2];
 	pid_t pid;
@@ -94,7 +96,7 @@ int launcher_open(struct launcher *launcher, const char *program, uint64_t limit
 		reset_signals();
 		signal(SIGCHLD, SIG_IGN);
 		if (chdir("/") == 0)
-			serve(ends[1], program, limit_ms);
+			serve(ends[1], argv, limit_ms);
 		_exit(0);
 	}
 	close(ends[1]);

@@ -18,7 +18,7 @@ struct launcher {
 #define LAUNCHER_NONE ((struct launcher){ .fd = -1 })
 
 /* A run that takes longer than `limit_ms` is killed, with its process group. */
-int launcher_open(struct launcher *launcher, const char *program, uint64_t limit_ms);
+int launcher_open(struct launcher *launcher, const char *const *argv, uint64_t limit_ms);
 /* Starts the program on these descriptors and does not wait. `output` may be -1. */
 int launcher_run(const struct launcher *launcher, int input, int output);
 /* 0 once it has ended, since the pid may then be anybody's. Ask just before each use. */

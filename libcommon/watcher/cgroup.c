@@ -1,9 +1,14 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "watcher/cgroup.h"
 
+#include <sys/stat.h>
+
 #include "base/text.h"
 #include "cgroup/cgroup.h"
+#include "config/host.h"
 
+#define OWN_NAME "quietus-watchers"
+#define SCOPE_PATH "/system.slice/" WATCHERS_SCOPE
 #define ENTRY_ATTEMPTS 3
 
 static int move_into(int dir, pid_t pid)
@@ -31,13 +36,32 @@ static int open_top(const char *controllers, const char *path)
 	return -EACCES;
 }
 
+static int join_scope(const char *controllers, pid_t pid)
+{
+	uint64_t inode;
+	cleanup_close int scope = cgroup_path_open(controllers, SCOPE_PATH, &inode);
+
+	return scope < 0 ? scope : move_into(scope, pid);
+}
+
+bool watcher_cgroup_join_scope(pid_t pid)
+{
+	struct stat unit;
+
+	/* A cgroup can outlast its unit. This link cannot. */
+	if (pid <= 0 || lstat("/run/systemd/units/invocation:" WATCHERS_SCOPE, &unit) < 0)
+		return false;
+	return (join_scope("", pid) == 0) + (join_scope("name=systemd", pid) == 0) > 0;
+}
+
 static void enter(const struct cgroup_id *id, const struct cgroup_dir *dir, pid_t pid)
 {
 	const char *path = cgroup_dir_path(id, dir);
 	bool tracks_services = cgroup_dir_is_v2(dir) || streq(dir->controllers, "name=systemd");
 	cleanup_close int top = -1;
 
-	if (has_suffix(path, "/" SHELTER_NAME) || (!tracks_services && streq(path, "/")))
+	if (has_suffix(path, "/" OWN_NAME) || streq(path, SCOPE_PATH) ||
+	    (!tracks_services && streq(path, "/")))
 		return;
 	top = open_top(dir->controllers, path);
 	/* The other hierarchies only limit, and their roots have no limits. */
@@ -47,9 +71,9 @@ static void enter(const struct cgroup_id *id, const struct cgroup_dir *dir, pid_
 	}
 	/* A watcher that leaves can remove it between the two steps. */
 	for (int attempt = 0; top >= 0 && attempt < ENTRY_ATTEMPTS; attempt++) {
-		cleanup_close int shelter = subdir_ensure(top, SHELTER_NAME);
+		cleanup_close int own = subdir_ensure(top, OWN_NAME);
 
-		if (!cgroup_error_means_gone(shelter < 0 ? shelter : move_into(shelter, pid)))
+		if (!cgroup_error_means_gone(own < 0 ? own : move_into(own, pid)))
 			return;
 	}
 }
@@ -63,18 +87,6 @@ void watcher_cgroup_enter(pid_t pid)
 			enter(&id, &id.dirs[i], pid);
 }
 
-static void leave(int shelter, pid_t companion)
-{
-	cleanup_close int top = subdir_open(shelter, "..");
-
-	/* Counting the others first would leak the shelter when the last two leave together. */
-	if (move_into(top, getpid()) < 0)
-		return;
-	if (companion > 0)
-		move_into(top, companion);
-	unlinkat(top, SHELTER_NAME, AT_REMOVEDIR);
-}
-
 void watcher_cgroup_leave(pid_t companion)
 {
 	struct cgroup_id id;
@@ -82,10 +94,12 @@ void watcher_cgroup_leave(pid_t companion)
 	if (cgroup_id_of(getpid(), &id) < 0)
 		return;
 	for (unsigned i = 0; i < id.count; i++)
-		if (has_suffix(cgroup_dir_path(&id, &id.dirs[i]), "/" SHELTER_NAME)) {
-			cleanup_close int shelter = cgroup_dir_open(&id, &id.dirs[i]);
+		if (has_suffix(cgroup_dir_path(&id, &id.dirs[i]), "/" OWN_NAME)) {
+			cleanup_close int own = cgroup_dir_open(&id, &id.dirs[i]),
+					  top = subdir_open(own, "..");
 
-			leave(shelter, companion);
+			if (move_into(top, getpid()) == 0 && companion > 0)
+				move_into(top, companion);
 		}
 }
 
@@ -98,6 +112,6 @@ void watcher_cgroup_tidy(void)
 	for (unsigned i = 0; i < id.count; i++) {
 		cleanup_close int top = open_top(id.dirs[i].controllers, cgroup_dir_path(&id, &id.dirs[i]));
 
-		unlinkat(top, SHELTER_NAME, AT_REMOVEDIR);
+		unlinkat(top, OWN_NAME, AT_REMOVEDIR);
 	}
 }

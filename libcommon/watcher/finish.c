@@ -1,4 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+#include "watcher/finish.h"
+
 #include <signal.h>
 
 #include "cgroup/control.h"
@@ -6,7 +8,9 @@
 #include "store/cgroup_owner.h"
 #include "store/history.h"
 #include "sys/clock.h"
-#include "watcher/state.h"
+#include "watcher/flush.h"
+#include "watcher/memory.h"
+#include "watcher/stuck.h"
 
 /* The engine reads a dead container's cgroup and then removes it. This is its time to do so. */
 #define LINGER_MS (2 * SECOND_MS)
@@ -25,13 +29,13 @@ void watcher_record_exit(struct watcher *watcher)
 		return;
 	watcher_note(watcher, STEP_EXIT);
 	if (record->wait_status < 0)
-		record->wait_status = MAX(process_wait_status(&termination->init), -1);
+		record->wait_status = MAX(process_wait_status(&termination->processes.init), -1);
 	if (record->wait_status < 0 &&
 	    (termination->killed_init || record->oom.victim_pid == record->init.pid))
 		record->wait_status = SIGKILL;
 	record->cause = exit_cause(record, watcher_oom_is_recent(watcher));
 	record->state = STATE_EXITED;
-	watcher->news |= WATCHER_EXITED;
+	watcher->events |= WATCHER_EXITED;
 	if (record->gpus[0]) {
 		gpu_release(&watcher->host->store, &record->run);
 		watcher_note(watcher, STEP_RELEASE);
@@ -89,13 +93,11 @@ static bool archive(struct watcher *watcher)
 static void archive_and_trim(void *context)
 {
 	struct watcher *watcher = context;
-	const struct settings *settings = &watcher->host->settings;
 
-	/* A limit that may be the default only because its line is broken must not cost any history. */
-	if (!archive(watcher) || watcher->resumed || settings->broken)
+	if (!archive(watcher) || watcher->resumed)
 		return;
 	close_other_fds(NULL, 0); /* which lets the watcher go */
-	history_trim(&watcher->host->store, settings->history_limit);
+	host_trim_history(watcher->host);
 }
 
 static void after_attempt(struct watcher *watcher)
@@ -103,42 +105,44 @@ static void after_attempt(struct watcher *watcher)
 	const struct record *record = &watcher->record;
 
 	if (!live_exists(&watcher->host->store, &record->run)) {
-		watcher->news |= WATCHER_FINISHED;
-		watcher->ending.next_ms = NEVER;
+		watcher->events |= WATCHER_FINISHED;
+		watcher->finish.next_ms = NEVER;
 		return;
 	}
 	if (cgroup_is_ours(watcher) && cgroup_exists(&record->cgroup)) {
 		watcher_note(watcher, STEP_CGROUP_BUSY);
 		watcher_flush(watcher);
 	}
-	watcher->ending.next_ms =
-		watcher->now_ms + backoff_ms(watcher->now_ms - watcher->ending.since_ms, 2 * SECOND_MS);
+	watcher->finish.next_ms =
+		watcher->now_ms + backoff_ms(watcher->now_ms - watcher->finish.since_ms, 2 * SECOND_MS);
 }
 
 void watcher_clean_up(struct watcher *watcher)
 {
-	struct helper *helper = &watcher->ending.helper;
+	struct helper *helper = &watcher->finish.helper;
 
-	if (watcher->ending.since_ms == 0) {
-		watcher->ending.since_ms = watcher->now_ms;
-		watcher->ending.next_ms = watcher->embedded ? NEVER : watcher->now_ms + LINGER_MS;
+	if (watcher->finish.since_ms == 0) {
+		watcher->finish.since_ms = watcher->now_ms;
+		watcher->finish.next_ms =
+			watcher->integration->reports_delete ? NEVER : watcher->now_ms + LINGER_MS;
 	}
-	if (!watcher->ending.tried && (watcher->deleted || watcher->resumed))
-		watcher->ending.next_ms = 0;
+	if (!watcher->finish.tried && (watcher->deleted || watcher->resumed))
+		watcher->finish.next_ms = 0;
 	if (!watcher->deleted)
 		thaw_empty_cgroup(watcher);
 
 	if (helper_collect(helper)) {
 		after_attempt(watcher);
-	} else if (!helper_is_running(helper) && watcher->now_ms >= watcher->ending.next_ms) {
-		watcher->ending.tried = true;
+	} else if (!helper_is_running(helper) && watcher->now_ms >= watcher->finish.next_ms) {
+		watcher->finish.tried = true;
 		if (watcher_start_helper(watcher, helper, ARCHIVE_LIMIT_MS, archive_and_trim,
 		                         watcher->lock.dir) < 0) {
-			/* A process of its own holds up nobody else. The shim waits until it can fork. */
-			if (!watcher->embedded)
+			/* A process of its own holds up nobody else. A shared loop waits until it can fork.
+			 */
+			if (!watcher->integration->hosts_watcher)
 				archive(watcher);
 			after_attempt(watcher);
 		}
 	}
-	watcher_wake_by(watcher, helper_is_running(helper) ? helper->deadline_ms : watcher->ending.next_ms);
+	watcher_wake_by(watcher, helper_is_running(helper) ? helper->deadline_ms : watcher->finish.next_ms);
 }

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+#include "watcher/flush.h"
+
 #include "report/report.h"
 #include "store/counters.h"
 #include "store/events.h"
-#include "watcher/state.h"
 
 /* A step enters a record once, so each of these counts once for a run. */
 static void count(const struct watcher *watcher, enum step_kind kind)
@@ -72,6 +73,6 @@ void watcher_flush(struct watcher *watcher)
 	watcher->new_steps = 0;
 	watcher->new_oom_kills = 0;
 	/* If this fails, every later poll tries again; but never while a helper is removing the file. */
-	if (watcher->unsaved && !helper_is_running(&watcher->ending.helper))
+	if (watcher->unsaved && !helper_is_running(&watcher->finish.helper))
 		watcher->unsaved = run_lock_save(&watcher->lock, &watcher->record) < 0;
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+#include "watcher/memory.h"
+
 #include "memory/usage.h"
-#include "watcher/state.h"
 
 /* How soon after a kill an exit is put down to it. */
 #define RECENT_MS (2 * SECOND_MS)
@@ -13,7 +14,7 @@ static void apply_policy(struct watcher *watcher, enum oom_policy policy, enum c
 	if (policy == OOM_POLICY_REPORT ||
 	    (record->initiator != INITIATOR_NONE && record->initiator != INITIATOR_RECOVERY))
 		return;
-	if (record->settings.mode != MODE_ENFORCE) {
+	if (!mode_enforces(&record->settings)) {
 		watcher_note(watcher, graceful ? STEP_WOULD_STOP : STEP_WOULD_KILL);
 		return;
 	}
@@ -37,7 +38,7 @@ static void check_kills(struct watcher *watcher)
 	watcher->new_oom_kills += news.kills;
 	watcher_note(watcher, STEP_OOM);
 	if (!news.only_nested) {
-		watcher->news |= WATCHER_OOM;
+		watcher->events |= WATCHER_OOM;
 		apply_policy(watcher, record->settings.oom_policy, CAUSE_OOM);
 	}
 }
@@ -59,7 +60,7 @@ static void check_hang(struct watcher *watcher)
 	}
 	oom_watch_blame_hang(&watcher->memory.watch, &record->oom);
 	watcher_note(watcher, STEP_OOM_HANG);
-	watcher->news |= WATCHER_OOM;
+	watcher->events |= WATCHER_OOM;
 	apply_policy(watcher, record->settings.oom_policy, CAUSE_OOM);
 }
 
@@ -73,7 +74,8 @@ static void check_thrashing(struct watcher *watcher)
 	    watcher->now_ms - meter->sampled_ms < settings->check_interval_ms / 2 ||
 	    watcher_has_noted(watcher, STEP_THRASH))
 		return;
-	if (thrash_meter_sample(meter, watcher->now_ms, cgroup_memory_stall_us(&watcher->termination.cgroup),
+	if (thrash_meter_sample(meter, watcher->now_ms,
+	                        cgroup_memory_stall_us(&watcher->termination.processes.cgroup),
 	                        settings->thrash_timeout_ms)) {
 		watcher_note(watcher, STEP_THRASH);
 		apply_policy(watcher, OOM_POLICY_STOP, CAUSE_THRASH);

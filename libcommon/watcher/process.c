@@ -3,6 +3,7 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -12,8 +13,9 @@
 #include "watcher/cgroup.h"
 
 /* A container that is over by then never pays for the move between cgroups. */
-#define SETTLE_AFTER_MS 100
+#define MOVE_AFTER_MS 100
 #define FOREGROUND_DELETE_MS 20
+#define SCOPE_STARTS_MAX 3
 #define HELPERS_WAIT_MS (30 * SECOND_MS)
 
 /* The runtime that ran the hook, in a watcher that the hook forked. */
@@ -21,29 +23,99 @@ static pid_t runtime = -1;
 
 bool watcher_run_until(struct watcher *watcher, uint64_t deadline_ms)
 {
-	struct pollfd ready = { .fd = watcher_fd(watcher), .events = POLLIN };
+	struct pollfd ready = { .fd = watcher->epoll, .events = POLLIN };
 
-	for (unsigned news; !((news = watcher_poll(watcher)) & WATCHER_FINISHED);) {
+	for (unsigned events; !((events = watcher_poll(watcher)) & WATCHER_FINISHED);) {
 		/* crun in the foreground adopts the watcher, and deletes the container only after that has
 		 * ended. */
-		if ((news & WATCHER_EXITED) && getppid() == runtime) {
+		if ((events & WATCHER_EXITED) && getppid() == runtime) {
 			sleep_ms(FOREGROUND_DELETE_MS);
 			watcher_request(watcher, (struct request){ REQUEST_DELETED });
 		}
 		if (now_ms() >= deadline_ms)
 			return false;
-		poll(&ready, 1, timeout_until(MIN(deadline_ms, watcher_deadline(watcher))));
+		poll(&ready, 1, timeout_until(MIN(deadline_ms, watcher->wake_ms)));
 	}
 	return true;
 }
 
-static void become_watcher(struct watcher *watcher, struct host *host)
+/* Returns the end of a pipe that keeps the new scope alive for as long as it is open. */
+static int start_scope(const struct host *host)
 {
+	int ends[2];
+
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return last_error();
+	launcher_run(&host->scope, ends[0], -1);
+	close(ends[0]);
+	return ends[1];
+}
+
+/* Leaves the engine's cgroup, watching all the while. Returns whether the watcher finished meanwhile. */
+static bool move_out(struct watcher *watcher, struct host *host)
+{
+	cleanup_close int scope = -1;
+	uint64_t began = now_ms();
+
+	for (int starts = 0; host->scope.fd >= 0 && !watcher_cgroup_join_scope(getpid());) {
+		/* systemd refuses while the last scope of that name is still on its way out. */
+		if (scope < 0 || poll(&(struct pollfd){ scope }, 1, 0) > 0) {
+			close_fd(&scope);
+			scope = starts++ < SCOPE_STARTS_MAX ? start_scope(host) : -1;
+		}
+		if (scope < 0 || now_ms() - began > SCOPE_START_LIMIT_MS)
+			break;
+		if (watcher_run_until(watcher, now_ms() + MAX(backoff_ms(now_ms() - began, 500), 10)))
+			return true;
+	}
+	if (host->scope.fd >= 0)
+		watcher_cgroup_join_scope(launcher_pid(&host->stuck_program));
+	launcher_close(&host->scope);
+	watcher_cgroup_enter(getpid());
+	watcher_cgroup_enter(launcher_pid(&host->stuck_program));
+	return false;
+}
+
+static void run_to_end(struct watcher *watcher, struct host *host)
+{
+	if (watcher_run_until(watcher, now_ms() + MOVE_AFTER_MS) || move_out(watcher, host))
+		return;
+	memory_trim();
+	watcher_run_until(watcher, NEVER);
+
+	watcher_cgroup_leave(launcher_pid(&host->stuck_program));
+	launcher_close(&host->stuck_program);
+	/* A helper that is still trimming the history would keep the cgroup from being removed. */
+	for (uint64_t began = now_ms();
+	     waitpid(-1, NULL, WNOHANG) >= 0 && now_ms() - began < HELPERS_WAIT_MS;)
+		sleep_ms(backoff_ms(now_ms() - began, 100));
+	watcher_cgroup_tidy();
+}
+
+/* It opens the watcher only after it has closed what it inherited, so it need not know what a watcher holds.
+ */
+static _Noreturn void become_watcher(struct host *host, struct run_lock lock, struct record *record,
+                                     const struct request *takeover, int ready)
+{
+	const int keep[] = { ready, lock.dir, lock.control, host->stuck_program.fd, host->scope.fd };
+	struct watcher *watcher = NULL;
+	int r;
+
+	close_other_fds(keep, ARRAY_SIZE(keep));
+	host->nvml = LAUNCHER_NONE;
 	setsid();
 	prctl(PR_SET_NAME, "quietus-watch");
-	watcher_close_other_fds(watcher);
-	host->nvml = LAUNCHER_NONE;
 	detach_stdio();
+	signal(SIGPIPE, SIG_IGN);
+	r = watcher_open(host, NULL, lock, record, takeover, &watcher);
+	write_all(ready, &r, sizeof(r));
+	close(ready);
+	if (r < 0)
+		_exit(EXIT_FAILURE);
+	if (takeover)
+		watcher_request(watcher, *takeover);
+	record_free(&record);
+
 	reset_signals();
 	signal(SIGCHLD, SIG_IGN);
 	signal(SIGPIPE, SIG_IGN);
@@ -54,34 +126,26 @@ static void become_watcher(struct watcher *watcher, struct host *host)
 	file_write(AT_FDCWD, "/proc/self/oom_score_adj", "-1000");
 	host->confined = true;
 	confine(CONFINE_WATCHING);
+	run_to_end(watcher, host);
+	_exit(EXIT_SUCCESS);
 }
 
-static void live(struct watcher *watcher, struct host *host)
+int watcher_spawn(struct host *host, struct run_lock lock, struct record *record,
+                  const struct request *takeover)
 {
-	if (watcher_run_until(watcher, now_ms() + SETTLE_AFTER_MS))
-		return;
-	watcher_cgroup_enter(getpid());
-	watcher_cgroup_enter(launcher_pid(&host->stuck_program));
-	memory_trim();
-	watcher_run_until(watcher, NEVER);
-	watcher_cgroup_leave(launcher_pid(&host->stuck_program));
-	launcher_close(&host->stuck_program);
-	/* A helper that is still trimming the history would keep the shelter from being removed. */
-	for (uint64_t began = now_ms();
-	     waitpid(-1, NULL, WNOHANG) >= 0 && now_ms() - began < HELPERS_WAIT_MS;)
-		sleep_ms(backoff_ms(now_ms() - began, 100));
-	watcher_cgroup_tidy();
-}
+	pid_t parent = takeover ? -1 : getppid();
+	int ready[2], r = or_errno(pipe2(ready, O_CLOEXEC));
 
-int watcher_detach(struct watcher *watcher, struct host *host, bool caller_exits)
-{
-	pid_t parent = caller_exits ? getppid() : -1;
-	int r = caller_exits ? or_errno(fork()) : fork_detached();
-
-	if (r != 0)
-		return MIN(r, 0);
-	runtime = parent;
-	become_watcher(watcher, host);
-	live(watcher, host);
-	_exit(0);
+	if (r < 0)
+		return r;
+	r = takeover ? fork_detached() : or_errno(fork());
+	if (r == 0) {
+		runtime = parent;
+		become_watcher(host, lock, record, takeover, ready[1]);
+	}
+	close(ready[1]);
+	if (r > 0 && read(ready[0], &r, sizeof(r)) != sizeof(r))
+		r = -ECHILD;
+	close(ready[0]);
+	return r;
 }

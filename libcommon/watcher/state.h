@@ -1,18 +1,28 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* The inside of a watcher, for the files that make it up: watcher.c and watcher_*.c. */
+/* The inside of a watcher, for the files of this folder. */
 
+#include "config/host.h"
 #include "kill/termination.h"
 #include "memory/oom.h"
 #include "policy/exit_cause.h"
+#include "policy/mode.h"
 #include "store/live.h"
 #include "sys/child.h"
-#include "watcher/watcher.h"
+
+/* Each is reported once, but for the OOM. Act on them in this order. */
+enum watcher_event {
+	WATCHER_OOM = 1 << 0,       /* the kernel has killed a process, or the container hangs at its limit */
+	WATCHER_ABANDONED = 1 << 1, /* stuck, killed by the engine and under `abandon`: report an exit */
+	WATCHER_EXITED = 1 << 2,    /* init is dead and no process is left */
+	WATCHER_FINISHED = 1 << 3,  /* nothing is left to do: free the watcher */
+};
 
 struct watcher {
 	struct host *host;
-	bool embedded, resumed;
+	const struct integration *integration;
+	bool resumed;
 	int epoll;
 	struct run_lock lock;
 	struct termination termination;
@@ -21,7 +31,7 @@ struct watcher {
 	/* Gathered during a poll, and dealt with at its end, when no kill is waiting. */
 	uint64_t new_steps;
 	uint64_t new_oom_kills;
-	unsigned news;
+	unsigned events;
 	bool unsaved;
 
 	bool engine_killed, deleted, init_ended;
@@ -44,7 +54,7 @@ struct watcher {
 		struct helper helper;
 		uint64_t since_ms, next_ms;
 		bool tried;
-	} ending;
+	} finish;
 
 	struct record record; /* last, for the sake of its untouched pages */
 };
@@ -70,16 +80,3 @@ int watcher_listen(struct watcher *watcher, int fd, uint32_t events);
 /* Starts a helper on the watcher, and wakes for its end. */
 int watcher_start_helper(struct watcher *watcher, struct helper *helper, uint64_t limit_ms,
                          void (*job)(void *), int keep);
-
-/* OOM kills, hangs at the limit, thrashing, and the policy for each. */
-void watcher_check_memory(struct watcher *watcher, bool periodic);
-bool watcher_oom_is_recent(const struct watcher *watcher);
-/* Diagnosis, rung 4, abandonment and stuck_program. */
-void watcher_check_stuck(struct watcher *watcher);
-void watcher_forget_diagnosis(struct watcher *watcher);
-/* The last process has gone: the cause, and the release of the GPUs. It may leave that to a later poll. */
-void watcher_record_exit(struct watcher *watcher);
-/* The cgroup's removal and the history. */
-void watcher_clean_up(struct watcher *watcher);
-/* Puts what a poll gathered into the record, the counters and the events. */
-void watcher_flush(struct watcher *watcher);

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+#include "watcher/stuck.h"
+
 #include <sys/mman.h>
 
 #include "diagnose/survivors.h"
 #include "report/report.h"
-#include "watcher/state.h"
 
 #define DIAGNOSIS_LIMIT_MS (3 * SECOND_MS)
 #define DIAGNOSIS_INTERVAL_MS (15 * SECOND_MS)
@@ -61,7 +62,7 @@ static void run_stuck_program(struct watcher *watcher)
 	cleanup_close int input = memfd_create("why", MFD_CLOEXEC);
 	struct host *host = watcher->host;
 
-	host_open_launchers(host, HOST_NEEDS_WATCHERS);
+	host_open_launchers(host, HOST_NEEDS_STUCK_PROGRAM);
 	/* After a failure the next poll tries again. */
 	if (input >= 0 && json_write(report_json(&arena, &watcher->record), NULL, input) == 0 &&
 	    lseek(input, 0, SEEK_SET) == 0 && launcher_run(&host->stuck_program, input, -1) == 0)
@@ -76,15 +77,15 @@ static void while_stuck(struct watcher *watcher)
 	const struct record *record = &watcher->record;
 	uint64_t due_ms;
 
-	if (watcher->embedded && watcher->engine_killed &&
+	if (watcher->integration->reports_exit && watcher->engine_killed &&
 	    record->settings.stuck_action == STUCK_ACTION_ABANDON && mode_allows_kill(record) &&
 	    !watcher_has_noted(watcher, STEP_ABANDON)) {
 		watcher_note(watcher, STEP_ABANDON);
-		watcher->news |= WATCHER_ABANDONED;
+		watcher->events |= WATCHER_ABANDONED;
 	}
 	watcher->stuck.since_ms = watcher->stuck.since_ms ?: watcher->now_ms;
-	due_ms = watcher->stuck.since_ms + settings->stuck_program_delay_ms;
-	if (!settings->stuck_program[0] || watcher_has_noted(watcher, STEP_STUCK_PROGRAM))
+	due_ms = watcher->stuck.since_ms + settings->watcher.stuck_program_delay_ms;
+	if (!settings->watcher.stuck_program[0] || watcher_has_noted(watcher, STEP_STUCK_PROGRAM))
 		return;
 	/* The program is told the record, which this poll has yet to bring up to date. */
 	if (watcher->now_ms < due_ms || watcher->new_steps)

@@ -1,65 +1,30 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "watcher/state.h"
+#include "watcher/watcher.h"
 
 #include <sys/epoll.h>
 
 #include "sys/clock.h"
+#include "watcher/finish.h"
+#include "watcher/flush.h"
+#include "watcher/memory.h"
+#include "watcher/stuck.h"
 
 #define EXPECTED_KILL_LIMIT_MS (2 * SECOND_MS)
 #define RELEASE_MEMORY_LIMIT_MS MINUTE_MS
 #define POLL_WITHOUT_PIDFD_MS 100
 
-static struct watcher *watcher_new(struct host *host)
+struct run_lock watcher_close(struct watcher *watcher)
 {
-	struct watcher *watcher = pages_new(sizeof(*watcher));
+	struct run_lock lock = watcher->lock;
 
-	if (!watcher)
-		return NULL;
-	watcher->host = host;
-	watcher->epoll = -1;
-	watcher->lock = RUN_LOCK_NONE;
-	watcher->stuck.helper = watcher->ending.helper = HELPER_NONE;
-	return watcher;
-}
-
-void watcher_free(struct watcher *watcher)
-{
-	if (!watcher)
-		return;
 	if (watcher->memory.watch.cgroup)
 		oom_watch_close(&watcher->memory.watch);
-	if (watcher->termination.record)
-		termination_close(&watcher->termination);
+	termination_close(&watcher->termination);
 	watcher_forget_diagnosis(watcher);
-	close_fd(&watcher->ending.helper.fd);
+	close_fd(&watcher->finish.helper.fd);
 	close_fd(&watcher->epoll);
-	run_lock_release(&watcher->lock);
 	pages_free(watcher, sizeof(*watcher));
-}
-
-void watcher_discard(struct watcher *watcher)
-{
-	run_lock_remove(&watcher->lock, &watcher->host->store, &watcher->record.run);
-	watcher_free(watcher);
-}
-
-int watcher_listen(struct watcher *watcher, int fd, uint32_t events)
-{
-	/* By edge, since a dead process and a removed cgroup stay ready for ever. */
-	struct epoll_event event = { .events = events | EPOLLET, .data.fd = fd };
-
-	return fd < 0 ? 0 : or_errno(epoll_ctl(watcher->epoll, EPOLL_CTL_ADD, fd, &event));
-}
-
-int watcher_start_helper(struct watcher *watcher, struct helper *helper, uint64_t limit_ms,
-                         void (*job)(void *), int keep)
-{
-	int r = helper_start(helper, limit_ms, job, watcher, &keep, 1);
-
-	/* If this fails, the helper's end is noticed at its deadline. */
-	if (r == 0)
-		watcher_listen(watcher, helper->fd, EPOLLIN);
-	return r;
+	return lock;
 }
 
 static int arm(struct watcher *watcher)
@@ -70,46 +35,19 @@ static int arm(struct watcher *watcher)
 	int r = termination_open(termination, &watcher->host->store, record);
 
 	if (r == 0)
-		r = oom_watch_open(oom, &termination->cgroup, record->init.pid, &record->oom);
+		r = oom_watch_open(oom, &termination->processes.cgroup, record->init.pid, &record->oom);
 	if (r == 0)
 		r = watcher->epoll = or_errno(epoll_create1(EPOLL_CLOEXEC));
 	if (r < 0)
 		return r;
 	return watcher_listen(watcher, watcher->lock.control, EPOLLIN) ?:
-	       watcher_listen(watcher, termination->init.pidfd, EPOLLIN) ?:
-	       watcher_listen(watcher, termination->cgroup.events, EPOLLPRI) ?:
+	       watcher_listen(watcher, termination->processes.init.pidfd, EPOLLIN) ?:
+	       watcher_listen(watcher, termination->processes.cgroup.events, EPOLLPRI) ?:
 	       watcher_listen(watcher, oom->v2 ? oom->counters : oom->notifier, oom->v2 ? EPOLLPRI : EPOLLIN);
 }
 
-int watcher_start(struct host *host, const struct record *record, bool embedded, struct watcher **ret,
-                  struct error *error)
-{
-	struct watcher *watcher = watcher_new(host);
-	int r;
-
-	if (!watcher)
-		return fail_because(error, -ENOMEM, "cannot make its watcher");
-	watcher->embedded = embedded;
-	record_copy(&watcher->record, record);
-	record_add_step(&watcher->record, STEP_START);
-	watcher_note(watcher, STEP_START);
-	r = run_lock_create(&watcher->lock, &host->store, &record->run);
-	if (r == 0)
-		r = run_lock_save(&watcher->lock, &watcher->record);
-	if (r < 0)
-		store_fail(&host->store, STORE_RUN, r, error);
-	else if ((r = arm(watcher)) < 0)
-		error_set(error, r, "cannot watch its init and its cgroup");
-	if (r < 0) {
-		watcher_discard(watcher);
-		return r;
-	}
-	*ret = watcher;
-	return 0;
-}
-
-/* Puts the ladder back where the record says that the last watcher left it. */
-static void pick_up(struct watcher *watcher)
+/* Puts the escalation back where the record says that the last watcher left it. */
+static void take_over(struct watcher *watcher)
 {
 	struct escalation *escalation = &watcher->termination.escalation;
 	struct record *record = &watcher->record;
@@ -129,66 +67,37 @@ static void pick_up(struct watcher *watcher)
 	escalation->stuck = record->state == STATE_STUCK;
 }
 
-int watcher_resume(struct host *host, const struct run *run, struct watcher **ret)
+int watcher_open(struct host *host, const struct integration *integration, struct run_lock lock,
+                 const struct record *record, bool takes_over, struct watcher **ret)
 {
-	struct watcher *watcher = watcher_new(host);
-	int r = watcher ? run_lock_acquire(&watcher->lock, &host->store, run) : -ENOMEM;
+	static const struct integration none;
+	struct watcher *watcher = pages_new(sizeof(*watcher));
+	int r;
 
-	if (r == 0)
-		r = live_load(&host->store, run, &watcher->record);
-	if (r == 0)
-		r = arm(watcher);
+	if (!watcher)
+		return -ENOMEM;
+	watcher->host = host;
+	watcher->integration = integration ?: &none;
+	watcher->lock = lock;
+	watcher->epoll = -1;
+	watcher->stuck.helper = watcher->finish.helper = HELPER_NONE;
+	record_copy(&watcher->record, record);
+	r = arm(watcher);
 	if (r < 0) {
-		watcher_free(watcher);
+		watcher_close(watcher);
 		return r;
 	}
-	pick_up(watcher);
+	if (takes_over)
+		take_over(watcher);
+	else
+		watcher_note(watcher, STEP_START);
 	*ret = watcher;
 	return 0;
 }
 
-int watcher_fd(const struct watcher *watcher)
+bool watcher_holds_exit(const struct watcher *watcher)
 {
-	return watcher->epoll;
-}
-
-uint64_t watcher_deadline(const struct watcher *watcher)
-{
-	return watcher->wake_ms;
-}
-
-const struct record *watcher_record(const struct watcher *watcher)
-{
-	return &watcher->record;
-}
-
-bool watcher_has_processes(struct watcher *watcher)
-{
-	return watcher->record.state != STATE_EXITED && termination_is_alive(&watcher->termination);
-}
-
-void watcher_close_other_fds(const struct watcher *watcher)
-{
-	const struct termination *termination = &watcher->termination;
-	const struct oom_watch *oom = &watcher->memory.watch;
-	int keep[32] = { watcher->host->stuck_program.fd,
-		         watcher->epoll,
-		         watcher->lock.dir,
-		         watcher->lock.control,
-		         watcher->stuck.helper.fd,
-		         watcher->ending.helper.fd,
-		         termination->init.proc_dir,
-		         termination->init.pidfd,
-		         termination->cgroup.events,
-		         termination->cgroup.kill,
-		         oom->counters,
-		         oom->notifier,
-		         oom->log.fd };
-	int *reserve = keep + ARRAY_SIZE(keep) - RESERVED_FDS;
-
-	memcpy(reserve, termination->reserve, sizeof(termination->reserve));
-	memcpy(reserve - CGROUP_ROLES, termination->cgroup.dirs, sizeof(termination->cgroup.dirs));
-	close_other_fds(keep, ARRAY_SIZE(keep));
+	return watcher->record.state != STATE_EXITED && mode_enforces(&watcher->record.settings);
 }
 
 void watcher_init_reaped(struct watcher *watcher, int wait_status)
@@ -232,7 +141,7 @@ void watcher_request(struct watcher *watcher, struct request request)
 		escalation_kill(escalation, now);
 		break;
 	case REQUEST_EXPECT_KILL:
-		/* Striking first would have the runtime fail with "container not running". */
+		/* Killing first would have the runtime fail with "container not running". */
 		set_initiator(watcher, INITIATOR_ENGINE, CAUSE_KILLED);
 		watcher->kill_expected_ms = watcher->kill_expected_ms ?: now;
 		break;
@@ -255,7 +164,7 @@ static void await_expected_kill(struct watcher *watcher)
 
 	if (watcher->kill_expected_ms == 0)
 		return;
-	if (waited_ms < EXPECTED_KILL_LIMIT_MS && !process_is_dying(&termination->init)) {
+	if (waited_ms < EXPECTED_KILL_LIMIT_MS && !process_is_dying(&termination->processes.init)) {
 		watcher_wake_by(watcher, watcher->now_ms + backoff_ms(waited_ms, 50));
 		return;
 	}
@@ -268,7 +177,7 @@ static void release_memory(void *watcher)
 	termination_release_memory(&((struct watcher *)watcher)->termination, false);
 }
 
-static void drive(struct watcher *watcher, bool periodic)
+static void check(struct watcher *watcher, bool periodic)
 {
 	struct termination *termination = &watcher->termination;
 	struct record *record = &watcher->record;
@@ -276,15 +185,16 @@ static void drive(struct watcher *watcher, bool periodic)
 	uint64_t steps;
 
 	/* First, because init's parent is about to reap it and take the status along. */
-	if (!watcher->init_ended && process_is_dead(&termination->init)) {
+	if (!watcher->init_ended && process_is_dead(&termination->processes.init)) {
 		watcher->init_ended = true;
 		if (record->wait_status < 0)
-			record->wait_status = MAX(process_wait_status(&termination->init), -1);
+			record->wait_status = MAX(process_wait_status(&termination->processes.init), -1);
 	}
 	watcher_check_memory(watcher, periodic);
 	await_expected_kill(watcher);
 	steps = termination_step(termination, watcher->now_ms, periodic);
-	/* Rung 4 is noted once the survivors have been examined, and the exit once its cause is known. */
+	/* Being stuck is noted once the survivors have been examined, and the exit once its cause is known.
+	 */
 	watcher->new_steps |= steps & ~(step_bit(STEP_STUCK) | step_bit(STEP_EXIT));
 	if (termination->escalation.phase == ESCALATION_GONE) {
 		watcher_record_exit(watcher);
@@ -292,7 +202,7 @@ static void drive(struct watcher *watcher, bool periodic)
 	}
 	if (steps & step_bit(STEP_RELEASE_MEMORY))
 		watcher_start_helper(watcher, &helper, RELEASE_MEMORY_LIMIT_MS, release_memory,
-		                     termination->cgroup.dirs[CGROUP_MEMBERS]);
+		                     termination->processes.cgroup.dirs[CGROUP_MEMBERS]);
 	close_fd(&helper.fd);
 	if (record->state == STATE_RUNNING && termination->escalation.phase != ESCALATION_IDLE) {
 		record->state = STATE_STOPPING;
@@ -300,7 +210,7 @@ static void drive(struct watcher *watcher, bool periodic)
 	}
 	watcher_check_stuck(watcher);
 	watcher_wake_by(watcher, termination->escalation.next_ms);
-	if (termination->init.pidfd < 0 && !watcher->init_ended)
+	if (termination->processes.init.pidfd < 0 && !watcher->init_ended)
 		watcher_wake_by(watcher, watcher->now_ms + POLL_WITHOUT_PIDFD_MS);
 }
 
@@ -314,7 +224,7 @@ unsigned watcher_poll(struct watcher *watcher)
 	if (epoll_wait(watcher->epoll, events, ARRAY_SIZE(events), 0) != 0)
 		while (run_lock_receive(&watcher->lock, &request))
 			watcher_request(watcher, request);
-	watcher->news = 0;
+	watcher->events = 0;
 	watcher->now_ms = now_ms();
 	periodic = watcher->now_ms >= watcher->next_check_ms;
 	/* All watchers check at the same instants, so that an idle host wakes once for all of them. */
@@ -323,9 +233,9 @@ unsigned watcher_poll(struct watcher *watcher)
 	watcher->wake_ms = watcher->next_check_ms;
 
 	if (watcher->record.state != STATE_EXITED)
-		drive(watcher, periodic);
+		check(watcher, periodic);
 	watcher_flush(watcher);
 	if (watcher->record.state == STATE_EXITED)
 		watcher_clean_up(watcher);
-	return watcher->news;
+	return watcher->events;
 }

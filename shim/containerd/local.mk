@@ -62,6 +62,8 @@ libshim_a_SOURCES = \
 	shim/containerd/task/delete.h \
 	shim/containerd/task/exec.c \
 	shim/containerd/task/exec.h \
+	shim/containerd/task/exit.c \
+	shim/containerd/task/exit.h \
 	shim/containerd/task/inspect.c \
 	shim/containerd/task/inspect.h \
 	shim/containerd/task/kill.c \

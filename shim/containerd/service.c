@@ -194,6 +194,7 @@ int service_open(int listener)
 		                          .ready = signalled };
 	if (service.signals.fd < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
 		return last_error();
+	host_init(&shim.host);
 	service.server = (struct server){ &task_service, serve };
 	service.trim.fire = trim;
 	service.no_clients.fire = check_no_clients;

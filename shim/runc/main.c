@@ -10,80 +10,76 @@
 #include "lifecycle/reconcile.h"
 #include "restore.h"
 #include "store/live.h"
-#include "store/runtime_pin.h"
+#include "store/runtime.h"
 
+static const struct integration wrapper = { INTEGRATION_WRAPPER, .edits_spec = true, .needs_hooks = true };
 static struct host host;
 
-static int prepare(const struct command_line *line, char runtime[static RUNTIME_SIZE], struct error *error)
+static int prepare(const struct command_line *line, struct runtime *runtime, struct error *error)
 {
 	static struct record record;
-	char bundle[PATH_MAX], pinned[RUNTIME_SIZE];
+	char bundle[PATH_MAX];
 	struct admission admission = {
-		.integration = INTEGRATION_WRAPPER,
+		.integration = &wrapper,
 		.id = line->id,
 		.bundle = bundle,
 		.namespace_name = line->root,
-		.runtime = line->runtime,
+		.runtime_name = line->runtime,
 		.creator = getpid(),
 		/* `run` may have been left in the background, but `create` is of use only to its parent. */
 		.caller = conmon_client(getppid())
 		                  ?: streq(line->command, "create") ? getppid()
 		                                                    : 0,
-		.edits_spec = true,
 	};
 	int r;
 
 	if (!realpath(line->bundle, bundle))
 		return fail_because(error, last_error(), "cannot find the bundle %s", line->bundle);
-	r = admit_prepare(&host, &admission, &record, error);
+	r = admit(&host, &admission, &record, error);
 	if (r < 0)
 		return r;
-	string_copy(runtime, RUNTIME_SIZE, admission.runtime_path);
-	/* If the id is in use, the runtime is about to say so, and the pin is the other container's. */
-	if (!live_has_container(&host.store, line->id) ||
-	    runtime_pin_get(&host.store, line->root, line->id, pinned, sizeof(pinned)) < 0)
-		runtime_pin_set(&host.store, line->root, line->id, runtime, bundle);
+	*runtime = admission.runtime;
+	runtime_pin_set(&host.store, line->root, line->id, runtime, bundle);
 	return 0;
 }
 
-static int pass_on(const struct command_line *line, char runtime[static RUNTIME_SIZE], struct error *error)
+static int pass_on(const struct command_line *line, struct runtime *runtime, struct error *error)
 {
 	bool deleting = streq(line->command, "delete");
 	bool killing = deleting ? line->force
 	                        : streq(line->command, "kill") && parse_signal(line->signal ?: "") == SIGKILL;
 
 	if (!line->id || line->help || !id_is_valid(line->id))
-		return runtime_resolve(&host, line->runtime, runtime, error);
+		return runtime_resolve(&host, line->runtime, runtime->path, error);
 	/* A delete takes the cgroup, and with it the last evidence for a container whose watcher has died. */
 	if (killing || deleting)
 		reconcile_container(&host,
 		                    &(struct container_key){ line->id, INTEGRATION_WRAPPER, line->root },
 		                    (struct request){ killing ? REQUEST_EXPECT_KILL : REQUEST_CHECK });
-	if (runtime_pin_get(&host.store, line->root, line->id, runtime, RUNTIME_SIZE) < 0 ||
-	    access(runtime, X_OK) < 0)
-		return runtime_resolve(&host, line->runtime, runtime, error);
+	if (runtime_pin_get(&host.store, line->root, line->id, runtime) < 0 ||
+	    access(runtime->path, X_OK) < 0)
+		return runtime_resolve(&host, line->runtime, runtime->path, error);
 	/* A creation that failed early ran no poststop hook to do this. */
 	if (deleting && !live_has_container(&host.store, line->id))
 		runtime_pin_remove(&host.store, line->root, line->id);
 	return 0;
 }
 
-static int choose_runtime(const struct command_line *line, char runtime[static RUNTIME_SIZE],
-                          struct error *error)
+static int choose_runtime(const struct command_line *line, struct runtime *runtime, struct error *error)
 {
 	bool creating = streq(line->command, "create") || streq(line->command, "run") ||
 	                streq(line->command, "restore");
 
 	/* A vendor's runtime that was told to use this wrapper has come back to it. */
 	if (getenv(SUPERVISED_VARIABLE))
-		return runtime_resolve(&host, line->runtime, runtime, error);
+		return runtime_resolve(&host, line->runtime, runtime->path, error);
 	return creating && line->id && !line->help ? prepare(line, runtime, error)
 	                                           : pass_on(line, runtime, error);
 }
 
 int main(int argc, char **argv)
 {
-	char runtime[RUNTIME_SIZE];
+	struct runtime runtime;
 	char directory[PATH_MAX], root[PATH_MAX];
 	struct command_line line;
 	struct error error;
@@ -96,13 +92,13 @@ int main(int argc, char **argv)
 		line.root = root;
 	engine_log_open(&line);
 	host_open(&host);
-	if (choose_runtime(&line, runtime, &error) == 0) {
-		bool stays = restore_needs_supervision(&line, runtime);
+	if (choose_runtime(&line, &runtime, &error) == 0) {
+		bool stays = restore_needs_supervision(&line, runtime.path);
 
 		setenv(SUPERVISED_VARIABLE, "1", true);
-		argv[0] = runtime;
+		argv[0] = runtime.path;
 		if (!stays)
-			error_set(&error, or_errno(execv(runtime, argv)), "cannot run %s", runtime);
+			error_set(&error, or_errno(execv(runtime.path, argv)), "cannot run %s", runtime.path);
 		else if ((status = restore_supervised(&line, argv, &error)) >= 0)
 			return status;
 	}

@@ -35,7 +35,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	/* Whatever the file says, a watcher must be able to work with the result. */
 	require(run->check_interval_ms > 0 && run->stuck_timeout_ms > 0 && run->mode <= MODE_OBSERVE);
 	require(settings.runtime[0] && is_terminated(settings.runtime) &&
-	        is_terminated(settings.stuck_program));
+	        is_terminated(settings.watcher.stuck_program));
 	require(is_terminated(settings.gpu.devices) && is_terminated(settings.gpu.ignored_holders));
 	return 0;
 }

@@ -24,7 +24,8 @@ teardown_file() { stop_engines; }
 	watcher=$(watcher_of kept)
 	systemctl restart docker containerd
 	equal "$(watcher_of kept)" "$watcher"
-	equal "$(<"/proc/$watcher/cgroup")" 0::/quietus-watchers
+	eventually prints 0::/system.slice/quietus-watchers.scope cat "/proc/$watcher/cgroup"
+	prints active systemctl is-active quietus-watchers.scope
 	equal "$(<"/proc/$watcher/oom_score_adj")" -1000
 	touch "/proc/$(why kept .pid)/root/dev/shm/go"
 	eventually why_is kept '[.state, .cause] | join(" ")' 'exited oom'

@@ -6,13 +6,12 @@
 #include <limits.h>
 
 #include "format/json.h"
-#include "runtime/runtime.h"
 #include "store/cgroup_owner.h"
 #include "store/counters.h"
 #include "store/events.h"
 #include "store/history.h"
 #include "store/live.h"
-#include "store/runtime_pin.h"
+#include "store/runtime.h"
 #include "store/unwatched.h"
 
 static const struct run web = { "web", "00000000000000a1" };
@@ -158,11 +157,11 @@ static bool take_marker(const struct unwatched *container, void *ret)
 static void pins_tenancies_and_markers_open(void **state)
 {
 	struct unwatched marker = {};
-	char runtime[64];
+	struct runtime runtime;
 	struct run holder;
 
-	assert_int_equal(runtime_pin_get(&store, "/run/runc", "web", runtime, sizeof(runtime)), 0);
-	assert_string_equal(runtime, "/usr/bin/crun");
+	assert_int_equal(runtime_pin_get(&store, "/run/runc", "web", &runtime), 0);
+	assert_string_equal(runtime.path, "/usr/bin/crun");
 	assert_int_equal(live_load(&store, &web, &record), 0);
 	assert_int_equal(cgroup_owner_get(&store, &record.cgroup, &holder), 0);
 	assert_string_equal(holder.token, web.token);
@@ -173,11 +172,14 @@ static void pins_tenancies_and_markers_open(void **state)
 
 static void the_note_in_a_bundle_opens(void **state)
 {
-	struct runtime runtime;
+	struct runtime runtime, again;
 
 	assert_int_equal(runtime_load(&runtime, FIXTURES "/state-1"), 0);
 	assert_string_equal(runtime.root, "/run/containerd/runc/default");
 	assert_true(runtime.systemd_cgroup);
+	assert_int_equal(runtime_save(&runtime, *state), 0);
+	assert_int_equal(runtime_load(&again, *state), 0);
+	assert_memory_equal(&again, &runtime, sizeof(runtime));
 }
 
 static int rewrite(struct arena *arena, const char *input, char **ret)

@@ -33,9 +33,9 @@ static void no_file_gives_the_documented_defaults(void **state)
 	assert_int_equal(settings.container.run.stop_grace_ms, 10000);
 	assert_int_equal(settings.container.run.stuck_timeout_ms, 5000);
 	assert_int_equal(settings.container.run.check_interval_ms, 2000);
-	assert_int_equal(settings.history_limit, 1000);
+	assert_int_equal(settings.watcher.history_limit, 1000);
 	assert_string_equal(settings.runtime, "runc");
-	assert_string_equal(settings.stuck_program, "");
+	assert_string_equal(settings.watcher.stuck_program, "");
 }
 
 static void a_file_means_the_same_however_it_was_saved(void **state)

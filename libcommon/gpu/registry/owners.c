@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "gpu/registry/owners.h"
 
-#include "cgroup/members.h"
-#include "store/cgroup_owner.h"
 #include "store/events.h"
 #include "store/live.h"
+#include "store/liveness.h"
 
 /* The first release cut a record's list of GPUs at this length, even within an id. */
 #define OLD_GPU_LIST_MAX 255
@@ -17,12 +16,6 @@ static bool is_dying(const struct process_id *id)
 
 	process_close(&process);
 	return dying;
-}
-
-static bool has_processes_left(const struct store *store, const struct lease *lease)
-{
-	return lease->cgroup.count > 0 && cgroup_id_is_populated(&lease->cgroup) &&
-	       !cgroup_owner_changed(store, &lease->cgroup, &lease->run);
 }
 
 static void describe_survivors(struct lease *lease, const struct survivors *survivors)
@@ -40,21 +33,20 @@ static void describe_survivors(struct lease *lease, const struct survivors *surv
 
 static enum lease_state probe_owner(const struct store *store, struct lease *lease, struct record *record)
 {
-	bool alive, recorded;
+	enum liveness liveness =
+		run_liveness(store, &lease->run, lease->boot_id, &lease->process, &lease->cgroup);
+	bool recorded;
 
-	if (boot_is_earlier(lease->boot_id))
+	if (liveness == RUN_GONE)
 		return LEASE_GONE;
-	alive = process_id_alive(&lease->process);
 	if (!lease->bound)
-		return alive ? LEASE_STARTING : LEASE_GONE;
-	if (!alive && !has_processes_left(store, lease))
-		return LEASE_GONE;
+		return LEASE_STARTING;
 	recorded = live_load(store, &lease->run, record) == 0;
 	if (recorded && record->state == STATE_STUCK) {
 		describe_survivors(lease, &record->survivors);
 		return LEASE_STUCK;
 	}
-	if (!alive)
+	if (liveness == RUN_ORPHANED)
 		return live_is_watched(store, &lease->run) ? LEASE_STOPPING : LEASE_ORPHANED;
 	if ((recorded && record->state == STATE_STOPPING) || is_dying(&lease->process))
 		return LEASE_STOPPING;

@@ -7,18 +7,17 @@
 #include "runtime/runtime.h"
 #include "shim.h"
 #include "sys/child.h"
-#include "sys/clock.h"
 #include "sys/log.h"
 #include "task/task.h"
 
-/* containerd allows five seconds in all. */
-#define KILL_WAIT_MS 2000
+/* containerd allows five seconds in all, of which the kill can take two. */
 #define RUNTIME_WAIT_MS 1500
 #define UNMOUNT_WAIT_MS 1000
 #define HISTORY_WAIT_MS 1000
 
 struct lost_container {
-	const char *id, *namespace_name, *bundle;
+	struct container_key key;
+	const char *bundle;
 	struct runtime runtime;
 };
 
@@ -27,7 +26,7 @@ static void delete_in_runtime(void *argument)
 	const struct lost_container *lost = argument;
 	struct error error;
 
-	runtime_delete(&lost->runtime, lost->id, lost->bundle, true, &error);
+	runtime_delete(&lost->runtime, lost->key.id, lost->bundle, true, &error);
 }
 
 static void unmount(void *argument)
@@ -47,46 +46,35 @@ static void run_bounded(void (*job)(void *), struct lost_container *lost, uint64
 	struct helper helper;
 
 	if (helper_start(&helper, limit_ms, job, lost, NULL, 0) < 0 || !helper_wait(&helper))
-		log_line("container %s: %s did not finish in time", lost->id, what);
+		log_line("container %s: %s did not finish in time", lost->key.id, what);
 }
 
+/* The runtime can delete it only when its processes have gone, and a watcher may run no program. */
 static void delete_when_gone(const struct lost_container *lost)
 {
 	struct error error;
 
-	runtime_mark_abandoned(&lost->runtime, lost->id);
+	log_line("container %s still has processes; see `quietus why %s`", lost->key.id, lost->key.id);
+	runtime_mark_abandoned(&lost->runtime, lost->key.id);
 	if (fork_detached() != 0)
 		return;
 	detach_stdio();
 	close_other_fds(NULL, 0);
-	while (reconcile_wait(&shim.host,
-	                      &(struct container_key){ lost->id, INTEGRATION_SHIM, lost->namespace_name },
-	                      now_ms()) != STATE_EXITED)
-		sleep_ms(SECOND_MS);
-	runtime_delete_abandoned(&lost->runtime, lost->id, &error);
+	reconcile_await_end(&shim.host, &lost->key);
+	runtime_delete_abandoned(&lost->runtime, lost->key.id, &error);
 	_exit(EXIT_SUCCESS);
 }
 
 static void finish_lost(struct lost_container *lost)
 {
-	unsigned recorded;
-
 	host_open(&shim.host);
-	recorded = reconcile_container(
-		&shim.host, &(struct container_key){ lost->id, INTEGRATION_SHIM, lost->namespace_name },
-		(struct request){ .kind = REQUEST_LOST });
-	if (reconcile_wait(&shim.host,
-	                   &(struct container_key){ lost->id, INTEGRATION_SHIM, lost->namespace_name },
-	                   now_ms() + KILL_WAIT_MS) == STATE_EXITED) {
+	if (reconcile_lost(&shim.host, &lost->key))
 		run_bounded(delete_in_runtime, lost, RUNTIME_WAIT_MS, "the runtime's delete");
-	} else {
-		log_line("container %s still has processes; see `quietus why %s`", lost->id, lost->id);
+	else
 		delete_when_gone(lost);
-	}
 	run_bounded(unmount, lost, UNMOUNT_WAIT_MS, "the unmount");
 	runtime_unsave(lost->bundle);
-	if (recorded == 0)
-		run_bounded(archive_unwatched, lost, HISTORY_WAIT_MS, "the history");
+	run_bounded(archive_unwatched, lost, HISTORY_WAIT_MS, "the history");
 }
 
 /* A socket that siblings still use is left alone. */
@@ -102,9 +90,7 @@ static void remove_stale_socket(void)
 int command_delete(const struct flags *flags, struct error *error)
 {
 	char bundle[PATH_MAX];
-	struct lost_container lost = { .id = flags->id,
-		                       .namespace_name = flags->namespace_name,
-		                       .bundle = bundle };
+	struct lost_container lost = { { flags->id, INTEGRATION_SHIM, flags->namespace_name }, bundle };
 	Api__DeleteResponse response = API__DELETE_RESPONSE__INIT;
 	Api__Timestamp now;
 	int r;

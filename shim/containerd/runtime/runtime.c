@@ -11,8 +11,6 @@
 #include "sys/clock.h"
 #include "sys/log.h"
 
-#define NOTE_NAME "quietus.runtime"
-#define NOTE_FORMAT 1
 #define GLOBAL_WORDS_MAX 9
 #define LOG_MAX (16 * MIB)
 #define MESSAGE_END_SIZE (sizeof(struct error) / 2 - 40)
@@ -21,53 +19,6 @@
 bool runtime_is_native(const struct runtime *runtime)
 {
 	return parse_choice("runc|crun|nvidia-container-runtime|quietus-runc", base_name(runtime->path)) >= 0;
-}
-
-static const char *note_path(const char *bundle, char path[static PATH_MAX])
-{
-	string_format(path, PATH_MAX, "%s/" NOTE_NAME, bundle);
-	return path;
-}
-
-int runtime_save(const struct runtime *runtime, const char *bundle)
-{
-	char path[PATH_MAX], note[sizeof(*runtime) + 64];
-
-	FORMAT(note, "format %d\npath %s\nroot %s\nsystemd %d\n", NOTE_FORMAT, runtime->path, runtime->root,
-	       runtime->systemd_cgroup);
-	return file_replace(AT_FDCWD, note_path(bundle, path), note, strlen(note), 0600, 0);
-}
-
-int runtime_load(struct runtime *runtime, const char *bundle)
-{
-	char path[PATH_MAX], note[sizeof(*runtime) + 64];
-	uint64_t format, systemd;
-	int r = file_read(AT_FDCWD, note_path(bundle, path), note, sizeof(note));
-
-	if (r < 0)
-		return r;
-	if (keyed_u64(note, "format", &format) == 0 && format != NOTE_FORMAT)
-		return -EPROTONOSUPPORT;
-	if (keyed_string(note, "path", runtime->path, sizeof(runtime->path)) < 0 ||
-	    keyed_string(note, "root", runtime->root, sizeof(runtime->root)) < 0 ||
-	    keyed_u64(note, "systemd", &systemd) < 0)
-		return -EBADMSG;
-	runtime->systemd_cgroup = systemd != 0;
-	return 0;
-}
-
-void runtime_unsave(const char *bundle)
-{
-	char path[PATH_MAX];
-
-	unlink(note_path(bundle, path));
-}
-
-bool runtime_is_saved(const char *bundle)
-{
-	char path[PATH_MAX];
-
-	return access(note_path(bundle, path), F_OK) == 0 || errno != ENOENT;
 }
 
 void command_add(struct command *command, const char *word)

@@ -8,20 +8,8 @@
 #define COMMAND_WORDS_MAX 64
 #define INIT_PID_FILE "init.pid"
 
-struct runtime {
-	char path[RUNTIME_SIZE]; /* "" while the runtime does not know the container */
-	char root[RUNTIME_SIZE]; /* or "" for its default */
-	bool systemd_cgroup;
-};
-
 /* Whether the container's processes are this kernel's, so that kill(2) means what the runtime's kill does. */
 bool runtime_is_native(const struct runtime *runtime);
-
-/* A note in the bundle, for `delete`. It is there from before the container exists until it is gone. */
-int runtime_save(const struct runtime *runtime, const char *bundle);
-int runtime_load(struct runtime *runtime, const char *bundle);
-void runtime_unsave(const char *bundle);
-bool runtime_is_saved(const char *bundle);
 
 struct command {
 	const char *bundle; /* where its log goes; NULL if there is none any more */

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "stats/stats.h"
 
-#include "base/parse.h"
-#include "base/text.h"
 #include "stats/report.h"
 
 #define REPORT_SIZE_MAX MIB
@@ -31,17 +29,4 @@ int stats_collect(struct scratch *scratch, const struct cgroup_id *cgroup, Api__
 	}
 	ret->value = (ProtobufCBinaryData){ report.length, report.bytes };
 	return report.truncated ? -EFBIG : 0;
-}
-
-uint64_t stats_oom_kills(const struct cgroup_id *cgroup)
-{
-	bool v1 = has_v1(cgroup);
-	cleanup_close int dir = open_controller(cgroup, v1 ? "memory" : "");
-	uint64_t kills = 0;
-	char counters[256];
-
-	if (dir >= 0 &&
-	    file_read(dir, v1 ? "memory.oom_control" : "memory.events", counters, sizeof(counters)) > 0)
-		keyed_u64(counters, "oom_kill", &kills);
-	return kills;
 }

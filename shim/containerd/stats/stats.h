@@ -8,5 +8,3 @@
 
 /* A controller that is missing, or a cgroup that has gone, leaves its numbers at zero. */
 int stats_collect(struct scratch *scratch, const struct cgroup_id *cgroup, Api__Any *ret);
-/* 0 if unknown. */
-uint64_t stats_oom_kills(const struct cgroup_id *cgroup);

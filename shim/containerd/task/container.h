@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* The shim's containers: their tasks, their watchers, and the order in which their ends are reported. */
+/* The shim's containers: their tasks and their watchers. */
 
 #include "runtime/runtime.h"
 #include "task/task.h"
@@ -18,7 +18,7 @@ struct container {
 	} phase;
 	struct creation *creation; /* until init is launched */
 
-	struct runtime runtime;
+	struct runtime runtime; /* without a path while the runtime does not know the container */
 	uid_t io_uid;
 	gid_t io_gid;
 	bool has_mounts, own_pid_namespace;
@@ -28,8 +28,7 @@ struct container {
 	struct watch watcher_watch;
 	struct timer watcher_timer;
 	bool emptied, abandoned;
-	struct cgroup_id *unwatched_cgroup;
-	uint64_t unwatched_oom_kills;
+	struct unwatched_cgroup *unwatched;
 	struct queued_event *oom_event;
 	uint64_t oom_ticket, oom_at_ms;
 	struct timer settle_timer;
@@ -51,6 +50,7 @@ static inline struct container *container_of_job(struct job *job)
 
 /* NULL without memory. */
 struct container *container_new(const Api__CreateRequest *request);
+void container_free(struct container *container);
 /* A deleted container is not found. */
 struct container *container_find(const char *id);
 struct task *container_find_task(struct container *container, const char *exec_id);
@@ -60,7 +60,6 @@ struct container *containers_first(void);
 
 /* In a later turn of the loop, reports an exit or frees a deleted container, if the time has come. */
 void container_settle(struct container *container);
-/* For `child.exited` of init and of execs. */
-void container_task_exited(struct child *child, int wait_status);
+
 void container_publish(const struct container *container, enum topic topic, const char *subject, pid_t pid);
 void container_publish_init(struct container *container, enum topic topic);

@@ -6,22 +6,13 @@
 #include "rootfs/rootfs.h"
 #include "shim.h"
 #include "task/delete.h"
+#include "task/exit.h"
 #include "task/launch.h"
 #include "task/supervision.h"
 
 #define CALLER_CHECK_MS 100
 /* A runtime that is killed cannot clean up after itself, so it gets a moment to finish. */
 #define RUNTIME_GRACE_MS (2 * SECOND_MS)
-
-/* In pages of its own, which leave no hole in the heap of a shim that lives for months. */
-struct creation {
-	struct container *container;
-	Api__CreateRequest *request;
-	struct launch *launch;
-	struct timer caller_check;
-	uint64_t wanted_at_ms; /* when the caller was last seen waiting */
-	struct scratch scratch;
-};
 
 static bool is_restore(const struct creation *creation)
 {
@@ -48,48 +39,6 @@ static void check_caller(struct timer *timer)
 	else if (!creation->launch->runtime.path[0] || now_ms() >= creation->wanted_at_ms + RUNTIME_GRACE_MS)
 		job_cancel(&init->job);
 	timer_set(timer, now_ms() + CALLER_CHECK_MS);
-}
-
-int creation_begin(struct container *container, const Api__CreateRequest *request)
-{
-	struct creation *creation = pages_new(sizeof(*creation));
-
-	if (!creation)
-		return -ENOMEM;
-	*creation = (struct creation){
-		.container = container,
-		.launch = pages_new_shared(sizeof(struct launch)),
-		.caller_check.fire = check_caller,
-		.scratch = SCRATCH_INIT,
-	};
-	creation->request = message_clone(&creation->scratch, request);
-	container->creation = creation;
-	return creation->request && creation->launch ? 0 : -ENOMEM;
-}
-
-void creation_end(struct container *container)
-{
-	struct creation *creation = container->creation;
-
-	if (!creation)
-		return;
-	timer_set(&creation->caller_check, NEVER);
-	scratch_done(&creation->scratch);
-	pages_free(creation->launch, sizeof(*creation->launch));
-	pages_free(creation, sizeof(*creation));
-	container->creation = NULL;
-}
-
-static int supervise(struct container *container, struct launch *launch, struct error *error)
-{
-	int r = 0;
-
-	if (launch->admitted == ADMITTED_WATCHED &&
-	    (r = supervision_start(container, &launch->record, error)) < 0)
-		r = admit_unwatched(&shim.host, &launch->admission, &launch->record, r, error);
-	if (r >= 0 && !container->watcher)
-		supervision_skip(container);
-	return MIN(r, 0);
 }
 
 static void ignore_exit(struct child *child, int wait_status)
@@ -129,7 +78,7 @@ static int finish_launch(struct container *container, struct outcome *outcome)
 		outcome->code = fail(&outcome->error, -ECANCELED, "the caller has given up");
 	r = streams_connect(init->streams, &init->stdio, outcome);
 	if (r == 0 && init->pid)
-		r = supervise(container, launch, &outcome->error);
+		r = supervision_start(container, launch, &outcome->error);
 	if (r < 0)
 		undo_launch(container, outcome);
 	return r;
@@ -168,9 +117,7 @@ static int create(struct job *job, struct outcome *outcome)
 	int r = rootfs_mount(container->bundle, creation->request->rootfs, creation->request->n_rootfs,
 	                     &outcome->error);
 
-	return r < 0 || is_restore(creation)
-	               ? r
-	               : launch_init(container, creation->request, creation->launch, outcome);
+	return r < 0 || is_restore(creation) ? r : launch_init(container, outcome);
 }
 
 static void created(struct job *job, struct outcome *outcome)
@@ -192,6 +139,7 @@ static void created(struct job *job, struct outcome *outcome)
 static void watch_caller(struct creation *creation)
 {
 	creation->wanted_at_ms = now_ms();
+	creation->caller_check.fire = check_caller;
 	timer_set(&creation->caller_check, now_ms() + CALLER_CHECK_MS);
 }
 
@@ -219,12 +167,17 @@ void serve_create(struct call *call)
 	if (!check_request(request, call) || !(call = call_keep(call)))
 		return;
 	container = container_new(request);
+	if (container && creation_begin(container, request) < 0) {
+		creation_end(container);
+		container_free(container);
+		container = NULL;
+	}
 	if (!container) {
 		call_fail_to(call, "create the container", -ENOMEM);
 		return;
 	}
 	container->init.operation = call;
-	host_open(&shim.host);
+	container->settle_timer.fire = container_check_exit;
 	watch_caller(container->creation);
 	if (is_restore(container->creation))
 		task_run(&container->init, job, NULL, 0);
@@ -235,10 +188,9 @@ void serve_create(struct call *call)
 static int start(struct job *job, struct outcome *outcome)
 {
 	const struct container *container = container_of_job(job);
-	const struct creation *creation = container->creation;
 
-	if (creation)
-		return launch_init(container, creation->request, creation->launch, outcome);
+	if (container->creation)
+		return launch_init(container, outcome);
 	return runtime_run_verb(&container->runtime, "start", container->id, container->bundle,
 	                        &outcome->error);
 }
@@ -274,7 +226,6 @@ void start_container(struct container *container, struct call *call)
 	if (task_refuses(init, call, "start", 1U << TASK_CREATED) || !task_begin(init, call))
 		return;
 	if (container->creation) {
-		host_open(&shim.host);
 		watch_caller(container->creation);
 		task_launch(init, job);
 	} else {

@@ -5,8 +5,5 @@
 
 #include "task/container.h"
 
-int creation_begin(struct container *container, const Api__CreateRequest *request);
-void creation_end(struct container *container);
-
 void serve_create(struct call *call);
 void start_container(struct container *container, struct call *call);

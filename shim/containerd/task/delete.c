@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "task/delete.h"
 
+#include <signal.h>
+
 #include "format/oci.h"
 #include "lifecycle/reconcile.h"
 #include "rootfs/rootfs.h"
 #include "shim.h"
-#include "sys/child.h"
 #include "sys/clock.h"
 #include "sys/log.h"
 #include "task/kill.h"
@@ -13,7 +14,6 @@
 
 /* The init of a runtime that was killed ends by itself when it finds the runtime gone. */
 #define STRAY_INIT_MS SECOND_MS
-#define HISTORY_WAIT_MS SECOND_MS
 
 /* A runtime that was killed before it saved its state knows nothing of the cgroup that it had made. */
 static void remove_stray_cgroup(const char *bundle)
@@ -30,17 +30,11 @@ static void remove_stray_cgroup(const char *bundle)
 		sleep_ms(backoff_ms(now_ms() - began, 50));
 }
 
-static void archive_unwatched(void *unused)
-{
-	reconcile_unwatched(&shim.host);
-}
-
 static int tear_down(struct job *job, struct outcome *outcome)
 {
 	const struct container *container = container_of_job(job);
 	const struct teardown *teardown = &container->teardown;
 	int deleted = 0, unmounted = 0;
-	struct helper history;
 
 	/* Without a watcher to thaw it, the runtime would take it for paused, and refuse. */
 	if (container->frozen && !container->watcher)
@@ -57,9 +51,11 @@ static int tear_down(struct job *job, struct outcome *outcome)
 		                           deleted < 0 ? NULL : &outcome->error);
 	if (deleted == 0 && unmounted == 0)
 		runtime_unsave(container->bundle);
-	if (container->init.pid && !container->watcher &&
-	    helper_start(&history, HISTORY_WAIT_MS, archive_unwatched, NULL, NULL, 0) == 0)
-		helper_wait(&history);
+	if (container->init.pid && !container->watcher) {
+		host_open(&shim.host);
+		reconcile_deleted(&shim.host, &(struct container_key){ container->id, INTEGRATION_SHIM,
+		                                                       shim.namespace_name });
+	}
 	return deleted ?: unmounted;
 }
 
@@ -149,7 +145,7 @@ void delete_container(struct container *container, struct call *call)
 	if (task_refuses(init, call, "delete", 1U << TASK_CREATED | 1U << TASK_STOPPED))
 		return;
 	if (init->state == TASK_CREATED && init->pid) {
-		kill_container_now(container);
+		kill_container(container, NULL, SIGKILL, false);
 		call_defer(call, &init->deferred);
 		return;
 	}

@@ -4,6 +4,8 @@
 #include <limits.h>
 #include <signal.h>
 
+#include "task/exit.h"
+
 /* The request's word on the terminal overrides the spec's. */
 static int copy_spec(const Api__ExecRequest *request, struct task *exec, struct error *error)
 {
@@ -30,7 +32,7 @@ static int add_exec(struct container *container, const Api__ExecRequest *request
 	struct stdio_config config = { { request->stdin_path, request->stdout_path, request->stderr_path },
 		                       request->terminal };
 	struct task *exec = malloc(sizeof(*exec));
-	int r = exec ? task_init(exec, container, request->exec_id, &config) : -ENOMEM;
+	int r = exec ? task_init(exec, container, container->id, request->exec_id, &config) : -ENOMEM;
 
 	if (r < 0)
 		error_set(error, r, "cannot add exec %s", request->exec_id);

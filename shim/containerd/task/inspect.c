@@ -91,3 +91,28 @@ void serve_stats(struct task *init, struct call *call)
 	else
 		call_reply(call, &response);
 }
+
+void serve_state(struct task *task, struct call *call)
+{
+	Api__StateResponse response = API__STATE_RESPONSE__INIT;
+	enum task_state whole = task->container->init.state;
+	/* An exec that could not be started has released its waiters, but has not run. */
+	enum task_state own = task->pid || task_is_init(task) ? task->state : TASK_CREATED;
+
+	response.id = task_is_init(task) ? task->container->id : task->exec_id;
+	response.exec_id = task->exec_id;
+	response.bundle = task->container->bundle;
+	response.pid = (uint32_t)task->pid;
+	response.status = own;
+	if (own != TASK_STOPPED && (whole == TASK_PAUSED || whole == TASK_PAUSING))
+		response.status = whole;
+	response.stdin_path = task->stdio.addresses[STDIN_FILENO];
+	response.stdout_path = task->stdio.addresses[STDOUT_FILENO];
+	response.stderr_path = task->stdio.addresses[STDERR_FILENO];
+	response.terminal = task->stdio.terminal;
+	if (own == TASK_STOPPED) {
+		response.exit_status = task->exit_status;
+		response.exited_at = &task->exited_at;
+	}
+	call_reply(call, &response);
+}

@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "cgroup/members.h"
+#include "policy/signal.h"
 #include "sys/log.h"
 #include "task/supervision.h"
 
@@ -72,11 +73,19 @@ static void kill_through_runtime(const struct delivery *delivery, struct call *c
 	}
 }
 
-void kill_container_now(struct container *container)
+static unsigned actions_for(const struct delivery *delivery, bool ended)
 {
-	/* In this order, because the watcher must know whose kill it was before it sees init die. */
-	supervision_request(container, REQUEST_KILL);
-	child_signal(&container->init.child, SIGKILL);
+	const struct container *container = delivery->container;
+
+	return signal_actions(&(struct signal_request){
+		.signal = delivery->signal,
+		.all = delivery->all,
+		.ended = ended,
+		.paused = container->init.state == TASK_PAUSED || container->init.state == TASK_PAUSING,
+		.own_pid_namespace = container->own_pid_namespace,
+		.native_runtime = runtime_is_native(&container->runtime),
+		.settings = container->watcher ? &container->watcher->record.settings : NULL,
+	});
 }
 
 static void leftovers_killed(struct job *job, struct outcome *outcome)
@@ -92,8 +101,7 @@ void kill_leftovers(struct container *container)
 {
 	struct delivery delivery = { container, SIGKILL, true };
 
-	if (container->own_pid_namespace || supervision_enforces(container) ||
-	    container->init.state == TASK_STOPPED)
+	if (container->init.state == TASK_STOPPED || !actions_for(&delivery, true))
 		return;
 	container->background_job = (struct job){ deliver, leftovers_killed, &delivery };
 	if (job_start(&container->background_job, NULL, 0) < 0)
@@ -122,30 +130,23 @@ static void reply_sent(struct call *call, int r)
 		call_reply(call, NULL);
 }
 
-static void kill_init(struct container *container, struct call *call, int signal, bool all)
+void kill_container(struct container *container, struct call *call, int signal, bool all)
 {
 	const struct delivery delivery = { container, signal, all };
-	bool enforced = supervision_enforces(container), native = runtime_is_native(&container->runtime);
-	enum task_state state = container->init.state;
+	bool ended = container->init.state == TASK_STOPPED;
+	unsigned actions = actions_for(&delivery, ended);
+	int r = 0;
 
-	if (state == TASK_STOPPED) {
-		if (enforced || container->own_pid_namespace)
-			call_reply(call, NULL);
-		else
-			kill_through_runtime(&delivery, call, true);
-	} else if (signal == SIGKILL) {
-		kill_container_now(container);
-		/* Without the watcher, it takes the runtime to reach the other processes or to thaw them. */
-		if (native && (enforced || (!all && state != TASK_PAUSED && state != TASK_PAUSING)))
-			call_reply(call, NULL);
-		else
-			kill_through_runtime(&delivery, call, true);
-	} else if (!native || (all && !container->watcher)) {
-		kill_through_runtime(&delivery, call, false);
-	} else {
-		reply_sent(call, all ? signal_cgroup(container, signal)
-		                     : child_signal(&container->init.child, signal));
-	}
+	if (actions & SIGNAL_BY_WATCHER)
+		supervision_request(container, REQUEST_KILL);
+	if (actions & SIGNAL_INIT)
+		r = child_signal(&container->init.child, signal);
+	if (actions & SIGNAL_CGROUP)
+		r = signal_cgroup(container, signal);
+	if (call && (actions & SIGNAL_BY_RUNTIME))
+		kill_through_runtime(&delivery, call, ended || (actions & SIGNAL_INIT));
+	else if (call)
+		reply_sent(call, r);
 }
 
 void serve_kill(struct task *task, struct call *call)
@@ -162,7 +163,7 @@ void serve_kill(struct task *task, struct call *call)
 	else if (!task->pid || (task->state == TASK_STOPPED && !all))
 		call_fail(call, STATUS_NOT_FOUND, "process already finished");
 	else if (task_is_init(task))
-		kill_init(task->container, call, (int)request->signal, all);
+		kill_container(task->container, call, (int)request->signal, all);
 	else
 		reply_sent(call, child_signal(&task->child, (int)request->signal));
 }

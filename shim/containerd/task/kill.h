@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Signals. They wait for no other operation, and for a watched container they need no memory and no fork. */
+/* Carries out what policy/signal.h decides. Signals wait for no other operation, and for a watched container
+ * they need no memory and no fork. */
 
 #include "task/container.h"
 
 void serve_kill(struct task *task, struct call *call);
-/* SIGKILL for init, and the watcher's escalation for the rest. */
-void kill_container_now(struct container *container);
+/* Without a `call` to answer, it does not run the runtime. */
+void kill_container(struct container *container, struct call *call, int signal, bool all);
 /* After init's exit, where neither the kernel nor the watcher will end the other processes. */
 void kill_leftovers(struct container *container);

@@ -10,6 +10,48 @@
 
 #define DEFAULT_ROOT "/run/containerd/runc"
 
+static const struct integration shim_integration = {
+	INTEGRATION_SHIM,     .edits_spec = true,     .hosts_watcher = true,
+	.reports_exit = true, .reports_delete = true,
+};
+
+/* What the worker has at hand while admission calls back. */
+struct worker {
+	struct admission admission;
+	const struct container *container;
+	struct options options;
+	struct outcome *outcome;
+};
+
+int creation_begin(struct container *container, const Api__CreateRequest *request)
+{
+	struct creation *creation = pages_new(sizeof(*creation));
+
+	if (!creation)
+		return -ENOMEM;
+	*creation = (struct creation){
+		.container = container,
+		.launch = pages_new_shared(sizeof(struct launch)),
+		.scratch = SCRATCH_INIT,
+	};
+	creation->request = message_clone(&creation->scratch, request);
+	container->creation = creation;
+	return creation->request && creation->launch ? 0 : -ENOMEM;
+}
+
+void creation_end(struct container *container)
+{
+	struct creation *creation = container->creation;
+
+	if (!creation)
+		return;
+	timer_set(&creation->caller_check, NEVER);
+	scratch_done(&creation->scratch);
+	pages_free(creation->launch, sizeof(*creation->launch));
+	pages_free(creation, sizeof(*creation));
+	container->creation = NULL;
+}
+
 /*
  * Docker, nerdctl and ctr have no way to tell another shim that they use systemd's driver, but the form of
  * the path shows it. CRI has one, and writes such paths under either driver.
@@ -28,7 +70,7 @@ static int choose_runtime(const struct admission *admission, const struct json *
 	if (!FORMAT(ret->root, "%s/%s", root, shim.namespace_name))
 		return fail_because(error, -ENAMETOOLONG, "the runtime's root %s/%s", root,
 		                    shim.namespace_name);
-	COPY(ret->path, admission->runtime_path);
+	COPY(ret->path, admission->runtime.path);
 	ret->systemd_cgroup =
 		options->decides_cgroup_driver ? options->runc.systemd_cgroup : implies_systemd_driver(spec);
 	return 0;
@@ -63,18 +105,24 @@ static int run_runtime(const struct container *container, const Api__CreateReque
 }
 
 /* Returns the pid of init. */
-static int create_init(const struct container *container, const Api__CreateRequest *request,
-                       const struct options *options, struct launch *launch, struct error *error)
+static int create_init(struct admission *admission, struct json *spec, struct error *error)
 {
-	cleanup_arena struct arena arena = JSON_ARENA;
+	const struct worker *worker = container_of(admission, struct worker, admission);
+	const struct container *container = worker->container;
+	const Api__CreateRequest *request = container->creation->request;
+	const struct options *options = &worker->options;
+	struct launch *launch = container->creation->launch;
 	struct runtime runtime = { 0 };
-	struct json *spec = NULL;
 	char pid_file[PATH_MAX];
-	int r = oci_spec_load(&arena, container->bundle, &spec, error);
+	int r;
 
 	FORMAT(pid_file, "%s/" INIT_PID_FILE, container->bundle);
-	if (r == 0)
-		r = choose_runtime(&launch->admission, spec, options, &runtime, error);
+	launch->io_uid = options->runc.io_uid ?: oci_root_id(spec, "uidMappings");
+	launch->io_gid = options->runc.io_gid ?: oci_root_id(spec, "gidMappings");
+	r = streams_prepare(container->init.streams, &container->init.stdio, container->id, launch->io_uid,
+	                    launch->io_gid, worker->outcome);
+	if (r >= 0)
+		r = choose_runtime(admission, spec, options, &runtime, error);
 	if (r == 0)
 		r = runtime_delete_abandoned(&runtime, container->id, error);
 	if (r == 0 && docker_restore_recursive_ro(spec, shim.namespace_name, container->id, &runtime))
@@ -89,47 +137,41 @@ static int create_init(const struct container *container, const Api__CreateReque
 	if (r == 0)
 		r = run_runtime(container, request, &options->runc, &launch->runtime, pid_file, error);
 	launch->making_cgroup = false;
-	if (r == 0)
-		return pid_file_read(pid_file, error);
+	if (r == 0) {
+		r = pid_file_read(pid_file, error);
+		worker->outcome->pid = MAX(r, 0);
+		return r;
+	}
 	/* The runtime has cleaned up. If it has a container of this name now, that is somebody else's. */
 	launch->runtime.path[0] = '\0';
 	runtime_unsave(container->bundle);
 	return r;
 }
 
-int launch_init(const struct container *container, const Api__CreateRequest *request, struct launch *launch,
-                struct outcome *outcome)
+int launch_init(const struct container *container, struct outcome *outcome)
 {
 	cleanup_scratch struct scratch scratch = SCRATCH_INIT;
-	struct admission admission = {
-		.integration = INTEGRATION_SHIM,
-		.id = container->id,
-		.bundle = container->bundle,
-		.namespace_name = shim.namespace_name,
-		.creator = getppid(),
-		.edits_spec = true,
+	struct launch *launch = container->creation->launch;
+	struct worker worker = {
+		.admission = { .integration = &shim_integration,
+		               .id = container->id,
+		               .bundle = container->bundle,
+		               .namespace_name = shim.namespace_name,
+		               .creator = getppid(),
+		               .create = create_init },
+		.container = container,
+		.outcome = outcome,
 	};
-	struct options options;
-	int r = options_decode(&scratch, request->options, &options, &outcome->error);
+	int r = options_decode(&scratch, container->creation->request->options, &worker.options,
+	                       &outcome->error);
 
 	if (r < 0)
 		return r;
-	admission.runtime = options.runc.binary_name[0] ? options.runc.binary_name : NULL;
-	r = admit_prepare(&shim.host, &admission, &launch->record, &outcome->error);
-	if (r < 0)
-		return r;
-	launch->admission = admission;
-	launch->admission.runtime = NULL; /* it points into this process */
-	launch->io_uid = options.runc.io_uid ?: admission.root_uid;
-	launch->io_gid = options.runc.io_gid ?: admission.root_gid;
-	r = streams_prepare(container->init.streams, &container->init.stdio, container->id, launch->io_uid,
-	                    launch->io_gid, outcome);
-	if (r >= 0)
-		r = create_init(container, request, &options, launch, &outcome->error);
-	if (r < 0)
-		return r;
-	outcome->pid = r;
-	r = admit_attach(&shim.host, &launch->admission, &launch->record, outcome->pid, &outcome->error);
+	worker.admission.runtime_name = worker.options.runc.binary_name;
+	host_open(&shim.host);
+	r = admit(&shim.host, &worker.admission, &launch->record, &outcome->error);
 	launch->admitted = r;
+	launch->admission = worker.admission;
+	launch->watcher_settings = shim.host.settings.watcher;
 	return MIN(r, 0);
 }

@@ -2,7 +2,14 @@
 #include "task/supervision.h"
 
 #include "shim.h"
-#include "stats/stats.h"
+
+/* Without a watcher the engine is still owed statistics and OOM events. Nothing is written to this cgroup. */
+struct unwatched_cgroup {
+	struct cgroup cgroup;
+	struct oom_watch watch;
+	struct oom_facts facts;
+	struct cgroup_id id;
+};
 
 static void publish_oom(struct container *container)
 {
@@ -30,7 +37,7 @@ static void poll_watcher(struct container *container)
 	if (events & WATCHER_FINISHED)
 		supervision_end(container);
 	else
-		timer_set(&container->watcher_timer, watcher_deadline(container->watcher));
+		timer_set(&container->watcher_timer, container->watcher->wake_ms);
 	if (events)
 		container_settle(container);
 }
@@ -49,54 +56,63 @@ static void watcher_due(struct timer *timer)
 	poll_watcher(container_of(timer, struct container, watcher_timer));
 }
 
-int supervision_start(struct container *container, const struct record *record, struct error *error)
+static void open_unwatched(struct container *container)
 {
-	struct watcher *watcher;
-	int r = watcher_start(&shim.host, record, true, &watcher, error);
+	struct unwatched_cgroup *own = pages_new(sizeof(*own));
 
-	if (r < 0)
-		return r;
-	container->watcher = watcher;
-	container->watcher_watch = (struct watch){ .fd = watcher_fd(watcher), .ready = watcher_ready };
+	if (!own || cgroup_id_of(container->init.pid, &own->id) < 0 ||
+	    cgroup_open(&own->cgroup, &own->id) < 0) {
+		pages_free(own, sizeof(*own));
+		return;
+	}
+	container->unwatched = own;
+	oom_watch_open(&own->watch, &own->cgroup, container->init.pid, &own->facts);
+	oom_watch_read(&own->watch, &own->facts, now_ms());
+}
+
+int supervision_start(struct container *container, struct launch *launch, struct error *error)
+{
+	int r = launch->admitted;
+
+	shim.host.settings.watcher = launch->watcher_settings;
+	if (r == ADMITTED)
+		r = admit_watch(&shim.host, &launch->admission, &launch->record, &container->watcher, error);
+	if (r == ADMITTED_UNWATCHED)
+		open_unwatched(container);
+	if (r != ADMITTED)
+		return MIN(r, 0);
+	container->watcher_watch = (struct watch){ .fd = container->watcher->epoll, .ready = watcher_ready };
 	container->watcher_timer.fire = watcher_due;
 	/* Should this fail, the watcher still looks at every check interval. */
 	watch_set(&container->watcher_watch, EPOLLIN);
-	timer_set(&container->watcher_timer, watcher_deadline(watcher));
+	timer_set(&container->watcher_timer, 0);
 	return 0;
-}
-
-void supervision_skip(struct container *container)
-{
-	struct cgroup_id *cgroup = malloc(sizeof(*cgroup));
-
-	if (!cgroup || cgroup_id_of(container->init.pid, cgroup) < 0) {
-		free(cgroup);
-		return;
-	}
-	container->unwatched_cgroup = cgroup;
-	container->unwatched_oom_kills = stats_oom_kills(cgroup);
 }
 
 void supervision_end(struct container *container)
 {
-	free(container->unwatched_cgroup);
-	container->unwatched_cgroup = NULL;
+	struct run_lock lock;
+
+	if (container->unwatched) {
+		oom_watch_close(&container->unwatched->watch);
+		cgroup_close(&container->unwatched->cgroup);
+		pages_free(container->unwatched, sizeof(*container->unwatched));
+		container->unwatched = NULL;
+	}
 	if (!container->watcher)
 		return;
 	watch_set(&container->watcher_watch, 0);
 	timer_set(&container->watcher_timer, NEVER);
-	watcher_free(container->watcher);
+	lock = watcher_close(container->watcher);
+	run_lock_release(&lock);
 	container->watcher = NULL;
-}
-
-bool supervision_enforces(const struct container *container)
-{
-	return container->watcher && watcher_record(container->watcher)->settings.mode == MODE_ENFORCE;
 }
 
 const struct cgroup_id *supervision_cgroup(const struct container *container)
 {
-	return container->watcher ? &watcher_record(container->watcher)->cgroup : container->unwatched_cgroup;
+	if (container->watcher)
+		return &container->watcher->record.cgroup;
+	return container->unwatched ? &container->unwatched->id : NULL;
 }
 
 void supervision_request(struct container *container, enum request_kind kind)
@@ -110,7 +126,7 @@ void supervision_request(struct container *container, enum request_kind kind)
 void supervision_note_exit(const struct task *task, int wait_status)
 {
 	struct container *container = task->container;
-	uint64_t oom_kills;
+	struct unwatched_cgroup *unwatched = container->unwatched;
 
 	if (container->watcher && task_is_init(task)) {
 		watcher_init_reaped(container->watcher, wait_status);
@@ -118,10 +134,6 @@ void supervision_note_exit(const struct task *task, int wait_status)
 	} else if (wait_status != 0) {
 		supervision_request(container, REQUEST_CHECK);
 	}
-	if (!container->unwatched_cgroup)
-		return;
-	oom_kills = stats_oom_kills(container->unwatched_cgroup);
-	if (oom_kills > container->unwatched_oom_kills)
+	if (unwatched && oom_watch_read(&unwatched->watch, &unwatched->facts, now_ms()).kills > 0)
 		publish_oom(container);
-	container->unwatched_oom_kills = oom_kills;
 }

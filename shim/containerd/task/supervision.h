@@ -3,15 +3,11 @@
 
 /* Runs a container's watcher in the loop, and turns its events into what containerd is told. */
 
-#include "task/container.h"
+#include "task/launch.h"
 
-int supervision_start(struct container *container, const struct record *record, struct error *error);
-/* For a container that gets no watcher: finds its cgroup, to read from. */
-void supervision_skip(struct container *container);
+int supervision_start(struct container *container, struct launch *launch, struct error *error);
 void supervision_end(struct container *container);
 
-/* Whether the watcher ends the container. If not, the shim does as the stock one does. */
-bool supervision_enforces(const struct container *container);
 /* NULL if it is not known. */
 const struct cgroup_id *supervision_cgroup(const struct container *container);
 

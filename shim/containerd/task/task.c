@@ -1,17 +1,18 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "task/task.h"
 
-#include "task/container.h"
+#include "base/parse.h"
 
-int task_init(struct task *task, struct container *container, const char *exec_id,
+int task_init(struct task *task, struct container *container, char *container_id, const char *exec_id,
               const struct stdio_config *config)
 {
 	*task = (struct task){
 		.container = container,
+		.container_id = container_id,
 		.exec_id = strdup(exec_id),
 		.state = TASK_CREATED,
 		.exited_at = API__TIMESTAMP__INIT,
-		.exit_event = event_reserve(container->id, exec_id[0] ? exec_id : container->id),
+		.exit_event = event_reserve(container_id, exec_id[0] ? exec_id : container_id),
 		.stdio.terminal = config->terminal,
 	};
 	for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
@@ -116,8 +117,8 @@ void task_report_exit(struct task *task)
 	task->state = TASK_STOPPED;
 	streams_process_exited(task->streams);
 	if (task->pid) {
-		event.container_id = task->container->id;
-		event.subject = task_is_init(task) ? task->container->id : task->exec_id;
+		event.container_id = task->container_id;
+		event.subject = task_is_init(task) ? task->container_id : task->exec_id;
 		event.pid = (uint32_t)task->pid;
 		event.exit_status = task->exit_status;
 		event.exited_at = &task->exited_at;
@@ -144,31 +145,6 @@ void task_reply_deleted(struct task *task, struct call *call)
 	response.pid = (uint32_t)task->pid;
 	response.exit_status = task->exit_status;
 	response.exited_at = &task->exited_at;
-	call_reply(call, &response);
-}
-
-void serve_state(struct task *task, struct call *call)
-{
-	Api__StateResponse response = API__STATE_RESPONSE__INIT;
-	enum task_state whole = task->container->init.state;
-	/* An exec that could not be started has released its waiters, but has not run. */
-	enum task_state own = task->pid || task_is_init(task) ? task->state : TASK_CREATED;
-
-	response.id = task_is_init(task) ? task->container->id : task->exec_id;
-	response.exec_id = task->exec_id;
-	response.bundle = task->container->bundle;
-	response.pid = (uint32_t)task->pid;
-	response.status = own;
-	if (own != TASK_STOPPED && (whole == TASK_PAUSED || whole == TASK_PAUSING))
-		response.status = whole;
-	response.stdin_path = task->stdio.addresses[STDIN_FILENO];
-	response.stdout_path = task->stdio.addresses[STDOUT_FILENO];
-	response.stderr_path = task->stdio.addresses[STDERR_FILENO];
-	response.terminal = task->stdio.terminal;
-	if (own == TASK_STOPPED) {
-		response.exit_status = task->exit_status;
-		response.exited_at = &task->exited_at;
-	}
 	call_reply(call, &response);
 }
 

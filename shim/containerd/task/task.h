@@ -21,6 +21,7 @@ enum task_state {
 
 struct task {
 	struct container *container;
+	char *container_id;
 	struct task *next;
 	char *exec_id; /* "" for init */
 	enum task_state state;
@@ -46,7 +47,7 @@ struct task {
 };
 
 /* Takes all the memory that the task's end will need. After a failure too, call task_done(). */
-int task_init(struct task *task, struct container *container, const char *exec_id,
+int task_init(struct task *task, struct container *container, char *container_id, const char *exec_id,
               const struct stdio_config *config);
 /* Answers whoever still waits for the task, and leaves its streams to drain by themselves. */
 void task_done(struct task *task);
@@ -74,7 +75,6 @@ void task_report_exit(struct task *task);
 void task_reply_pid(const struct task *task, struct call *call);
 void task_reply_deleted(struct task *task, struct call *call);
 
-void serve_state(struct task *task, struct call *call);
 void serve_wait(struct task *task, struct call *call);
 void serve_resize_pty(struct task *task, struct call *call);
 void serve_close_io(struct task *task, struct call *call);

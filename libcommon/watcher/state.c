@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "watcher/state.h"
+
+#include <sys/epoll.h>
+
+int watcher_listen(struct watcher *watcher, int fd, uint32_t events)
+{
+	/* By edge, since a dead process and a removed cgroup stay ready for ever. */
+	struct epoll_event event = { .events = events | EPOLLET, .data.fd = fd };
+
+	return fd < 0 ? 0 : or_errno(epoll_ctl(watcher->epoll, EPOLL_CTL_ADD, fd, &event));
+}
+
+int watcher_start_helper(struct watcher *watcher, struct helper *helper, uint64_t limit_ms,
+                         void (*job)(void *), int keep)
+{
+	int r = helper_start(helper, limit_ms, job, watcher, &keep, 1);
+
+	/* If this fails, the helper's end is noticed at its deadline. */
+	if (r == 0)
+		watcher_listen(watcher, helper->fd, EPOLLIN);
+	return r;
+}

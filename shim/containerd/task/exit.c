@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "task/exit.h"
+
+#include <signal.h>
+
+#include "sys/log.h"
+#include "task/kill.h"
+#include "task/launch.h"
+#include "task/supervision.h"
+
+/* CRI learns of an OOM from the event and of the exit from Wait, and must have them in that order. */
+#define OOM_ACKNOWLEDGE_MS SECOND_MS
+
+static int delete_late(struct job *job, struct outcome *outcome)
+{
+	const struct container *container = container_of(job, struct container, background_job);
+
+	return runtime_delete_abandoned(&container->runtime, container->id, &outcome->error);
+}
+
+static void deleted_late(struct job *job, struct outcome *outcome)
+{
+	struct container *container = container_of(job, struct container, background_job);
+
+	if (outcome->code < 0)
+		log_line("container %s: %s", container->id, outcome->error.text);
+	container->runtime.path[0] = '\0';
+	supervision_request(container, REQUEST_DELETED);
+}
+
+/* The runtime can delete an abandoned container only once its last process has gone. */
+static void settle_deleted(struct container *container)
+{
+	if (job_is_running(&container->background_job))
+		return;
+	if (!container->watcher) {
+		supervision_end(container);
+		creation_end(container);
+		container_free(container);
+	} else if (container->emptied && container->runtime.path[0]) {
+		container->background_job = (struct job){ .work = delete_late, .done = deleted_late };
+		if (job_start(&container->background_job, NULL, 0) < 0)
+			timer_set(&container->settle_timer, now_ms() + SECOND_MS);
+	}
+}
+
+static bool has_ended(const struct container *container)
+{
+	if (container->abandoned)
+		return true;
+	return container->init.dead && !(container->watcher && watcher_holds_exit(container->watcher)) &&
+	       !job_is_running(&container->background_job);
+}
+
+/* Whether every exec that has run has been reported. Docker hangs on one that is reported after init. */
+static bool end_execs(struct container *container)
+{
+	bool all_reported = true;
+
+	for (struct task *exec = container->execs; exec; exec = exec->next) {
+		if (exec->state == TASK_RUNNING && container->abandoned) {
+			task_note_exit(exec, EXIT_KILLED);
+			task_report_exit(exec);
+		}
+		if (container->abandoned && exec->starting)
+			job_cancel(&exec->job);
+		else if (container->abandoned)
+			streams_cut(exec->streams);
+		child_signal(&exec->child, SIGKILL);
+		all_reported = all_reported && !exec->starting && exec->state != TASK_RUNNING;
+	}
+	return all_reported;
+}
+
+static void settle_present(struct container *container)
+{
+	struct task *init = &container->init;
+	uint64_t since_oom_ms = now_ms() - container->oom_at_ms;
+
+	if (init->state == TASK_STOPPED || !has_ended(container))
+		return;
+	if (container->abandoned)
+		job_cancel(&init->job);
+	if (!end_execs(container) || init->starting)
+		return;
+	if (publisher_is_pending(container->oom_ticket) && since_oom_ms < OOM_ACKNOWLEDGE_MS) {
+		timer_set(&container->settle_timer, now_ms() + backoff_ms(since_oom_ms, OOM_ACKNOWLEDGE_MS));
+		return;
+	}
+	if (container->abandoned) {
+		init->dead = false; /* how init ended is not how the container did */
+		task_note_exit(init, EXIT_KILLED);
+		streams_cut(init->streams);
+	}
+	task_report_exit(init);
+}
+
+void container_check_exit(struct timer *timer)
+{
+	struct container *container = container_of(timer, struct container, settle_timer);
+
+	if (container->phase == CONTAINER_PRESENT)
+		settle_present(container);
+	else if (container->phase == CONTAINER_DELETED)
+		settle_deleted(container);
+}
+
+void container_task_exited(struct child *child, int wait_status)
+{
+	struct task *task = container_of(child, struct task, child);
+	struct container *container = task->container;
+
+	task_note_exit(task, (uint32_t)exit_code_of(wait_status));
+	supervision_note_exit(task, wait_status);
+	if (task_is_init(task))
+		kill_leftovers(container);
+	else if (task->state == TASK_RUNNING)
+		task_report_exit(task);
+	container_settle(container);
+}
