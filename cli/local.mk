@@ -2,8 +2,6 @@ bin_PROGRAMS += quietus
 quietus_SOURCES = \
 	cli/cli.c \
 	cli/cli.h \
-	cli/containers.c \
-	cli/containers.h \
 	cli/diff.c \
 	cli/diff.h \
 	cli/doctor/checks.h \

@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include <inttypes.h>
 
-#include "containers.h"
+#include "cli.h"
 #include "report/report.h"
 #include "store/history.h"
 #include "store/live.h"
+#include "store/lookup.h"
 #include "store/unwatched.h"
 #include "sys/clock.h"
 #include "sys/log.h"
+#include "terminal.h"
 
 struct listing {
 	const struct store *store;
@@ -132,7 +134,7 @@ static int run(struct host *host, int argc, char **argv)
 	if (json && !(listing.json = json_new(&arena, JSON_ARRAY)))
 		return print_json(NULL);
 	if (!json)
-		table_init(&listing.table, "ID|NAME|STATE|CAUSE|AGE|DOOR|OOMS|GPUS");
+		table_init(&listing.table, "ID|NAME|STATE|CAUSE|AGE|VIA|OOMS|GPUS");
 	if (list(&listing, all, &error) < 0)
 		return report_error(&error);
 	return json ? print_json(listing.json) : EXIT_OK;

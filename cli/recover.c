@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include <inttypes.h>
 
-#include "containers.h"
+#include "cli.h"
 #include "lifecycle/recover.h"
+#include "store/lookup.h"
 
 static void print_outcome(const struct run *run, enum recovery outcome, int code)
 {

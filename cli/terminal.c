@@ -139,3 +139,12 @@ void show_progress(const char *format, ...)
 	text_add_printable(&printable, raw_buffer);
 	fprintf(stderr, "\r\033[K%s", buffer);
 }
+
+enum colour container_colour(const struct record *record)
+{
+	if (record->state == STATE_STUCK || record->cause >= CAUSE_OOM)
+		return COLOUR_RED;
+	return record->state == STATE_RUNNING    ? COLOUR_GREEN
+	       : record->state == STATE_STOPPING ? COLOUR_YELLOW
+	                                         : COLOUR_NONE;
+}

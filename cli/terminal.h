@@ -4,6 +4,7 @@
 /* Tables, colour and progress. Every string is made printable on its way out. */
 
 #include "base/memory.h"
+#include "model/record.h"
 
 enum colour {
 	COLOUR_NONE,
@@ -35,3 +36,5 @@ int table_finish(struct table *table);
 
 /* One line on standard error that the next call replaces, if that is a terminal. "" clears it. */
 void show_progress(const char *format, ...) printf_like(1, 2);
+
+enum colour container_colour(const struct record *record);

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include <inttypes.h>
 
-#include "containers.h"
+#include "cli.h"
 #include "lifecycle/reconcile.h"
 #include "report/report.h"
 #include "store/live.h"
+#include "store/lookup.h"
 #include "sys/clock.h"
+#include "terminal.h"
 
 #define SURVIVORS_SHOWN 8
 #define CATCH_UP_MS SECOND_MS
@@ -137,7 +139,7 @@ static int catch_up(struct host *host, const char *wanted, struct record *record
 		return 0;
 	reconcile(host, &record->run, (struct request){ REQUEST_CHECK });
 	reconcile_wait(host, &key, now_ms() + CATCH_UP_MS);
-	return find_container(host, wanted, record, error);
+	return find_container(&host->store, wanted, record, error);
 }
 
 static int run(struct host *host, int argc, char **argv)
@@ -154,7 +156,7 @@ static int run(struct host *host, int argc, char **argv)
 		return usage_error("name one container");
 	if (require_state(host) != EXIT_OK)
 		return EXIT_NOT_ROOT;
-	if (find_container(host, argv[optind], &record, &error) < 0 ||
+	if (find_container(&host->store, argv[optind], &record, &error) < 0 ||
 	    catch_up(host, argv[optind], &record, &error) < 0)
 		return report_error(&error);
 	if (json)

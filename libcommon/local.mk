@@ -77,6 +77,8 @@ libcommon_a_SOURCES = \
 	libcommon/store/live.h \
 	libcommon/store/liveness.c \
 	libcommon/store/liveness.h \
+	libcommon/store/lookup.c \
+	libcommon/store/lookup.h \
 	libcommon/store/record.c \
 	libcommon/store/record.h \
 	libcommon/store/runtime.c \

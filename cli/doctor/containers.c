@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The containers that quietus has admitted, and those that it failed to. */
 
-#include "containers.h"
+#include "cli.h"
 #include "doctor/checks.h"
 #include "policy/mode.h"
 #include "store/live.h"
+#include "store/lookup.h"
 #include "store/unwatched.h"
 
 struct tally {

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "doctor/checks.h"
 
-#include "containers.h"
+#include "cli.h"
+#include "store/lookup.h"
+#include "terminal.h"
 
 static const char *member(const struct json *object, const char *key)
 {

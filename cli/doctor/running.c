@@ -5,9 +5,10 @@
 
 #include <limits.h>
 
-#include "containers.h"
+#include "cli.h"
 #include "doctor/checks.h"
 #include "store/live.h"
+#include "store/lookup.h"
 
 #define NAMED_MAX 10
 

@@ -6,10 +6,11 @@
 
 #include "cli.h"
 #include "config/edit.h"
-#include "containers.h"
 #include "diff.h"
 #include "lifecycle/admit.h"
 #include "setup/docker.h"
+#include "store/lookup.h"
+#include "terminal.h"
 
 struct options {
 	const char *oom_policy;

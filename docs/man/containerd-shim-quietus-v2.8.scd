@@ -15,7 +15,7 @@ containerd-shim-quietus-v2 - a containerd shim that supervises its containers
 containerd starts this program in place of containerd-shim-runc-v2. It is not
 run by hand. One process serves a container or a pod, and watches it.
 
-It is the only door that can free the engine from a container that cannot die;
+It is the only integration that can free the engine from a container that cannot die;
 see *stuck_action* in *quietus.conf*(5).
 
 *quietus setup docker* registers it with Docker 24 or later. *quietus setup

@@ -14,7 +14,7 @@ quietus - see and finish the end of a container
 
 quietus notices an OOM kill anywhere in a container, finishes kills that would
 hang, says why a process cannot die, and hands a GPU on only when it is free.
-It has no daemon. An engine reaches it through one of three doors:
+It has no daemon. An engine reaches it through one of three integrations:
 *containerd-shim-quietus-v2*(8), *quietus-runc*(8) or *quietus-hook*(8).
 
 An _ID_ is a container's id, a unique prefix of it, or the engine's name for the

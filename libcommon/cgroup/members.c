@@ -110,7 +110,7 @@ static int signal_member(pid_t pid, void *context)
 	struct sweep *sweep = context;
 	struct process process;
 
-	/* The pid may have passed to a stranger since it was listed. */
+	/* The pid may have been reused since it was listed. */
 	if (pid != getpid() && process_open_pid(&process, pid) == 0) {
 		if (cgroup_contains(sweep->cgroup, &process) && process_signal(&process, sweep->signal) == 0)
 			sweep->count++;

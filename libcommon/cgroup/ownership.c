@@ -6,13 +6,13 @@
 
 #define ANCESTRY_MAX 256
 
-struct family {
-	pid_t init, stranger;
+struct foreign_search {
+	pid_t init, foreign;
 };
 
-static int find_stranger(pid_t pid, void *context)
+static int find_foreign(pid_t pid, void *context)
 {
-	struct family *family = context;
+	struct foreign_search *search = context;
 	struct task_status status = { .parent = pid };
 	char path[32];
 
@@ -21,7 +21,7 @@ static int find_stranger(pid_t pid, void *context)
 		pid_t ancestor = status.parent;
 		int r;
 
-		if (ancestor == family->init)
+		if (ancestor == search->init)
 			return 0;
 		FORMAT(path, "/proc/%d", ancestor);
 		r = task_status_read(AT_FDCWD, path, &status);
@@ -33,7 +33,7 @@ static int find_stranger(pid_t pid, void *context)
 		if (r < 0)
 			status.parent = pid;
 	}
-	family->stranger = pid;
+	search->foreign = pid;
 	return 1;
 }
 
@@ -42,8 +42,8 @@ bool cgroup_has_payload(const char *path)
 	return has_suffix(path, ".scope");
 }
 
-static int prove_dir(const struct cgroup_id *all, const struct cgroup_dir *dir,
-                     const struct cgroup_id *callers, struct family *family, struct cgroup_id *proven)
+static int check_dir(const struct cgroup_id *all, const struct cgroup_dir *dir,
+                     const struct cgroup_id *callers, struct foreign_search *search, struct cgroup_id *owned)
 {
 	const struct cgroup_dir *caller = cgroup_id_find(callers, dir->controllers);
 	cleanup_close int fd = -1;
@@ -57,15 +57,15 @@ static int prove_dir(const struct cgroup_id *all, const struct cgroup_dir *dir,
 	if (streq(path, "/") || (caller && path_is_within(cgroup_dir_path(callers, caller), path)))
 		return 0;
 	fd = cgroup_path_open(dir->controllers, path, &inode);
-	r = fd < 0 ? fd : cgroup_dir_each_pid(fd, find_stranger, family);
+	r = fd < 0 ? fd : cgroup_dir_each_pid(fd, find_foreign, search);
 	if (r != 0)
 		return r > 0 || r == -ENOENT ? 0 : r;
-	return cgroup_id_add(proven, dir->controllers, path, inode);
+	return cgroup_id_add(owned, dir->controllers, path, inode);
 }
 
 int cgroup_check_ownership(pid_t init, struct cgroup_id *ret, struct error *error)
 {
-	struct family family = { .init = init };
+	struct foreign_search search = { .init = init };
 	const struct cgroup_dir *members;
 	struct cgroup_id all, callers;
 	char path[32], comm[COMM_SIZE];
@@ -78,18 +78,18 @@ int cgroup_check_ownership(pid_t init, struct cgroup_id *ret, struct error *erro
 	if (r == 0)
 		r = cgroup_id_read(AT_FDCWD, "/proc/self/cgroup", &callers);
 	for (unsigned i = 0; r == 0 && i < all.count; i++)
-		r = prove_dir(&all, &all.dirs[i], &callers, &family, ret);
+		r = check_dir(&all, &all.dirs[i], &callers, &search, ret);
 	if (r < 0)
 		return fail_because(error, r, "cannot read the cgroups of process %d", init);
 	if (cgroup_id_role(ret, CGROUP_MEMBERS))
 		return 0;
 
 	members = cgroup_id_role(&all, CGROUP_MEMBERS);
-	if (!members || !family.stranger || cgroup_id_of(init, ret) < 0)
+	if (!members || !search.foreign || cgroup_id_of(init, ret) < 0)
 		return fail(error, -EPERM,
 		            "it has no cgroup of its own: %s is a root cgroup or the runtime's",
 		            members ? cgroup_dir_path(&all, members) : "/");
-	proc_read_comm(family.stranger, comm);
+	proc_read_comm(search.foreign, comm);
 	return fail(error, -EEXIST, "its cgroup %s also holds process %d (%s)",
-	            cgroup_dir_path(&all, members), family.stranger, comm);
+	            cgroup_dir_path(&all, members), search.foreign, comm);
 }

@@ -6,9 +6,9 @@
 #include "cgroup/cgroup.h"
 
 /*
- * Keeps the hierarchies in which init's cgroup is not a root, does not hold the caller, and holds only init's
- * family. If that leaves no way to list the processes, it gives -EEXIST for a cgroup with strangers in it,
- * which `ret` then names, or else -EPERM.
+ * Keeps the hierarchies in which init's cgroup is not a root, does not hold the caller, and holds only init
+ * and its descendants. If that leaves no way to list the processes, it gives -EEXIST for a cgroup with others
+ * in it, which `ret` then names, or else -EPERM.
  */
 int cgroup_check_ownership(pid_t init, struct cgroup_id *ret, struct error *error);
 

@@ -9,56 +9,57 @@
 #define WARNINGS_MAX 8
 
 /* The value that counts for each key, and where it came from. */
-struct wishes {
-	struct wish {
+struct requested_settings {
+	struct requested_value {
 		const char *prefix, *key, *value;
 		int key_length;
 	} list[SETTINGS_MAX];
 	unsigned warnings;
 };
 
-static void *place_of(struct container_settings *choices, const struct setting *setting)
+static void *place_of(struct container_settings *container, const struct setting *setting)
 {
-	return (char *)choices + (setting->offset - offsetof(struct settings, container));
+	return (char *)container + (setting->offset - offsetof(struct settings, container));
 }
 
-static void collect(struct wishes *wishes, struct wish wish)
+static void collect(struct requested_settings *requested, struct requested_value given)
 {
 	const struct setting *setting;
 	char key[64];
 
-	FORMAT(key, "%.*s", wish.key_length, wish.key);
+	FORMAT(key, "%.*s", given.key_length, given.key);
 	setting = setting_find(key);
 	/* quietus sets these two itself. */
 	if (streq(key, "ASSIGNED_GPUS") || streq(key, "assigned-gpus"))
 		return;
 	if (setting)
-		wishes->list[setting - setting_table] = wish;
-	else if (wishes->warnings++ < WARNINGS_MAX)
-		log_warning("ignoring %s%s, which is not a setting", wish.prefix, key);
+		requested->list[setting - setting_table] = given;
+	else if (requested->warnings++ < WARNINGS_MAX)
+		log_warning("ignoring %s%s, which is not a setting", given.prefix, key);
 }
 
-static void collect_all(struct wishes *wishes, const struct json *spec)
+static void collect_all(struct requested_settings *requested, const struct json *spec)
 {
 	json_foreach(variable, json_path(spec, "process.env")) {
 		const char *key = skip_prefix(json_string_or(variable, ""), VARIABLE_PREFIX);
 		const char *equals = key ? strchr(key, '=') : NULL;
 
 		if (equals)
-			collect(wishes,
-			        (struct wish){ VARIABLE_PREFIX, key, equals + 1, (int)(equals - key) });
+			collect(requested, (struct requested_value){ VARIABLE_PREFIX, key, equals + 1,
+			                                             (int)(equals - key) });
 	}
 	json_foreach(annotation, json_get(spec, "annotations")) {
 		const char *key = skip_prefix(annotation->key, ANNOTATION_PREFIX);
 
 		if (key)
-			collect(wishes,
-			        (struct wish){ ANNOTATION_PREFIX, key, annotation->text, (int)strlen(key) });
+			collect(requested, (struct requested_value){ ANNOTATION_PREFIX, key, annotation->text,
+			                                             (int)strlen(key) });
 	}
 }
 
-static int apply(const struct settings *settings, const struct setting *setting, const struct wish *wish,
-                 struct container_settings *choices, struct error *error)
+static int apply(const struct settings *settings, const struct setting *setting,
+                 const struct requested_value *given, struct container_settings *container,
+                 struct error *error)
 {
 	char buffer[512];
 	struct text valid = TEXT(buffer);
@@ -67,11 +68,11 @@ static int apply(const struct settings *settings, const struct setting *setting,
 		setting_list(&valid, settings->allowed_keys);
 		return fail(error, -EPERM,
 		            "%s%.*s: containers may not set %s here; container_settings in %s allows %s",
-		            wish->prefix, wish->key_length, wish->key, setting->name, CONFIG_PATH, buffer);
+		            given->prefix, given->key_length, given->key, setting->name, CONFIG_PATH, buffer);
 	}
-	if (!setting_parse(setting, wish->value, FROM_CONTAINER, place_of(choices, setting), &valid))
-		return fail(error, -EINVAL, "%s%.*s cannot be '%.200s': expected %s", wish->prefix,
-		            wish->key_length, wish->key, wish->value, buffer);
+	if (!setting_parse(setting, given->value, FROM_CONTAINER, place_of(container, setting), &valid))
+		return fail(error, -EINVAL, "%s%.*s cannot be '%.200s': expected %s", given->prefix,
+		            given->key_length, given->key, given->value, buffer);
 	return 0;
 }
 
@@ -79,23 +80,23 @@ int settings_for_container(const struct settings *settings, const struct json *s
                            struct container_settings *ret, struct error *error)
 {
 	bool under_cri = oci_under_cri(spec);
-	struct wishes wishes = {};
+	struct requested_settings requested = {};
 	char unused[1];
 	struct text expected = TEXT(unused);
 	int r = 0;
 
 	*ret = settings->container;
-	collect_all(&wishes, spec);
+	collect_all(&requested, spec);
 	for (size_t i = 0; i < setting_count; i++) {
 		const struct setting *setting = &setting_table[i];
-		const struct wish *wish = &wishes.list[i];
+		const struct requested_value *given = &requested.list[i];
 
 		if (under_cri && setting->under_cri[0] && !(settings->set & setting_bit(setting)))
 			setting_parse(setting, setting->under_cri, FROM_HOST, place_of(ret, setting),
 			              &expected);
 		/* An empty value is how a user cancels a variable that the image sets. */
-		if (wish->value && wish->value[0]) {
-			int result = apply(settings, setting, wish, ret, r < 0 ? NULL : error);
+		if (given->value && given->value[0]) {
+			int result = apply(settings, setting, given, ret, r < 0 ? NULL : error);
 
 			r = r ?: result;
 		}
@@ -105,10 +106,10 @@ int settings_for_container(const struct settings *settings, const struct json *s
 
 bool settings_ask_for_gpus(const struct json *spec)
 {
-	struct wishes wishes = { .warnings = WARNINGS_MAX };
+	struct requested_settings requested = { .warnings = WARNINGS_MAX };
 	const char *value;
 
-	collect_all(&wishes, spec);
-	value = wishes.list[setting_find("gpus") - setting_table].value;
+	collect_all(&requested, spec);
+	value = requested.list[setting_find("gpus") - setting_table].value;
 	return value && value[0];
 }

@@ -21,7 +21,9 @@ enum setting_type {
 
 enum setting_sources {
 	FROM_HOST = 1 << 0,
-	FROM_CONTAINER = 1 << 1, /* if container_settings lists it; the value then lives in struct choices */
+	FROM_CONTAINER =
+		1
+		<< 1, /* if container_settings lists it; the value then lives in struct container_settings */
 };
 
 /* It has no pointers, so that the table needs no relocation and all processes share one copy. */

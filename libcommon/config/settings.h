@@ -48,8 +48,8 @@ void settings_load(struct settings *settings, const char *path);
 void settings_parse(struct settings *settings, char *data, size_t length, const char *path);
 
 /*
- * The host's choices, overridden by the container's. An unknown QUIETUS_* variable is logged as a warning.
- * On a refusal, `ret` still holds every choice that was valid.
+ * The host's settings, overridden by the container's. An unknown QUIETUS_* variable is logged as a warning.
+ * On a refusal, `ret` still holds every value that was valid.
  */
 int settings_for_container(const struct settings *settings, const struct json *spec,
                            struct container_settings *ret, struct error *error);

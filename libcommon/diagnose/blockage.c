@@ -36,9 +36,9 @@ static const short calls_with_fd[] = {
 };
 
 /* What the kernel function that a task sleeps in gives away. */
-static const struct suspect {
+static const struct known_wait {
 	char functions[96], type[8], what[40], remedy[160];
-} suspects[] = {
+} known_waits[] = {
 	{ "request_wait_answer fuse_", "fuse", "a FUSE server that does not answer",
 	  "Restart or end that FUSE server, or abort its connection under /sys/fs/fuse/connections." },
 	{ "rpc_ nfs", "nfs", "an NFS server that does not answer",
@@ -55,7 +55,7 @@ struct target {
 };
 
 struct finding {
-	const struct suspect *suspect;
+	const struct known_wait *wait;
 	bool is_guess;
 	struct target target;
 	const struct mount_entry *mount;
@@ -133,19 +133,19 @@ static bool sleeps_in(const char *wchan, const char *functions)
 	return false;
 }
 
-static const struct suspect *suspect_by_function(const char *wchan)
+static const struct known_wait *wait_by_function(const char *wchan)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(suspects); i++)
-		if (sleeps_in(wchan, suspects[i].functions))
-			return &suspects[i];
+	for (size_t i = 0; i < ARRAY_SIZE(known_waits); i++)
+		if (sleeps_in(wchan, known_waits[i].functions))
+			return &known_waits[i];
 	return NULL;
 }
 
-static const struct suspect *suspect_by_type(const char *type)
+static const struct known_wait *wait_by_type(const char *type)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(suspects); i++)
-		if (suspects[i].type[0] && skip_prefix(type, suspects[i].type))
-			return &suspects[i];
+	for (size_t i = 0; i < ARRAY_SIZE(known_waits); i++)
+		if (known_waits[i].type[0] && skip_prefix(type, known_waits[i].type))
+			return &known_waits[i];
 	return NULL;
 }
 
@@ -197,7 +197,7 @@ static bool find_driver(int task, const char *wchan, struct finding *finding)
 static void find_mount(struct arena *arena, int task, const char *bundle, const char *wchan,
                        struct finding *finding)
 {
-	const char *type = finding->suspect ? finding->suspect->type : "";
+	const char *type = finding->wait ? finding->wait->type : "";
 	struct mount_entry *mounts = NULL;
 
 	mounts_load(arena, task, &mounts);
@@ -205,14 +205,14 @@ static void find_mount(struct arena *arena, int task, const char *bundle, const 
 	/* A symbolic link, a page fault or an exit hides the file. */
 	if (!skip_prefix(finding->mount ? finding->mount->type : "", type))
 		finding->mount = task_mount_find_only(arena, mounts, bundle, type);
-	if (finding->suspect)
+	if (finding->wait)
 		return;
 	/* So does a close(), in which NFS waits until the server has the file's data. */
 	if (!finding->mount && sleeps_in(wchan, PAGE_WAITS)) {
 		finding->mount = task_mount_find_only(arena, mounts, bundle, "nfs");
 		finding->is_guess = finding->mount;
 	}
-	finding->suspect = finding->mount ? suspect_by_type(finding->mount->type) : NULL;
+	finding->wait = finding->mount ? wait_by_type(finding->mount->type) : NULL;
 }
 
 static void describe(const struct finding *finding, struct survivor *survivor)
@@ -221,9 +221,9 @@ static void describe(const struct finding *finding, struct survivor *survivor)
 	struct text reason = TEXT(survivor->reason);
 
 	text_add(&reason, "in uninterruptible sleep");
-	if (finding->suspect)
+	if (finding->wait)
 		text_addf(&reason, ", %swaiting for %s", finding->is_guess ? "probably " : "",
-		          finding->suspect->what);
+		          finding->wait->what);
 	if (finding->driver[0])
 		text_addf(&reason, ", inside the %s driver", finding->driver);
 	if (mount)
@@ -233,7 +233,7 @@ static void describe(const struct finding *finding, struct survivor *survivor)
 		text_addf(&reason, ", while using %s", finding->target.path);
 	text_mark_cut(&reason);
 	COPY(survivor->remedy,
-	     finding->suspect ? finding->suspect->remedy
+	     finding->wait ? finding->wait->remedy
 	     : finding->driver[0]
 	             ? "Look in the kernel's log (dmesg); reset the device, or failing that, reboot."
 	             : "Look in the kernel's log (dmesg) for the device or file system that hangs.");
@@ -242,12 +242,12 @@ static void describe(const struct finding *finding, struct survivor *survivor)
 void blockage_explain(int task, const char *bundle, struct survivor *survivor)
 {
 	cleanup_arena struct arena arena = MOUNTS_ARENA;
-	struct finding finding = { .suspect = suspect_by_function(survivor->wchan) };
+	struct finding finding = { .wait = wait_by_function(survivor->wchan) };
 
 	/* Twice, so that what is known stays if a later read never returns. */
 	describe(&finding, survivor);
 	find_target(task, &finding.target);
-	if (finding.suspect || !find_driver(task, survivor->wchan, &finding))
+	if (finding.wait || !find_driver(task, survivor->wchan, &finding))
 		find_mount(&arena, task, bundle, survivor->wchan, &finding);
 	describe(&finding, survivor);
 }

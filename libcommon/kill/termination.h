@@ -2,8 +2,8 @@
 #pragma once
 
 /*
- * Carries out the ladder on a real container. Nothing here allocates, parses JSON, logs or blocks, and
- * nothing needs the run's seat: two processes may drive one container at once without harm.
+ * Carries out the escalation on a real container. Nothing here allocates, parses JSON, logs or blocks, and
+ * nothing needs the run's lock: two processes may drive one container at once without harm.
  */
 
 #include "policy/escalation.h"
@@ -41,5 +41,5 @@ uint64_t termination_step(struct termination *termination, uint64_t now_ms, bool
  */
 void termination_release_memory(const struct termination *termination, bool diagnosed);
 
-/* Drives the whole ladder without recording anything, for when the run's watcher does not answer. */
+/* Drives the whole escalation without recording anything, for when the run's watcher does not answer. */
 int terminate_unrecorded(const struct store *store, struct record *record, uint64_t grace_ms);

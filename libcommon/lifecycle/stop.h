@@ -8,7 +8,7 @@
 
 /*
  * Returns STATE_EXITED or STATE_STUCK. If the watcher does not answer, or cannot record, this process drives
- * the ladder itself. `progress` is called with the record now and then.
+ * the escalation itself. `progress` is called with the record now and then.
  */
 int stop_and_wait(struct host *host, struct record *record, uint64_t grace_ms,
                   void (*progress)(const struct record *record, uint64_t waited_ms));

@@ -50,7 +50,7 @@ static uint64_t read_local_event(int dir, const char *key)
 }
 
 /* How often this very cgroup's limit has been hit. v1 does not count that, so a full cgroup stands for 1. */
-static uint64_t limit_hits(int dir, bool v2)
+static uint64_t count_hits(int dir, bool v2)
 {
 	uint64_t limit;
 
@@ -61,47 +61,47 @@ static uint64_t limit_hits(int dir, bool v2)
 }
 
 /* The cgroups of one kind whose limits have been hit, and the limit of the first. */
-struct suspects {
+struct limit_hits {
 	bool v2;
 	int skipped_dir;
 	uint64_t hits, limit_bytes;
 };
 
-static int add_suspect(int dir, void *context)
+static int add_hits(int dir, void *context)
 {
-	struct suspects *suspects = context;
-	uint64_t hits = dir < 0 || dir == suspects->skipped_dir ? 0 : limit_hits(dir, suspects->v2);
+	struct limit_hits *found = context;
+	uint64_t hits = dir < 0 || dir == found->skipped_dir ? 0 : count_hits(dir, found->v2);
 
-	if (hits > 0 && suspects->limit_bytes == 0)
-		suspects->limit_bytes = memory_dir_limit(dir, suspects->v2);
-	suspects->hits += hits;
+	if (hits > 0 && found->limit_bytes == 0)
+		found->limit_bytes = memory_dir_limit(dir, found->v2);
+	found->hits += hits;
 	return 0;
 }
 
 static int add_ancestor(int dir, const char *path, void *context)
 {
 	/* One that is gone cannot be ruled out. */
-	((struct suspects *)context)->hits += dir < 0;
-	return add_suspect(dir, context);
+	((struct limit_hits *)context)->hits += dir < 0;
+	return add_hits(dir, context);
 }
 
-static struct suspects suspects_in(const struct oom_watch *watch, enum oom_limit kind)
+static struct limit_hits hits_at(const struct oom_watch *watch, enum oom_limit kind)
 {
-	struct suspects suspects = { .v2 = watch->v2, .skipped_dir = -1 };
+	struct limit_hits found = { .v2 = watch->v2, .skipped_dir = -1 };
 	cleanup_close int payload = -1;
 
 	if (kind == OOM_LIMIT_CONTAINER) {
 		if (cgroup_has_payload(memory_path(watch)))
 			payload = subdir_open(memory_dir(watch), CGROUP_PAYLOAD);
-		add_suspect(payload, &suspects);
-		add_suspect(memory_dir(watch), &suspects);
+		add_hits(payload, &found);
+		add_hits(memory_dir(watch), &found);
 	} else if (kind == OOM_LIMIT_PARENT) {
-		cgroup_walk_up(watch->cgroup, CGROUP_MEMORY, add_ancestor, &suspects);
+		cgroup_walk_up(watch->cgroup, CGROUP_MEMORY, add_ancestor, &found);
 	} else if (kind == OOM_LIMIT_NESTED) {
-		suspects.skipped_dir = memory_dir(watch);
-		cgroup_walk(memory_dir(watch), add_suspect, &suspects);
+		found.skipped_dir = memory_dir(watch);
+		cgroup_walk(memory_dir(watch), add_hits, &found);
 	}
-	return suspects;
+	return found;
 }
 
 static int arm_notifier(struct oom_watch *watch)
@@ -122,7 +122,7 @@ static void take_baseline(struct oom_watch *watch, const struct oom_facts *facts
 {
 	watch->baseline.events = facts->events;
 	for (enum oom_limit kind = OOM_LIMIT_CONTAINER; watch->v2 && kind < OOM_LIMIT_HOST; kind++)
-		watch->baseline.hits[kind] = suspects_in(watch, kind).hits;
+		watch->baseline.hits[kind] = hits_at(watch, kind).hits;
 }
 
 int oom_watch_open(struct oom_watch *watch, const struct cgroup *cgroup, pid_t init,
@@ -212,7 +212,7 @@ static enum oom_limit infer_limit(const struct oom_watch *watch, const struct oo
 	bool raised = facts->events > watch->baseline.events, rose[OOM_LIMIT_HOST] = {};
 
 	for (enum oom_limit kind = OOM_LIMIT_CONTAINER; kind < OOM_LIMIT_HOST; kind++)
-		rose[kind] = suspects_in(watch, kind).hits > watch->baseline.hits[kind];
+		rose[kind] = hits_at(watch, kind).hits > watch->baseline.hits[kind];
 	/* `oom` is counted where the limit is, and usually in every cgroup above that. */
 	if (watch->v2)
 		return rose[OOM_LIMIT_CONTAINER]          ? OOM_LIMIT_CONTAINER
@@ -225,19 +225,19 @@ static enum oom_limit infer_limit(const struct oom_watch *watch, const struct oo
 	return rose[OOM_LIMIT_NESTED] ? OOM_LIMIT_NESTED : OOM_LIMIT_HOST;
 }
 
-static void blame(const struct oom_watch *watch, struct oom_facts *facts, enum oom_limit limit)
+static void set_limit(const struct oom_watch *watch, struct oom_facts *facts, enum oom_limit limit)
 {
 	facts->limit = limit;
-	facts->limit_bytes = suspects_in(watch, limit).limit_bytes;
+	facts->limit_bytes = hits_at(watch, limit).limit_bytes;
 	if (limit == OOM_LIMIT_CONTAINER && facts->limit_bytes == 0)
 		facts->limit_bytes = watch->own_limit_bytes;
 	facts->peak_bytes = MAX(facts->peak_bytes, memory_dir_peak(memory_dir(watch), watch->v2));
 }
 
-void oom_watch_blame_hang(struct oom_watch *watch, struct oom_facts *facts)
+void oom_watch_note_hang(struct oom_watch *watch, struct oom_facts *facts)
 {
-	blame(watch, facts,
-	      suspects_in(watch, OOM_LIMIT_CONTAINER).hits ? OOM_LIMIT_CONTAINER : OOM_LIMIT_PARENT);
+	set_limit(watch, facts,
+	          hits_at(watch, OOM_LIMIT_CONTAINER).hits ? OOM_LIMIT_CONTAINER : OOM_LIMIT_PARENT);
 }
 
 /* v1's totals still include the cgroups that have been removed. */
@@ -262,10 +262,10 @@ static bool unplaced_kill_is_ours(const struct oom_watch *watch, const struct oo
 		return false;
 	if (!removed && (watch->v2 || watch->burst.reported > 0 || !has_had_nested_cgroups(watch)))
 		return false;
-	return watch->v2 || suspects_in(watch, OOM_LIMIT_PARENT).hits == 0;
+	return watch->v2 || hits_at(watch, OOM_LIMIT_PARENT).hits == 0;
 }
 
-static void note_kills(struct oom_watch *watch, struct oom_facts *facts, struct oom_events *news,
+static void note_kills(struct oom_watch *watch, struct oom_facts *facts, struct oom_events *fresh,
                        bool counted)
 {
 	const struct oom_log *log = &watch->log;
@@ -273,27 +273,27 @@ static void note_kills(struct oom_watch *watch, struct oom_facts *facts, struct 
 
 	/* The log is exact where it covers every kill, or blames more than a nested limit. */
 	if (log->limit != OOM_LIMIT_NONE &&
-	    (log->kills + log->kill_follows >= news->kills || log->limit != OOM_LIMIT_NESTED))
+	    (log->kills + log->kill_follows >= fresh->kills || log->limit != OOM_LIMIT_NESTED))
 		limit = log->limit;
-	news->only_nested = limit == OOM_LIMIT_NESTED;
-	facts->kills += news->kills;
+	fresh->only_nested = limit == OOM_LIMIT_NESTED;
+	facts->kills += fresh->kills;
 	facts->victim_pid = log->victim_pid;
 	COPY(facts->victim, log->victim);
-	blame(watch, facts, limit);
-	watch->burst.reported += news->kills;
+	set_limit(watch, facts, limit);
+	watch->burst.reported += fresh->kills;
 	take_baseline(watch, facts);
 }
 
 struct oom_events oom_watch_read(struct oom_watch *watch, struct oom_facts *facts, uint64_t now_ms)
 {
 	struct oom_burst *burst = &watch->burst;
-	struct oom_events news = { .next_ms = NEVER };
+	struct oom_events fresh = { .next_ms = NEVER };
 	uint64_t events = facts->events;
 	int64_t counted;
 	bool removed;
 
 	if (watch->counters < 0)
-		return news;
+		return fresh;
 	if (burst->last_ms > 0 && now_ms - burst->last_ms >= QUIET_MS && !watch->hanging) {
 		*burst = (struct oom_burst){};
 		watch->baseline.events = facts->events;
@@ -305,28 +305,28 @@ struct oom_events oom_watch_read(struct oom_watch *watch, struct oom_facts *fact
 	if (counted > 0 || removed)
 		oom_log_read(&watch->log);
 
-	news.at_limit = facts->events > events;
+	fresh.at_limit = facts->events > events;
 	/* In a cgroup namespace only the end of a logged path can be compared, which alone proves nothing. */
-	if (news.at_limit || counted > 0 || removed || (watch->log.kills > 0 && watch->log.path_is_whole))
+	if (fresh.at_limit || counted > 0 || removed || (watch->log.kills > 0 && watch->log.path_is_whole))
 		burst->last_ms = now_ms;
 	burst->counted += (uint64_t)MAX(counted, 0);
 	burst->logged += burst->last_ms > 0 ? watch->log.kills : 0;
-	news.kills = MAX(MAX(burst->counted, burst->logged), burst->reported) - burst->reported;
-	if (news.kills == 0 && watch->log.kills == 0)
-		news.kills = unplaced_kill_is_ours(watch, facts, removed);
-	if (news.kills > 0)
-		note_kills(watch, facts, &news, counted > 0);
+	fresh.kills = MAX(MAX(burst->counted, burst->logged), burst->reported) - burst->reported;
+	if (fresh.kills == 0 && watch->log.kills == 0)
+		fresh.kills = unplaced_kill_is_ours(watch, facts, removed);
+	if (fresh.kills > 0)
+		note_kills(watch, facts, &fresh, counted > 0);
 
 	/* The one signal found with the removal may be the limit's. Only a second one, or none, tells. */
-	news.undecided = removed && news.kills == 0 && watch->log.unplaced > 0 &&
-	                 watch->removal_signal_ms > 0 &&
-	                 now_ms < watch->removal_signal_ms + REMOVAL_SIGNAL_MS;
-	if (news.undecided)
-		news.next_ms = watch->removal_signal_ms + REMOVAL_SIGNAL_MS;
+	fresh.undecided = removed && fresh.kills == 0 && watch->log.unplaced > 0 &&
+	                  watch->removal_signal_ms > 0 &&
+	                  now_ms < watch->removal_signal_ms + REMOVAL_SIGNAL_MS;
+	if (fresh.undecided)
+		fresh.next_ms = watch->removal_signal_ms + REMOVAL_SIGNAL_MS;
 	else if (removed)
 		oom_watch_close(watch);
 	else if (facts->events > watch->baseline.events && now_ms - burst->last_ms < KILL_AFTER_LIMIT_MS)
-		news.next_ms = now_ms + backoff_ms(now_ms - burst->last_ms, 100);
-	oom_log_forget(&watch->log, news.undecided);
-	return news;
+		fresh.next_ms = now_ms + backoff_ms(now_ms - burst->last_ms, 100);
+	oom_log_forget(&watch->log, fresh.undecided);
+	return fresh;
 }

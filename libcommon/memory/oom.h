@@ -44,4 +44,4 @@ struct oom_events {
 /* Brings `facts` up to date and returns what is new. */
 struct oom_events oom_watch_read(struct oom_watch *watch, struct oom_facts *facts, uint64_t now_ms);
 /* Fills in the limit and the peak for a container that hangs. */
-void oom_watch_blame_hang(struct oom_watch *watch, struct oom_facts *facts);
+void oom_watch_note_hang(struct oom_watch *watch, struct oom_facts *facts);

@@ -8,7 +8,7 @@
 /* These numbers pass between releases, through the FIFO of a watcher that outlived an upgrade. */
 enum request_kind {
 	REQUEST_CHECK = 0,       /* look at the container now */
-	REQUEST_STOP = 1,        /* `quietus kill`: the whole ladder, with `grace_ms` */
+	REQUEST_STOP = 1,        /* `quietus kill`: the whole escalation, with `grace_ms` */
 	REQUEST_KILL = 2,        /* the engine's SIGKILL or forced delete, which quietus delivers */
 	REQUEST_EXPECT_KILL = 3, /* the same, but the runtime is about to deliver it */
 	REQUEST_DELETED = 4, /* the runtime has deleted the container; what is left is quietus's to remove */

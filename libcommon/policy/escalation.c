@@ -123,7 +123,7 @@ static unsigned step_killing(struct escalation *escalation, uint64_t now_ms,
 	return actions;
 }
 
-/* Returns true while rung 2 must wait. */
+/* Returns true while stage 2 must wait. */
 static bool step_waiting(struct escalation *escalation, uint64_t now_ms,
                          const struct observation *observation, unsigned *actions)
 {

@@ -2,8 +2,8 @@
 #pragma once
 
 /*
- * The decisions of a teardown, with no clock, no I/O and no heap: the caller looks, the ladder decides, the
- * caller acts. docs/supervision.md describes the rungs.
+ * The decisions of a teardown, with no clock, no I/O and no heap: the caller looks, the escalation decides,
+ * the caller acts. docs/supervision.md describes the stages.
  */
 
 #include "model/record.h"
@@ -12,9 +12,9 @@
 
 enum escalation_phase {
 	ESCALATION_IDLE,
-	ESCALATION_GRACE,    /* rung 1: the stop signal has been sent */
+	ESCALATION_GRACE,    /* stage 1: the stop signal has been sent */
 	ESCALATION_DUMPING,  /* a core dump is given time to finish */
-	ESCALATION_KILLING,  /* rungs 2 and 3, and rung 4 once `stuck` is set */
+	ESCALATION_KILLING,  /* stages 2 and 3, and stage 4 once `stuck` is set */
 	ESCALATION_FREEZING, /* the same, waiting for the freezer */
 	ESCALATION_GONE,
 };
@@ -62,7 +62,7 @@ struct escalation {
 void escalation_init(struct escalation *escalation, const struct run_settings *settings);
 /* A stop that quietus starts. With no grace it sends no stop signal, but still lets a core dump finish. */
 void escalation_stop(struct escalation *escalation, uint64_t now_ms, uint64_t grace_ms);
-/* Enters at rung 2, from wherever the ladder stands. */
+/* Enters at stage 2, from wherever the escalation stands. */
 void escalation_kill(struct escalation *escalation, uint64_t now_ms);
 /* Whether the next step needs `dumping_core`, which costs a look at every process. */
 bool escalation_needs_core_dumps(const struct escalation *escalation);

@@ -7,34 +7,34 @@
 
 #include "store/live.h"
 
-#define TENANCIES "cgroups"
+#define LINKS "cgroups"
 
 /* Each is a symbolic link, named for the cgroup's inode, whose target reads "TOKEN/ID". */
-struct tenancy {
+struct owner_link {
 	int dir;
 	char name[24];
 };
 
-static void tenancy_close(struct tenancy *tenancy)
+static void link_close(struct owner_link *link)
 {
-	close_fd(&tenancy->dir);
+	close_fd(&link->dir);
 }
 
-#define cleanup_tenancy __attribute__((cleanup(tenancy_close)))
+#define cleanup_link __attribute__((cleanup(link_close)))
 
-static struct tenancy tenancy_open(const struct store *store, const struct cgroup_id *cgroup, bool create)
+static struct owner_link link_open(const struct store *store, const struct cgroup_id *cgroup, bool create)
 {
 	const struct cgroup_dir *members = cgroup_id_role(cgroup, CGROUP_MEMBERS);
-	struct tenancy tenancy = { .dir = -ENOENT };
+	struct owner_link link = { .dir = -ENOENT };
 
 	if (members) {
-		tenancy.dir = (create ? store_ensure : store_open)(store, STORE_RUN, TENANCIES);
-		FORMAT(tenancy.name, "%" PRIu64, members->inode);
+		link.dir = (create ? store_ensure : store_open)(store, STORE_RUN, LINKS);
+		FORMAT(link.name, "%" PRIu64, members->inode);
 	}
-	return tenancy;
+	return link;
 }
 
-static int read_holder(int dir, const char *name, struct run *ret)
+static int read_owner(int dir, const char *name, struct run *ret)
 {
 	char target[sizeof(*ret)];
 	int length = dir < 0 ? dir : link_read(dir, name, target, sizeof(target));
@@ -50,45 +50,45 @@ static int read_holder(int dir, const char *name, struct run *ret)
 
 int cgroup_owner_get(const struct store *store, const struct cgroup_id *cgroup, struct run *ret)
 {
-	cleanup_tenancy struct tenancy tenancy = tenancy_open(store, cgroup, false);
+	cleanup_link struct owner_link link = link_open(store, cgroup, false);
 
-	return read_holder(tenancy.dir, tenancy.name, ret);
+	return read_owner(link.dir, link.name, ret);
 }
 
 int cgroup_owner_set(const struct store *store, const struct cgroup_id *cgroup, const struct run *run)
 {
-	cleanup_tenancy struct tenancy tenancy = tenancy_open(store, cgroup, true);
+	cleanup_link struct owner_link link = link_open(store, cgroup, true);
 	char target[sizeof(*run)], temporary[32];
 	int r;
 
-	if (tenancy.dir < 0)
-		return tenancy.dir;
+	if (link.dir < 0)
+		return link.dir;
 	FORMAT(target, "%s/%s", run->token, run->id);
-	r = or_errno(symlinkat(target, tenancy.dir, tenancy.name));
+	r = or_errno(symlinkat(target, link.dir, link.name));
 	if (r != -EEXIST)
 		return r;
 	FORMAT(temporary, UNFINISHED_PREFIX "%d", getpid());
-	unlinkat(tenancy.dir, temporary, 0);
-	r = or_errno(symlinkat(target, tenancy.dir, temporary));
-	if (r == 0 && (r = or_errno(renameat(tenancy.dir, temporary, tenancy.dir, tenancy.name))) < 0)
-		unlinkat(tenancy.dir, temporary, 0);
+	unlinkat(link.dir, temporary, 0);
+	r = or_errno(symlinkat(target, link.dir, temporary));
+	if (r == 0 && (r = or_errno(renameat(link.dir, temporary, link.dir, link.name))) < 0)
+		unlinkat(link.dir, temporary, 0);
 	return r;
 }
 
 bool cgroup_owner_changed(const struct store *store, const struct cgroup_id *cgroup, const struct run *run)
 {
-	struct run holder;
+	struct run owner;
 
-	return cgroup_owner_get(store, cgroup, &holder) == 0 && !streq(holder.token, run->token);
+	return cgroup_owner_get(store, cgroup, &owner) == 0 && !streq(owner.token, run->token);
 }
 
 void cgroup_owner_clear(const struct store *store, const struct cgroup_id *cgroup, const struct run *run)
 {
-	cleanup_tenancy struct tenancy tenancy = tenancy_open(store, cgroup, false);
-	struct run holder;
+	cleanup_link struct owner_link link = link_open(store, cgroup, false);
+	struct run owner;
 
-	if (read_holder(tenancy.dir, tenancy.name, &holder) == 0 && streq(holder.token, run->token))
-		unlinkat(tenancy.dir, tenancy.name, 0);
+	if (read_owner(link.dir, link.name, &owner) == 0 && streq(owner.token, run->token))
+		unlinkat(link.dir, link.name, 0);
 }
 
 static int has_inode(int dir, void *inode)
@@ -116,16 +116,16 @@ static bool cgroup_is_gone(const char *name)
 
 void cgroup_owner_tidy(const struct store *store)
 {
-	cleanup_dir struct dir links = { .fd = store_open(store, STORE_RUN, TENANCIES) };
-	struct run holder;
+	cleanup_dir struct dir links = { .fd = store_open(store, STORE_RUN, LINKS) };
+	struct run owner;
 
 	remove_unfinished_files(links.fd);
 	for (const char *name; (name = dir_next(&links));) {
-		int r = name[0] == '.' ? -ENOENT : read_holder(links.fd, name, &holder);
+		int r = name[0] == '.' ? -ENOENT : read_owner(links.fd, name, &owner);
 
 		/* A run has its link before its record, and can wait long for GPUs in between. */
 		if (r == -EBADMSG || r == -EINVAL ||
-		    (r == 0 && !live_exists(store, &holder) && cgroup_is_gone(name)))
+		    (r == 0 && !live_exists(store, &owner) && cgroup_is_gone(name)))
 			unlinkat(links.fd, name, 0);
 	}
 }

@@ -14,5 +14,5 @@ int cgroup_owner_set(const struct store *store, const struct cgroup_id *cgroup, 
 /* Whether a later run has the cgroup, so that nothing in it is this run's. It does not allocate. */
 bool cgroup_owner_changed(const struct store *store, const struct cgroup_id *cgroup, const struct run *run);
 void cgroup_owner_clear(const struct store *store, const struct cgroup_id *cgroup, const struct run *run);
-/* Removes the tenancies whose run is not live and whose cgroup is gone. */
+/* Removes the links whose run is not live and whose cgroup is gone. */
 void cgroup_owner_tidy(const struct store *store);

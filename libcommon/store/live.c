@@ -151,7 +151,7 @@ static int lock_control(struct run_lock *lock, const struct run *run)
 		return r;
 	if (fstat(lock->control, &status) < 0)
 		return last_error();
-	/* The last holder may have abolished the seat between our open and our lock. */
+	/* The last holder may have removed the FIFO between our open and our lock. */
 	if (status.st_nlink == 0)
 		return -ENOENT;
 	if (S_ISFIFO(status.st_mode))
@@ -166,7 +166,7 @@ int run_lock_create(struct run_lock *lock, const struct store *store, const stru
 	int r = containers;
 
 	*lock = RUN_LOCK_NONE;
-	/* An earlier run's end removes the directory, and a reconcile removes a seat without a record. */
+	/* An earlier run's end removes the directory, and a reconcile removes a FIFO without a record. */
 	for (int attempt = 0; containers >= 0 && attempt < CREATE_ATTEMPTS; attempt++) {
 		lock->dir = subdir_ensure(containers, run->id);
 		r = lock_control(lock, run);

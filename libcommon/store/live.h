@@ -20,7 +20,7 @@ bool live_has_container(const struct store *store, const char *id);
 bool live_exists(const struct store *store, const struct run *run);
 bool live_is_watched(const struct store *store, const struct run *run);
 
-/* The right to write a run's record and drive its ladder. One process at a time has it, until it dies. */
+/* The right to write a run's record and escalate its kill. One process at a time has it, until it dies. */
 struct run_lock {
 	int dir;
 	int control; /* readable when a request waits */
@@ -35,7 +35,7 @@ int run_lock_save(const struct run_lock *lock, const struct record *record);
 bool run_lock_receive(const struct run_lock *lock, struct request *ret);
 /* Moves an unreadable record to damaged/, where a person can still look at it. */
 void run_lock_set_aside(const struct run_lock *lock, const struct store *store, const struct run *run);
-/* Removes the run's files and leaves the seat. */
+/* Removes the run's files and releases the lock. */
 void run_lock_remove(struct run_lock *lock, const struct store *store, const struct run *run);
 void run_lock_release(struct run_lock *lock);
 

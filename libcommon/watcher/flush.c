@@ -56,7 +56,7 @@ static void announce(const struct watcher *watcher, enum step_kind kind)
 
 void watcher_flush(struct watcher *watcher)
 {
-	/* The start is in the record already, and an OOM is news even when the record is full. */
+	/* The start is in the record already, and an OOM is an event even when the record is full. */
 	uint64_t announced = watcher->new_steps & (step_bit(STEP_START) | step_bit(STEP_OOM));
 
 	if (watcher->new_oom_kills > 0 || (announced & step_bit(STEP_START)))

@@ -27,17 +27,17 @@ static void apply_policy(struct watcher *watcher, enum oom_policy policy, enum c
 static void check_kills(struct watcher *watcher)
 {
 	struct record *record = &watcher->record;
-	struct oom_events news = oom_watch_read(&watcher->memory.watch, &record->oom, watcher->now_ms);
+	struct oom_events fresh = oom_watch_read(&watcher->memory.watch, &record->oom, watcher->now_ms);
 
-	watcher->memory.undecided = news.undecided;
-	watcher->unsaved |= news.at_limit;
-	watcher_wake_by(watcher, news.next_ms);
-	if (news.kills == 0)
+	watcher->memory.undecided = fresh.undecided;
+	watcher->unsaved |= fresh.at_limit;
+	watcher_wake_by(watcher, fresh.next_ms);
+	if (fresh.kills == 0)
 		return;
 	watcher->memory.killed_ms = watcher->now_ms;
-	watcher->new_oom_kills += news.kills;
+	watcher->new_oom_kills += fresh.kills;
 	watcher_note(watcher, STEP_OOM);
-	if (!news.only_nested) {
+	if (!fresh.only_nested) {
 		watcher->events |= WATCHER_OOM;
 		apply_policy(watcher, record->settings.oom_policy, CAUSE_OOM);
 	}
@@ -58,7 +58,7 @@ static void check_hang(struct watcher *watcher)
 		watcher_wake_by(watcher, due_ms);
 		return;
 	}
-	oom_watch_blame_hang(&watcher->memory.watch, &record->oom);
+	oom_watch_note_hang(&watcher->memory.watch, &record->oom);
 	watcher_note(watcher, STEP_OOM_HANG);
 	watcher->events |= WATCHER_OOM;
 	apply_policy(watcher, record->settings.oom_policy, CAUSE_OOM);

@@ -35,7 +35,7 @@ function amount(value, unit) {
 	return sprintf(value >= 100 ? "%.0f %s" : value >= 1 ? "%.1f %s" : "%.3f %s", value, unit)
 }
 
-function verdict(value, goal, unit) {
+function judged(value, goal, unit) {
 	if (goal == "")
 		return ""
 	missed += value > goal + 0
@@ -52,13 +52,13 @@ $1 == "sample" { samples[$2, ++counts[$2]] = $3 + 0 }
 $1 == "begin" { split("", counts) }
 
 $1 == "row" && $6 == "" {
-	printf "| %s | %s | | | | %s |\n", $2, amount(median($4), $3), verdict(median($4), $7, " " $3)
+	printf "| %s | %s | | | | %s |\n", $2, amount(median($4), $3), judged(median($4), $7, " " $3)
 }
 
 $1 == "row" && $6 != "" {
 	ratio = median($4) / median($6)
 	printf "| %s | %s | %s | %s | " (ratio < 0.1 ? "%.3f" : "%.2f") "x%s | %s |\n", $2, amount(median($4), $3), $5,
-		amount(median($6), $3), ratio, spread($4, $6), verdict(ratio, $7, "x")
+		amount(median($6), $3), ratio, spread($4, $6), judged(ratio, $7, "x")
 }
 
 $1 !~ /^(sample|begin|row)$/ { print >"/dev/stderr" }

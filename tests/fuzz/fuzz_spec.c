@@ -77,7 +77,7 @@ static char *add_hooks(struct json *spec, size_t *length)
 	return text;
 }
 
-/* What is written must be a valid spec, and a second door must find nothing to change in it. */
+/* What is written must be a valid spec, and a second integration must find nothing to change in it. */
 static void rewrite_spec(struct arena *arena, struct json *spec)
 {
 	const struct gpu_set gpus = inventory_all(&inventory, GPU_VENDOR_NONE);

@@ -63,16 +63,16 @@ ADMITTING=("${WATCHING[@]}" "$SYS_RESOURCE" "$SYSLOG" "$CHECKPOINT_RESTORE")
 	eventually is_confined "$(watcher_of watched-wrapper)" "${WATCHING[@]}"
 }
 
-@test "the container inherits none of it, through any door" {
+@test "the container inherits none of it, through any integration" {
 	export SPEC_EDIT='.process.noNewPrivileges = false | .process.capabilities[] += ["CAP_CHOWN"] | del(.process.capabilities.ambient)'
 	privileges() {
 		launch "$1" -- workload hold 1
 		grep -E '^(Cap|NoNewPrivs|Seccomp)' "/proc/$(pid_of "$1")/status"
 	}
-	for door in runc crun wrapper; do
-		expected=$(STOCK=1 INTEGRATION=${door/wrapper/runc} privileges "stock-$door")
+	for integration in runc crun wrapper; do
+		expected=$(STOCK=1 INTEGRATION=${integration/wrapper/runc} privileges "stock-$integration")
 		contains "$expected" $'NoNewPrivs:\t0'
-		equal "$(INTEGRATION=$door privileges "ours-$door")" "$expected"
+		equal "$(INTEGRATION=$integration privileges "ours-$integration")" "$expected"
 	done
 }
 

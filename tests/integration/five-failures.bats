@@ -29,7 +29,7 @@ worker_oom_ends_the_container() {
 }
 
 @test "AURORA-1799: a worker's OOM kill ends the container under Podman, runc and crun" {
-	for door in podman runc crun; do worker_oom_ends_the_container $door; done
+	for integration in podman runc crun; do worker_oom_ends_the_container $integration; done
 }
 
 @test "MESOS-1758: a frozen child cgroup does not keep docker kill from working" {

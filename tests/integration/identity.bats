@@ -84,8 +84,8 @@ for _ in range(int(sys.argv[2])):
 	eventually test ! -e "/proc/$launcher"
 	background "$TOOLS/workload" usurp "$launcher" >"$WORK/usurper.log"
 	eventually grep -q ready "$WORK/usurper.log"
-	group=/sys/fs/cgroup/systemd/tests/stranger
-	! is_v2 || group=/sys/fs/cgroup/tests/stranger
+	group=/sys/fs/cgroup/systemd/tests/bystander
+	! is_v2 || group=/sys/fs/cgroup/tests/bystander
 	mkdir "$group" && echo "$launcher" >"$group/cgroup.procs"
 	before=$(<"/proc/$launcher/cgroup")
 	remove paged

@@ -92,7 +92,7 @@ start_storm() {
 	eventually why_is late '[.cause, .oom.kills] | join(" ")' 'oom 1'
 }
 
-@test "the same for init while the log is rate-limited, and a neighbour that is only killed hears nothing" {
+@test "the same for init while the log is rate-limited, and a neighbour that is only killed is told of none" {
 	launch late --memory 16 -- sh -c "$ON_CUE; exec workload hog"
 	launch bystander --memory 16 -- workload hold 1
 	start_storm
@@ -102,7 +102,7 @@ start_storm() {
 	eventually why_is bystander '[.state, .oom.kills, .oom.events] | join(" ")' 'exited 0 0'
 }
 
-@test "a neighbour under a parent's limit hears nothing, even if its cgroup goes unread in such a storm" {
+@test "a neighbour under a parent's limit is told of none, even if its cgroup goes unread in such a storm" {
 	SPEC_EDIT='.linux.cgroupsPath = "/tests/pod/bystander"' launch bystander -- workload hold 1
 	set_memory_limit "$(cgroup_of "$(pid_of bystander)" memory)/.." 24
 	# shellcheck disable=SC2016
@@ -183,7 +183,7 @@ oom_in_removed_cgroup() {
 }
 
 # bats test_tags=short-vm
-@test "a parent's limit is blamed on the parent, and the neighbour under it hears nothing" {
+@test "a parent's limit is blamed on the parent, and the neighbour under it is told of none" {
 	SPEC_EDIT='.linux.cgroupsPath = "/tests/pod/neighbour"' launch neighbour -- workload hold 1
 	SPEC_EDIT='.linux.cgroupsPath = "/tests/pod/child"' launch child -- sh -c "$ON_CUE; workload hog; sleep 600"
 	set_memory_limit "$(cgroup_of "$(pid_of child)" memory)/.." 48

@@ -49,7 +49,7 @@ start_orphan() {
 	is_alive "$(pid_of rebooted)"
 }
 
-@test "a stranger with the same pid, in a new cgroup of the same path, is not signalled" {
+@test "a bystander with the same pid, in a new cgroup of the same path, is not signalled" {
 	start_abandoned reused
 	init=$(pid_of reused) group=$(cgroup_of "$init" freezer)
 	cp -a /run/quietus/containers/reused "$WORK/saved"
@@ -57,15 +57,15 @@ start_orphan() {
 	eventually nothing_is_left
 	mv "$WORK/saved" /run/quietus/containers/reused
 	background sleep 600
-	stranger=$!
-	sed -i "s/^init pid=$init /init pid=$stranger /; s/state=running/state=stopping/" "$(record_of reused)"
+	bystander=$!
+	sed -i "s/^init pid=$init /init pid=$bystander /; s/state=running/state=stopping/" "$(record_of reused)"
 	mkdir -p "$group"
-	echo "$stranger" >"$group/cgroup.procs"
+	echo "$bystander" >"$group/cgroup.procs"
 
 	equal "$(recovered)" '{"finished":1}'
-	equal "$(<"$group/cgroup.procs")" "$stranger"
-	is_alive "$stranger"
-	kill "$stranger"
+	equal "$(<"$group/cgroup.procs")" "$bystander"
+	is_alive "$bystander"
+	kill "$bystander"
 	eventually rmdir "$group"
 }
 
@@ -189,12 +189,12 @@ start_orphan() {
 	equal "$(within_memory 16 prlimit --nofile=32 quietus recover | tail -n 1)" 'finished: 1000'
 }
 
-@test "setup's memo of format 1 still restores Docker's config to the byte" {
-	memo=$BATS_TEST_DIRNAME/../fixtures/state-1/docker-memo.json
+@test "setup's backup of format 1 still restores Docker's config to the byte" {
+	backup=$BATS_TEST_DIRNAME/../fixtures/state-1/docker-memo.json
 	cover /etc/docker
 	cover /var/lib/quietus
-	install -D "$memo" /var/lib/quietus/setup/docker-f18e2d912b68dec6.json
-	jq -j .after "$memo" >/etc/docker/daemon.json
+	install -D "$backup" /var/lib/quietus/setup/docker-f18e2d912b68dec6.json
+	jq -j .after "$backup" >/etc/docker/daemon.json
 	quietus setup docker --undo
 	equal "$(</etc/docker/daemon.json)" '{ "debug" : true }'
 }

@@ -14,9 +14,9 @@ UNIT_TESTS += tests/unit/test_settings
 tests_unit_test_settings_CFLAGS = $(TEST_CFLAGS)
 tests_unit_test_settings_LDADD = $(TEST_LIBS)
 
-UNIT_TESTS += tests/unit/test_ladder
-tests_unit_test_ladder_CFLAGS = $(TEST_CFLAGS)
-tests_unit_test_ladder_LDADD = $(TEST_LIBS)
+UNIT_TESTS += tests/unit/test_escalation
+tests_unit_test_escalation_CFLAGS = $(TEST_CFLAGS)
+tests_unit_test_escalation_LDADD = $(TEST_LIBS)
 
 UNIT_TESTS += tests/unit/test_evidence
 tests_unit_test_evidence_CFLAGS = $(TEST_CFLAGS)

@@ -14,7 +14,7 @@
 
 static const char *container = "/s/a.scope";
 
-static struct oom_log hear(const char *first, const char *second)
+static struct oom_log parse_two(const char *first, const char *second)
 {
 	struct oom_log log = { .path = container, .path_is_whole = true, .init = 7 };
 	char record[512];
@@ -46,7 +46,7 @@ static void the_log_tells_whose_limit_it_was(void **state)
 		FORMAT(record,
 		       SUMMARY "%s,task_memcg=/s/a.scope/container/in,task=x,pid=1\\x0a,pid=9,uid=0\n",
 		       cases[i].constraint);
-		log = hear(record, KILLED(9));
+		log = parse_two(record, KILLED(9));
 		assert_int_equal(log.limit, cases[i].limit);
 		assert_int_equal(log.kills + log.unplaced, 1);
 		assert_int_equal(log.victim_pid, 9);
@@ -57,15 +57,17 @@ static void the_log_tells_whose_limit_it_was(void **state)
 static void a_neighbour_or_a_forger_is_not_believed(void **state)
 {
 	struct oom_log log =
-		hear(SUMMARY "oom_memcg=/s,task_memcg=/s/a.scope2,task=x,pid=9,uid=0\n", KILLED(9));
+		parse_two(SUMMARY "oom_memcg=/s,task_memcg=/s/a.scope2,task=x,pid=9,uid=0\n", KILLED(9));
 
 	assert_int_equal(log.kills + log.unplaced, 0);
-	log = hear("14,1,1,-;oom-kill:,oom_memcg=/s/a.scope,task_memcg=/s/a.scope,task=x,pid=9,uid=0\n", "");
+	log = parse_two("14,1,1,-;oom-kill:,oom_memcg=/s/a.scope,task_memcg=/s/a.scope,task=x,pid=9,uid=0\n",
+	                "");
 	assert_int_equal(log.kills, 0);
 	/* A neighbour's cgroup named "x,task_memcg=", with s/a.scope/y below it. */
-	log = hear(SUMMARY "oom_memcg=/n/x,task_memcg=/s/a.scope/y,task_memcg=/n/x,task_memcg=/s/a.scope/"
-	                   "y,task=x,pid=9,uid=0\n",
-	           KILLED(9));
+	log = parse_two(SUMMARY
+	                "oom_memcg=/n/x,task_memcg=/s/a.scope/y,task_memcg=/n/x,task_memcg=/s/a.scope/"
+	                "y,task=x,pid=9,uid=0\n",
+	                KILLED(9));
 	assert_int_equal(log.kills, 0);
 }
 
@@ -74,9 +76,9 @@ static void a_path_with_a_backslash_is_recognised(void **state)
 	struct oom_log log;
 
 	container = "/s/a\\x2db.scope";
-	log = hear(SUMMARY
-	           "oom_memcg=/s/a\\x5cx2db.scope,task_memcg=/s/a\\x5cx2db.scope,task=x,pid=9,uid=0\n",
-	           KILLED(9));
+	log = parse_two(SUMMARY
+	                "oom_memcg=/s/a\\x5cx2db.scope,task_memcg=/s/a\\x5cx2db.scope,task=x,pid=9,uid=0\n",
+	                KILLED(9));
 	container = "/s/a.scope";
 	assert_int_equal(log.kills, 1);
 	assert_int_equal(log.limit, OOM_LIMIT_CONTAINER);
@@ -84,15 +86,16 @@ static void a_path_with_a_backslash_is_recognised(void **state)
 
 static void a_summary_is_no_kill_until_the_kernel_says_so(void **state)
 {
-	struct oom_log log = hear(SUMMARY "oom_memcg=/s/a.scope,task_memcg=/s/a.scope,task=x,pid=9,uid=0\n",
-	                          "3,2,1,-;Out of memory: Killed process 8 (b) total-vm:1kB\n");
+	struct oom_log log =
+		parse_two(SUMMARY "oom_memcg=/s/a.scope,task_memcg=/s/a.scope,task=x,pid=9,uid=0\n",
+	                  "3,2,1,-;Out of memory: Killed process 8 (b) total-vm:1kB\n");
 
 	assert_int_equal(log.kills + log.unplaced, 0);
 }
 
 static void a_kill_without_a_summary_is_placed_only_by_inits_pid(void **state)
 {
-	struct oom_log log = hear(KILLED(8), KILLED(7));
+	struct oom_log log = parse_two(KILLED(8), KILLED(7));
 
 	assert_int_equal(log.unplaced, 1);
 	assert_int_equal(log.kills, 1);

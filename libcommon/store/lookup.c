@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "containers.h"
+#include "store/lookup.h"
 
-#include "lifecycle/reconcile.h"
 #include "store/history.h"
 #include "store/live.h"
 
@@ -41,15 +40,6 @@ void add_container_name(struct text *text, const struct record *record)
 	text_add(text, record->pod);
 	if (!streq(base_name(record->pod), record->name))
 		text_addf(text, "%s%s", record->pod[0] ? "/" : "", record->name);
-}
-
-enum colour container_colour(const struct record *record)
-{
-	if (record->state == STATE_STUCK || record->cause >= CAUSE_OOM)
-		return COLOUR_RED;
-	return record->state == STATE_RUNNING    ? COLOUR_GREEN
-	       : record->state == STATE_STOPPING ? COLOUR_YELLOW
-	                                         : COLOUR_NONE;
 }
 
 /* Whether `wanted` is the path, or its last components. */
@@ -180,19 +170,18 @@ static int search_everywhere(struct search *search)
 	return 0;
 }
 
-int find_container(struct host *host, const char *wanted, struct record *ret, struct error *error)
+int find_container(const struct store *store, const char *wanted, struct record *ret, struct error *error)
 {
 	cleanup_record struct record *candidate = record_new();
 	char name[sizeof(ret->pod) + sizeof(ret->name)], buffer[sizeof(*error)];
 	struct text namesakes = TEXT(buffer);
 	const char *at = strchrnul(wanted, '@');
-	struct search search = { &host->store, name,      *at ? at + 1 : NULL,
-		                 ret,          candidate, .namesakes = &namesakes };
+	struct search search = { store, name, *at ? at + 1 : NULL, ret, candidate, .namesakes = &namesakes };
 	bool plausible = at > wanted && FORMAT(name, "%.*s", (int)(at - wanted), wanted);
 	int r = !candidate ? -ENOMEM : plausible ? search_everywhere(&search) : 0;
 
 	if (r < 0)
-		return store_fail(&host->store, STORE_RUN, r, error);
+		return store_fail(store, STORE_RUN, r, error);
 	if (search.unreadable == -EPROTONOSUPPORT && search.match != MATCH_ID)
 		return fail(error, search.unreadable, "the record of '%s' is from a newer release of quietus",
 		            wanted);
@@ -201,7 +190,7 @@ int find_container(struct host *host, const char *wanted, struct record *ret, st
 		            "the record of '%s' cannot be read; `quietus recover` deals with that", wanted);
 	/* What looks like a prefix may be the whole id of a container in the history. */
 	if (search.history_error < 0 && search.match < MATCH_NAME)
-		return store_fail(&host->store, STORE_LIB, search.history_error, error);
+		return store_fail(store, STORE_LIB, search.history_error, error);
 	if (search.match == MATCH_NONE)
 		return fail(error, -ENOENT, "no container '%s' is known; `quietus ps --all` lists them",
 		            wanted);

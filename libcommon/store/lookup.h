@@ -3,18 +3,15 @@
 
 /* Finding the container that a user means, and showing it briefly. */
 
-#include "cli.h"
 #include "store/record.h"
-#include "terminal.h"
 
 /*
  * By id, name, POD/NAME or a unique prefix of the id, and then optionally "@" and its namespace, runtime
  * root, bundle or pid. A live run comes before the newest finished one.
  */
-int find_container(struct host *host, const char *wanted, struct record *ret, struct error *error);
+int find_container(const struct store *store, const char *wanted, struct record *ret, struct error *error);
 
 /* An engine's long hexadecimal id is cut to its usual twelve digits. */
 const char *short_id(const char *id, char buffer[static ID_SIZE]);
 /* POD/NAME, the name, or "". */
 void add_container_name(struct text *text, const struct record *record);
-enum colour container_colour(const struct record *record);
