@@ -30,8 +30,12 @@ libcommon_a_SOURCES = \
 	libcommon/sys/process.h \
 	libcommon/sys/procfs.c \
 	libcommon/sys/procfs.h \
+	libcommon/sys/program.c \
+	libcommon/sys/program.h \
 	libcommon/format/fields.c \
 	libcommon/format/fields.h \
+	libcommon/format/file_set.c \
+	libcommon/format/file_set.h \
 	libcommon/format/json.c \
 	libcommon/format/json.h \
 	libcommon/format/json_alloc.c \
@@ -44,6 +48,8 @@ libcommon_a_SOURCES = \
 	libcommon/format/oci.h \
 	libcommon/format/toml.c \
 	libcommon/format/toml.h \
+	libcommon/format/toml_edit.c \
+	libcommon/format/toml_edit.h \
 	libcommon/format/wrapper_link.h \
 	libcommon/cgroup/cgroup.c \
 	libcommon/cgroup/cgroup.h \
@@ -95,6 +101,8 @@ libcommon_a_SOURCES = \
 	libcommon/memory/usage.h \
 	libcommon/config/config_file.c \
 	libcommon/config/container_settings.c \
+	libcommon/config/edit.c \
+	libcommon/config/edit.h \
 	libcommon/config/host.c \
 	libcommon/config/host.h \
 	libcommon/config/setting_table.c \

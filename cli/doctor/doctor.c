@@ -2,8 +2,8 @@
 #include "doctor/checks.h"
 
 #include "cli.h"
+#include "output/terminal.h"
 #include "store/lookup.h"
-#include "terminal.h"
 
 static const char *member(const struct json *object, const char *key)
 {

@@ -6,11 +6,11 @@
 
 #include "cli.h"
 #include "config/edit.h"
-#include "diff.h"
 #include "lifecycle/admit.h"
+#include "output/diff.h"
+#include "output/terminal.h"
 #include "setup/docker.h"
 #include "store/lookup.h"
-#include "terminal.h"
 
 struct options {
 	const char *oom_policy;

@@ -3,11 +3,11 @@
 
 #include "cli.h"
 #include "lifecycle/reconcile.h"
+#include "output/terminal.h"
 #include "report/report.h"
 #include "store/live.h"
 #include "store/lookup.h"
 #include "sys/clock.h"
-#include "terminal.h"
 
 #define SURVIVORS_SHOWN 8
 #define CATCH_UP_MS SECOND_MS

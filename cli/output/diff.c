@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "diff.h"
+#include "output/diff.h"
 
 #include <stdio.h>
 
-#include "terminal.h"
+#include "output/terminal.h"
 
 static const char *next_line(const char *line)
 {

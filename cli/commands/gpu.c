@@ -2,11 +2,11 @@
 /* quietus gpu: lists the GPUs, and disables, enables or releases them. */
 
 #include "cli.h"
+#include "commands/gpu_list.h"
 #include "gpu/registry/status.h"
-#include "gpu_list.h"
 #include "lifecycle/reconcile.h"
+#include "output/terminal.h"
 #include "store/events.h"
-#include "terminal.h"
 
 #define ACTION_NAMES "list|disable|enable|release"
 enum action {

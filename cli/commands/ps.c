@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "cli.h"
+#include "output/terminal.h"
 #include "report/report.h"
 #include "store/history.h"
 #include "store/live.h"
@@ -9,7 +10,6 @@
 #include "store/unwatched.h"
 #include "sys/clock.h"
 #include "sys/log.h"
-#include "terminal.h"
 
 struct listing {
 	const struct store *store;

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "gpu_list.h"
+#include "commands/gpu_list.h"
 
 #include "cli.h"
+#include "output/terminal.h"
 #include "report/report.h"
 #include "sys/clock.h"
-#include "terminal.h"
 
 static const char *or_null(const char *string)
 {

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "store/events.h"
 #include "cli.h"
+#include "output/terminal.h"
 #include "report/report.h"
 #include "store/lookup.h"
 #include "sys/clock.h"
-#include "terminal.h"
 
 /* Polling takes no inotify instance, which a dense host can be short of. */
 #define FOLLOW_POLL_MS 200

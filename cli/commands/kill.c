@@ -2,11 +2,11 @@
 #include "cli.h"
 #include "lifecycle/reconcile.h"
 #include "lifecycle/stop.h"
+#include "output/terminal.h"
 #include "report/report.h"
 #include "store/lookup.h"
 #include "sys/clock.h"
 #include "sys/log.h"
-#include "terminal.h"
 
 #define REWRITE_WAIT_MS 200
 
