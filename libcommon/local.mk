@@ -119,6 +119,8 @@ libcommon_a_SOURCES = \
 	libcommon/report/report.c \
 	libcommon/report/report.h \
 	libcommon/report/report_json.c \
+	libcommon/report/warning.c \
+	libcommon/report/warning.h \
 	libcommon/watcher/cgroup.c \
 	libcommon/watcher/cgroup.h \
 	libcommon/watcher/finish.c \

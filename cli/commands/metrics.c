@@ -64,6 +64,8 @@ static int add_counters(struct text *text, const struct store *store)
 	add_series(text, "destroy_failures_total", "kind", "orphan", values[COUNTER_FAILED_ORPHANS]);
 	add_single(text, "oom_kills_total", "Processes of containers that the OOM killer took.",
 	           values[COUNTER_OOM_KILLS]);
+	add_single(text, "oom_warnings_total", "Times that a container was sent its oom_signal.",
+	           values[COUNTER_OOM_WARNINGS]);
 	add_single(text, "freezer_timeouts_total", "Teardowns in which the freezer missed its deadline.",
 	           values[COUNTER_FREEZER_TIMEOUTS]);
 	add_single(text, "cpu_quota_lifts_total", "Killed containers whose CPU quota was lifted.",

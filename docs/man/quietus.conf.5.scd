@@ -38,6 +38,16 @@ value, or a key that *container_settings* does not list, refuses its start.
 	Stop a container that has been stalled on memory for this long. It needs
 	cgroup v2.
 
+*oom_signal* = off
+	A signal, such as *SIGUSR1* or *SIGTERM*, to send when the container comes
+	within *oom_reserve* of its memory limit. Page cache does not count.
+
+*oom_reserve* = 10%
+	How far below the limit that is: a size of at least 1M, or a share.
+
+*oom_signal_to* = init
+	Or *largest*, the process that uses most memory, or *all*.
+
 *gpu_wait* = 0s
 	How long a start may queue for a GPU. A container may ask for up to 10m.
 
@@ -61,7 +71,7 @@ The host must add the next three to *container_settings*.
 
 # SETTINGS OF THE HOST
 
-*container_settings* = oom_policy stop_grace stuck_timeout thrash_timeout gpu_wait gpu_mode
+*container_settings* = oom_policy stop_grace stuck_timeout thrash_timeout oom_signal oom_reserve oom_signal_to gpu_wait gpu_mode
 	The keys that containers may set. An image's environment counts too.
 
 *mode* = enforce

@@ -98,6 +98,43 @@ int parse_duration(const char *string, uint64_t *ret_ms)
 	return 0;
 }
 
+/* Reads a number such as "1.5" in thousandths, and the blanks after it. */
+static int parse_thousandths(const char **cursor, uint64_t *ret)
+{
+	if (parse_digits(cursor, 10, ret) < 0 || __builtin_mul_overflow(*ret, 1000, ret) || *ret > INT64_MAX)
+		return -EINVAL;
+	if (**cursor == '.')
+		for (uint64_t place = 100; digit_value(*++*cursor) < 10; place /= 10)
+			*ret += place * digit_value(**cursor);
+	*cursor += strspn(*cursor, " ");
+	return 0;
+}
+
+int parse_size(const char *string, uint64_t *ret_bytes)
+{
+	uint64_t thousandths;
+	int power;
+
+	if (parse_thousandths(&string, &thousandths) < 0)
+		return -EINVAL;
+	power = *string ? parse_choice("b|k|m|g|t", (char[]){ *string++, '\0' }) : 0;
+	if (power < 0 || (*string && (power == 0 || parse_choice("i|b|ib", string) < 0)) ||
+	    __builtin_mul_overflow(thousandths, UINT64_C(1) << 10 * power, &thousandths))
+		return -EINVAL;
+	*ret_bytes = thousandths / 1000;
+	return 0;
+}
+
+int parse_percentage(const char *string, uint64_t *ret_per_million)
+{
+	uint64_t thousandths;
+
+	if (parse_thousandths(&string, &thousandths) < 0 || !streq(string, "%") || thousandths > UINT32_MAX)
+		return -EINVAL;
+	*ret_per_million = thousandths * 10;
+	return 0;
+}
+
 int parse_choice(const char *choices, const char *word)
 {
 	char choice[32];

@@ -21,6 +21,7 @@
 
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
+#define MILLION ((uint64_t)1000000)
 #define SECOND_MS ((uint64_t)1000)
 #define MINUTE_MS (60 * SECOND_MS)
 #define HOUR_MS (60 * MINUTE_MS)

@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <strings.h>
 
 #define AT(member) offsetof(struct settings, member), sizeof(((struct settings *)0)->member)
@@ -20,6 +21,11 @@ const struct setting setting_table[] = {
 	  .least = SECOND_MS, .most = DAY_MS, .most_for_container = 5 * MINUTE_MS },
 	{ "thrash_timeout", SETTING_DURATION_OR_OFF, FROM_BOTH, AT(container.run.thrash_timeout_ms), "off",
 	  .least = SECOND_MS, .most = DAY_MS },
+	{ "oom_signal", SETTING_SIGNAL_OR_OFF, FROM_BOTH, AT(container.run.warning.signal), "off" },
+	{ "oom_reserve", SETTING_SIZE_OR_SHARE, FROM_BOTH, AT(container.run.warning.reserve), "10%",
+	  .least = MIB },
+	{ "oom_signal_to", SETTING_CHOICE, FROM_BOTH, AT(container.run.warning.target), "init",
+	  .choices = WARNING_TARGET_NAMES },
 	{ "gpu_wait", SETTING_DURATION, FROM_BOTH, AT(container.gpu.wait_ms), "0s", .most = DAY_MS,
 	  .most_for_container = 10 * MINUTE_MS },
 	{ "gpu_mode", SETTING_CHOICE, FROM_BOTH, AT(container.gpu.mode), "exclusive",
@@ -29,7 +35,8 @@ const struct setting setting_table[] = {
 	{ "stuck_action", SETTING_CHOICE, FROM_BOTH, AT(container.run.stuck_action), "abandon", "wait",
 	  STUCK_ACTION_NAMES },
 	{ "container_settings", SETTING_KEYS, FROM_HOST, AT(allowed_keys),
-	  "oom_policy stop_grace stuck_timeout thrash_timeout gpu_wait gpu_mode" },
+	  "oom_policy stop_grace stuck_timeout thrash_timeout oom_signal oom_reserve oom_signal_to gpu_wait "
+	  "gpu_mode" },
 	{ "mode", SETTING_CHOICE, FROM_HOST, AT(container.run.mode), "enforce",
 	  .choices = "enforce|observe" },
 	{ "on_error", SETTING_CHOICE, FROM_HOST, AT(on_error), "continue", .choices = ON_ERROR_NAMES },
@@ -174,6 +181,33 @@ static bool parse_count(const struct setting *setting, const char *value, uint64
 	return true;
 }
 
+static bool parse_signal_or_off(const char *value, int32_t *place, struct text *expected)
+{
+	int signal = strcasecmp(value, "off") == 0 ? 0 : parse_signal(value);
+
+	if (signal < 0 || signal == SIGKILL || signal == SIGSTOP)
+		return expect(expected,
+		              "off, or a signal that a process can handle, such as SIGUSR1 or SIGTERM");
+	*place = signal;
+	return true;
+}
+
+static bool parse_size_or_share(const struct setting *setting, const char *value, struct size_or_share *place,
+                                struct text *expected)
+{
+	struct size_or_share amount = {};
+
+	if ((parse_size(value, &amount.bytes) == 0 && amount.bytes >= setting->least) ||
+	    (parse_percentage(value, &amount.per_million) == 0 && amount.per_million > 0 &&
+	     amount.per_million < MILLION)) {
+		*place = amount;
+		return true;
+	}
+	text_add(expected, "a size of at least ");
+	text_add_size(expected, setting->least);
+	return expect(expected, ", such as 64M, or a share between 0% and 100%, such as 10%");
+}
+
 static bool parse_keys(const char *value, uint64_t *place, struct text *expected)
 {
 	uint64_t possible = 0, bits = 0;
@@ -243,6 +277,10 @@ bool setting_parse(const struct setting *setting, const char *value, enum settin
 	case SETTING_DURATION:
 	case SETTING_DURATION_OR_OFF:
 		return parse_span(setting, value, source, place, expected);
+	case SETTING_SIGNAL_OR_OFF:
+		return parse_signal_or_off(value, place, expected);
+	case SETTING_SIZE_OR_SHARE:
+		return parse_size_or_share(setting, value, place, expected);
 	case SETTING_KEYS:
 		return parse_keys(value, place, expected);
 	case SETTING_PROGRAM:

@@ -11,7 +11,9 @@ enum setting_type {
 	SETTING_COUNT,
 	SETTING_DURATION,
 	SETTING_DURATION_OR_OFF,
-	SETTING_PROGRAM, /* a name to find on PATH, or an absolute path */
+	SETTING_SIGNAL_OR_OFF,
+	SETTING_SIZE_OR_SHARE, /* `least` is of the size */
+	SETTING_PROGRAM,       /* a name to find on PATH, or an absolute path */
 	SETTING_PATH_OR_NONE,
 	SETTING_KEYS, /* a list of the keys that containers can be allowed */
 	SETTING_GPUS,
@@ -30,8 +32,8 @@ enum setting_sources {
 struct setting {
 	char name[20];
 	uint8_t type, sources;
-	uint32_t offset, size;            /* in struct settings */
-	char fallback[96], under_cri[12]; /* the defaults, as they would be written */
+	uint32_t offset, size;             /* in struct settings */
+	char fallback[160], under_cri[12]; /* the defaults, as they would be written */
 	char choices[40];
 	uint64_t least, most, most_for_container;
 };

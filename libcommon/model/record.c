@@ -96,8 +96,10 @@ const struct step *record_step(const struct record *record, enum step_kind kind)
 
 bool record_add_step(struct record *record, enum step_kind kind)
 {
+	bool repeats = kind == STEP_OOM || kind == STEP_OOM_WARNING;
+
 	if (record->step_count == STEPS_MAX ||
-	    (record_step(record, kind) && (kind != STEP_OOM || record->step_count >= OOM_STEPS_MAX)))
+	    (record_step(record, kind) && (!repeats || record->step_count >= OOM_STEPS_MAX)))
 		return false;
 	record->steps[record->step_count++] = (struct step){ kind, wall_ms() };
 	return true;

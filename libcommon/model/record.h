@@ -102,12 +102,23 @@ enum oom_limit {
 	OOM_LIMIT_HOST
 };
 
+#define WARNING_TARGET_NAMES "init|largest|all"
+enum warning_target {
+	WARNING_TO_INIT,
+	WARNING_TO_LARGEST,
+	WARNING_TO_ALL
+};
+
 #define STEP_NAMES                                                                                           \
-	"start|oom|oom-hang|thrash|would-kill|would-stop|stop|core-dump|kill|freeze|freeze-timeout|thaw|"    \
+	"start|cannot-warn|would-warn|oom-warning|"                                                          \
+	"oom|oom-hang|thrash|would-kill|would-stop|stop|core-dump|kill|freeze|freeze-timeout|thaw|"          \
 	"lift-cpu-quota|enable-oom-killer|release-memory|stuck|quarantine|stuck-program|abandon|orphan|"     \
 	"rearm|exit|release|cgroup-busy"
 enum step_kind {
 	STEP_START,
+	STEP_CANNOT_WARN,
+	STEP_WOULD_WARN,
+	STEP_OOM_WARNING,
 	STEP_OOM,
 	STEP_OOM_HANG,
 	STEP_THRASH,
@@ -142,6 +153,24 @@ enum step_kind {
 #define GPU_LIST_SIZE (16 * KIB)
 #define BUNDLE_SIZE 1024
 
+/* One of the two is 0. */
+struct size_or_share {
+	uint64_t bytes, per_million;
+};
+
+static inline uint64_t size_of_share(struct size_or_share amount, uint64_t whole_bytes)
+{
+	return amount.bytes
+	               ?: whole_bytes / MILLION * amount.per_million +
+	                          whole_bytes % MILLION * amount.per_million / MILLION;
+}
+
+struct warning_settings {
+	int32_t signal; /* 0 is off */
+	enum warning_target target;
+	struct size_or_share reserve;
+};
+
 /* The settings that are fixed at admission. */
 struct run_settings {
 	enum mode mode;
@@ -150,6 +179,7 @@ struct run_settings {
 	enum stuck_action stuck_action;
 	uint64_t stop_grace_ms, stuck_timeout_ms, check_interval_ms;
 	uint64_t thrash_timeout_ms; /* 0 is off */
+	struct warning_settings warning;
 };
 
 struct oom_facts {
@@ -158,6 +188,21 @@ struct oom_facts {
 	uint64_t limit_bytes, peak_bytes; /* 0 if unknown */
 	int32_t victim_pid;               /* 0 if unknown */
 	char victim[COMM_SIZE];
+};
+
+/* The memory.high that quietus has set, or 0, and the one that it replaced, or 0 for none. */
+struct throttle_setting {
+	uint64_t bytes, replaced_bytes;
+};
+
+/* The warnings before an OOM. The figures and the process are those of the last. */
+struct warning_facts {
+	uint64_t count, used_bytes, limit_bytes;
+	uint64_t unfit_limit_bytes; /* the last limit that had no room for the reserve, or 0 for no limit */
+	bool outstanding;           /* memory has not fallen since */
+	int32_t pid;                /* 0 unless it went to the largest */
+	char comm[COMM_SIZE];
+	struct throttle_setting throttle;
 };
 
 struct step {
@@ -199,6 +244,7 @@ struct record {
 	enum initiator initiator;
 	int32_t wait_status; /* of init; negative if unknown */
 	struct oom_facts oom;
+	struct warning_facts warnings;
 	unsigned step_count;
 	struct step steps[STEPS_MAX];
 
@@ -227,7 +273,7 @@ void record_free(struct record **record);
 void record_clear(struct record *record);
 void record_copy(struct record *to, const struct record *from);
 
-/* Adds a step at the present time. Only an OOM is noted more than once. Returns whether it was added. */
+/* Adds a step at the present time. Only OOMs and their warnings repeat. Returns whether it was added. */
 bool record_add_step(struct record *record, enum step_kind kind);
 /* The first such step, or NULL. */
 const struct step *record_step(const struct record *record, enum step_kind kind);

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <sys/wait.h>
 
+#include "report/warning.h"
+
 static void add_limit(struct text *text, const struct oom_facts *oom)
 {
 	static const char places[][56] = {
@@ -131,6 +133,10 @@ void report_message(struct text *text, const struct record *record)
 		text_add(text, record->state == STATE_RUNNING ? ", although " : "; earlier, ");
 		add_oom(text, record);
 	}
+	if (record->warnings.count > 0) {
+		text_add(text, "; as a warning, quietus had ");
+		report_warning(text, record);
+	}
 	if (record->state == STATE_STUCK) {
 		text_add(text, ", but ");
 		add_survivor(text, record);
@@ -170,6 +176,10 @@ void report_step(struct text *text, const struct record *record, enum step_kind 
 	text_add(text, phrases[kind]);
 	if (kind == STEP_OOM || kind == STEP_OOM_HANG)
 		add_oom(text, record);
+	else if (kind == STEP_OOM_WARNING || kind == STEP_WOULD_WARN)
+		report_warning(text, record);
+	else if (kind == STEP_CANNOT_WARN)
+		report_cannot_warn(text, record);
 	else if (kind == STEP_STUCK)
 		add_survivor(text, record);
 	else if (kind == STEP_EXIT)

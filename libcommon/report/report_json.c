@@ -60,6 +60,7 @@ static void add_oom(struct json *object, const struct record *record)
 	const struct oom_facts *oom = &record->oom;
 
 	json_add_integer(object, "kills", (int64_t)oom->kills);
+	json_add_integer(object, "warnings", (int64_t)record->warnings.count);
 	json_add_integer(object, "events", (int64_t)oom->events);
 	add_choice(object, record, "oom", "limit");
 	add_number_or_null(object, "limit_bytes", (int64_t)oom->limit_bytes, oom->limit_bytes > 0);

@@ -63,6 +63,23 @@ static const struct field oom_fields[] = {
 	{},
 };
 
+static const struct field warning_fields[] = {
+	FIELD("signal", FIELD_I32, struct record, settings.warning.signal),
+	CHOICE_FIELD("to", struct record, settings.warning.target, WARNING_TARGET_NAMES),
+	FIELD("reserve_bytes", FIELD_OPTIONAL_U64, struct record, settings.warning.reserve.bytes),
+	FIELD("reserve_ppm", FIELD_OPTIONAL_U64, struct record, settings.warning.reserve.per_million),
+	FIELD("count", FIELD_U64, struct record, warnings.count),
+	FIELD("outstanding", FIELD_BOOL, struct record, warnings.outstanding),
+	FIELD("used_bytes", FIELD_U64, struct record, warnings.used_bytes),
+	FIELD("limit_bytes", FIELD_U64, struct record, warnings.limit_bytes),
+	FIELD("unfit_limit_bytes", FIELD_OPTIONAL_U64, struct record, warnings.unfit_limit_bytes),
+	FIELD("pid", FIELD_I32, struct record, warnings.pid),
+	FIELD("comm", FIELD_STRING, struct record, warnings.comm),
+	FIELD("high_bytes", FIELD_OPTIONAL_U64, struct record, warnings.throttle.bytes),
+	FIELD("replaced_high_bytes", FIELD_OPTIONAL_U64, struct record, warnings.throttle.replaced_bytes),
+	{},
+};
+
 static const struct field step_fields[] = {
 	CHOICE_FIELD_OR("kind", struct step, kind, STEP_NAMES, STEP_UNKNOWN),
 	FIELD("at_ms", FIELD_U64, struct step, at_ms),
@@ -116,6 +133,8 @@ int record_print(const struct record *record, struct text *text)
 	for (size_t i = 0; i < ARRAY_SIZE(sections); i++)
 		fields_print_kept(text, sections[i].tag, 0, sections[i].fields,
 		                  (const char *)record + sections[i].offset, unknown);
+	if (record->settings.warning.signal != 0)
+		fields_print_kept(text, "warning", 0, warning_fields, record, unknown);
 	cgroup_lines_print(text, &record->cgroup, unknown);
 	for (unsigned i = 0; i < record->step_count; i++)
 		fields_print_kept(text, "step", i, step_fields, &record->steps[i], unknown);
@@ -135,6 +154,8 @@ static int parse_line(const char *tag, char *pairs, void *context)
 		if (streq(tag, sections[i].tag))
 			return fields_parse_keeping(pairs, tag, 0, sections[i].fields,
 			                            (char *)record + sections[i].offset, unknown);
+	if (streq(tag, "warning"))
+		return fields_parse_keeping(pairs, tag, 0, warning_fields, record, unknown);
 	if (streq(tag, "cgroup"))
 		return cgroup_line_parse(pairs, &record->cgroup, unknown);
 	if (streq(tag, "step") && record->step_count < STEPS_MAX) {

@@ -56,6 +56,8 @@ struct watcher {
 		bool tried;
 	} finish;
 
+	struct watcher_warning *warning; /* NULL without oom_signal */
+
 	struct record record; /* last, for the sake of its untouched pages */
 };
 

@@ -31,7 +31,7 @@ static void set_up(void)
 {
 	char file[] =
 		"container_settings = oom_policy stop_grace stuck_timeout thrash_timeout gpu_wait gpu_mode "
-		"gpus gpu_exempt stuck_action\n";
+		"oom_signal oom_reserve oom_signal_to gpus gpu_exempt stuck_action\n";
 
 	settings_parse(&settings, file, strlen(file), "quietus.conf");
 	require(!settings.broken);

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "report/warning.h"
+
+#include "policy/mode.h"
+
+static void add_signal(struct text *text, int signal)
+{
+	if (sigabbrev_np(signal))
+		text_addf(text, "SIG%s", sigabbrev_np(signal));
+	else
+		text_addf(text, "signal %d", signal);
+}
+
+void report_warning(struct text *text, const struct record *record)
+{
+	const struct warning_settings *settings = &record->settings.warning;
+	const struct warning_facts *facts = &record->warnings;
+
+	text_add(text, mode_enforces(&record->settings) ? "sent " : "would have sent ");
+	add_signal(text, settings->signal);
+	if (facts->pid > 0)
+		text_addf(text, " to the largest process, '%s',", facts->comm);
+	else
+		text_add(text, settings->target == WARNING_TO_ALL ? " to every process" : " to init");
+	text_add(text, " with ");
+	text_add_size(text, facts->used_bytes);
+	text_add(text, " in use of the memory limit of ");
+	text_add_size(text, facts->limit_bytes);
+}
+
+void report_cannot_warn(struct text *text, const struct record *record)
+{
+	const struct warning_settings *settings = &record->settings.warning;
+	uint64_t limit_bytes = record->warnings.unfit_limit_bytes;
+
+	text_add(text, "cannot send oom_signal before an OOM");
+	if (limit_bytes == 0) {
+		text_add(text, " while the container has no memory limit of its own");
+		return;
+	}
+	text_add(text, ": oom_reserve must be at least 1 MiB and leave as much, and is ");
+	text_add_size(text, size_of_share(settings->reserve, limit_bytes));
+	text_add(text, " of a memory limit of ");
+	text_add_size(text, limit_bytes);
+}
