@@ -96,6 +96,10 @@ The host must add the next three to *container_settings*.
 *stuck_program_delay* = 60s
 	How long a container is stuck before that program runs.
 
+*unstick* = own
+	Abort a dead FUSE mount that a stuck container waits on, if nothing outside
+	the container has it or serves it. With *off*, only *quietus unstick* does.
+
 *history_limit* = 1000
 	How many finished containers are remembered.
 

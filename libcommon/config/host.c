@@ -39,6 +39,9 @@ void host_open(struct host *host)
 	host_init(host);
 	settings_load(&host->settings, CONFIG_PATH);
 	host->settings.watcher.keeps_all_history = host->settings.broken;
+	/* The broken line may be the one that turns it off. */
+	if (host->settings.broken)
+		host->settings.watcher.unstick = UNSTICK_OFF;
 }
 
 void host_open_launchers(struct host *host, unsigned needs)

@@ -47,6 +47,7 @@ const struct setting setting_table[] = {
 	{ "stuck_program", SETTING_PATH_OR_NONE, FROM_HOST, AT(watcher.stuck_program), "none" },
 	{ "stuck_program_delay", SETTING_DURATION, FROM_HOST, AT(watcher.stuck_program_delay_ms), "60s",
 	  .most = DAY_MS },
+	{ "unstick", SETTING_CHOICE, FROM_HOST, AT(watcher.unstick), "own", .choices = UNSTICK_NAMES },
 	{ "history_limit", SETTING_COUNT, FROM_HOST, AT(watcher.history_limit), "1000", .most = 100000000 },
 	{ "runtime", SETTING_PROGRAM, FROM_HOST, AT(runtime), "runc" },
 	{ "gpu_runtime", SETTING_PROGRAM, FROM_HOST, AT(gpu.runtime), "auto" },

@@ -17,6 +17,12 @@ enum on_error {
 	ON_ERROR_REFUSE
 };
 
+#define UNSTICK_NAMES "off|own"
+enum unstick {
+	UNSTICK_OFF,
+	UNSTICK_OWN
+};
+
 /* What can differ from one container to the next. */
 struct container_settings {
 	struct run_settings run;
@@ -27,6 +33,7 @@ struct container_settings {
 struct watcher_settings {
 	uint64_t history_limit, stuck_program_delay_ms;
 	bool keeps_all_history; /* the limit may be the default only because its line is broken */
+	enum unstick unstick;
 	char stuck_program[256];
 };
 

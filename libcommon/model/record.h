@@ -112,8 +112,8 @@ enum warning_target {
 #define STEP_NAMES                                                                                           \
 	"start|cannot-warn|would-warn|oom-warning|"                                                          \
 	"oom|oom-hang|thrash|would-kill|would-stop|stop|core-dump|kill|freeze|freeze-timeout|thaw|"          \
-	"lift-cpu-quota|enable-oom-killer|release-memory|stuck|quarantine|stuck-program|abandon|orphan|"     \
-	"rearm|exit|release|cgroup-busy"
+	"lift-cpu-quota|enable-oom-killer|release-memory|unstick|stuck|quarantine|stuck-program|abandon|"    \
+	"orphan|rearm|exit|release|output-unread|cgroup-busy"
 enum step_kind {
 	STEP_START,
 	STEP_CANNOT_WARN,
@@ -133,6 +133,7 @@ enum step_kind {
 	STEP_LIFT_CPU_QUOTA,
 	STEP_ENABLE_OOM_KILLER,
 	STEP_RELEASE_MEMORY,
+	STEP_UNSTICK,
 	STEP_STUCK,
 	STEP_QUARANTINE,
 	STEP_STUCK_PROGRAM,
@@ -141,6 +142,7 @@ enum step_kind {
 	STEP_REARM,
 	STEP_EXIT,
 	STEP_RELEASE,
+	STEP_OUTPUT_UNREAD,
 	STEP_CGROUP_BUSY,
 	STEP_UNKNOWN, /* a later release's */
 	STEP_KINDS,
@@ -212,7 +214,9 @@ struct step {
 
 struct survivor {
 	int32_t pid;
-	unsigned line; /* its number in the stored record, from 1; 0 if it has just been found */
+	unsigned line;    /* its number in the stored record, from 1; 0 if it has just been found */
+	uint64_t device;  /* of the file system that its system call leads to; 0 if unknown */
+	uint64_t wait_id; /* `device` holds for as long as this is the task's wait */
 	char state[2];
 	char comm[COMM_SIZE];
 	char wchan[64];

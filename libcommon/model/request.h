@@ -15,6 +15,8 @@ enum request_kind {
 	REQUEST_ORPHAN = 5,  /* recovery has waited in vain: count that */
 	REQUEST_LOST = 6,    /* the shim has died: kill, with the cause `lost` */
 	REQUEST_REWRITE = 7, /* a check that also stores the record afresh, in case it was damaged */
+	REQUEST_UNSTICK = 8, /* a mount that it waits on is being aborted: note that */
+	REQUEST_OUTPUT_UNREAD = 9, /* the engine neither reads its output nor deletes it: note that */
 };
 
 struct request {

@@ -162,6 +162,8 @@ void report_step(struct text *text, const struct record *record, enum step_kind 
 		[STEP_LIFT_CPU_QUOTA] = "lifted its CPU quota",
 		[STEP_ENABLE_OOM_KILLER] = "enabled its OOM killer again",
 		[STEP_RELEASE_MEMORY] = "asked the kernel to free its memory early",
+		[STEP_UNSTICK] = "aborted a dead mount that it was waiting on",
+		[STEP_OUTPUT_UNREAD] = "found the engine neither reading its output nor deleting it",
 		[STEP_QUARANTINE] = "quarantined its GPUs: ",
 		[STEP_STUCK_PROGRAM] = "ran stuck_program",
 		[STEP_ABANDON] = "told the engine that it had exited, and kept watching",
@@ -201,6 +203,11 @@ void report_advice(struct text *text, const struct record *record)
 	if (survivor && record->state != STATE_EXITED)
 		text_addf(text, "%s%squietus finishes the clean-up by itself once the process can die.",
 		          survivor->remedy, survivor->remedy[0] ? " " : "");
+	else if (record_step(record, STEP_OUTPUT_UNREAD))
+		text_add(text,
+		         "If `docker kill` hangs or the container is still shown as running, that is the "
+		         "engine's own hang: it waits for an attached or exec client that does not read. "
+		         "End that client.");
 	else if (record->cause == CAUSE_LOST)
 		text_add(text,
 		         "Look in the host's log for a crash, a reboot, or what killed the watcher or shim.");

@@ -93,6 +93,8 @@ static const struct field survivor_fields[] = {
 	FIELD("wchan", FIELD_STRING, struct survivor, wchan),
 	FIELD("reason", FIELD_STRING, struct survivor, reason),
 	FIELD("remedy", FIELD_STRING, struct survivor, remedy),
+	FIELD("device", FIELD_OPTIONAL_U64, struct survivor, device),
+	FIELD("wait", FIELD_OPTIONAL_U64, struct survivor, wait_id),
 	{},
 };
 

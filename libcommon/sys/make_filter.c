@@ -19,15 +19,16 @@ static char allowed_calls[] =
 	"fcntl fcntl64 flock memfd_create eventfd2 sendto sendmsg "
 	"poll ppoll epoll_create1 epoll_ctl epoll_wait epoll_pwait "
 	/* Files */
-	"openat getdents64 fstat fstat64 newfstatat fstatat64 statx statfs statfs64 fstatfs fstatfs64 chdir "
-	"access faccessat faccessat2 readlink readlinkat mkdir mkdirat mknodat symlinkat "
+	"openat openat2 getdents64 fstat fstat64 newfstatat fstatat64 statx statfs statfs64 fstatfs "
+        "fstatfs64 "
+	"chdir access faccessat faccessat2 readlink readlinkat mkdir mkdirat mknodat symlinkat "
 	"unlink unlinkat rmdir renameat renameat2 fchmod fchown fsync fallocate utimensat "
 	/* Memory and time */
 	"mmap mmap2 munmap mremap mprotect madvise brk futex getrandom setitimer restart_syscall "
 	"clock_gettime clock_gettime64 clock_nanosleep clock_nanosleep_time64 "
 	/* Processes */
 	"rt_sigaction rt_sigprocmask rt_sigreturn kill tgkill pidfd_open pidfd_send_signal "
-	"process_mrelease set_robust_list wait4 waitid setsid exit exit_group clone "
+	"process_mrelease kcmp set_robust_list wait4 waitid setsid exit exit_group clone "
 	"getpid getppid gettid getuid getuid32 geteuid geteuid32 getegid getegid32 capget capset prctl";
 
 static void check(int r)

@@ -48,6 +48,7 @@ struct watcher {
 		struct helper helper;
 		struct diagnosis *diagnosis; /* shared with the helper */
 		uint64_t next_ms, since_ms;
+		uint64_t aborted_ms; /* when the watcher first aborted a mount, or 0 */
 	} stuck;
 
 	struct {

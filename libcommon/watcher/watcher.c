@@ -128,6 +128,10 @@ void watcher_request(struct watcher *watcher, struct request request)
 	watcher->wake_ms = watcher->next_check_ms = 0;
 	watcher->deleted |= request.kind == REQUEST_DELETED || request.kind == REQUEST_LOST;
 	watcher->unsaved |= request.kind == REQUEST_REWRITE;
+	if (request.kind == REQUEST_UNSTICK)
+		watcher_note(watcher, STEP_UNSTICK);
+	if (request.kind == REQUEST_OUTPUT_UNREAD)
+		watcher_note(watcher, STEP_OUTPUT_UNREAD);
 	if (watcher->record.state == STATE_EXITED)
 		return;
 	switch (request.kind) {
