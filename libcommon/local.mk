@@ -26,6 +26,8 @@ libcommon_a_SOURCES = \
 	libcommon/sys/log.h \
 	libcommon/sys/mounts.c \
 	libcommon/sys/mounts.h \
+	libcommon/sys/priority.c \
+	libcommon/sys/priority.h \
 	libcommon/sys/process.c \
 	libcommon/sys/process.h \
 	libcommon/sys/procfs.c \
@@ -69,6 +71,8 @@ libcommon_a_SOURCES = \
 	libcommon/policy/mode.h \
 	libcommon/policy/signal.c \
 	libcommon/policy/signal.h \
+	libcommon/policy/warning.c \
+	libcommon/policy/warning.h \
 	libcommon/store/cgroup_lines.c \
 	libcommon/store/cgroup_lines.h \
 	libcommon/store/cgroup_owner.c \
@@ -93,10 +97,14 @@ libcommon_a_SOURCES = \
 	libcommon/store/store.h \
 	libcommon/store/unwatched.c \
 	libcommon/store/unwatched.h \
+	libcommon/memory/headroom.c \
+	libcommon/memory/headroom.h \
 	libcommon/memory/oom.c \
 	libcommon/memory/oom.h \
 	libcommon/memory/oom_log.c \
 	libcommon/memory/oom_log.h \
+	libcommon/memory/throttle.c \
+	libcommon/memory/throttle.h \
 	libcommon/memory/usage.c \
 	libcommon/memory/usage.h \
 	libcommon/config/config_file.c \
@@ -135,6 +143,8 @@ libcommon_a_SOURCES = \
 	libcommon/watcher/state.h \
 	libcommon/watcher/stuck.c \
 	libcommon/watcher/stuck.h \
+	libcommon/watcher/warning.c \
+	libcommon/watcher/warning.h \
 	libcommon/watcher/watcher.c \
 	libcommon/watcher/watcher.h \
 	libcommon/lifecycle/admit.c \

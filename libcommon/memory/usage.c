@@ -14,9 +14,21 @@ static uint64_t read_bytes(int dir, const char *name)
 	return bytes < UNLIMITED_FROM ? bytes : 0;
 }
 
+const char *memory_limit_file(bool v2)
+{
+	return v2 ? "memory.max" : "memory.limit_in_bytes";
+}
+
+uint64_t memory_limit_parse(const char *text)
+{
+	uint64_t bytes;
+
+	return parse_digits(&text, 10, &bytes) == 0 && bytes < UNLIMITED_FROM ? bytes : 0;
+}
+
 uint64_t memory_dir_limit(int dir, bool v2)
 {
-	return read_bytes(dir, v2 ? "memory.max" : "memory.limit_in_bytes");
+	return read_bytes(dir, memory_limit_file(v2));
 }
 
 uint64_t memory_dir_peak(int dir, bool v2)

@@ -7,6 +7,9 @@
 
 /* 0 also means that there is no limit. */
 uint64_t memory_dir_limit(int dir, bool v2);
+/* The same for a caller that keeps the file open. */
+const char *memory_limit_file(bool v2);
+uint64_t memory_limit_parse(const char *text);
 uint64_t memory_dir_peak(int dir, bool v2);
 
 uint64_t cgroup_memory_used(const struct cgroup *cgroup);

@@ -12,10 +12,10 @@
 /* Signals, cgroup files that a user namespace's root owns, and /proc entries of other users' processes. */
 #define WATCHING_CAPABILITIES                                                                                \
 	(CAPABILITY(CAP_KILL) | CAPABILITY(CAP_DAC_OVERRIDE) | CAPABILITY(CAP_SYS_PTRACE))
-/* Also opening the kernel's log, and a watcher's OOM score. */
+/* Also opening the kernel's log, and a watcher's OOM score and priority. */
 #define ADMITTING_CAPABILITIES                                                                               \
 	(WATCHING_CAPABILITIES | CAPABILITY(CAP_SYSLOG) | CAPABILITY(CAP_SYS_RESOURCE) |                     \
-	 CAPABILITY(CHECKPOINT_RESTORE))
+	 CAPABILITY(CAP_SYS_NICE) | CAPABILITY(CHECKPOINT_RESTORE))
 
 /* make_filter.c has the list of calls. */
 static const struct sock_filter filter_steps[] = {

@@ -17,10 +17,10 @@ static char allowed_calls[] =
 	/* Descriptors */
 	"read pread64 write pwrite64 writev lseek _llseek close close_range dup dup2 dup3 pipe2 "
 	"fcntl fcntl64 flock memfd_create eventfd2 sendto sendmsg "
-	"poll ppoll epoll_create1 epoll_ctl epoll_wait epoll_pwait "
+	"poll ppoll epoll_create1 epoll_ctl epoll_wait epoll_pwait inotify_init1 inotify_add_watch "
 	/* Files */
 	"openat openat2 getdents64 fstat fstat64 newfstatat fstatat64 statx statfs statfs64 fstatfs "
-        "fstatfs64 "
+	"fstatfs64 "
 	"chdir access faccessat faccessat2 readlink readlinkat mkdir mkdirat mknodat symlinkat "
 	"unlink unlinkat rmdir renameat renameat2 fchmod fchown fsync fallocate utimensat "
 	/* Memory and time */
@@ -28,7 +28,8 @@ static char allowed_calls[] =
 	"clock_gettime clock_gettime64 clock_nanosleep clock_nanosleep_time64 "
 	/* Processes */
 	"rt_sigaction rt_sigprocmask rt_sigreturn kill tgkill pidfd_open pidfd_send_signal "
-	"process_mrelease kcmp set_robust_list wait4 waitid setsid exit exit_group clone "
+	"process_mrelease kcmp set_robust_list wait4 waitid setsid exit exit_group clone sched_getattr "
+	"sched_setattr "
 	"getpid getppid gettid getuid getuid32 geteuid geteuid32 getegid getegid32 capget capset prctl";
 
 static void check(int r)

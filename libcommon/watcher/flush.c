@@ -28,6 +28,9 @@ static int priority_of(enum step_kind kind)
 	case STEP_ORPHAN:
 	case STEP_CGROUP_BUSY:
 		return LOG_ERR;
+	case STEP_CANNOT_WARN:
+	case STEP_WOULD_WARN:
+	case STEP_OOM_WARNING:
 	case STEP_OOM:
 	case STEP_OOM_HANG:
 	case STEP_THRASH:
@@ -56,11 +59,14 @@ static void announce(const struct watcher *watcher, enum step_kind kind)
 
 void watcher_flush(struct watcher *watcher)
 {
-	/* The start is in the record already, and an OOM is an event even when the record is full. */
-	uint64_t announced = watcher->new_steps & (step_bit(STEP_START) | step_bit(STEP_OOM));
+	/* The start is in the record already, and an OOM or its warning is an event even in a full one. */
+	uint64_t announced =
+		watcher->new_steps & (step_bit(STEP_START) | step_bit(STEP_OOM) | step_bit(STEP_OOM_WARNING));
 
 	if (watcher->new_oom_kills > 0 || (announced & step_bit(STEP_START)))
 		counter_add(&watcher->host->store, COUNTER_OOM_KILLS, watcher->new_oom_kills);
+	if (announced & step_bit(STEP_OOM_WARNING))
+		counter_add(&watcher->host->store, COUNTER_OOM_WARNINGS, 1);
 	for (enum step_kind kind = 0; watcher->new_steps && kind < STEP_KINDS; kind++) {
 		if ((watcher->new_steps & step_bit(kind)) && record_add_step(&watcher->record, kind)) {
 			count(watcher, kind);

@@ -11,6 +11,7 @@
 #include "sys/clock.h"
 #include "sys/confine.h"
 #include "watcher/cgroup.h"
+#include "watcher/warning.h"
 
 /* A container that is over by then never pays for the move between cgroups. */
 #define MOVE_AFTER_MS 100
@@ -68,21 +69,37 @@ static bool move_out(struct watcher *watcher, struct host *host)
 		if (watcher_run_until(watcher, now_ms() + MAX(backoff_ms(now_ms() - began, 500), 10)))
 			return true;
 	}
-	if (host->scope.fd >= 0)
+	if (host->scope.fd >= 0) {
 		watcher_cgroup_join_scope(launcher_pid(&host->stuck_program));
+		watcher_cgroup_join_scope(watcher_guard_pid(watcher));
+	}
 	launcher_close(&host->scope);
 	watcher_cgroup_enter(getpid());
 	watcher_cgroup_enter(launcher_pid(&host->stuck_program));
+	watcher_cgroup_enter(watcher_guard_pid(watcher));
 	return false;
 }
 
-static void run_to_end(struct watcher *watcher, struct host *host)
+/* Lets the process that spawned the watcher go on. */
+static void report_ready(int *ready, int r)
 {
-	if (watcher_run_until(watcher, now_ms() + MOVE_AFTER_MS) || move_out(watcher, host))
+	if (*ready >= 0)
+		write_all(*ready, &r, sizeof(r));
+	close_fd(ready);
+}
+
+static void run_to_end(struct watcher *watcher, struct host *host, int ready)
+{
+	bool finished = (ready < 0 && watcher_run_until(watcher, now_ms() + MOVE_AFTER_MS)) ||
+	                move_out(watcher, host);
+
+	report_ready(&ready, 0);
+	if (finished)
 		return;
 	memory_trim();
 	watcher_run_until(watcher, NEVER);
 
+	watcher_close_warning(watcher);
 	watcher_cgroup_leave(launcher_pid(&host->stuck_program));
 	launcher_close(&host->stuck_program);
 	/* A helper that is still trimming the history would keep the cgroup from being removed. */
@@ -108,8 +125,10 @@ static _Noreturn void become_watcher(struct host *host, struct run_lock lock, st
 	detach_stdio();
 	signal(SIGPIPE, SIG_IGN);
 	r = watcher_open(host, NULL, lock, record, takeover, &watcher);
-	write_all(ready, &r, sizeof(r));
-	close(ready);
+	/* The move blocks for longer than a warning can wait, so with oom_signal the workload starts after
+	 * it. */
+	if (r < 0 || takeover || !watcher->warning)
+		report_ready(&ready, r);
 	if (r < 0)
 		_exit(EXIT_FAILURE);
 	if (takeover)
@@ -126,7 +145,7 @@ static _Noreturn void become_watcher(struct host *host, struct run_lock lock, st
 	file_write(AT_FDCWD, "/proc/self/oom_score_adj", "-1000");
 	host->confined = true;
 	confine(CONFINE_WATCHING);
-	run_to_end(watcher, host);
+	run_to_end(watcher, host, ready);
 	_exit(EXIT_SUCCESS);
 }
 

@@ -8,6 +8,7 @@
 #include "watcher/flush.h"
 #include "watcher/memory.h"
 #include "watcher/stuck.h"
+#include "watcher/warning.h"
 
 #define EXPECTED_KILL_LIMIT_MS (2 * SECOND_MS)
 #define RELEASE_MEMORY_LIMIT_MS MINUTE_MS
@@ -19,6 +20,7 @@ struct run_lock watcher_close(struct watcher *watcher)
 
 	if (watcher->memory.watch.cgroup)
 		oom_watch_close(&watcher->memory.watch);
+	watcher_close_warning(watcher);
 	termination_close(&watcher->termination);
 	watcher_forget_diagnosis(watcher);
 	close_fd(&watcher->finish.helper.fd);
@@ -82,7 +84,7 @@ int watcher_open(struct host *host, const struct integration *integration, struc
 	watcher->epoll = -1;
 	watcher->stuck.helper = watcher->finish.helper = HELPER_NONE;
 	record_copy(&watcher->record, record);
-	r = arm(watcher);
+	r = arm(watcher) ?: watcher_open_warning(watcher);
 	if (r < 0) {
 		watcher_close(watcher);
 		return r;
@@ -194,6 +196,7 @@ static void check(struct watcher *watcher, bool periodic)
 		if (record->wait_status < 0)
 			record->wait_status = MAX(process_wait_status(&termination->processes.init), -1);
 	}
+	watcher_check_warning(watcher, periodic);
 	watcher_check_memory(watcher, periodic);
 	await_expected_kill(watcher);
 	steps = termination_step(termination, watcher->now_ms, periodic);

@@ -27,9 +27,9 @@ is_confined() {
 		(($(status_of "$1" Seccomp_filters) > $(status_of $$ Seccomp_filters)))
 }
 
-DAC_OVERRIDE=1 KILL=5 SYS_PTRACE=19 SYS_RESOURCE=24 SYSLOG=34 CHECKPOINT_RESTORE=40
+DAC_OVERRIDE=1 KILL=5 SYS_PTRACE=19 SYS_NICE=23 SYS_RESOURCE=24 SYSLOG=34 CHECKPOINT_RESTORE=40
 WATCHING=("$DAC_OVERRIDE" "$KILL" "$SYS_PTRACE")
-ADMITTING=("${WATCHING[@]}" "$SYS_RESOURCE" "$SYSLOG" "$CHECKPOINT_RESTORE")
+ADMITTING=("${WATCHING[@]}" "$SYS_NICE" "$SYS_RESOURCE" "$SYSLOG" "$CHECKPOINT_RESTORE")
 
 # bats test_tags=short-vm
 @test "the hook is confined before it has read a byte" {

@@ -64,6 +64,26 @@ static void hog(char **arguments)
 		occupy(MIB);
 }
 
+static volatile sig_atomic_t warned;
+
+static void note_warning(int signal)
+{
+	warned = signal;
+}
+
+static void leak(char **arguments)
+{
+	signal(SIGUSR1, note_warning);
+	prctl(PR_SET_NAME, "leaker");
+	while (!warned) {
+		occupy(MIB);
+		if (arguments[0])
+			usleep((useconds_t)number(arguments[0]) * 1000);
+	}
+	occupy(4 * MIB);
+	dprintf(STDOUT_FILENO, "saved\n");
+}
+
 static void hang(char **arguments)
 {
 	struct stat status;
@@ -222,6 +242,7 @@ static const struct {
 } modes[] = {
 	{ "hold", "MIB: keeps that much memory", 1, hold },
 	{ "hog", ": takes memory until it is killed", 0, hog },
+	{ "leak", "[MS]: takes a MiB every MS until SIGUSR1, and then 4 more to print \"saved\"", 0, leak },
 	{ "hang", "PATH [DEVICE]: opens DEVICE and blocks on PATH; see COMM and KEEP_OUTPUT", 1, hang },
 	{ "hop", "COUNT: processes that each fork and exit without end", 1, hop },
 	{ "behead", "[DEVICE]: the main thread exits and another lives on", 0, behead },

@@ -18,6 +18,10 @@ UNIT_TESTS += tests/unit/test_escalation
 tests_unit_test_escalation_CFLAGS = $(TEST_CFLAGS)
 tests_unit_test_escalation_LDADD = $(TEST_LIBS)
 
+UNIT_TESTS += tests/unit/test_warning
+tests_unit_test_warning_CFLAGS = $(TEST_CFLAGS)
+tests_unit_test_warning_LDADD = $(TEST_LIBS)
+
 UNIT_TESTS += tests/unit/test_evidence
 tests_unit_test_evidence_CFLAGS = $(TEST_CFLAGS)
 tests_unit_test_evidence_LDADD = $(TEST_LIBS)
