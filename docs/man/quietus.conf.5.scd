@@ -48,6 +48,10 @@ value, or a key that *container_settings* does not list, refuses its start.
 *oom_signal_to* = init
 	Or *largest*, the process that uses most memory, or *all*.
 
+*announce* = true
+	Tell the container's standard error of an OOM kill, thrashing or a process
+	that cannot die. Under Kubernetes, also fill an empty termination message.
+
 *gpu_wait* = 0s
 	How long a start may queue for a GPU. A container may ask for up to 10m.
 
@@ -71,7 +75,7 @@ The host must add the next three to *container_settings*.
 
 # SETTINGS OF THE HOST
 
-*container_settings* = oom_policy stop_grace stuck_timeout thrash_timeout oom_signal oom_reserve oom_signal_to gpu_wait gpu_mode
+*container_settings* = oom_policy stop_grace stuck_timeout thrash_timeout oom_signal oom_reserve oom_signal_to gpu_wait gpu_mode announce
 	The keys that containers may set. An image's environment counts too.
 
 *mode* = enforce

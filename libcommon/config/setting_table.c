@@ -26,6 +26,7 @@ const struct setting setting_table[] = {
 	  .least = MIB },
 	{ "oom_signal_to", SETTING_CHOICE, FROM_BOTH, AT(container.run.warning.target), "init",
 	  .choices = WARNING_TARGET_NAMES },
+	{ "announce", SETTING_BOOL, FROM_BOTH, AT(container.run.announce), "true" },
 	{ "gpu_wait", SETTING_DURATION, FROM_BOTH, AT(container.gpu.wait_ms), "0s", .most = DAY_MS,
 	  .most_for_container = 10 * MINUTE_MS },
 	{ "gpu_mode", SETTING_CHOICE, FROM_BOTH, AT(container.gpu.mode), "exclusive",
@@ -36,7 +37,7 @@ const struct setting setting_table[] = {
 	  STUCK_ACTION_NAMES },
 	{ "container_settings", SETTING_KEYS, FROM_HOST, AT(allowed_keys),
 	  "oom_policy stop_grace stuck_timeout thrash_timeout oom_signal oom_reserve oom_signal_to gpu_wait "
-	  "gpu_mode" },
+	  "gpu_mode announce" },
 	{ "mode", SETTING_CHOICE, FROM_HOST, AT(container.run.mode), "enforce",
 	  .choices = "enforce|observe" },
 	{ "on_error", SETTING_CHOICE, FROM_HOST, AT(on_error), "continue", .choices = ON_ERROR_NAMES },

@@ -6,6 +6,7 @@
 #include "base/parse.h"
 #include "cgroup/cgroup.h"
 #include "format/fields.h"
+#include "model/autopsy.h"
 
 #define TOKEN_SIZE 17
 
@@ -181,6 +182,7 @@ struct run_settings {
 	enum stuck_action stuck_action;
 	uint64_t stop_grace_ms, stuck_timeout_ms, check_interval_ms;
 	uint64_t thrash_timeout_ms; /* 0 is off */
+	bool announce;              /* not stored, since only the first watcher has the container's log */
 	struct warning_settings warning;
 };
 
@@ -205,6 +207,12 @@ struct warning_facts {
 	int32_t pid;                /* 0 unless it went to the largest */
 	char comm[COMM_SIZE];
 	struct throttle_setting throttle;
+};
+
+/* The host's file from which Kubernetes takes a container's termination message. */
+struct termination_log {
+	uint64_t inode; /* 0 if there is none */
+	char path[256];
 };
 
 struct step {
@@ -248,6 +256,7 @@ struct record {
 	enum initiator initiator;
 	int32_t wait_status; /* of init; negative if unknown */
 	struct oom_facts oom;
+	struct termination_log termination_log;
 	struct warning_facts warnings;
 	unsigned step_count;
 	struct step steps[STEPS_MAX];
@@ -255,6 +264,7 @@ struct record {
 	/* From the cgroup's paths on, most pages stay untouched, and so cost nothing. */
 	struct cgroup_id cgroup;
 	char gpus[GPU_LIST_SIZE];
+	struct autopsy autopsy; /* the latest */
 	struct unknown_fields unknown;
 	struct survivors survivors;
 };

@@ -8,6 +8,7 @@
 #include "memory/oom.h"
 #include "policy/exit_cause.h"
 #include "policy/mode.h"
+#include "report/container_log.h"
 #include "store/live.h"
 #include "sys/child.h"
 
@@ -43,6 +44,23 @@ struct watcher {
 		uint64_t hanging_ms, killed_ms; /* when each began or last happened, or 0 */
 		bool undecided;
 	} memory;
+
+	struct {
+		struct usage_history history;
+		struct memory_use use; /* at the latest sample */
+		uint64_t began_ms, sampled_ms, next_ms, charged_bytes;
+		struct helper helper;
+		struct largest_processes *seen;   /* the latest list, or NULL */
+		struct largest_processes *survey; /* the next, shared with the helper */
+		uint64_t surveyed_bytes;
+	} usage;
+
+	struct {
+		struct container_log log;
+		enum step_kind detailed_step; /* the last that was told in full, and when */
+		uint64_t detailed_ms;
+		bool at_limit; /* in this poll, with no kill known yet */
+	} announce;
 
 	struct {
 		struct helper helper;
