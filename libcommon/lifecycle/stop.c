@@ -27,7 +27,7 @@ static uint64_t wait_limit_ms(const struct record *record, uint64_t grace_ms)
 int stop_and_wait(struct host *host, struct record *record, uint64_t grace_ms,
                   void (*progress)(const struct record *record, uint64_t waited_ms))
 {
-	const struct request request = { REQUEST_STOP, (uint32_t)MIN(grace_ms, UINT32_MAX) };
+	const struct request request = { REQUEST_STOP, .grace_ms = (uint32_t)MIN(grace_ms, UINT32_MAX) };
 	cleanup_record struct record *latest = record_new();
 	uint64_t began = now_ms(), waited_ms = 0;
 	bool asked = reconcile(host, &record->run, request) >= 0;

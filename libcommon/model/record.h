@@ -112,7 +112,8 @@ enum warning_target {
 
 #define STEP_NAMES                                                                                           \
 	"start|cannot-warn|would-warn|oom-warning|"                                                          \
-	"oom|oom-hang|thrash|would-kill|would-stop|stop|core-dump|kill|freeze|freeze-timeout|thaw|"          \
+	"oom|oom-hang|thrash|would-kill|would-stop|engine-stop|stop|core-dump|kill|freeze|freeze-timeout|"   \
+	"thaw|"                                                                                              \
 	"lift-cpu-quota|enable-oom-killer|release-memory|unstick|stuck|quarantine|stuck-program|abandon|"    \
 	"orphan|rearm|exit|release|output-unread|cgroup-busy"
 enum step_kind {
@@ -125,6 +126,7 @@ enum step_kind {
 	STEP_THRASH,
 	STEP_WOULD_KILL,
 	STEP_WOULD_STOP,
+	STEP_ENGINE_STOP,
 	STEP_STOP,
 	STEP_CORE_DUMP,
 	STEP_KILL,
@@ -215,6 +217,13 @@ struct termination_log {
 	char path[256];
 };
 
+/* What the engine says of the container besides its name. Each is "" if unknown. */
+struct engine_facts {
+	char image[192];
+	char service[96];    /* Compose's PROJECT/SERVICE */
+	char directory[192]; /* Docker's, which has the settings that `docker update` can change */
+};
+
 struct step {
 	enum step_kind kind;
 	uint64_t at_ms; /* wall clock */
@@ -243,7 +252,8 @@ struct record {
 	char namespace_name[NAMESPACE_SIZE]; /* the containerd namespace or the runtime's root; hooks know
 	                                        neither */
 	char bundle[BUNDLE_SIZE];
-	char name[NAME_SIZE], pod[320]; /* where the spec reveals them; a pod is NAMESPACE/NAME */
+	char name[NAME_SIZE], pod[320]; /* the engine's, or ""; a pod is NAMESPACE/NAME */
+	struct engine_facts engine;
 	char boot_id[BOOT_ID_SIZE];
 	enum integration_kind integration;
 	struct run_settings settings;

@@ -17,9 +17,13 @@ enum request_kind {
 	REQUEST_REWRITE = 7, /* a check that also stores the record afresh, in case it was damaged */
 	REQUEST_UNSTICK = 8, /* a mount that it waits on is being aborted: note that */
 	REQUEST_OUTPUT_UNREAD = 9, /* the engine neither reads its output nor deletes it: note that */
+	REQUEST_SIGNAL = 10,       /* the engine is about to send init a signal other than SIGKILL */
 };
 
 struct request {
 	uint32_t kind;
-	uint32_t grace_ms;
+	union {
+		uint32_t grace_ms;
+		uint32_t signal;
+	};
 };

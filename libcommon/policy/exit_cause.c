@@ -5,6 +5,8 @@
 #include <sys/wait.h>
 
 #define STALLED_FRACTION 3
+/* The engine does not say how long it will wait. A container that outlasts this has ignored the signal. */
+#define STOP_ANSWER_LIMIT_MS (10 * MINUTE_MS)
 
 bool thrash_meter_sample(struct thrash_meter *meter, uint64_t now_ms, uint64_t stall_us, uint64_t timeout_ms)
 {
@@ -40,4 +42,15 @@ enum cause exit_cause(const struct record *record, bool oom_was_recent)
 	if (known ? WIFSIGNALED(record->wait_status) : record->initiator == INITIATOR_ENGINE)
 		return CAUSE_KILLED;
 	return CAUSE_EXIT;
+}
+
+bool is_stop_signal(const struct record *record, int signal)
+{
+	return signal == record->stop_signal || signal == SIGTERM;
+}
+
+bool exit_answers_stop(const struct record *record, uint64_t signal_age_ms)
+{
+	return record->initiator == INITIATOR_NONE && record->cause != CAUSE_OOM &&
+	       signal_age_ms <= MAX(STOP_ANSWER_LIMIT_MS, record->settings.stop_grace_ms);
 }

@@ -15,3 +15,8 @@ bool thrash_meter_sample(struct thrash_meter *meter, uint64_t now_ms, uint64_t s
 
 /* The cause of a run whose init is dead. `oom_was_recent`: a kill was counted moments before that. */
 enum cause exit_cause(const struct record *record, bool oom_was_recent);
+
+/* Whether this signal from the engine asks the container to stop. */
+bool is_stop_signal(const struct record *record, int signal);
+/* Whether an exit, whose cause is otherwise settled, was the answer to a stop signal of that long ago. */
+bool exit_answers_stop(const struct record *record, uint64_t signal_age_ms);

@@ -73,6 +73,18 @@ static void add_trouble(struct text *text, const struct record *record)
 		text_add(text, ", so quietus killed the whole container");
 }
 
+static void add_engine_end(struct text *text, const struct record *record)
+{
+	if (!record_step(record, STEP_ENGINE_STOP)) {
+		text_add(text, "Killed at the engine's request");
+	} else if (record->state == STATE_EXITED && record_exit_code(record) != 128 + SIGKILL) {
+		text_add(text, "Stopped at the engine's request: its init ");
+		add_exit(text, record);
+	} else {
+		text_add(text, "Killed at the engine's request, after its stop signal had not ended it");
+	}
+}
+
 static void add_end(struct text *text, const struct record *record)
 {
 	char word[32];
@@ -92,7 +104,7 @@ static void add_end(struct text *text, const struct record *record)
 		text_addf(text, "%s by `quietus kill`",
 		          record_step(record, STEP_KILL) ? "Killed" : "Stopped");
 	} else if (record->cause == CAUSE_KILLED && record->initiator == INITIATOR_ENGINE) {
-		text_add(text, "Killed at the engine's request");
+		add_engine_end(text, record);
 	} else if (record->state != STATE_EXITED) {
 		text_add(text, "Its init has begun to exit");
 	} else {
@@ -153,6 +165,7 @@ void report_step(struct text *text, const struct record *record, enum step_kind 
 		[STEP_THRASH] = "found it stalled on memory for longer than thrash_timeout",
 		[STEP_WOULD_KILL] = "would have killed it, but only observes",
 		[STEP_WOULD_STOP] = "would have stopped it, but only observes",
+		[STEP_ENGINE_STOP] = "saw the engine send its stop signal",
 		[STEP_STOP] = "sent its stop signal",
 		[STEP_CORE_DUMP] = "waited for a core dump",
 		[STEP_KILL] = "sent SIGKILL to every process",

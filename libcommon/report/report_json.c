@@ -41,9 +41,15 @@ void report_add_summary(struct json *object, const struct record *record)
 	json_add_string(object, "id", record->run.id);
 	add_text_or_null(object, "name", record->name);
 	add_text_or_null(object, "pod", record->pod);
+	add_text_or_null(object, "service", record->engine.service);
+	add_text_or_null(object, "image", record->engine.image);
 	add_choice(object, record, "status", "state");
 	add_choice(object, record, "status", "cause");
 	add_number_or_null(object, "exit_code", record_exit_code(record), record_exit_code(record) >= 0);
+	if (record_step(record, STEP_EXIT))
+		report_add_time(object, "ended_at", record_step(record, STEP_EXIT)->at_ms);
+	else
+		json_add(object, "ended_at", JSON_NULL);
 	report_message(&message, record);
 	json_add_string(object, "message", buffer);
 	add_choice(object, record, "run", "door");

@@ -80,6 +80,13 @@ static const struct field warning_fields[] = {
 	{},
 };
 
+static const struct field engine_fields[] = {
+	FIELD("image", FIELD_STRING, struct engine_facts, image),
+	FIELD("service", FIELD_STRING, struct engine_facts, service),
+	FIELD("directory", FIELD_STRING, struct engine_facts, directory),
+	{},
+};
+
 static const struct field step_fields[] = {
 	CHOICE_FIELD_OR("kind", struct step, kind, STEP_NAMES, STEP_UNKNOWN),
 	FIELD("at_ms", FIELD_U64, struct step, at_ms),
@@ -137,6 +144,8 @@ int record_print(const struct record *record, struct text *text)
 		                  (const char *)record + sections[i].offset, unknown);
 	if (record->settings.warning.signal != 0)
 		fields_print_kept(text, "warning", 0, warning_fields, record, unknown);
+	if (record->engine.image[0] || record->engine.service[0] || record->engine.directory[0])
+		fields_print_kept(text, "engine", 0, engine_fields, &record->engine, unknown);
 	cgroup_lines_print(text, &record->cgroup, unknown);
 	for (unsigned i = 0; i < record->step_count; i++)
 		fields_print_kept(text, "step", i, step_fields, &record->steps[i], unknown);
@@ -158,6 +167,8 @@ static int parse_line(const char *tag, char *pairs, void *context)
 			                            (char *)record + sections[i].offset, unknown);
 	if (streq(tag, "warning"))
 		return fields_parse_keeping(pairs, tag, 0, warning_fields, record, unknown);
+	if (streq(tag, "engine"))
+		return fields_parse_keeping(pairs, tag, 0, engine_fields, &record->engine, unknown);
 	if (streq(tag, "cgroup"))
 		return cgroup_line_parse(pairs, &record->cgroup, unknown);
 	if (streq(tag, "step") && record->step_count < STEPS_MAX) {

@@ -34,6 +34,10 @@ void watcher_record_exit(struct watcher *watcher)
 	    (termination->killed_init || record->oom.victim_pid == record->init.pid))
 		record->wait_status = SIGKILL;
 	record->cause = exit_cause(record, watcher_oom_is_recent(watcher));
+	if (watcher->engine_stop_ms && exit_answers_stop(record, watcher->now_ms - watcher->engine_stop_ms)) {
+		record->initiator = INITIATOR_ENGINE;
+		record->cause = CAUSE_KILLED;
+	}
 	record->state = STATE_EXITED;
 	watcher->events |= WATCHER_EXITED;
 	if (record->gpus[0]) {

@@ -37,6 +37,7 @@ struct watcher {
 
 	bool engine_killed, deleted, init_ended;
 	uint64_t kill_expected_ms; /* since when the runtime's SIGKILL has been awaited, or 0 */
+	uint64_t engine_stop_ms;   /* when the engine last sent the stop signal, or 0 */
 
 	struct {
 		struct oom_watch watch;

@@ -151,6 +151,13 @@ void watcher_request(struct watcher *watcher, struct request request)
 		set_initiator(watcher, INITIATOR_ENGINE, CAUSE_KILLED);
 		watcher->kill_expected_ms = watcher->kill_expected_ms ?: now;
 		break;
+	case REQUEST_SIGNAL:
+		/* Only noted: whether a kill follows is the engine's to decide. */
+		if (!watcher->init_ended && is_stop_signal(&watcher->record, (int)request.signal)) {
+			watcher_note(watcher, STEP_ENGINE_STOP);
+			watcher->engine_stop_ms = now;
+		}
+		break;
 	case REQUEST_LOST:
 		set_initiator(watcher, INITIATOR_RECOVERY, CAUSE_LOST);
 		escalation_kill(escalation, now);

@@ -46,16 +46,19 @@ static int prepare(const struct command_line *line, struct runtime *runtime, str
 static int pass_on(const struct command_line *line, struct runtime *runtime, struct error *error)
 {
 	bool deleting = streq(line->command, "delete");
-	bool killing = deleting ? line->force
-	                        : streq(line->command, "kill") && parse_signal(line->signal ?: "") == SIGKILL;
+	int signal = streq(line->command, "kill") ? parse_signal(line->signal ?: "TERM") : 0;
+	struct request request = { REQUEST_CHECK };
 
 	if (!line->id || line->help || !id_is_valid(line->id))
 		return runtime_resolve(&host, line->runtime, runtime->path, error);
+	if (signal == SIGKILL || (deleting && line->force))
+		request.kind = REQUEST_EXPECT_KILL;
+	else if (signal > 0)
+		request = (struct request){ REQUEST_SIGNAL, .signal = (uint32_t)signal };
 	/* A delete takes the cgroup, and with it the last evidence for a container whose watcher has died. */
-	if (killing || deleting)
-		reconcile_container(&host,
-		                    &(struct container_key){ line->id, INTEGRATION_WRAPPER, line->root },
-		                    (struct request){ killing ? REQUEST_EXPECT_KILL : REQUEST_CHECK });
+	if (signal > 0 || deleting)
+		reconcile_container(
+			&host, &(struct container_key){ line->id, INTEGRATION_WRAPPER, line->root }, request);
 	if (runtime_pin_get(&host.store, line->root, line->id, runtime) < 0 ||
 	    access(runtime->path, X_OK) < 0)
 		return runtime_resolve(&host, line->runtime, runtime->path, error);

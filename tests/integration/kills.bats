@@ -85,7 +85,7 @@ dies() {
 	quietus-runc kill ignoring TERM
 	eventually has_printed ignoring term
 	sleep 0.3
-	equal "$(steps_of ignoring)" start
+	eventually prints 'start engine-stop' steps_of ignoring
 }
 
 @test "a freezer that never finishes is given up on, counted, and not left frozen" {

@@ -139,6 +139,8 @@ void kill_container(struct container *container, struct call *call, int signal, 
 
 	if (actions & SIGNAL_BY_WATCHER)
 		supervision_request(container, REQUEST_KILL);
+	else
+		supervision_note_signal(container, signal);
 	if (actions & SIGNAL_INIT)
 		r = child_signal(&container->init.child, signal);
 	if (actions & SIGNAL_CGROUP)

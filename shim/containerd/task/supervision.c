@@ -123,6 +123,14 @@ void supervision_request(struct container *container, enum request_kind kind)
 	poll_watcher(container);
 }
 
+void supervision_note_signal(struct container *container, int signal)
+{
+	if (!container->watcher)
+		return;
+	watcher_request(container->watcher, (struct request){ REQUEST_SIGNAL, .signal = (uint32_t)signal });
+	timer_set(&container->watcher_timer, 0);
+}
+
 void supervision_note_exit(const struct task *task, int wait_status)
 {
 	struct container *container = task->container;

@@ -13,5 +13,6 @@ const struct cgroup_id *supervision_cgroup(const struct container *container);
 
 /* It takes effect before this returns, and needs no memory. */
 void supervision_request(struct container *container, enum request_kind kind);
+void supervision_note_signal(struct container *container, int signal);
 /* Call it before reporting an exit, so that the OOM that caused it is reported first. */
 void supervision_note_exit(const struct task *task, int wait_status);
