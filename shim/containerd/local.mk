@@ -73,7 +73,9 @@ libshim_a_SOURCES = \
 	shim/containerd/task/supervision.c \
 	shim/containerd/task/supervision.h \
 	shim/containerd/task/task.c \
-	shim/containerd/task/task.h
+	shim/containerd/task/task.h \
+	shim/containerd/task/unread_output.c \
+	shim/containerd/task/unread_output.h
 
 SHIM_PROTOS = \
 	shim/containerd/proto/events.proto \

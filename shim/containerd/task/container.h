@@ -31,6 +31,7 @@ struct container {
 	struct unwatched_cgroup *unwatched;
 	struct queued_event *oom_event;
 	uint64_t oom_ticket, oom_at_ms;
+	uint64_t delete_due_ms; /* 0 until the exit has been reported to Docker */
 	struct timer settle_timer;
 	struct job background_job; /* a run of the runtime that no call waits for */
 

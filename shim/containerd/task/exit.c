@@ -7,9 +7,11 @@
 #include "task/kill.h"
 #include "task/launch.h"
 #include "task/supervision.h"
+#include "task/unread_output.h"
 
 /* CRI learns of an OOM from the event and of the exit from Wait, and must have them in that order. */
 #define OOM_ACKNOWLEDGE_MS SECOND_MS
+#define OUTPUT_POLL_MS 20
 
 static int delete_late(struct job *job, struct outcome *outcome)
 {
@@ -52,22 +54,38 @@ static bool has_ended(const struct container *container)
 	       !job_is_running(&container->background_job);
 }
 
-/* Whether every exec that has run has been reported. Docker hangs on one that is reported after init. */
+/* Returns whether it has been reported, or never ran. */
+static bool end_exec(struct task *exec)
+{
+	bool abandoned = exec->container->abandoned;
+
+	if (exec->state == TASK_RUNNING && abandoned)
+		task_note_exit(exec, EXIT_KILLED);
+	if (exec->state == TASK_RUNNING && exec->dead && (abandoned || !exec->starting))
+		task_report_exit(exec);
+	if (abandoned && exec->starting)
+		job_cancel(&exec->job);
+	else if (abandoned)
+		streams_cut(exec->streams);
+	child_signal(&exec->child, SIGKILL);
+	return !exec->starting && exec->state != TASK_RUNNING;
+}
+
+/*
+ * Whether init's exit can follow. Docker's client hangs on an exec that is reported after init, so that is
+ * done only to one whose client does not read.
+ */
 static bool end_execs(struct container *container)
 {
 	bool all_reported = true;
 
 	for (struct task *exec = container->execs; exec; exec = exec->next) {
-		if (exec->state == TASK_RUNNING && container->abandoned) {
-			task_note_exit(exec, EXIT_KILLED);
-			task_report_exit(exec);
+		if (exec->state != TASK_RUNNING || exec->starting || !exec_exit_must_wait(exec)) {
+			all_reported &= end_exec(exec);
+		} else if (now_ms() < exec_output_deadline_ms(exec)) {
+			timer_set(&container->settle_timer, now_ms() + OUTPUT_POLL_MS);
+			all_reported = false;
 		}
-		if (container->abandoned && exec->starting)
-			job_cancel(&exec->job);
-		else if (container->abandoned)
-			streams_cut(exec->streams);
-		child_signal(&exec->child, SIGKILL);
-		all_reported = all_reported && !exec->starting && exec->state != TASK_RUNNING;
 	}
 	return all_reported;
 }
@@ -77,6 +95,8 @@ static void settle_present(struct container *container)
 	struct task *init = &container->init;
 	uint64_t since_oom_ms = now_ms() - container->oom_at_ms;
 
+	if (init->state == TASK_STOPPED)
+		container_check_unread_output(container);
 	if (init->state == TASK_STOPPED || !has_ended(container))
 		return;
 	if (container->abandoned)
@@ -93,6 +113,8 @@ static void settle_present(struct container *container)
 		streams_cut(init->streams);
 	}
 	task_report_exit(init);
+	end_execs(container);
+	container_check_unread_output(container);
 }
 
 void container_check_exit(struct timer *timer)
@@ -114,7 +136,7 @@ void container_task_exited(struct child *child, int wait_status)
 	supervision_note_exit(task, wait_status);
 	if (task_is_init(task))
 		kill_leftovers(container);
-	else if (task->state == TASK_RUNNING)
+	else if (task->state == TASK_RUNNING && !exec_exit_must_wait(task))
 		task_report_exit(task);
 	container_settle(container);
 }
