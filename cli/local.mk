@@ -10,6 +10,7 @@ quietus_SOURCES = \
 	cli/commands/metrics.c \
 	cli/commands/ps.c \
 	cli/commands/recover.c \
+	cli/commands/unstick.c \
 	cli/commands/why.c \
 	cli/doctor/checks.h \
 	cli/doctor/checkup.c \

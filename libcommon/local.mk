@@ -24,6 +24,8 @@ libcommon_a_SOURCES = \
 	libcommon/sys/launcher.h \
 	libcommon/sys/log.c \
 	libcommon/sys/log.h \
+	libcommon/sys/mount_control.c \
+	libcommon/sys/mount_control.h \
 	libcommon/sys/mounts.c \
 	libcommon/sys/mounts.h \
 	libcommon/sys/priority.c \
@@ -120,10 +122,18 @@ libcommon_a_SOURCES = \
 	libcommon/kill/termination.h \
 	libcommon/diagnose/blockage.c \
 	libcommon/diagnose/blockage.h \
+	libcommon/diagnose/cached_path.c \
+	libcommon/diagnose/cached_path.h \
+	libcommon/diagnose/dead_mounts.c \
+	libcommon/diagnose/dead_mounts.h \
+	libcommon/diagnose/mount_users.c \
+	libcommon/diagnose/mount_users.h \
 	libcommon/diagnose/survivors.c \
 	libcommon/diagnose/survivors.h \
 	libcommon/diagnose/task_mounts.c \
 	libcommon/diagnose/task_mounts.h \
+	libcommon/report/dead_mount.c \
+	libcommon/report/dead_mount.h \
 	libcommon/report/report.c \
 	libcommon/report/report.h \
 	libcommon/report/report_json.c \
@@ -143,6 +153,8 @@ libcommon_a_SOURCES = \
 	libcommon/watcher/state.h \
 	libcommon/watcher/stuck.c \
 	libcommon/watcher/stuck.h \
+	libcommon/watcher/unstick.c \
+	libcommon/watcher/unstick.h \
 	libcommon/watcher/warning.c \
 	libcommon/watcher/warning.h \
 	libcommon/watcher/watcher.c \
@@ -156,7 +168,9 @@ libcommon_a_SOURCES = \
 	libcommon/lifecycle/recover.c \
 	libcommon/lifecycle/recover.h \
 	libcommon/lifecycle/stop.c \
-	libcommon/lifecycle/stop.h
+	libcommon/lifecycle/stop.h \
+	libcommon/lifecycle/unstick.c \
+	libcommon/lifecycle/unstick.h
 
 include libcommon/gpu/local.mk
 

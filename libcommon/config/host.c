@@ -5,6 +5,7 @@
 #include "sys/child.h"
 #include "sys/confine.h"
 #include "sys/log.h"
+#include "sys/mount_control.h"
 
 #define WRAPPER_NAME "quietus-runc"
 #define STUCK_PROGRAM_LIMIT_MS MINUTE_MS
@@ -66,6 +67,8 @@ void host_confine(struct host *host, unsigned needs)
 	int r;
 
 	host_open_launchers(host, needs);
+	if (needs & HOST_NEEDS_FUSECTL)
+		fusectl_hold();
 	host->confined = true;
 	r = confine(CONFINE_ADMITTING);
 	if (r < 0)

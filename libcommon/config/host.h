@@ -28,7 +28,9 @@ enum host_needs {
 	HOST_NEEDS_NVML = 1 << 0, /* it will claim or list GPUs */
 	HOST_NEEDS_STUCK_PROGRAM = 1 << 1,
 	HOST_NEEDS_SCOPE = 1 << 2,
-	HOST_NEEDS_WATCHERS = HOST_NEEDS_STUCK_PROGRAM | HOST_NEEDS_SCOPE, /* it may start watchers */
+	HOST_NEEDS_FUSECTL = 1 << 3,
+	/* It may start watchers. */
+	HOST_NEEDS_WATCHERS = HOST_NEEDS_STUCK_PROGRAM | HOST_NEEDS_SCOPE | HOST_NEEDS_FUSECTL,
 };
 
 /* For programs that never start the runtime, before they read anything that a container controls. */

@@ -6,9 +6,14 @@
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
+#include "diagnose/cached_path.h"
 #include "diagnose/task_mounts.h"
+#include "sys/mount_control.h"
 
 #define PAGE_WAITS "folio_wait_ wait_on_page_"
+#define LOCK_WAITS                                                                                           \
+	"d_alloc_parallel d_wait_lookup rwsem_down_ lookup_slow walk_component open_last_lookups "           \
+	"path_openat iterate_dir"
 
 /* System calls, by what their first arguments are. Newer architectures lack the older ones. */
 static const short calls_with_path[] = {
@@ -30,9 +35,10 @@ static const short calls_with_dir_and_path[] = {
 	SYS_fchmodat,   SYS_fchownat, SYS_utimensat, SYS_execveat,
 };
 static const short calls_with_fd[] = {
-	SYS_read,       SYS_write,     SYS_pread64,   SYS_pwrite64,  SYS_readv,  SYS_writev, SYS_preadv,
-	SYS_pwritev,    SYS_ioctl,     SYS_fsync,     SYS_fdatasync, SYS_syncfs, SYS_fstat,  SYS_fstatfs,
-	SYS_getdents64, SYS_ftruncate, SYS_fallocate, SYS_flock,     SYS_fcntl,  SYS_lseek,  SYS_sendfile,
+	SYS_read,   SYS_write,   SYS_pread64,    SYS_pwrite64,  SYS_readv,     SYS_writev,
+	SYS_preadv, SYS_pwritev, SYS_ioctl,      SYS_fsync,     SYS_fdatasync, SYS_syncfs,
+	SYS_fstat,  SYS_fstatfs, SYS_getdents64, SYS_ftruncate, SYS_fallocate, SYS_flock,
+	SYS_fcntl,  SYS_lseek,   SYS_preadv2,    SYS_pwritev2,
 };
 
 /* What the kernel function that a task sleeps in gives away. */
@@ -47,6 +53,12 @@ static const struct known_wait {
 	  "Thaw it with `fsfreeze --unfreeze`, or let the snapshot or backup finish." },
 };
 
+/* A path from a directory's descriptor or, with no path, the descriptor alone. */
+struct file_call {
+	int fd, other_fd; /* the other is negative unless the call copies */
+	char path[PATH_MAX];
+};
+
 /* The file that the system call is about. */
 struct target {
 	char path[2 * PATH_MAX];
@@ -59,6 +71,7 @@ struct finding {
 	bool is_guess;
 	struct target target;
 	const struct mount_entry *mount;
+	uint64_t device;
 	char driver[64];
 };
 
@@ -82,45 +95,118 @@ static void target_from_fd(int task, int fd, struct target *target)
 	target->fd = fd;
 }
 
-static void target_from_path(int task, int dir, uint64_t address, struct target *target)
+static bool read_path(int task, uint64_t address, char path[static PATH_MAX])
 {
 	cleanup_close int memory = file_open(task, "mem", O_RDONLY);
-	char path[PATH_MAX] = "";
+	ssize_t length = pread(memory, path, PATH_MAX - 1, (off_t)address);
+
+	path[MAX(length, 0)] = '\0';
+	return length > 0;
+}
+
+/* The syscall file reads "NUMBER 0xARGUMENT 0xARGUMENT ...". */
+static bool read_call(int task, struct file_call *ret)
+{
+	uint64_t number, arguments[3];
+	char text[256];
+	const char *cursor = text;
+
+	file_read(task, "syscall", text, sizeof(text));
+	if (parse_digits(&cursor, 10, &number) < 0)
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(arguments); i++)
+		if (!(cursor = skip_prefix(cursor, " 0x")) || parse_digits(&cursor, 16, &arguments[i]) < 0)
+			return false;
+	ret->fd = (int)arguments[0];
+	ret->other_fd = -1;
+	ret->path[0] = '\0';
+	if (number == SYS_sendfile || number == SYS_splice || number == SYS_copy_file_range) {
+		ret->other_fd = (int)arguments[number == SYS_sendfile ? 1 : 2];
+		return true;
+	}
+	if (call_is_one_of(number, calls_with_path, ARRAY_SIZE(calls_with_path))) {
+		ret->fd = AT_FDCWD;
+		return read_path(task, arguments[0], ret->path);
+	}
+	if (call_is_one_of(number, calls_with_dir_and_path, ARRAY_SIZE(calls_with_dir_and_path)))
+		return read_path(task, arguments[1], ret->path);
+	return call_is_one_of(number, calls_with_fd, ARRAY_SIZE(calls_with_fd));
+}
+
+static void find_target(int task, struct target *target)
+{
+	struct file_call call;
 	size_t length;
 
-	if (pread(memory, path, sizeof(path) - 1, (off_t)address) <= 0)
+	*target = (struct target){ .fd = -1 };
+	if (!read_call(task, &call))
 		return;
-	if (path[0] != '/')
-		target_from_fd(task, dir, target);
+	if (call.path[0] != '/')
+		target_from_fd(task, call.fd, target);
 	length = strlen(target->path);
-	if (path[0]) {
+	if (call.path[0]) {
 		string_format(target->path + length, sizeof(target->path) - length, "%s%s",
-		              length > 1 ? "/" : "", path);
+		              length > 1 ? "/" : "", call.path);
 		target->mount_id = 0;
 		target->fd = -1;
 	}
 }
 
-/* The syscall file reads "NUMBER 0xARGUMENT 0xARGUMENT ...". */
-static void find_target(int task, struct target *target)
+static uint64_t served_device(int task, int fd, const struct mount_entry *mounts)
 {
-	uint64_t number, arguments[2];
-	char text[256];
-	const char *cursor = text;
+	const struct mount_entry *mount;
+	char name[32];
 
-	*target = (struct target){ .fd = -1 };
-	file_read(task, "syscall", text, sizeof(text));
-	if (parse_digits(&cursor, 10, &number) < 0)
-		return;
-	for (size_t i = 0; i < ARRAY_SIZE(arguments); i++)
-		if (!(cursor = skip_prefix(cursor, " 0x")) || parse_digits(&cursor, 16, &arguments[i]) < 0)
-			return;
-	if (call_is_one_of(number, calls_with_path, ARRAY_SIZE(calls_with_path)))
-		target_from_path(task, AT_FDCWD, arguments[0], target);
-	else if (call_is_one_of(number, calls_with_dir_and_path, ARRAY_SIZE(calls_with_dir_and_path)))
-		target_from_path(task, (int)arguments[0], arguments[1], target);
-	else if (call_is_one_of(number, calls_with_fd, ARRAY_SIZE(calls_with_fd)))
-		target_from_fd(task, (int)arguments[0], target);
+	FORMAT(name, "fd/%d", fd);
+	mount = mounts_find_device(mounts, file_device(task, name));
+	return mount && (mount_is_fuse(mount) || mount_is_nfs(mount)) ? mount_device(mount) : 0;
+}
+
+/* A copy between two servers may wait for either. */
+static uint64_t copy_device(int task, const struct file_call *call, const struct mount_entry *mounts)
+{
+	uint64_t one = served_device(task, call->fd, mounts),
+		 other = served_device(task, call->other_fd, mounts);
+
+	return one && other && one != other ? 0 : one ?: other;
+}
+
+uint64_t blockage_device(int task, const struct mount_entry *mounts)
+{
+	const struct mount_entry *mount;
+	struct task_status status;
+	struct file_call call;
+	uint64_t device;
+	char fd[32];
+
+	/* A task that is exiting still shows its last call. */
+	if (task_status_read(task, ".", &status) < 0 || !status.has_memory || !read_call(task, &call))
+		return 0;
+	if (call.other_fd >= 0)
+		return copy_device(task, &call, mounts);
+	FORMAT(fd, "fd/%d", call.fd);
+	if (!call.path[0])
+		return file_device(task, fd);
+	device = cached_path_device(task,
+	                            call.path[0] == '/'   ? "root"
+	                            : call.fd == AT_FDCWD ? "cwd"
+	                                                  : fd,
+	                            call.path, mounts);
+	/* The rest of the path may lead on to another server, and NFS does not say whether it has requests.
+	 */
+	mount = mounts_find_device(mounts, device);
+	return mount && mount_is_nfs(mount) ? 0 : device;
+}
+
+uint64_t blockage_wait_id(int task)
+{
+	char text[320];
+	int length = MAX(file_read(task, "syscall", text, 256), 0);
+
+	string_format(text + length, sizeof(text) - (size_t)length, "%" PRIu64 " %" PRIu64,
+	              task_status_number(task, "Pid:", 10),
+	              task_status_number(task, "voluntary_ctxt_switches:", 10));
+	return string_hash(HASH_SEED, text);
 }
 
 static bool sleeps_in(const char *wchan, const char *functions)
@@ -139,6 +225,17 @@ static const struct known_wait *wait_by_function(const char *wchan)
 		if (sleeps_in(wchan, known_waits[i].functions))
 			return &known_waits[i];
 	return NULL;
+}
+
+enum wait_type blockage_wait_type(const char *wchan)
+{
+	const struct known_wait *wait = wait_by_function(wchan);
+
+	if (wait)
+		return streq(wait->type, "fuse")  ? WAIT_FUSE
+		       : streq(wait->type, "nfs") ? WAIT_NFS
+		                                  : WAIT_OTHER;
+	return sleeps_in(wchan, PAGE_WAITS " " LOCK_WAITS) ? WAIT_IN_VFS : WAIT_OTHER;
 }
 
 static const struct known_wait *wait_by_type(const char *type)
@@ -201,6 +298,7 @@ static void find_mount(struct arena *arena, int task, const char *bundle, const 
 	struct mount_entry *mounts = NULL;
 
 	mounts_load(arena, task, &mounts);
+	finding->device = blockage_device(task, mounts);
 	finding->mount = mounts_find(mounts, finding->target.mount_id, finding->target.path);
 	/* A symbolic link, a page fault or an exit hides the file. */
 	if (!skip_prefix(finding->mount ? finding->mount->type : "", type))
@@ -237,6 +335,10 @@ static void describe(const struct finding *finding, struct survivor *survivor)
 	     : finding->driver[0]
 	             ? "Look in the kernel's log (dmesg); reset the device, or failing that, reboot."
 	             : "Look in the kernel's log (dmesg) for the device or file system that hangs.");
+	if (mount && mount_is_fuse(mount) && finding->device == mount_device(mount))
+		FORMAT(survivor->remedy,
+		       "Restart or end that FUSE server, or write 1 to " FUSECTL_PATH "/%" PRIu64 "/abort.",
+		       finding->device);
 }
 
 void blockage_explain(int task, const char *bundle, struct survivor *survivor)
@@ -246,8 +348,10 @@ void blockage_explain(int task, const char *bundle, struct survivor *survivor)
 
 	/* Twice, so that what is known stays if a later read never returns. */
 	describe(&finding, survivor);
+	survivor->wait_id = blockage_wait_id(task);
 	find_target(task, &finding.target);
 	if (finding.wait || !find_driver(task, survivor->wchan, &finding))
 		find_mount(&arena, task, bundle, survivor->wchan, &finding);
 	describe(&finding, survivor);
+	survivor->device = finding.device;
 }

@@ -4,6 +4,21 @@
 /* What a task in uninterruptible sleep is waiting for. It reads the task's memory, so it can block. */
 
 #include "model/record.h"
+#include "sys/mounts.h"
 
 /* Fills in the reason and the remedy. `task` is its directory in /proc; the wchan must be set. */
 void blockage_explain(int task, const char *bundle, struct survivor *survivor);
+
+enum wait_type {
+	WAIT_OTHER,
+	WAIT_FUSE,
+	WAIT_NFS,
+	WAIT_IN_VFS, /* for a page or a lock, on any file system */
+};
+
+enum wait_type blockage_wait_type(const char *wchan);
+/* The file system that the task's system call leads to, by the kernel's word and not by names. 0 if unknown.
+ */
+uint64_t blockage_device(int task, const struct mount_entry *mounts);
+/* The same for as long as the task does not run again. */
+uint64_t blockage_wait_id(int task);

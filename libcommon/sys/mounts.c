@@ -2,6 +2,7 @@
 #include "sys/mounts.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "base/parse.h"
 #include "sys/file.h"
@@ -75,4 +76,51 @@ const struct mount_entry *mounts_find(const struct mount_entry *mounts, uint64_t
 		                    (!found || strlen(mount->point) >= strlen(found->point)))
 			found = mount;
 	return found;
+}
+
+const struct mount_entry *mounts_find_device(const struct mount_entry *mounts, uint64_t device)
+{
+	while (mounts && mount_device(mounts) != device)
+		mounts = mounts->next;
+	return mounts;
+}
+
+const struct mount_entry *mounts_find_type(const struct mount_entry *mounts, const char *type)
+{
+	while (mounts && !streq(mounts->type, type))
+		mounts = mounts->next;
+	return mounts;
+}
+
+bool mount_is_fuse(const struct mount_entry *mount)
+{
+	return skip_prefix(mount->type, "fuse") && !streq(mount->type, "fusectl");
+}
+
+bool mount_is_nfs(const struct mount_entry *mount)
+{
+	return streq(mount->type, "nfs") || streq(mount->type, "nfs4");
+}
+
+uint64_t mount_device(const struct mount_entry *mount)
+{
+	const char *cursor = mount->device;
+	uint64_t major, minor;
+
+	if (parse_digits(&cursor, 10, &major) < 0 || *cursor != ':' || parse_u64(cursor + 1, &minor) < 0)
+		return 0;
+	return device_number(major, minor);
+}
+
+int file_peek(int dir, const char *path, struct statx *ret)
+{
+	/* FUSE tells a user who did not mount it the device only if nothing else is asked for. */
+	return or_errno(statx(dir, path, AT_EMPTY_PATH | AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, 0, ret));
+}
+
+uint64_t file_device(int dir, const char *path)
+{
+	struct statx file;
+
+	return file_peek(dir, path, &file) < 0 ? 0 : device_number(file.stx_dev_major, file.stx_dev_minor);
 }

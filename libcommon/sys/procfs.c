@@ -72,6 +72,17 @@ int task_status_read(int dir, const char *path, struct task_status *ret)
 	return fd < 0 ? fd : task_status_parse(fd, ret);
 }
 
+uint64_t task_status_number(int task, const char *label, unsigned base)
+{
+	cleanup_close int fd = file_open(task, "status", O_RDONLY);
+	struct lines lines = { .fd = fd };
+
+	for (const char *line; (line = lines_next(&lines));)
+		if (skip_prefix(line, label))
+			return number_at(line + strlen(label), base);
+	return UINT64_MAX;
+}
+
 bool task_is_zombie(const struct task_status *status)
 {
 	return status->state == 'Z' || status->state == 'X';

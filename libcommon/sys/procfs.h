@@ -24,6 +24,8 @@ struct task_status {
 int task_status_parse(int fd, struct task_status *ret);
 /* `path` leads from `dir` to a process or thread directory: "." or "task/123". */
 int task_status_read(int dir, const char *path, struct task_status *ret);
+/* Any other number in that file, by its label, such as "CapBnd:". UINT64_MAX if it cannot be read. */
+uint64_t task_status_number(int task, const char *label, unsigned base);
 bool task_is_dying(const struct task_status *status);
 bool task_is_zombie(const struct task_status *status);
 

@@ -10,6 +10,7 @@
 #include "sys/child.h"
 #include "sys/clock.h"
 #include "sys/confine.h"
+#include "sys/mount_control.h"
 #include "watcher/cgroup.h"
 #include "watcher/warning.h"
 
@@ -114,7 +115,8 @@ static void run_to_end(struct watcher *watcher, struct host *host, int ready)
 static _Noreturn void become_watcher(struct host *host, struct run_lock lock, struct record *record,
                                      const struct request *takeover, int ready)
 {
-	const int keep[] = { ready, lock.dir, lock.control, host->stuck_program.fd, host->scope.fd };
+	const int keep[] = { ready,          lock.dir,      lock.control, host->stuck_program.fd,
+		             host->scope.fd, fusectl_held() };
 	struct watcher *watcher = NULL;
 	int r;
 
@@ -143,6 +145,7 @@ static _Noreturn void become_watcher(struct host *host, struct run_lock lock, st
 	if (chdir("/") == 0)
 		host_open_launchers(host, HOST_NEEDS_WATCHERS);
 	file_write(AT_FDCWD, "/proc/self/oom_score_adj", "-1000");
+	fusectl_hold();
 	host->confined = true;
 	confine(CONFINE_WATCHING);
 	run_to_end(watcher, host, ready);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* A container that does not die: the diagnosis, abandonment and stuck_program. */
+/* A container that does not die: the diagnosis, the abort of its own mount, abandonment and stuck_program. */
 
 #include "watcher/state.h"
 

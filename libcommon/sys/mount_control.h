@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* The kernel's files that fail every request to a FUSE connection or an NFS mount. See docs/security.md. */
+
+#include "base/text.h"
+
+#define FUSECTL_PATH "/sys/fs/fuse/connections"
+
+enum mount_kind {
+	MOUNT_FUSE,
+	MOUNT_NFS,
+};
+
+/* Before confinement: where fusectl is not mounted, keeps a mount of it that is attached nowhere. */
+void fusectl_hold(void);
+/* That descriptor, for a child to keep. Negative if there is none. */
+int fusectl_held(void);
+/* The root of fusectl, by whichever way this process has. */
+int fusectl_open(void);
+/* How many requests the connection's server has yet to answer. 0 if there is no such connection. */
+uint64_t fuse_unanswered(int fusectl, uint64_t device);
+
+/* The file's usual path, for people. */
+void text_add_control_path(struct text *text, enum mount_kind kind, uint64_t device);
+/* Writing 1 to it aborts. It stays with this file system even if another takes over the device number. */
+int mount_control_open(enum mount_kind kind, uint64_t device);
+/* How many NFS file systems this network namespace has. */
+unsigned nfs_count_volumes(void);
