@@ -2,9 +2,10 @@
 #
 #   sample  SERIES  VALUE
 #   row     TITLE  UNIT  SERIES  PEER-TITLE  PEER-SERIES  GOAL
+#   count   TITLE  SERIES  PEER-TITLE  PEER-SERIES
 #
 # With a peer the goal is a ratio of medians, and the spread is the middle half of the rounds' own ratios.
-# Without one the goal is a limit on the median.
+# Without one the goal is a limit on the median. A count sums samples of 0 or 1, and its goal is all.
 
 function quantile(values, count, fraction,    sorted, i, j, place) {
 	for (i = 1; i <= count; i++) {
@@ -29,6 +30,12 @@ function spread(series, peer,    ratios, i) {
 	for (i = 1; i <= counts[series]; i++)
 		ratios[i] = samples[series, i] / samples[peer, i]
 	return sprintf(" (%.2f–%.2f)", quantile(ratios, counts[series], 0.25), quantile(ratios, counts[series], 0.75))
+}
+
+function sum(series,    total, i) {
+	for (i = 1; i <= counts[series]; i++)
+		total += samples[series, i]
+	return total
 }
 
 function amount(value, unit) {
@@ -61,6 +68,13 @@ $1 == "row" && $6 != "" {
 		amount(median($6), $3), ratio, spread($4, $6), judged(ratio, $7, "x")
 }
 
-$1 !~ /^(sample|begin|row)$/ { print >"/dev/stderr" }
+$1 == "count" {
+	lost = counts[$3] - sum($3)
+	missed += lost > 0
+	printf "| %s | %d of %d | %s | %d of %d | | all, %s |\n", $2, sum($3), counts[$3], $4, sum($5), counts[$5],
+		(lost > 0 ? "**missed**" : "met")
+}
+
+$1 !~ /^(sample|begin|row|count)$/ { print >"/dev/stderr" }
 
 END { exit missed > 0 }

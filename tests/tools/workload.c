@@ -84,6 +84,18 @@ static void leak(char **arguments)
 	dprintf(STDOUT_FILENO, "saved\n");
 }
 
+static void reread(char **arguments)
+{
+	int fd = open(arguments[0], O_RDONLY);
+	size_t size = (size_t)lseek(fd, 0, SEEK_END);
+	const volatile char *pages = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
+
+	if (pages == MAP_FAILED)
+		err(1, "%s", arguments[0]);
+	for (size_t offset = 0;; offset = (offset + 4096) % size)
+		(void)pages[offset];
+}
+
 static void hang(char **arguments)
 {
 	struct stat status;
@@ -243,6 +255,7 @@ static const struct {
 	{ "hold", "MIB: keeps that much memory", 1, hold },
 	{ "hog", ": takes memory until it is killed", 0, hog },
 	{ "leak", "[MS]: takes a MiB every MS until SIGUSR1, and then 4 more to print \"saved\"", 0, leak },
+	{ "reread", "FILE: maps it, and reads its pages round and round", 1, reread },
 	{ "hang", "PATH [DEVICE]: opens DEVICE and blocks on PATH; see COMM and KEEP_OUTPUT", 1, hang },
 	{ "hop", "COUNT: processes that each fork and exit without end", 1, hop },
 	{ "behead", "[DEVICE]: the main thread exits and another lives on", 0, behead },

@@ -43,6 +43,7 @@ static void it_is_held_back_until_the_warning_and_then_runs_freely(void **state)
 	plan = after(1, 112);
 	assert_true(plan.send);
 	assert_int_equal(plan.throttle_bytes, 0);
+	assert_false(after(1, 127).send);
 	plan = after(HOUR_MS, 127);
 	assert_false(plan.send);
 	assert_int_equal(plan.throttle_bytes, 0);
