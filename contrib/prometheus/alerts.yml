@@ -47,6 +47,13 @@ groups:
           summary: "The OOM killer has struck in a container on {{ $labels.instance }}"
           action: Find it with `quietus events --since=15m`. `quietus why ID` names the limit.
 
+      - alert: QuietusOomWarningsRepeat
+        expr: increase(quietus_oom_warnings_total[1h]) >= 10
+        labels: { severity: info }
+        annotations:
+          summary: "Containers on {{ $labels.instance }} keep coming close to their memory limits"
+          action: Find them with `quietus events --since=1h`. `quietus why ID` shows what held the memory.
+
       - alert: QuietusMetricsStale
         expr: time() - node_textfile_mtime_seconds{file=~"(.*/)?quietus\\.prom"} > 300
         for: 5m

@@ -43,6 +43,8 @@ tests:
       - { series: 'quietus_destroy_failures_total{instance="b",kind="orphan"}', values: 4x5 0x90 }
       - { series: 'quietus_oom_kills_total{instance="a"}', values: 0x5 1x90 }
       - { series: 'quietus_oom_kills_total{instance="b"}', values: 9x5 0x90 }
+      - { series: 'quietus_oom_warnings_total{instance="a"}', values: 0x5 6 12x90 }
+      - { series: 'quietus_oom_warnings_total{instance="b"}', values: 0x5 2x90 }
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 12m
@@ -50,6 +52,7 @@ tests:
           - { labels: '{alertname="QuietusTeardownsFailing",instance="a"}', value: 1 }
           - { labels: '{alertname="QuietusOrphanResisted",instance="a"}', value: 1 }
           - { labels: '{alertname="QuietusOomKills",instance="a"}', value: 1 }
+          - { labels: '{alertname="QuietusOomWarningsRepeat",instance="a"}', value: 1 }
       - { expr: ALERTS, eval_time: 80m, exp_samples: [] }
 
   - name: a metrics file that is no longer written alerts

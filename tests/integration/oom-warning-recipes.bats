@@ -42,7 +42,8 @@ teardown_file() { stop_engines; }
 		--env QUIETUS_OOM_RESERVE=32M -- /usr/bin/gunicorn --workers 3 --chdir "$APP" --bind "unix:$APP/socket" app:app
 	eventually test -S "$APP/socket"
 	for ((batch = 0; batch < 100 && $(why server .oom.warnings) < 10; batch++)); do
-		curl --silent --show-error --fail --parallel --parallel-immediate --parallel-max 3 --unix-socket "$APP/socket" 'http://server/[1-150]' >"$APP/answers"
+		curl --no-progress-meter --fail --parallel --parallel-immediate --parallel-max 3 \
+			--unix-socket "$APP/socket" 'http://server/[1-150]' >"$APP/answers"
 		prints 150 grep -cx ok "$APP/answers"
 	done
 	echo "$((batch * 150)) requests"

@@ -34,7 +34,7 @@ saves() {
 # bats test_tags=short-vm
 @test "a job is warned in time, and that is a step, an event, a metric and a line in its log" {
 	before=$(metric quietus_oom_warnings_total)
-	start job --memory 96 "${WARNED[@]}" -- sh -c 'workload hold 1 >/dev/null & trap "" USR1; exec workload leak 10'
+	start job --memory 96 "${WARNED[@]}" -- workload leak 10
 	saves job
 	has_step job oom-warning
 	contains "$(quietus events)" 'sent SIGUSR1 to init with'
