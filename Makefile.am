@@ -30,6 +30,7 @@ TESTS =
 EXTRA_DIST = LICENSE README.md autogen.sh
 
 include libcommon/local.mk
+include libcommon/autopsy.mk
 include hooks/local.mk
 include shim/runc/local.mk
 include shim/containerd/local.mk

@@ -22,6 +22,8 @@ quietus_SOURCES = \
 	cli/doctor/host.c \
 	cli/doctor/running.c \
 	cli/main.c \
+	cli/output/autopsy.c \
+	cli/output/autopsy.h \
 	cli/output/diff.c \
 	cli/output/diff.h \
 	cli/output/terminal.c \

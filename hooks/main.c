@@ -20,13 +20,15 @@ sparse_global struct host host;
 
 static const struct integration alone = { INTEGRATION_HOOK }, under_wrapper = { INTEGRATION_WRAPPER };
 
-static int read_state(struct arena *arena, struct oci_state *ret, struct error *error)
+static int read_state(struct arena *arena, struct oci_state *ret, bool *ret_started, struct error *error)
 {
 	char *bundle = arena_alloc(arena, PATH_MAX);
 	struct json *json = NULL;
 	int r = json_read(arena, STDIN_FILENO, "the state on standard input", &json, error)
 	                ?: oci_state_parse(json, ret, error);
+	const char *status = json_string_or(json_get(json, "status"), "");
 
+	*ret_started = streq(status, "running") || streq(status, "paused");
 	/* A run is found by its bundle, so all must spell that alike. */
 	if (r == 0 && bundle && realpath(ret->bundle, bundle))
 		ret->bundle = bundle;
@@ -39,7 +41,8 @@ static int prestart(const char *root, pid_t caller, struct error *error)
 	cleanup_arena struct arena arena = JSON_ARENA;
 	cleanup_record struct record *record = record_new();
 	struct oci_state state = {};
-	int r = read_state(&arena, &state, error);
+	bool started;
+	int r = read_state(&arena, &state, &started, error);
 	struct admission admission = {
 		.integration = root ? &under_wrapper : &alone,
 		.id = state.id,
@@ -48,6 +51,7 @@ static int prestart(const char *root, pid_t caller, struct error *error)
 		.creator = getpid(),
 		.caller = caller,
 		.init = state.pid,
+		.started = started,
 	};
 
 	if (r == 0 && state.pid == 0)
@@ -62,7 +66,7 @@ static int poststop(const char *root, struct error *error)
 {
 	cleanup_arena struct arena arena = JSON_ARENA;
 	struct oci_state state = {};
-	int r = read_state(&arena, &state, error);
+	int r = read_state(&arena, &state, &(bool){ false }, error);
 
 	if (r < 0)
 		return r;

@@ -3,6 +3,7 @@
 
 #include "cli.h"
 #include "lifecycle/reconcile.h"
+#include "output/autopsy.h"
 #include "output/terminal.h"
 #include "report/report.h"
 #include "store/live.h"
@@ -120,6 +121,7 @@ static void print_report(const struct record *record)
 		print_row(record->integration == INTEGRATION_SHIM ? "Namespace" : "Root",
 		          record->namespace_name);
 	print_memory(&record->oom);
+	print_autopsy(&record->autopsy, print_row);
 	print_survivors(record);
 	if (record->gpus[0])
 		print_row("GPUs", record->gpus);

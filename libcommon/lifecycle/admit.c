@@ -4,6 +4,7 @@
 #include "format/oci.h"
 #include "lifecycle/previous_runs.h"
 #include "lifecycle/reconcile.h"
+#include "report/termination_log.h"
 #include "store/cgroup_owner.h"
 #include "store/events.h"
 #include "store/live.h"
@@ -186,6 +187,17 @@ static int check_lengths(const struct admission *admission, const struct record 
 	return 0;
 }
 
+/* An integration that creates init knows its streams better, and gives the watcher the log itself. */
+static void find_logs(struct candidate *candidate)
+{
+	struct admission *admission = candidate->admission;
+	struct record *record = candidate->record;
+
+	termination_log_find(candidate->spec, &record->termination_log);
+	if (admission->init && !admission->started)
+		admission->log = container_log_find(&record->init, candidate->spec, admission->bundle);
+}
+
 /* Makes init and its cgroup the run's, and binds the leases to them. */
 static int attach(struct candidate *candidate, pid_t init, struct error *error)
 {
@@ -207,7 +219,11 @@ static int attach(struct candidate *candidate, pid_t init, struct error *error)
 		return refuse(candidate->host, record,
 		              fail(error, r, "container %s: %s", record->run.id, error->text), error);
 	r = r ?: gpu_bind(&context, record, error);
-	return r < 0 ? start_unwatched(candidate->host, admission, record, r, error) : ADMITTED;
+	if (r < 0)
+		return start_unwatched(candidate->host, admission, record, r, error);
+	if (record->settings.announce)
+		find_logs(candidate);
+	return ADMITTED;
 }
 
 static int create_and_attach(struct candidate *candidate, struct error *error)
@@ -232,6 +248,7 @@ int admit(struct host *host, struct admission *admission, struct record *record,
 	struct candidate candidate = { host, admission, record, JSON_ARENA };
 	int r = prepare(&candidate, error);
 
+	admission->log = -1;
 	if (r < 0)
 		refuse(host, record, r, error);
 	if (r == 0 && admission->integration->edits_spec)
@@ -247,6 +264,7 @@ int admit_watch(struct host *host, const struct admission *admission, struct rec
                 struct watcher **ret, struct error *error)
 {
 	const struct integration *integration = admission->integration;
+	cleanup_close int log = admission->log;
 	struct run_lock lock;
 	int r = run_lock_create(&lock, &host->store, &record->run);
 	bool stored;
@@ -259,7 +277,7 @@ int admit_watch(struct host *host, const struct admission *admission, struct rec
 	else if (integration->hosts_watcher &&
 	         (r = watcher_open(host, integration, lock, record, false, ret)) == 0)
 		return ADMITTED;
-	else if (integration->hosts_watcher || (r = watcher_spawn(host, lock, record, NULL)) < 0)
+	else if (integration->hosts_watcher || (r = watcher_spawn(host, lock, record, NULL, log)) < 0)
 		error_set(error, r, "cannot start its watcher");
 	if (r < 0 && (!stored || admission->must_be_watched))
 		run_lock_remove(&lock, &host->store, &record->run);

@@ -18,12 +18,14 @@ struct admission {
 	pid_t creator;              /* leases hold while this process lives, until init exists */
 	pid_t caller;               /* a wait for GPUs also ends with this process; 0 for none */
 	pid_t init;                 /* if it exists already, as in a hook; else 0 */
+	bool started;               /* that init may have run the workload's code already */
 	/* Otherwise this puts init in its cgroup, held before the workload, and returns its pid. */
 	int (*create)(struct admission *admission, struct json *spec, struct error *error);
 
 	/* Results. */
 	struct runtime runtime; /* what must run the container, from now until its deletion */
 	bool must_be_watched;   /* it has GPUs, or `on_error` says so */
+	int log; /* the standard error of an init that existed, for admit_watch() to close; or -1 */
 };
 
 enum admitted {

@@ -58,7 +58,7 @@ static int take_over(struct host *host, struct run_lock lock, struct record *rec
 		history_probe(&host->store);
 	if (over && run_here(host, lock, record, request) == RECONCILED_FINISHED)
 		return RECONCILED_FINISHED;
-	r = watcher_spawn(host, lock, record, &request);
+	r = watcher_spawn(host, lock, record, &request, -1);
 	/* Without a process to spare, a kill that was asked for still has to happen. */
 	if (r < 0 && request.kind != REQUEST_EXPECT_KILL &&
 	    run_here(host, lock, record, request) == RECONCILED_FINISHED)

@@ -298,6 +298,7 @@ struct oom_events oom_watch_read(struct oom_watch *watch, struct oom_facts *fact
 		*burst = (struct oom_burst){};
 		watch->baseline.events = facts->events;
 	}
+	oom_log_forget_report(&watch->log);
 	/* The log first, so that the counters show whatever led to its lines; and again for their victims. */
 	oom_log_read(&watch->log);
 	counted = read_counters(watch, facts, now_ms);
@@ -306,6 +307,8 @@ struct oom_events oom_watch_read(struct oom_watch *watch, struct oom_facts *fact
 		oom_log_read(&watch->log);
 
 	fresh.at_limit = facts->events > events;
+	fresh.at_own_limit =
+		fresh.at_limit && counted == 0 && infer_limit(watch, facts) == OOM_LIMIT_CONTAINER;
 	/* In a cgroup namespace only the end of a logged path can be compared, which alone proves nothing. */
 	if (fresh.at_limit || counted > 0 || removed || (watch->log.kills > 0 && watch->log.path_is_whole))
 		burst->last_ms = now_ms;

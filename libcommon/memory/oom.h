@@ -36,9 +36,10 @@ void oom_watch_close(struct oom_watch *watch);
 struct oom_events {
 	uint64_t kills;
 	bool at_limit;
-	bool only_nested; /* each of the kills was at a limit that the container set inside itself */
-	bool undecided;   /* the kernel has yet to tell whether a removed cgroup's last moment had an OOM */
-	uint64_t next_ms; /* when to read again although no descriptor is ready, or NEVER */
+	bool at_own_limit; /* that, at the container's own, with no kill counted yet */
+	bool only_nested;  /* each of the kills was at a limit that the container set inside itself */
+	bool undecided;    /* the kernel has yet to tell whether a removed cgroup's last moment had an OOM */
+	uint64_t next_ms;  /* when to read again although no descriptor is ready, or NEVER */
 };
 
 /* Brings `facts` up to date and returns what is new. */

@@ -39,6 +39,16 @@ void oom_log_forget(struct oom_log *log, bool keep_unplaced)
 	log->victim[0] = '\0';
 }
 
+void oom_log_forget_report(struct oom_log *log)
+{
+	if (log->kill_follows || log->unplaced > 0)
+		return;
+	log->report.victim.pid = 0;
+	log->report.unplaced_count = 0;
+	if (log->report.stage == REPORT_OURS)
+		log->report.stage = REPORT_NONE;
+}
+
 /* What follows the container's path in one of the kernel's, or NULL if that lies elsewhere. */
 static const char *below_container(const struct oom_log *log, const char *path)
 {
@@ -121,6 +131,8 @@ static void parse_summary(struct oom_log *log, char *line)
 	 */
 	log->kill_follows = name && task_path && below_container(log, task_path) &&
 	                    (!limit_path || path_is_within(task_path, limit_path));
+	/* The table of a parent's limit, or the host's, has the neighbours' processes too. */
+	oom_report_end(&log->report, log->kill_follows && classify(log, limit_path) == OOM_LIMIT_CONTAINER);
 	if (!log->kill_follows)
 		return;
 	note_victim(log, pid, name);
@@ -132,10 +144,13 @@ static void parse_summary(struct oom_log *log, char *line)
 static void parse_kill(struct oom_log *log, char *line, bool at_a_limit)
 {
 	pid_t pid = read_pid(line);
-	const char *name = cut_at(line, ") total-vm:", true) ? strchr(line, '(') : NULL;
+	const char *sizes = cut_at(line, ") total-vm:", true), *name = sizes ? strchr(line, '(') : NULL;
 
 	if (!name)
 		return;
+	if (pid != log->summarised || log->kill_follows)
+		oom_report_add_kill(&log->report, pid, name + 1, sizes,
+		                    pid == log->summarised || pid == log->init);
 	if (pid == log->summarised) {
 		log->kills += log->kill_follows;
 	} else if (pid == log->init) {
@@ -168,6 +183,8 @@ void oom_log_parse(struct oom_log *log, char *record)
 	else if ((at_a_limit || skip_prefix(message, "Out of memory")) &&
 	         (message = cut_at(message, ": Killed process ", false)))
 		parse_kill(log, message, at_a_limit);
+	else if (message)
+		oom_report_parse(&log->report, message);
 }
 
 void oom_log_read(struct oom_log *log)

@@ -3,6 +3,7 @@
 
 /* The kernel's log names an OOM kill's victim and limit, and still has them when the cgroup is gone. */
 
+#include "memory/oom_report.h"
 #include "model/record.h"
 
 /* What the log has said of one container since it was last forgotten. */
@@ -20,6 +21,8 @@ struct oom_log {
 
 	pid_t summarised;  /* the victim of the last summary line */
 	bool kill_follows; /* that is the container's, and the line for its kill is still to come */
+
+	struct oom_report report; /* for an autopsy; it outlasts the rest */
 };
 
 /* Opens the log at its end, if it can. That needs CAP_SYSLOG; reading does not. */
@@ -28,4 +31,6 @@ void oom_log_open(struct oom_log *log, const char *path, pid_t init);
 void oom_log_read(struct oom_log *log);
 /* Takes in one record of /dev/kmsg, and changes it. */
 void oom_log_parse(struct oom_log *log, char *record);
+/* Drops what the report says of earlier kills, unless one is under way. */
+void oom_log_forget_report(struct oom_log *log);
 void oom_log_forget(struct oom_log *log, bool keep_unplaced);

@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* A container's standard error, held so that quietus can add lines to it. No write blocks. */
-
-#include <sys/types.h>
+/* A container's standard error, held so that quietus can add lines to it. */
 
 #include "format/json.h"
+#include "sys/process.h"
 
 #define LOG_LINES_PER_MINUTE 20
 
@@ -14,3 +13,19 @@ struct container_log {
 	mode_t type;                              /* S_IFIFO and so on; S_IFDIR for a terminal's devpts */
 	uint32_t written_s[LOG_LINES_PER_MINUTE]; /* when each of the latest lines was, or 0 */
 };
+
+/*
+ * Takes hold of the stream of an init that the runtime is still setting up. Any later, the workload could
+ * have pointed it elsewhere. It can block. Gives an error if the stream leads nowhere.
+ */
+int container_log_find(const struct process_id *init, const struct json *spec, const char *bundle);
+
+/* Takes over the descriptor, which may be negative. A pipe or a terminal must be non-blocking. */
+void container_log_open(struct container_log *log, int fd);
+/* The reader sees the end of a pipe only after this. */
+void container_log_close(struct container_log *log);
+
+/* Counts the lines as written, if the last minute leaves room for them and for `spared` more. */
+bool container_log_admit(struct container_log *log, const char *lines, unsigned spared, uint64_t now_ms);
+/* Only a write to a file can block. Elsewhere, what finds no room is dropped. */
+void container_log_write(const struct container_log *log, const char *lines);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <sys/wait.h>
 
+#include "report/memory.h"
 #include "report/warning.h"
 
 static void add_limit(struct text *text, const struct oom_facts *oom)
@@ -22,7 +23,7 @@ static void add_limit(struct text *text, const struct oom_facts *oom)
 	}
 }
 
-static void add_oom(struct text *text, const struct record *record)
+void report_oom(struct text *text, const struct record *record, pid_t victim_pid)
 {
 	const struct oom_facts *oom = &record->oom;
 
@@ -39,9 +40,18 @@ static void add_oom(struct text *text, const struct record *record)
 		text_add(text, "a process");
 	if (oom->victim[0])
 		text_addf(text, "'%s'", oom->victim);
-	if (oom->victim_pid > 0)
-		text_addf(text, " (pid %d)", oom->victim_pid);
+	if (oom->victim[0] && victim_pid > 0)
+		text_addf(text, " (pid %d)", victim_pid);
 	add_limit(text, oom);
+	if (report_blames_shared_memory(&record->autopsy)) {
+		text_add(text, ", while files in /dev/shm or other shared memory held ");
+		text_add_size(text, record->autopsy.memory.shmem_bytes);
+	}
+}
+
+static void add_oom(struct text *text, const struct record *record)
+{
+	report_oom(text, record, record->oom.victim_pid);
 }
 
 static void add_exit(struct text *text, const struct record *record)
@@ -224,6 +234,14 @@ void report_advice(struct text *text, const struct record *record)
 	else if (record->cause == CAUSE_LOST)
 		text_add(text,
 		         "Look in the host's log for a crash, a reboot, or what killed the watcher or shim.");
+	else if (report_blames_shared_memory(&record->autopsy))
+		text_add(text,
+		         "Remove what the workload no longer needs from /dev/shm and any other tmpfs, or "
+		         "keep it on a disk. It counts as memory, and killing a process does not free it.");
+	else if (record->oom.limit == OOM_LIMIT_CONTAINER &&
+	         usage_history_growth(&record->autopsy.history).trend == TREND_LEAK)
+		text_add(text, "Look for a leak in the largest process. If there is one, a larger memory "
+		               "limit only puts the next OOM off.");
 	else if (record_step(record, STEP_THRASH))
 		text_add(text, for_limits[OOM_LIMIT_CONTAINER]);
 	else

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+#include "report/memory.h"
 #include "report/report.h"
 #include "sys/clock.h"
 
@@ -73,6 +74,7 @@ static void add_oom(struct json *object, const struct record *record)
 	add_number_or_null(object, "peak_bytes", (int64_t)oom->peak_bytes, oom->peak_bytes > 0);
 	add_text_or_null(object, "victim", oom->victim);
 	add_number_or_null(object, "victim_pid", oom->victim_pid, oom->victim_pid > 0);
+	report_add_autopsy(object, &record->autopsy);
 }
 
 static void add_survivor(struct json *object, const struct survivor *survivor)

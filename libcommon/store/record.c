@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "store/record.h"
 
+#include "store/autopsy_lines.h"
 #include "store/cgroup_lines.h"
 
 #define RECORD_KIND "quietus-record"
@@ -87,6 +88,12 @@ static const struct field engine_fields[] = {
 	{},
 };
 
+static const struct field termination_log_fields[] = {
+	FIELD("path", FIELD_STRING, struct termination_log, path),
+	FIELD("inode", FIELD_U64, struct termination_log, inode),
+	{},
+};
+
 static const struct field step_fields[] = {
 	CHOICE_FIELD_OR("kind", struct step, kind, STEP_NAMES, STEP_UNKNOWN),
 	FIELD("at_ms", FIELD_U64, struct step, at_ms),
@@ -152,6 +159,10 @@ int record_print(const struct record *record, struct text *text)
 	for (unsigned i = 0; i < record->survivors.count; i++)
 		fields_print_kept(text, "survivor", survivors[i].line, survivor_fields, &survivors[i],
 		                  unknown);
+	if (record->termination_log.inode)
+		fields_print_kept(text, "termination-log", 0, termination_log_fields,
+		                  &record->termination_log, unknown);
+	autopsy_lines_print(text, &record->autopsy, unknown);
 	unknown_lines_print(text, unknown);
 	return document_end(text);
 }
@@ -160,6 +171,7 @@ static int parse_line(const char *tag, char *pairs, void *context)
 {
 	struct record *record = context;
 	struct unknown_fields *unknown = &record->unknown;
+	int r;
 
 	for (size_t i = 0; i < ARRAY_SIZE(sections); i++)
 		if (streq(tag, sections[i].tag))
@@ -183,7 +195,11 @@ static int parse_line(const char *tag, char *pairs, void *context)
 		survivor->line = record->survivors.count;
 		return fields_parse_keeping(pairs, tag, survivor->line, survivor_fields, survivor, unknown);
 	}
-	return unknown_line_keep(unknown, tag, pairs);
+	if (streq(tag, "termination-log"))
+		return fields_parse_keeping(pairs, tag, 0, termination_log_fields, &record->termination_log,
+		                            unknown);
+	r = autopsy_line_parse(tag, pairs, &record->autopsy, unknown);
+	return r == -ENOMSG ? unknown_line_keep(unknown, tag, pairs) : r;
 }
 
 int record_parse(char *data, struct record *ret)

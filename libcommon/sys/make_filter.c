@@ -27,7 +27,7 @@ static char allowed_calls[] =
 	"mmap mmap2 munmap mremap mprotect madvise brk futex getrandom setitimer restart_syscall "
 	"clock_gettime clock_gettime64 clock_nanosleep clock_nanosleep_time64 "
 	/* Processes */
-	"rt_sigaction rt_sigprocmask rt_sigreturn kill tgkill pidfd_open pidfd_send_signal "
+	"rt_sigaction rt_sigprocmask rt_sigreturn kill tgkill pidfd_open pidfd_getfd pidfd_send_signal "
 	"process_mrelease kcmp set_robust_list wait4 waitid setsid exit exit_group clone sched_getattr "
 	"sched_setattr "
 	"getpid getppid gettid getuid getuid32 geteuid geteuid32 getegid getegid32 capget capset prctl";

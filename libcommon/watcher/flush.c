@@ -4,6 +4,7 @@
 #include "report/report.h"
 #include "store/counters.h"
 #include "store/events.h"
+#include "watcher/announce.h"
 
 /* A step enters a record once, so each of these counts once for a run. */
 static void count(const struct watcher *watcher, enum step_kind kind)
@@ -43,7 +44,7 @@ static int priority_of(enum step_kind kind)
 	}
 }
 
-static void announce(const struct watcher *watcher, enum step_kind kind)
+static void emit(const struct watcher *watcher, enum step_kind kind)
 {
 	const struct record *record = &watcher->record;
 	char buffer[REPORT_SIZE], name[32];
@@ -67,14 +68,16 @@ void watcher_flush(struct watcher *watcher)
 		counter_add(&watcher->host->store, COUNTER_OOM_KILLS, watcher->new_oom_kills);
 	if (announced & step_bit(STEP_OOM_WARNING))
 		counter_add(&watcher->host->store, COUNTER_OOM_WARNINGS, 1);
-	for (enum step_kind kind = 0; watcher->new_steps && kind < STEP_KINDS; kind++) {
+	for (enum step_kind kind = 0; watcher->new_steps && kind < STEP_KINDS; kind++)
 		if ((watcher->new_steps & step_bit(kind)) && record_add_step(&watcher->record, kind)) {
 			count(watcher, kind);
 			announced |= step_bit(kind);
 		}
+	/* First, because the log's reader may be about to leave. */
+	watcher_announce_steps(watcher, announced);
+	for (enum step_kind kind = 0; announced && kind < STEP_KINDS; kind++)
 		if (announced & step_bit(kind))
-			announce(watcher, kind);
-	}
+			emit(watcher, kind);
 	watcher->unsaved |= (announced & ~step_bit(STEP_START)) != 0;
 	watcher->new_steps = 0;
 	watcher->new_oom_kills = 0;

@@ -2,6 +2,8 @@
 #include "watcher/memory.h"
 
 #include "memory/usage.h"
+#include "sys/clock.h"
+#include "watcher/autopsy.h"
 
 /* How soon after a kill an exit is put down to it. */
 #define RECENT_MS (2 * SECOND_MS)
@@ -32,8 +34,17 @@ static void check_kills(struct watcher *watcher)
 	watcher->memory.undecided = fresh.undecided;
 	watcher->unsaved |= fresh.at_limit;
 	watcher_wake_by(watcher, fresh.next_ms);
-	if (fresh.kills == 0)
+	if (fresh.kills == 0) {
+		/* The kernel is choosing a victim, or only failing an allocation, which can happen in a
+		 * storm. */
+		if (fresh.at_own_limit && !watcher_oom_is_recent(watcher) &&
+		    wall_age_ms(record->autopsy.at_ms) >= SECOND_MS) {
+			watcher_take_autopsy(watcher);
+			watcher->announce.at_limit = true;
+		}
 		return;
+	}
+	watcher_take_oom_autopsy(watcher, fresh.kills);
 	watcher->memory.killed_ms = watcher->now_ms;
 	watcher->new_oom_kills += fresh.kills;
 	watcher_note(watcher, STEP_OOM);
@@ -59,6 +70,7 @@ static void check_hang(struct watcher *watcher)
 		return;
 	}
 	oom_watch_note_hang(&watcher->memory.watch, &record->oom);
+	watcher_take_autopsy(watcher);
 	watcher_note(watcher, STEP_OOM_HANG);
 	watcher->events |= WATCHER_OOM;
 	apply_policy(watcher, record->settings.oom_policy, CAUSE_OOM);
@@ -77,6 +89,7 @@ static void check_thrashing(struct watcher *watcher)
 	if (thrash_meter_sample(meter, watcher->now_ms,
 	                        cgroup_memory_stall_us(&watcher->termination.processes.cgroup),
 	                        settings->thrash_timeout_ms)) {
+		watcher_take_autopsy(watcher);
 		watcher_note(watcher, STEP_THRASH);
 		apply_policy(watcher, OOM_POLICY_STOP, CAUSE_THRASH);
 	}

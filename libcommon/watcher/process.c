@@ -113,9 +113,9 @@ static void run_to_end(struct watcher *watcher, struct host *host, int ready)
 /* It opens the watcher only after it has closed what it inherited, so it need not know what a watcher holds.
  */
 static _Noreturn void become_watcher(struct host *host, struct run_lock lock, struct record *record,
-                                     const struct request *takeover, int ready)
+                                     const struct request *takeover, int log, int ready)
 {
-	const int keep[] = { ready,          lock.dir,      lock.control, host->stuck_program.fd,
+	const int keep[] = { ready,          log,           lock.dir, lock.control, host->stuck_program.fd,
 		             host->scope.fd, fusectl_held() };
 	struct watcher *watcher = NULL;
 	int r;
@@ -133,6 +133,7 @@ static _Noreturn void become_watcher(struct host *host, struct run_lock lock, st
 		report_ready(&ready, r);
 	if (r < 0)
 		_exit(EXIT_FAILURE);
+	watcher_take_log(watcher, log);
 	if (takeover)
 		watcher_request(watcher, *takeover);
 	record_free(&record);
@@ -153,7 +154,7 @@ static _Noreturn void become_watcher(struct host *host, struct run_lock lock, st
 }
 
 int watcher_spawn(struct host *host, struct run_lock lock, struct record *record,
-                  const struct request *takeover)
+                  const struct request *takeover, int log)
 {
 	pid_t parent = takeover ? -1 : getppid();
 	int ready[2], r = or_errno(pipe2(ready, O_CLOEXEC));
@@ -163,7 +164,7 @@ int watcher_spawn(struct host *host, struct run_lock lock, struct record *record
 	r = takeover ? fork_detached() : or_errno(fork());
 	if (r == 0) {
 		runtime = parent;
-		become_watcher(host, lock, record, takeover, ready[1]);
+		become_watcher(host, lock, record, takeover, log, ready[1]);
 	}
 	close(ready[1]);
 	if (r > 0 && read(ready[0], &r, sizeof(r)) != sizeof(r))

@@ -4,6 +4,7 @@
 #include <sys/epoll.h>
 
 #include "sys/clock.h"
+#include "watcher/autopsy.h"
 #include "watcher/finish.h"
 #include "watcher/flush.h"
 #include "watcher/memory.h"
@@ -23,6 +24,8 @@ struct run_lock watcher_close(struct watcher *watcher)
 	watcher_close_warning(watcher);
 	termination_close(&watcher->termination);
 	watcher_forget_diagnosis(watcher);
+	watcher_forget_samples(watcher);
+	container_log_close(&watcher->announce.log);
 	close_fd(&watcher->finish.helper.fd);
 	close_fd(&watcher->epoll);
 	pages_free(watcher, sizeof(*watcher));
@@ -95,6 +98,13 @@ int watcher_open(struct host *host, const struct integration *integration, struc
 		watcher_note(watcher, STEP_START);
 	*ret = watcher;
 	return 0;
+}
+
+void watcher_take_log(struct watcher *watcher, int fd)
+{
+	container_log_open(&watcher->announce.log, fd);
+	if (!watcher->record.settings.announce)
+		container_log_close(&watcher->announce.log);
 }
 
 bool watcher_holds_exit(const struct watcher *watcher)
@@ -223,6 +233,7 @@ static void check(struct watcher *watcher, bool periodic)
 		watcher->unsaved = true;
 	}
 	watcher_check_stuck(watcher);
+	watcher_sample_memory(watcher, periodic);
 	watcher_wake_by(watcher, termination->escalation.next_ms);
 	if (termination->processes.init.pidfd < 0 && !watcher->init_ended)
 		watcher_wake_by(watcher, watcher->now_ms + POLL_WITHOUT_PIDFD_MS);

@@ -15,6 +15,8 @@
  */
 int watcher_open(struct host *host, const struct integration *integration, struct run_lock lock,
                  const struct record *record, bool takes_over, struct watcher **ret);
+/* Hands it the container's standard error, as container_log_open() takes it. Before the first poll. */
+void watcher_take_log(struct watcher *watcher, int fd);
 /* Returns the lock, still held. */
 struct run_lock watcher_close(struct watcher *watcher);
 

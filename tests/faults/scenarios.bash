@@ -64,6 +64,25 @@ play_oom() {
 	fi
 }
 
+# As under Kubernetes, with a file for the log and another for the termination message.
+prepare_announce() {
+	message=$WORK/pods/uid/containers/job/1
+	install -D /dev/null "$message"
+	workload runc "trap 'workload hog' USR1; sleep 9999 & while :; do wait; done" --memory 8 --mount "$message"
+}
+play_announce() {
+	: >"$message" && create 2>"$WORK/stderr" && soon has_processes 2 && arm || return 0
+	kill -USR1 "$(<"$bundle/pid")"
+	expected_cause=oom
+	soon is_empty || broken 'the OOM kill was not followed by a teardown'
+	delete
+	soon test ! -e "/run/quietus/containers/$id" || unfailing quietus recover
+	soon not is_watcher_left
+	! grep -Ev '^(quietus: .*\.|Killed|)$' "$WORK/stderr" "$message" || broken 'a line is damaged'
+	grep -q 'Out of memory' "$WORK/stderr" "$message" || broken 'one fault silenced both the log and the message'
+}
+is_watcher_left() { (($(pgrep --count --runstates R,S,D -x quietus-watch) > 1)); }
+
 prepare_orphan() { workload runc "$IDLE" --device /dev/gpu0; }
 play_orphan() {
 	local init watcher

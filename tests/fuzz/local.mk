@@ -1,6 +1,7 @@
 # `make check` replays each target's corpus. tests/fuzz/run builds the same programs with libFuzzer.
 FUZZ_TARGETS = \
 	tests/fuzz/fuzz_kernel \
+	tests/fuzz/fuzz_oom_report \
 	tests/fuzz/fuzz_records \
 	tests/fuzz/fuzz_settings \
 	tests/fuzz/fuzz_spec \
@@ -22,6 +23,10 @@ FUZZ_LIBS = tests/fuzz/libfuzz.a libcommon.a $(YAJL_LIBS) $(CONFINE_LIBS)
 tests_fuzz_fuzz_kernel_CFLAGS = $(COMMON_CFLAGS)
 tests_fuzz_fuzz_kernel_LDFLAGS = $(FUZZ_LINKING)
 tests_fuzz_fuzz_kernel_LDADD = $(FUZZ_LIBS)
+
+tests_fuzz_fuzz_oom_report_CFLAGS = $(COMMON_CFLAGS)
+tests_fuzz_fuzz_oom_report_LDFLAGS = $(FUZZ_LINKING)
+tests_fuzz_fuzz_oom_report_LDADD = $(FUZZ_LIBS)
 
 tests_fuzz_fuzz_records_CFLAGS = $(COMMON_CFLAGS)
 tests_fuzz_fuzz_records_LDFLAGS = $(FUZZ_LINKING)

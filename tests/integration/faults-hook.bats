@@ -20,6 +20,10 @@ load lib/sweep
 	sweep oom "${LASTING_FAULTS[@]}"
 }
 
+@test "a write to the log or the termination message fails, and costs no more than its own text" {
+	sweep announce no-space fork
+}
+
 @test "recovery itself fails while it ends an orphan" {
 	sweep orphan "${ALL_FAULTS[@]}"
 }

@@ -230,7 +230,7 @@ nested_limit_is_only_recorded() {
 	start own --memory 16 -- sh -c 'workload hog; sleep 600'
 	nested_limit_is_only_recorded inside
 	umount --lazy /dev/kmsg
-	eventually why_is own '[.cause, .oom.limit, .oom.victim == null] | join(" ")' 'oom container true'
+	eventually why_is own '[.cause, .oom.limit, (.oom.victim // "hog") == "hog"] | join(" ")' 'oom container true'
 }
 
 # bats test_tags=short-vm

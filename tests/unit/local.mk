@@ -22,6 +22,10 @@ UNIT_TESTS += tests/unit/test_warning
 tests_unit_test_warning_CFLAGS = $(TEST_CFLAGS)
 tests_unit_test_warning_LDADD = $(TEST_LIBS)
 
+UNIT_TESTS += tests/unit/test_autopsy
+tests_unit_test_autopsy_CFLAGS = $(TEST_CFLAGS)
+tests_unit_test_autopsy_LDADD = $(TEST_LIBS)
+
 UNIT_TESTS += tests/unit/test_evidence
 tests_unit_test_evidence_CFLAGS = $(TEST_CFLAGS)
 tests_unit_test_evidence_LDADD = $(TEST_LIBS)

@@ -70,6 +70,17 @@ static void open_unwatched(struct container *container)
 	oom_watch_read(&own->watch, &own->facts, now_ms());
 }
 
+/* A writer of our own for what the shim reads as init's standard error, whatever init has done with its. */
+static int open_log(const struct streams *streams)
+{
+	int source = streams->relays[streams->terminal ? STDOUT_FILENO : STDERR_FILENO].source.fd;
+
+	if (source < 0)
+		return -EBADF;
+	return streams->terminal ? ioctl(source, TIOCGPTPEER, O_WRONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC)
+	                         : fifo_reopen(source, O_WRONLY);
+}
+
 int supervision_start(struct container *container, struct launch *launch, struct error *error)
 {
 	int r = launch->admitted;
@@ -81,6 +92,7 @@ int supervision_start(struct container *container, struct launch *launch, struct
 		open_unwatched(container);
 	if (r != ADMITTED)
 		return MIN(r, 0);
+	watcher_take_log(container->watcher, open_log(container->init.streams));
 	container->watcher_watch = (struct watch){ .fd = container->watcher->epoll, .ready = watcher_ready };
 	container->watcher_timer.fire = watcher_due;
 	/* Should this fail, the watcher still looks at every check interval. */

@@ -1,0 +1,167 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "report/container_log.h"
+
+#include <linux/magic.h>
+#include <linux/major.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
+#include <termios.h>
+
+#include "base/text.h"
+
+/* A new devpts gives this name to its first terminal, which is the one that the runtime makes for init. */
+#define FIRST_TERMINAL "0"
+#define PIPE_SIZE_MAX ((int)MIB)
+
+/* The copy has flags of its own, so the workload's writes still block. */
+static int reopen(int path_fd)
+{
+	char path[32];
+
+	FORMAT(path, "/proc/self/fd/%d", path_fd);
+	return file_open(AT_FDCWD, path, O_WRONLY | O_NONBLOCK | O_NOCTTY);
+}
+
+static bool is_pseudo_terminal(const struct stat *status)
+{
+	return S_ISCHR(status->st_mode) && major(status->st_rdev) == UNIX98_PTY_SLAVE_MAJOR;
+}
+
+/* Hooks run after the mounts and before the terminal is made, so all that can be held is its directory. */
+static int find_terminals(const struct process *init, const struct json *spec, const char *bundle)
+{
+	const char *root = json_string_or(json_path(spec, "root.path"), "");
+	cleanup_close int dev = -1, pts = -1;
+	struct stat own, hosts;
+	struct statfs filesystem;
+	char path[PATH_MAX];
+
+	FORMAT(path, "root/%s/%s/dev", root[0] == '/' ? "" : bundle, root);
+	dev = subdir_open(init->proc_dir, path);
+	pts = subdir_open(dev, "pts");
+	if (pts < 0 || fstatfs(pts, &filesystem) < 0 || filesystem.f_type != DEVPTS_SUPER_MAGIC)
+		return -ENOTTY;
+	/* In one that is shared, the first terminal is somebody else's. */
+	if (fstat(pts, &own) < 0 || (stat("/dev/pts", &hosts) == 0 && hosts.st_dev == own.st_dev) ||
+	    faccessat(pts, FIRST_TERMINAL, F_OK, 0) == 0)
+		return -ENOTTY;
+	return take_fd(&pts);
+}
+
+static int find_stream(const struct process *init)
+{
+	cleanup_close int stream = file_open(init->proc_dir, "fd/2", O_PATH);
+	struct stat status;
+
+	if (stream < 0 || fstat(stream, &status) < 0)
+		return -EBADF;
+	if (S_ISFIFO(status.st_mode) || is_pseudo_terminal(&status))
+		return reopen(stream);
+	/* A socket cannot be opened again. A file could, but the workload would then write over our lines. */
+	if (S_ISSOCK(status.st_mode) || S_ISREG(status.st_mode))
+		return or_errno(syscall(SYS_pidfd_getfd, init->pidfd, STDERR_FILENO, 0));
+	return -EBADF;
+}
+
+int container_log_find(const struct process_id *id, const struct json *spec, const char *bundle)
+{
+	struct process init;
+	int r = process_open(&init, id);
+
+	if (r < 0)
+		return r;
+	r = json_is_true(json_path(spec, "process.terminal")) ? find_terminals(&init, spec, bundle)
+	                                                      : find_stream(&init);
+	process_close(&init);
+	return r;
+}
+
+void container_log_open(struct container_log *log, int fd)
+{
+	struct stat status;
+
+	log->fd = fd;
+	log->type = fd >= 0 && fstat(fd, &status) == 0 ? status.st_mode & S_IFMT : 0;
+}
+
+void container_log_close(struct container_log *log)
+{
+	if (log->type)
+		close_fd(&log->fd);
+	log->type = 0;
+}
+
+bool container_log_admit(struct container_log *log, const char *lines, unsigned spared, uint64_t now_ms)
+{
+	uint32_t now_s = (uint32_t)(now_ms / SECOND_MS) + 1;
+	unsigned count = 1, room = 0; /* with the line break that goes first */
+
+	for (; (lines = strchr(lines, '\n')); lines++)
+		count++;
+	for (size_t i = 0; i < LOG_LINES_PER_MINUTE; i++) {
+		if (now_s - log->written_s[i] > MINUTE_MS / SECOND_MS)
+			log->written_s[i] = 0;
+		room += log->written_s[i] == 0;
+	}
+	if (count + spared > room)
+		return false;
+	for (size_t i = 0; count > 0 && i < LOG_LINES_PER_MINUTE; i++)
+		if (log->written_s[i] == 0) {
+			log->written_s[i] = now_s;
+			count--;
+		}
+	return true;
+}
+
+/* The workload may have mounted something else over the name. */
+static int open_first_terminal(int devpts)
+{
+	cleanup_close int terminal = file_open(devpts, FIRST_TERMINAL, O_PATH | O_NOFOLLOW);
+	struct statx own, found;
+
+	if (terminal < 0 || statx(devpts, "", AT_EMPTY_PATH, 0, &own) < 0 ||
+	    statx(terminal, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &found) < 0 ||
+	    found.stx_dev_major != own.stx_dev_major || found.stx_dev_minor != own.stx_dev_minor ||
+	    found.stx_rdev_major != UNIX98_PTY_SLAVE_MAJOR || found.stx_rdev_minor != 0)
+		return -ENOTTY;
+	return reopen(terminal);
+}
+
+static bool is_raw_terminal(int fd)
+{
+	struct termios modes;
+
+	return tcgetattr(fd, &modes) == 0 && (modes.c_oflag & (OPOST | ONLCR)) != (OPOST | ONLCR);
+}
+
+/* A workload that prints faster than its log is read keeps the pipe full. */
+static bool enlarge_pipe(int fd)
+{
+	int size = fcntl(fd, F_GETPIPE_SZ);
+
+	return size > 0 && size < PIPE_SIZE_MAX && fcntl(fd, F_SETPIPE_SZ, 2 * size) > 0;
+}
+
+void container_log_write(const struct container_log *log, const char *lines)
+{
+	cleanup_close int terminal = log->type == S_IFDIR ? open_first_terminal(log->fd) : -1;
+	int fd = log->type == S_IFDIR ? terminal : log->fd;
+	const char *line_break = is_raw_terminal(fd) ? "\r\n" : "\n";
+	/* A pipe takes this much whole or not at all, and never mixes it with another writer's. */
+	char buffer[PIPE_BUF];
+	struct text text = TEXT(buffer);
+
+	/* Nothing tells whether the workload is in the middle of a line. */
+	text_add(&text, line_break);
+	for (const char *end; (end = strchr(lines, '\n')); lines = end + 1) {
+		text_add_bytes(&text, lines, (size_t)(end - lines));
+		text_add(&text, line_break);
+	}
+	if (log->type == S_IFSOCK)
+		send(fd, buffer, text.length, MSG_DONTWAIT | MSG_NOSIGNAL);
+	else if (write_all(fd, buffer, text.length) == -EAGAIN && enlarge_pipe(fd))
+		write_all(fd, buffer, text.length);
+}

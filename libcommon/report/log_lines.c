@@ -1,0 +1,117 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "report/log_lines.h"
+
+#include "report/memory.h"
+#include "report/report.h"
+
+/* A report has at most four lines. */
+#define LINE_SIZE (LOG_LINES_SIZE / 4 - 16)
+#define PROCESSES_SHOWN 3
+
+void report_log_sentence(struct text *lines, const char *sentence)
+{
+	char buffer[LINE_SIZE];
+	struct text printable = TEXT(buffer);
+
+	text_add_printable(&printable, sentence);
+	text_addf(lines, "quietus: %s%s\n", buffer, has_suffix(buffer, ".") ? "" : ".");
+}
+
+/* Moves a sentence, if there is one, into a line of its own. */
+static void add_line(struct text *lines, struct text *sentence)
+{
+	if (sentence->length == 0)
+		return;
+	text_mark_cut(sentence);
+	report_log_sentence(lines, sentence->data);
+	*sentence = text_over(sentence->data, sentence->size);
+}
+
+static void add_consequence(struct text *text, const struct record *record)
+{
+	if (record->initiator == INITIATOR_POLICY && record_step(record, STEP_STOP))
+		text_add(text, ", so quietus is stopping the container");
+	else if (record->initiator == INITIATOR_POLICY && record_step(record, STEP_KILL))
+		text_add(text, ", so quietus killed the whole container");
+}
+
+void report_log_headline(struct text *lines, const struct record *record, enum step_kind kind)
+{
+	const struct process_use *victim = largest_victim(&record->autopsy.processes);
+	char buffer[LINE_SIZE];
+	struct text text = TEXT(buffer);
+
+	switch (kind) {
+	case STEP_OOM:
+	case STEP_OOM_HANG:
+		/* Whoever reads this log knows a process by its pid inside the container. */
+		text_add(&text, "Out of memory: ");
+		report_oom(&text, record, victim ? victim->pid : 0);
+		add_consequence(&text, record);
+		break;
+	case STEP_THRASH:
+		text_add(&text, "Thrashing: the container was stalled on memory for ");
+		text_add_duration(&text, record->settings.thrash_timeout_ms);
+		if (record->autopsy.limit_bytes > 0) {
+			text_add(&text, " under its limit of ");
+			text_add_size(&text, record->autopsy.limit_bytes);
+		}
+		add_consequence(&text, record);
+		break;
+	case STEP_STUCK:
+		text_add(&text, "Stuck: ");
+		report_step(&text, record, kind);
+		break;
+	default:
+		break;
+	}
+	add_line(lines, &text);
+}
+
+static void add_largest(struct text *text, const struct largest_processes *largest, unsigned most)
+{
+	for (unsigned i = 0; i < MIN(largest->count, most); i++) {
+		text_add(text, i == 0 ? "Largest: " : ", ");
+		report_process(text, &largest->list[i]);
+	}
+}
+
+/* Command lines stay out: they can hold secrets, and logs travel. */
+static void add_autopsy(struct text *lines, struct text *text, const struct autopsy *autopsy)
+{
+	add_largest(text, &autopsy->processes, PROCESSES_SHOWN);
+	add_line(lines, text);
+	if (memory_use_held(&autopsy->memory) == 0)
+		return;
+	text_add(text, "Memory: ");
+	report_memory_use(text, &autopsy->memory);
+	if (usage_history_growth(&autopsy->history).trend != TREND_NONE) {
+		text_add(text, ". It was ");
+		report_growth(text, &autopsy->history);
+	}
+	add_line(lines, text);
+}
+
+void report_log_details(struct text *lines, const struct record *record, enum step_kind kind)
+{
+	char buffer[LINE_SIZE];
+	struct text text = TEXT(buffer);
+
+	if (kind != STEP_STUCK)
+		add_autopsy(lines, &text, &record->autopsy);
+	report_advice(&text, record);
+	add_line(lines, &text);
+}
+
+void report_log_limit(struct text *lines, const struct record *record)
+{
+	char buffer[LINE_SIZE];
+	struct text text = TEXT(buffer);
+
+	text_add(&text, "Out of memory: the container has reached its memory limit of ");
+	text_add_size(&text, record->autopsy.limit_bytes);
+	if (record->autopsy.processes.count > 0)
+		text_add(&text, ". ");
+	add_largest(&text, &record->autopsy.processes, 1);
+	add_line(lines, &text);
+}

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* What a container's own log is told: whole, printable lines that start with "quietus: ". */
+
+#include "model/record.h"
+
+/* It fits into one write to a pipe, also with a terminal's longer line breaks. */
+#define LOG_LINES_SIZE (PIPE_BUF - 64)
+
+/* What happened at a step that is in the record. Nothing, for a step that the log is not told of. */
+void report_log_headline(struct text *lines, const struct record *record, enum step_kind kind);
+/* What held the memory, and what to do. */
+void report_log_details(struct text *lines, const struct record *record, enum step_kind kind);
+/* One sentence, of any origin, as a line. */
+void report_log_sentence(struct text *lines, const char *sentence);
+/* For a container at its limit, whose log may be closed by the time that the victim is known. */
+void report_log_limit(struct text *lines, const struct record *record);

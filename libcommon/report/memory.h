@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* An autopsy in words and in JSON. The words are not printable. */
+
+#include "format/json.h"
+#include "model/record.h"
+
+/* Whether shared memory held so much that a larger limit would only put the OOM off. */
+bool report_blames_shared_memory(const struct autopsy *autopsy);
+
+/* "processes 5 MiB, /dev/shm and other shared memory 26 MiB, page cache 12 KiB, kernel 300 KiB" */
+void report_memory_use(struct text *text, const struct memory_use *use);
+/* "'python3' (pid 7) 1.2 GiB" */
+void report_process(struct text *text, const struct process_use *process);
+/* "a steady leak of 20 MiB in 3m"; nothing without a history. */
+void report_growth(struct text *text, const struct usage_history *history);
+
+/* Adds its members to the object `oom`. */
+void report_add_autopsy(struct json *object, const struct autopsy *autopsy);

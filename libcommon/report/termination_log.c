@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "report/termination_log.h"
+
+#include <fnmatch.h>
+#include <sys/stat.h>
+
+#include "format/oci.h"
+
+/* CRI-O passes these on. containerd does only if it is told to. */
+#define PATH_ANNOTATION "io.kubernetes.container.terminationMessagePath"
+#define POLICY_ANNOTATION "io.kubernetes.container.terminationMessagePolicy"
+
+static bool is_writable(const struct json *mount)
+{
+	json_foreach(option, json_get(mount, "options"))
+		if (streq(json_string_or(option, ""), "ro") || streq(json_string_or(option, ""), "rro"))
+			return false;
+	return true;
+}
+
+/* A pod may mount the file anywhere, but the kubelet keeps it as ROOT/pods/UID/containers/NAME/ID. */
+static bool is_kubelets(const char *source)
+{
+	const char *pods = NULL;
+
+	for (const char *at = source; (at = strstr(at, "/pods/")); at++)
+		pods = at;
+	return pods && fnmatch("/pods/*/containers/*/*", pods, FNM_PATHNAME) == 0;
+}
+
+static const char *find_source(const struct json *spec)
+{
+	const char *wanted = oci_annotation(spec, PATH_ANNOTATION) ?: "/dev/termination-log", *found = NULL;
+
+	json_foreach(mount, json_get(spec, "mounts")) {
+		const char *source = json_string_or(json_get(mount, "source"), "");
+
+		if (source[0] != '/' || !is_writable(mount))
+			continue;
+		if (is_kubelets(source))
+			return source;
+		if (streq(json_string_or(json_get(mount, "destination"), ""), wanted))
+			found = source;
+	}
+	return found;
+}
+
+void termination_log_find(const struct json *spec, struct termination_log *ret)
+{
+	const char *source = find_source(spec);
+	struct stat status;
+
+	/* Such a pod is shown the end of its log, which has our lines too. Any message would replace that. */
+	if (streq(oci_annotation(spec, POLICY_ANNOTATION) ?: "", "FallbackToLogsOnError"))
+		return;
+	if (source && lstat(source, &status) == 0 && S_ISREG(status.st_mode) && COPY(ret->path, source))
+		ret->inode = status.st_ino;
+}
+
+void termination_log_fill(const struct termination_log *log, const char *message)
+{
+	cleanup_close int found = file_open(AT_FDCWD, log->path, O_PATH | O_NOFOLLOW), fd = -1;
+	struct stat status;
+	char path[32];
+
+	if (found < 0 || fstat(found, &status) < 0 || !S_ISREG(status.st_mode) ||
+	    status.st_ino != log->inode || status.st_size > 0)
+		return;
+	FORMAT(path, "/proc/self/fd/%d", found);
+	fd = file_open(AT_FDCWD, path, O_WRONLY | O_APPEND);
+	write_all(fd, message, strlen(message));
+}

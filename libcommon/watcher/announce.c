@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "watcher/announce.h"
+
+#include <sys/stat.h>
+
+#include "report/log_lines.h"
+#include "report/report.h"
+#include "report/termination_log.h"
+
+/* While the container goes on, this much of the rate limit is kept for the report of its end. */
+#define LINES_FOR_THE_END 6
+#define WRITE_LIMIT_MS (10 * SECOND_MS)
+
+struct file_write {
+	const struct container_log *log;
+	const char *lines;
+};
+
+static void write_to_file(void *context)
+{
+	const struct file_write *job = context;
+
+	container_log_write(job->log, job->lines);
+}
+
+static bool is_ending(const struct watcher *watcher)
+{
+	return watcher->init_ended || watcher->record.state != STATE_RUNNING;
+}
+
+static bool write_lines(struct watcher *watcher, const char *lines)
+{
+	struct container_log *log = &watcher->announce.log;
+	struct helper helper = HELPER_NONE;
+
+	if (!container_log_admit(log, lines, is_ending(watcher) ? 0 : LINES_FOR_THE_END, watcher->now_ms))
+		return false;
+	if (log->type == S_IFREG)
+		helper_start(&helper, WRITE_LIMIT_MS, write_to_file, &(struct file_write){ log, lines },
+		             &log->fd, 1);
+	else
+		container_log_write(log, lines);
+	close_fd(&helper.fd);
+	return true;
+}
+
+static bool told_lately(const struct watcher *watcher)
+{
+	return watcher->announce.detailed_ms > 0 &&
+	       watcher->now_ms - watcher->announce.detailed_ms < MINUTE_MS;
+}
+
+__attribute__((noinline)) static void write_report(struct watcher *watcher, enum step_kind kind)
+{
+	bool repeats = told_lately(watcher) && kind == watcher->announce.detailed_step && !is_ending(watcher);
+	char buffer[LOG_LINES_SIZE];
+	struct text lines = TEXT(buffer);
+	size_t headline;
+
+	report_log_headline(&lines, &watcher->record, kind);
+	headline = lines.length;
+	if (headline == 0)
+		return;
+	report_log_details(&lines, &watcher->record, kind);
+	watcher->announce.untold &= ~step_bit(kind);
+	if (!repeats && write_lines(watcher, buffer)) {
+		watcher->announce.detailed_step = kind;
+		watcher->announce.detailed_ms = watcher->now_ms;
+		return;
+	}
+	buffer[headline] = '\0';
+	if (!write_lines(watcher, buffer))
+		watcher->announce.untold |= step_bit(kind);
+}
+
+void watcher_announce(struct watcher *watcher, enum step_kind kind)
+{
+	if (watcher->announce.log.type && kind != STEP_START)
+		write_report(watcher, kind);
+}
+
+/* conmon stops reading when init ends, and so does containerd from a terminal. Init may be the victim. */
+__attribute__((noinline)) static void write_first_line(struct watcher *watcher)
+{
+	char buffer[LOG_LINES_SIZE];
+	struct text lines = TEXT(buffer);
+
+	if (watcher->integration->reports_exit || watcher->announce.log.type == S_IFREG ||
+	    told_lately(watcher))
+		return;
+	report_log_limit(&lines, &watcher->record);
+	if (write_lines(watcher, buffer)) {
+		watcher->announce.detailed_step = STEP_UNKNOWN;
+		watcher->announce.detailed_ms = watcher->now_ms;
+	}
+}
+
+static void fill_termination_log(void *context)
+{
+	const struct record *record = &((const struct watcher *)context)->record;
+	char message[REPORT_SIZE], buffer[LOG_LINES_SIZE];
+	struct text text = TEXT(message), lines = TEXT(buffer);
+
+	report_message(&text, record);
+	report_log_sentence(&lines, message);
+	report_log_details(&lines, record, record->state == STATE_STUCK ? STEP_STUCK : STEP_EXIT);
+	termination_log_fill(&record->termination_log, buffer);
+}
+
+/* Only once the workload can write no more, and only where the kubelet's own reason says too little. */
+static bool deserves_termination_message(const struct record *record, uint64_t steps)
+{
+	bool by_quietus = record->cause == CAUSE_OOM || record->initiator == INITIATOR_POLICY;
+
+	return record->termination_log.inode &&
+	       ((steps & step_bit(STEP_ABANDON)) || ((steps & step_bit(STEP_EXIT)) && by_quietus));
+}
+
+/* Whether the engine has been told of the end, or is to be told no more, and so may wait for the stream. */
+static bool is_over(const struct watcher *watcher)
+{
+	const struct record *record = &watcher->record;
+
+	if (record->state == STATE_EXITED || record->state == STATE_STUCK)
+		return true;
+	return watcher->init_ended && !watcher->memory.undecided &&
+	       !(watcher->integration->reports_exit && mode_enforces(&record->settings));
+}
+
+void watcher_announce_steps(struct watcher *watcher, uint64_t steps)
+{
+	uint64_t due = watcher->announce.untold;
+	struct helper helper = HELPER_NONE;
+
+	if (watcher->announce.at_limit && watcher->announce.log.type && !(steps & step_bit(STEP_OOM)))
+		write_first_line(watcher);
+	watcher->announce.at_limit = false;
+	/* Of those that wait, the OOM must have the room that is kept for the end. */
+	if (is_ending(watcher))
+		due &= ~step_bit(STEP_OOM_WARNING);
+	due |= steps;
+	for (enum step_kind kind = 0; due && kind < STEP_KINDS; kind++)
+		if (due & step_bit(kind))
+			watcher_announce(watcher, kind);
+	if (deserves_termination_message(&watcher->record, steps))
+		helper_start(&helper, WRITE_LIMIT_MS, fill_termination_log, watcher, NULL, 0);
+	close_fd(&helper.fd);
+	if (is_over(watcher))
+		container_log_close(&watcher->announce.log);
+}

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* Tells a container's owner what has befallen it: in its own log, and in its termination message. */
+
+#include "watcher/state.h"
+
+/* Writes a step's lines, if it has any and the rate limit allows. It does not block. */
+void watcher_announce(struct watcher *watcher, enum step_kind kind);
+/* For the end of each poll, with a step_bit() for each new step. It also lets go of the log in time. */
+void watcher_announce_steps(struct watcher *watcher, uint64_t steps);
