@@ -31,6 +31,7 @@ EXTRA_DIST = LICENSE README.md autogen.sh
 
 include libcommon/local.mk
 include libcommon/autopsy.mk
+include libcommon/names.mk
 include hooks/local.mk
 include shim/runc/local.mk
 include shim/containerd/local.mk

@@ -88,17 +88,22 @@ int require_no_operands(int argc, char **argv)
 
 int require_root(const struct host *host, const char *what)
 {
-	if (!host->store.rootless)
+	if (!host->store.rootless && !host->store.read_only)
 		return EXIT_OK;
 	log_line("%s needs root; try it with sudo", what);
 	return EXIT_NOT_ROOT;
 }
 
-int require_state(const struct host *host)
+bool has_state(const struct host *host)
 {
 	const struct store *store = &host->store;
 
-	if (!store->rootless || access(store->run_path, F_OK) == 0 || access(store->lib_path, F_OK) == 0)
+	return !store->rootless || access(store->run_path, F_OK) == 0 || access(store->lib_path, F_OK) == 0;
+}
+
+int require_state(const struct host *host)
+{
+	if (has_state(host))
 		return EXIT_OK;
 	log_line("you have no rootless containers under quietus, and the host's need root; try it with sudo");
 	return EXIT_NOT_ROOT;

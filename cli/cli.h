@@ -22,8 +22,9 @@ struct command {
 	const char *help;    /* for `quietus NAME --help`, from "Usage:" on */
 	/* argv[0] is the command's name. Returns an exit status. */
 	int (*run)(struct host *host, int argc, char **argv);
-	unsigned needs;  /* enum host_needs */
-	bool unconfined; /* it runs other programs, or confines itself later */
+	unsigned needs;   /* enum host_needs */
+	bool for_members; /* without root it may run quietus-access, which confinement would disarm */
+	bool unconfined;  /* it runs other programs, or confines itself later */
 };
 
 extern const struct command doctor_command, events_command, gpu_command, kill_command, metrics_command,
@@ -41,7 +42,9 @@ int report_error(const struct error *error);
 int unknown_word(const char *kind, const char *word, const char *choices);
 /* EXIT_OK if next_option() has left no argument over. */
 int require_no_operands(int argc, char **argv);
-/* EXIT_OK for root, and for a user who has rootless containers under quietus. */
+/* True for root, and for a user who has rootless containers under quietus. */
+bool has_state(const struct host *host);
+/* EXIT_OK for those. */
 int require_state(const struct host *host);
 /* EXIT_OK for root; else says that `what` needs root. */
 int require_root(const struct host *host, const char *what);

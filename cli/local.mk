@@ -12,6 +12,8 @@ quietus_SOURCES = \
 	cli/commands/recover.c \
 	cli/commands/unstick.c \
 	cli/commands/why.c \
+	cli/commands/why_lookup.c \
+	cli/commands/why_lookup.h \
 	cli/doctor/checks.h \
 	cli/doctor/checkup.c \
 	cli/doctor/checkup.h \
@@ -22,6 +24,8 @@ quietus_SOURCES = \
 	cli/doctor/host.c \
 	cli/doctor/running.c \
 	cli/main.c \
+	cli/member.c \
+	cli/member.h \
 	cli/output/autopsy.c \
 	cli/output/autopsy.h \
 	cli/output/diff.c \

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "cli.h"
+#include "member.h"
 #include "sys/child.h"
 
 static const struct command *const commands[] = {
@@ -27,10 +28,14 @@ static int print_help(FILE *out)
 static int run(const struct command *command, int argc, char **argv)
 {
 	static struct host host;
+	struct error error;
 
 	cli_begin(command);
 	host_open(&host);
-	if (!command->unconfined) {
+	if (is_reader()) {
+		if (become_reader(&host, command->needs, &error) < 0)
+			return report_error(&error);
+	} else if (!command->unconfined && !(command->for_members && host.store.rootless)) {
 		/* Nobody waits for the helpers that finish stale runs, and there can be thousands. */
 		signal(SIGCHLD, SIG_IGN);
 		host_confine(&host, command->needs);

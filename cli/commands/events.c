@@ -1,8 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "store/events.h"
+#include <signal.h>
+#include <sys/prctl.h>
+
 #include "cli.h"
+#include "member.h"
 #include "output/terminal.h"
 #include "report/report.h"
+#include "store/events.h"
 #include "store/lookup.h"
 #include "sys/clock.h"
 
@@ -11,7 +15,8 @@
 
 struct filter {
 	uint64_t since_ms;
-	const char *container;
+	char *container;
+	char id[ID_SIZE]; /* of the container that `why` would take that for, or "" */
 	bool json;
 };
 
@@ -40,19 +45,100 @@ static void print_as_text(const struct event *event)
 	print_text(COLOUR_DIM, buffer);
 	FORMAT(buffer, "  %-12s  %-14s  ", event->id[0] ? short_id(event->id, id) : "-", event->kind);
 	print_text(COLOUR_BOLD, buffer);
+	if (event->name[0]) {
+		FORMAT(buffer, "%s: ", event->name);
+		print_text(COLOUR_NONE, buffer);
+	}
 	print_text(COLOUR_NONE, event->message);
 	putchar('\n');
 }
 
-static void print_new(struct event_reader *reader, const struct filter *filter)
+static void print_event(const struct event *event, const struct filter *filter)
+{
+	(filter->json ? print_as_json : print_as_text)(event);
+}
+
+static bool next_wanted(struct event_reader *reader, const struct filter *filter, struct event *ret)
 {
 	const char *wanted = filter->container;
+
+	while (event_reader_next(reader, ret))
+		if (ret->at_ms >= filter->since_ms &&
+		    (!wanted || skip_prefix(ret->id, wanted) || streq(ret->name, wanted) ||
+		     (filter->id[0] && streq(ret->id, filter->id))))
+			return true;
+	return false;
+}
+
+static void print_new(struct event_reader *reader, const struct filter *filter)
+{
 	struct event event;
 
-	while (event_reader_next(reader, &event))
-		if (event.at_ms >= filter->since_ms &&
-		    (!wanted || skip_prefix(event.id, wanted) || streq(event.name, wanted)))
-			(filter->json ? print_as_json : print_as_text)(&event);
+	while (next_wanted(reader, filter, &event))
+		print_event(&event, filter);
+}
+
+static bool parse_event(const char *line, struct event *ret)
+{
+	cleanup_arena struct arena arena = JSON_ARENA;
+	struct json *object = NULL;
+
+	json_parse(&arena, line, strlen(line), "an event", &object, NULL);
+	COPY(ret->id, json_string_or(json_get(object, "id"), ""));
+	COPY(ret->name, json_string_or(json_get(object, "name"), ""));
+	COPY(ret->kind, json_string_or(json_get(object, "event"), ""));
+	COPY(ret->message, json_string_or(json_get(object, "message"), ""));
+	return parse_time(json_string_or(json_get(object, "at"), ""), &ret->at_ms) == 0;
+}
+
+static char *since_option(uint64_t since_ms, char buffer[static 64])
+{
+	struct text option = text_over(buffer, 64);
+
+	text_add(&option, "--since=");
+	text_add_time(&option, since_ms);
+	return buffer;
+}
+
+/* For a member who has rootless containers. `next_ms` becomes the time from which the host's are new. */
+static int print_merged(struct event_reader *reader, const struct filter *filter, uint64_t *next_ms)
+{
+	cleanup_arena struct arena arena = JSON_ARENA;
+	char since[64], *lines = NULL;
+	char *argv[] = { "events", "--json", since_option(*next_ms, since), "--", filter->container, NULL };
+	struct event own, hosts;
+	struct error error;
+	bool has_own;
+
+	if (reader_output(&arena, argv, &lines, &error) < 0)
+		return report_error(&error);
+	has_own = next_wanted(reader, filter, &own);
+	for (const char *line; (line = strsep(&lines, "\n")) && parse_event(line, &hosts);) {
+		for (; has_own && own.at_ms <= hosts.at_ms; has_own = next_wanted(reader, filter, &own))
+			print_event(&own, filter);
+		print_event(&hosts, filter);
+		*next_ms = MAX(*next_ms, hosts.at_ms + 1);
+	}
+	if (has_own)
+		print_event(&own, filter);
+	return EXIT_OK;
+}
+
+/* Becomes the reader that follows the host's events. It returns in a child, which is to follow the user's. */
+static void follow_host(const struct filter *filter, uint64_t since_ms)
+{
+	char since[64], *argv[7] = { "events", "--follow", since_option(since_ms, since) }, **rest = argv + 3;
+	pid_t parent = getpid();
+
+	if (filter->json)
+		*rest++ = "--json";
+	*rest++ = "--";
+	*rest = filter->container;
+	fflush(stdout);
+	if (fork() != 0)
+		reader_exec(argv);
+	if (prctl(PR_SET_PDEATHSIG, SIGTERM) < 0 || getppid() != parent)
+		_exit(EXIT_FAILED);
 }
 
 static int parse_since(const char *string, uint64_t *ret_ms)
@@ -71,9 +157,11 @@ static int run(struct host *host, int argc, char **argv)
 		                                 { "since", required_argument, NULL, 's' },
 		                                 { "json", no_argument, NULL, 'j' },
 		                                 {} };
+	static struct record record;
 	struct event_reader reader;
 	struct filter filter = {};
-	bool follow = false;
+	bool follow = false, with_host;
+	uint64_t next_ms;
 	int status;
 
 	for (int option; (option = next_option(argc, argv, options)) >= 0;)
@@ -85,14 +173,21 @@ static int run(struct host *host, int argc, char **argv)
 				"2025-01-31T08:00:00Z",
 				optarg);
 	filter.container = optind < argc ? argv[optind++] : NULL;
-	status = require_no_operands(argc, argv) ?: require_state(host);
+	status = require_no_operands(argc, argv);
 	if (status != EXIT_OK)
 		return status;
+	with_host = choose_state(host, argv);
+	if (filter.container && find_container(&host->store, filter.container, &record, NULL) == 0)
+		COPY(filter.id, record.run.id);
 	event_reader_open(&reader, &host->store);
+	next_ms = filter.since_ms;
+	status = with_host ? print_merged(&reader, &filter, &next_ms) : EXIT_OK;
+	if (with_host && follow && status == EXIT_OK)
+		follow_host(&filter, next_ms);
 	for (print_new(&reader, &filter); follow && fflush(stdout) == 0; print_new(&reader, &filter))
 		sleep_ms(FOLLOW_POLL_MS);
 	event_reader_close(&reader);
-	return EXIT_OK;
+	return status;
 }
 
 const struct command events_command = {
@@ -107,4 +202,5 @@ const struct command events_command = {
 		"  --since=WHEN  start a duration ago (30m, 2d) or at an RFC 3339 time\n"
 		"  --json        print one JSON object on each line\n",
 	.run = run,
+	.for_members = true,
 };

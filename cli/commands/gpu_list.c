@@ -24,13 +24,16 @@ static bool is_owner(const struct gpu_snapshot *snapshot, const struct lease *le
 static void add_users(struct json *entry, const struct gpu_snapshot *snapshot, unsigned gpu)
 {
 	struct json *owners = json_add(entry, "owners", JSON_ARRAY);
+	struct json *names = json_add(entry, "owner_names", JSON_ARRAY);
 	struct json *holders = json_add(entry, "foreign_holders", JSON_ARRAY);
 	struct json *waiting = json_add(entry, "waiting", JSON_ARRAY);
 	struct gpu_set wanted;
 
 	for (const struct lease *lease = snapshot->leases; lease; lease = lease->next)
-		if (is_owner(snapshot, lease, gpu) && lease->run.id[0])
+		if (is_owner(snapshot, lease, gpu) && lease->run.id[0]) {
 			json_add_string(owners, NULL, lease->run.id);
+			json_add_string(names, NULL, or_null(lease->name));
+		}
 	for (unsigned i = 0; i < snapshot->holders->count; i++) {
 		const struct holder *holder = &snapshot->holders->list[i];
 		struct json *item;

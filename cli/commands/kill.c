@@ -1,14 +1,17 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "cli.h"
+#include "engine/docker.h"
 #include "lifecycle/reconcile.h"
 #include "lifecycle/stop.h"
 #include "output/terminal.h"
 #include "report/report.h"
 #include "store/lookup.h"
+#include "sys/child.h"
 #include "sys/clock.h"
 #include "sys/log.h"
 
 #define REWRITE_WAIT_MS 200
+#define POLICY_LIMIT_MS (2 * SECOND_MS)
 
 static void progress(const struct record *record, uint64_t waited_ms)
 {
@@ -16,7 +19,8 @@ static void progress(const struct record *record, uint64_t waited_ms)
 	struct text waited = TEXT(buffer);
 
 	text_add_age(&waited, waited_ms);
-	show_progress("%.32s: waiting for %s (%s)", short_id(record->run.id, id),
+	show_progress("%.32s: waiting for %s (%s)",
+	              record->name[0] ? record->name : short_id(record->run.id, id),
 	              record_step(record, STEP_KILL) ? "its processes to die" : "it to stop", buffer);
 }
 
@@ -34,35 +38,76 @@ static int find_live(struct host *host, const char *wanted, struct record *recor
 	return r;
 }
 
-/* `grace_ms` is NEVER for the container's own stop_grace. */
-static int kill_one(struct host *host, const char *wanted, uint64_t grace_ms)
-{
-	char id[ID_SIZE], buffer[REPORT_SIZE];
-	struct text survivor = TEXT(buffer);
-	static struct record record;
-	struct error error;
-	int r = find_live(host, wanted, &record, &error);
+/* Read beside the kill, by a helper, since Docker's disk may be what hangs. */
+struct restart_query {
+	const char *directory;
+	enum docker_restart policy;
+};
 
-	if (r < 0)
-		return report_error(&error);
-	if (record.state == STATE_EXITED)
+static void read_restart_policy(void *context)
+{
+	struct restart_query *query = context;
+
+	query->policy = docker_restart_policy(query->directory);
+}
+
+static void warn_of_restart(const struct record *record, enum docker_restart policy)
+{
+	bool needs_failure = policy == DOCKER_RESTART_ON_FAILURE;
+	char word[32];
+
+	if (policy == DOCKER_RESTART_NO || (needs_failure && record->wait_status == 0))
+		return;
+	log_line("the restart policy '%s' will bring %s back%s; `docker stop %s` keeps it stopped",
+	         choice_name(DOCKER_RESTART_NAMES, policy, word), record->name,
+	         needs_failure && record->wait_status < 0 ? " unless it exited with 0" : "", record->name);
+}
+
+/* `grace_ms` is NEVER for the container's own stop_grace. */
+static int stop(struct host *host, struct record *record, uint64_t grace_ms)
+{
+	char id[ID_SIZE], label[CONTAINER_LABEL_SIZE], buffer[REPORT_SIZE];
+	struct text survivor = TEXT(buffer);
+	int r;
+
+	if (record->state == STATE_EXITED)
 		return EXIT_OK;
-	r = stop_and_wait(host, &record, grace_ms == NEVER ? record.settings.stop_grace_ms : grace_ms,
+	r = stop_and_wait(host, record, grace_ms == NEVER ? record->settings.stop_grace_ms : grace_ms,
 	                  progress);
 	show_progress("%s", "");
-	if (r < 0) {
-		if (r == -EREMOTE)
-			error_set(&error, 0, "cannot kill %s: " NOT_VISIBLE, record.run.id);
-		else
-			error_set(&error, r, "cannot kill %s", record.run.id);
-		return report_error(&error);
-	}
 	if (r == STATE_EXITED)
 		return EXIT_OK;
-	report_step(&survivor, &record, STEP_STUCK);
-	short_id(record.run.id, id);
-	log_line("%s is stuck: %s; see `quietus why %s`", id, buffer, id);
+	container_label(record, label);
+	if (r < 0) {
+		log_line("cannot kill %s: %s", label, r == -EREMOTE ? NOT_VISIBLE : strerror(-r));
+		return EXIT_FAILED;
+	}
+	report_step(&survivor, record, STEP_STUCK);
+	log_line("%s is stuck: %s; see `quietus why %s`", label, buffer, short_id(record->run.id, id));
 	return EXIT_STUCK;
+}
+
+static int kill_one(struct host *host, const char *wanted, uint64_t grace_ms)
+{
+	struct restart_query *query = NULL;
+	struct helper helper = HELPER_NONE;
+	static struct record record;
+	struct error error;
+	int status, r = find_live(host, wanted, &record, &error);
+
+	if (r == -ENOENT && host->store.rootless)
+		error_set(&error, 0, "you have no rootless container '%s', and the host's need root", wanted);
+	if (r < 0)
+		return report_error(&error);
+	if (record.engine.directory[0] && (query = pages_new_shared(sizeof(*query)))) {
+		query->directory = record.engine.directory;
+		helper_start(&helper, POLICY_LIMIT_MS, read_restart_policy, query, NULL, 0);
+	}
+	status = stop(host, &record, grace_ms);
+	if (query && helper_is_running(&helper) && helper_wait(&helper) && status == EXIT_OK)
+		warn_of_restart(&record, query->policy);
+	pages_free(query, sizeof(*query));
+	return status;
 }
 
 static int run(struct host *host, int argc, char **argv)
@@ -95,6 +140,7 @@ const struct command kill_command = {
 		"\n"
 		"Sends the stop signal, waits, kills every process and removes what stands in the way.\n"
 		"Exits with 0 when the container is gone, and with 3 when it is stuck.\n"
+		"It says so if Docker's restart policy will bring the container back.\n"
 		"\n"
 		"  --grace=DURATION  how long to wait after the stop signal (default: its stop_grace); 0 "
 		"sends none\n",

@@ -4,6 +4,7 @@
 #include "cli.h"
 #include "gpu/registry/status.h"
 #include "lifecycle/reconcile.h"
+#include "member.h"
 #include "store/counters.h"
 #include "store/live.h"
 #include "store/unwatched.h"
@@ -118,6 +119,32 @@ static int add_gpus(struct text *text, struct host *host)
 	return EXIT_OK;
 }
 
+/* Adds the host's value to each of a member's own series. */
+static int add_host(struct text *text)
+{
+	cleanup_arena struct arena arena = JSON_ARENA;
+	char *hosts = NULL, *own = arena_copy(&arena, text->data, text->length);
+	struct error error;
+	int r = reader_output(&arena, (char *[]){ "metrics", NULL }, &hosts, &error);
+
+	*text = text_over(text->data, text->size);
+	if (r < 0)
+		return report_error(&error);
+	for (char *line; (line = strsep(&own, "\n")) && line[0];) {
+		uint64_t own_value = 0, host_value = 0;
+		char *value = strrchr(line, ' ');
+
+		if (line[0] == '#' || !value) {
+			text_addf(text, "%s\n", line);
+			continue;
+		}
+		*value++ = '\0';
+		if (parse_u64(value, &own_value) == 0 && keyed_u64(hosts, line, &host_value) == 0)
+			text_addf(text, "%s %" PRIu64 "\n", line, own_value + host_value);
+	}
+	return EXIT_OK;
+}
+
 static int run(struct host *host, int argc, char **argv)
 {
 	static const struct option options[] = { { "output", required_argument, NULL, 'o' }, {} };
@@ -125,14 +152,22 @@ static int run(struct host *host, int argc, char **argv)
 	char buffer[4096];
 	struct text text = TEXT(buffer);
 	struct error error;
+	bool with_host;
 	int r, status;
 
 	while (next_option(argc, argv, options) == 'o')
 		output = optarg;
-	r = require_no_operands(argc, argv) ?: require_state(host);
+	r = require_no_operands(argc, argv);
 	if (r != EXIT_OK)
 		return r;
+	with_host = host->store.rootless && is_member();
+	/* The file is written here, with the user's own rights. Whoever may not read hears why from the
+	 * helper. */
+	if (!has_state(host) && !(with_host && output))
+		reader_exec((char *[]){ "metrics", NULL });
 	status = add_containers(&text, &host->store) ?: add_gpus(&text, host);
+	if (with_host)
+		status = add_host(&text) ?: status;
 	if (!output)
 		return fputs(buffer, stdout) < 0 ? EXIT_FAILED : status;
 	r = file_replace(AT_FDCWD, output, buffer, text.length, 0644, 0);
@@ -153,4 +188,5 @@ const struct command metrics_command = {
 		"  --output=FILE  replace FILE atomically, for node_exporter's textfile collector\n",
 	.run = run,
 	.needs = HOST_NEEDS_NVML | HOST_NEEDS_WATCHERS,
+	.for_members = true,
 };

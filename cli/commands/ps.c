@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "cli.h"
+#include "member.h"
 #include "output/terminal.h"
 #include "report/report.h"
 #include "store/history.h"
@@ -11,11 +12,14 @@
 #include "sys/clock.h"
 #include "sys/log.h"
 
+#define COLUMNS "ID|NAME|STATE|CAUSE|AGE|VIA|OOMS|GPUS"
+
 struct listing {
 	const struct store *store;
 	struct record *record;
 	struct json *json; /* NULL for a table */
 	struct table table;
+	bool all;
 };
 
 static void add_row(struct table *table, const struct record *record, bool unwatched)
@@ -41,6 +45,20 @@ static void add_row(struct table *table, const struct record *record, bool unwat
 	table_add(table, COLOUR_NONE, record->state == STATE_EXITED ? "" : record->gpus);
 }
 
+static void add_end_cells(struct table *table, const struct record *record)
+{
+	const struct step *end = record_step(record, STEP_EXIT);
+	char buffer[32];
+	struct text ended = TEXT(buffer);
+
+	if (end) {
+		text_add_age(&ended, wall_age_ms(end->at_ms));
+		text_add(&ended, " ago");
+	}
+	table_add(table, COLOUR_NONE, record->engine.image);
+	table_add(table, COLOUR_NONE, buffer);
+}
+
 static void add(struct listing *listing, bool watched)
 {
 	const struct record *record = listing->record;
@@ -48,6 +66,8 @@ static void add(struct listing *listing, bool watched)
 
 	if (!listing->json) {
 		add_row(&listing->table, record, !watched && record->state != STATE_EXITED);
+		if (listing->all)
+			add_end_cells(&listing->table, record);
 		return;
 	}
 	report_add_summary(object, record);
@@ -59,18 +79,12 @@ static void add(struct listing *listing, bool watched)
 		json_add(object, "started_at", JSON_NULL);
 }
 
-struct live_listing {
-	struct listing *listing;
-	bool all;
-};
-
 static int add_live(const struct run *run, void *context)
 {
-	const struct live_listing *live = context;
-	struct listing *listing = live->listing;
+	struct listing *listing = context;
 	int r = live_load(listing->store, run, listing->record);
 
-	if (r == 0 && (live->all || listing->record->state != STATE_EXITED))
+	if (r == 0 && (listing->all || listing->record->state != STATE_EXITED))
 		add(listing, live_is_watched(listing->store, run));
 	else if (r < 0 && r != -ENOENT)
 		log_line("the record of %s cannot be read; `quietus recover` says more", run->id);
@@ -99,19 +113,32 @@ static int add_finished(const struct history_entry *entry, void *context)
 	return 0;
 }
 
-static int list(struct listing *listing, bool all, struct error *error)
+static int list(struct listing *listing, struct error *error)
 {
-	int r = live_each(listing->store, NULL, add_live, &(struct live_listing){ listing, all });
+	int r = live_each(listing->store, NULL, add_live, listing);
 
 	if (r < 0)
 		return store_fail(listing->store, STORE_RUN, r, error);
 	unwatched_each(listing->store, add_unwatched, listing);
-	r = all ? history_each_newest_first(listing->store, add_finished, listing) : 0;
+	r = listing->all ? history_each_newest_first(listing->store, add_finished, listing) : 0;
 	if (r == -ETIMEDOUT)
 		return store_fail(listing->store, STORE_LIB, r, error);
 	if (r == 0 && !listing->json)
 		r = table_finish(&listing->table);
 	return r < 0 ? fail_because(error, r, "cannot list the containers") : 0;
+}
+
+/* For a member who has rootless containers: the host's come first, in one list or in a table of their own. */
+static int list_host(struct listing *listing, struct arena *arena, char **argv)
+{
+	struct error error;
+	int status;
+
+	if (listing->json)
+		return reader_json(arena, argv, &listing->json, &error) < 0 ? report_error(&error) : EXIT_OK;
+	status = reader_run(argv);
+	puts("\nYour rootless containers:");
+	return status;
 }
 
 static int run(struct host *host, int argc, char **argv)
@@ -122,22 +149,24 @@ static int run(struct host *host, int argc, char **argv)
 	cleanup_arena struct arena arena = { .limit = 1024 * MIB };
 	static struct record record;
 	struct listing listing = { &host->store, &record };
-	bool all = false, json = false;
+	bool json = false;
 	struct error error;
 	int status;
 
 	for (int option; (option = next_option(argc, argv, options)) >= 0;)
-		*(option == 'a' ? &all : &json) = true;
-	status = require_no_operands(argc, argv) ?: require_state(host);
+		*(option == 'a' ? &listing.all : &json) = true;
+	status = require_no_operands(argc, argv);
 	if (status != EXIT_OK)
 		return status;
 	if (json && !(listing.json = json_new(&arena, JSON_ARRAY)))
 		return print_json(NULL);
 	if (!json)
-		table_init(&listing.table, "ID|NAME|STATE|CAUSE|AGE|VIA|OOMS|GPUS");
-	if (list(&listing, all, &error) < 0)
+		table_init(&listing.table, listing.all ? COLUMNS "|IMAGE|ENDED" : COLUMNS);
+	if (choose_state(host, argv))
+		status = list_host(&listing, &arena, argv);
+	if (list(&listing, &error) < 0)
 		return report_error(&error);
-	return json ? print_json(listing.json) : EXIT_OK;
+	return (json ? print_json(listing.json) : EXIT_OK) ?: status;
 }
 
 const struct command ps_command = {
@@ -147,7 +176,8 @@ const struct command ps_command = {
 		"\n"
 		"Lists the containers that are running, stopping or stuck.\n"
 		"\n"
-		"  --all   also those that have exited, newest first\n"
+		"  --all   also those that have exited, newest first, with the image and when each ended\n"
 		"  --json  print JSON\n",
 	.run = run,
+	.for_members = true,
 };

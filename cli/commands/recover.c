@@ -3,9 +3,10 @@
 
 #include "cli.h"
 #include "lifecycle/recover.h"
+#include "output/terminal.h"
 #include "store/lookup.h"
 
-static void print_outcome(const struct run *run, enum recovery outcome, int code)
+static void print_outcome(const struct run *run, const char *name, enum recovery outcome, int code)
 {
 	static const char phrases[RECOVERY_KINDS][80] = {
 		[RECOVERY_REARMED] = "had no watcher, and has one again",
@@ -17,18 +18,20 @@ static void print_outcome(const struct run *run, enum recovery outcome, int code
 		[RECOVERY_NEWER] = "its record is from a newer release, and was left alone",
 		[RECOVERY_FAILED] = "could not be recovered: ",
 	};
-	char id[ID_SIZE];
+	char buffer[CONTAINER_LABEL_SIZE];
+	struct text label = TEXT(buffer);
 
 	if (outcome == RECOVERY_WATCHED)
 		return;
-	printf("%s: %s%s\n", short_id(run->id, id), phrases[outcome],
-	       outcome != RECOVERY_FAILED ? ""
-	       : code == -EREMOTE         ? NOT_VISIBLE
-	                                  : strerror(-code));
+	text_add_container(&label, run->id, name);
+	print_line(COLOUR_NONE, "%s: %s%s", buffer, phrases[outcome],
+	           outcome != RECOVERY_FAILED ? ""
+	           : code == -EREMOTE         ? NOT_VISIBLE
+	                                      : strerror(-code));
 	fflush(stdout);
 }
 
-static void print_nothing(const struct run *run, enum recovery outcome, int code)
+static void print_nothing(const struct run *run, const char *name, enum recovery outcome, int code)
 {
 	/* JSON has the totals only, so that its size does not grow with the host's. */
 }

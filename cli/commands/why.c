@@ -2,16 +2,18 @@
 #include <inttypes.h>
 
 #include "cli.h"
-#include "lifecycle/reconcile.h"
+#include "commands/why_lookup.h"
+#include "diagnose/waiting.h"
 #include "output/autopsy.h"
 #include "output/terminal.h"
+#include "policy/exit_cause.h"
 #include "report/report.h"
-#include "store/live.h"
+#include "report/task_groups.h"
 #include "store/lookup.h"
+#include "store/past_runs.h"
 #include "sys/clock.h"
 
-#define SURVIVORS_SHOWN 8
-#define CATCH_UP_MS SECOND_MS
+#define EARLIER_RUNS_SHOWN 5
 
 static void print_row(const char *label, const char *text)
 {
@@ -23,7 +25,7 @@ static void print_row(const char *label, const char *text)
 	putchar('\n');
 }
 
-static void print_heading(const struct record *record)
+static void print_heading(const struct record *record, const struct waiting_tasks *waiting)
 {
 	char buffer[REPORT_SIZE], id[ID_SIZE], word[32];
 	struct text line = TEXT(buffer);
@@ -46,6 +48,8 @@ static void print_heading(const struct record *record)
 	putchar('\n');
 	line = TEXT(buffer);
 	report_message(&line, record);
+	if (waiting)
+		report_waiting(&line, &waiting->tasks);
 	print_text(COLOUR_NONE, buffer);
 	fputs("\n\n", stdout);
 }
@@ -70,25 +74,31 @@ static void print_memory(const struct oom_facts *oom)
 	print_row("Memory", buffer);
 }
 
-static void print_survivors(const struct record *record)
+static void print_tasks(const char *label, const struct survivors *tasks)
 {
-	const struct survivors *survivors = &record->survivors;
-	unsigned shown = MIN(survivors->count, SURVIVORS_SHOWN);
-	const char *label = record->state == STATE_EXITED ? "Held up by" : "Survivors";
-	char line[REPORT_SIZE];
+	char buffer[REPORT_SIZE];
 
-	for (unsigned i = 0; i < shown; i++) {
-		const struct survivor *survivor = &survivors->list[i];
+	for (unsigned i = 0; i < tasks->count; i++) {
+		struct text line = TEXT(buffer);
 
-		FORMAT(line, "pid %d '%s', state %s%s%s: %s", survivor->pid, survivor->comm, survivor->state,
-		       survivor->wchan[0] ? " in " : "", survivor->wchan, survivor->reason);
-		print_row(i == 0 ? label : "", line);
+		if (report_task_group(&line, tasks, i))
+			print_row(i == 0 ? label : "", buffer);
 	}
-	if (survivors->total > shown) {
-		FORMAT(line, "and %" PRIu64 " more; --json lists up to %d", survivors->total - shown,
-		       SURVIVORS_MAX);
-		print_row("", line);
+	if (tasks->total > tasks->count) {
+		FORMAT(buffer, "and %" PRIu64 " more that were not examined", tasks->total - tasks->count);
+		print_row("", buffer);
 	}
+}
+
+static void print_waiting(const struct waiting_tasks *waiting)
+{
+	const struct survivors *tasks = &waiting->tasks;
+
+	if (waiting->paused)
+		print_row("Waiting", "it is paused, so none of its tasks can run");
+	else if (tasks->count == 0 && !waiting->complete)
+		print_row("Waiting", "its tasks could not be examined");
+	print_tasks("Waiting", tasks);
 }
 
 static void print_steps(const struct record *record)
@@ -111,73 +121,144 @@ static void print_steps(const struct record *record)
 	}
 }
 
-static void print_report(const struct record *record)
+/* `waiting` is NULL unless the tasks were examined. */
+static void print_report(const struct record *record, const struct waiting_tasks *waiting)
 {
 	char buffer[REPORT_SIZE];
 	struct text advice = TEXT(buffer);
 
-	print_heading(record);
+	print_heading(record, waiting);
+	if (record->engine.image[0])
+		print_row("Image", record->engine.image);
 	if (record->namespace_name[0])
 		print_row(record->integration == INTEGRATION_SHIM ? "Namespace" : "Root",
 		          record->namespace_name);
 	print_memory(&record->oom);
 	print_autopsy(&record->autopsy, print_row);
-	print_survivors(record);
+	print_tasks(record->state == STATE_EXITED ? "Held up by" : "Survivors", &record->survivors);
 	if (record->gpus[0])
 		print_row("GPUs", record->gpus);
+	if (waiting)
+		print_waiting(waiting);
 	print_steps(record);
 	report_advice(&advice, record);
+	if (waiting && waiting->tasks.count > 0 && waiting->tasks.list[0].remedy[0]) {
+		text_separate(&advice, " ");
+		text_add(&advice, waiting->tasks.list[0].remedy);
+	}
 	if (advice.length > 0)
 		print_row("Next", buffer);
 }
 
-/* A record must not call a container running whose init is dead, only because nobody has looked yet. */
-static int catch_up(struct host *host, const char *wanted, struct record *record, struct error *error)
+/* One line for each, from `first` on. */
+static void print_earlier(const struct earlier_runs *earlier, unsigned first)
 {
-	const struct container_key key = record_key(record);
+	unsigned end = MIN(earlier->count, first + EARLIER_RUNS_SHOWN);
+	char buffer[REPORT_SIZE];
 
-	if (record->state == STATE_EXITED || process_id_alive(&record->init) ||
-	    (record->state != STATE_RUNNING && live_is_watched(&host->store, &record->run)))
-		return 0;
-	reconcile(host, &record->run, (struct request){ REQUEST_CHECK });
-	reconcile_wait(host, &key, now_ms() + CATCH_UP_MS);
-	return find_container(&host->store, wanted, record, error);
+	for (unsigned i = first; i < end; i++) {
+		struct text line = TEXT(buffer);
+
+		text_add_time(&line, record_end_ms(earlier->list[i]));
+		text_add(&line, "  ");
+		report_message(&line, earlier->list[i]);
+		print_row(i == first ? "Earlier" : "", buffer);
+	}
+	if (earlier->total > end) {
+		FORMAT(buffer, "and %" PRIu64 " more; `quietus ps --all` lists them", earlier->total - end);
+		print_row("", buffer);
+	}
+}
+
+/* Whoever asks about a container that has been restarted wants to know why. */
+static void print_runs(const struct record *record, const struct earlier_runs *earlier,
+                       const struct waiting_tasks *waiting)
+{
+	char label[CONTAINER_LABEL_SIZE], buffer[32];
+	struct text age = TEXT(buffer);
+
+	if (record->state != STATE_RUNNING || earlier->count == 0) {
+		print_report(record, waiting);
+		print_earlier(earlier, 0);
+		return;
+	}
+	text_add_age(&age, wall_age_ms(record_end_ms(earlier->list[0])));
+	print_line(COLOUR_YELLOW,
+	           "%s is running again. Its last run ended %s ago:", container_label(record, label), buffer);
+	print_report(earlier->list[0], NULL);
+	print_earlier(earlier, 1);
+	putchar('\n');
+	print_report(record, waiting);
+}
+
+/* The latest bad end need not be its container's latest run. */
+static void print_restart(const struct store *store, const struct record *record)
+{
+	cleanup_record struct record *latest = record_new();
+
+	if (latest && find_container(store, record->run.id, latest, NULL) == 0 &&
+	    latest->state == STATE_RUNNING && !streq(latest->run.token, record->run.token))
+		print_row("Since", "it has been started again, and is running");
+}
+
+static int print_as_json(const struct record *record, const struct earlier_runs *earlier,
+                         const struct waiting_tasks *waiting)
+{
+	cleanup_arena struct arena arena = JSON_ARENA;
+	struct json *object = report_json(&arena, record),
+		    *list = json_add(object, "waiting_tasks", JSON_ARRAY);
+
+	for (unsigned i = 0; waiting && i < waiting->tasks.count; i++)
+		report_add_task(json_add(list, NULL, JSON_OBJECT), &waiting->tasks.list[i]);
+	json_add_integer(object, "earlier_total", (int64_t)earlier->total);
+	list = json_add(object, "earlier", JSON_ARRAY);
+	for (unsigned i = 0; i < earlier->count; i++)
+		report_add_run(json_add(list, NULL, JSON_OBJECT), earlier->list[i]);
+	return print_json(object);
 }
 
 static int run(struct host *host, int argc, char **argv)
 {
 	static const struct option options[] = { { "json", no_argument, NULL, 'j' }, {} };
-	cleanup_arena struct arena arena = JSON_ARENA;
+	cleanup_waiting_tasks struct waiting_tasks *waiting = NULL;
+	cleanup_earlier_runs struct earlier_runs earlier = {};
 	static struct record record;
 	struct error error;
 	bool json = false;
 
 	while (next_option(argc, argv, options) == 'j')
 		json = true;
-	if (argc - optind != 1)
-		return usage_error("name one container");
-	if (require_state(host) != EXIT_OK)
-		return EXIT_NOT_ROOT;
-	if (find_container(&host->store, argv[optind], &record, &error) < 0 ||
-	    catch_up(host, argv[optind], &record, &error) < 0)
+	if (argc - optind > 1)
+		return usage_error("name one container at most");
+	if (why_lookup(host, argv, argv[optind], &record, &error) < 0)
 		return report_error(&error);
+	earlier_runs_load(&earlier, &host->store, &record);
+	if (record.state < STATE_STUCK && record.survivors.count == 0)
+		waiting = waiting_tasks_find(&host->store, &record);
 	if (json)
-		return print_json(report_json(&arena, &record));
-	print_report(&record);
+		return print_as_json(&record, &earlier, waiting);
+	print_runs(&record, &earlier, waiting);
+	if (optind == argc)
+		print_restart(&host->store, &record);
 	return EXIT_OK;
 }
 
 const struct command why_command = {
 	.name = "why",
 	.summary = "say what happened to a container, and what to do next",
-	.help = "Usage: quietus why [--json] CONTAINER\n"
+	.help = "Usage: quietus why [--json] [CONTAINER]\n"
 		"\n"
-		"Says how a container stands or how it ended, also after its removal. CONTAINER is an id,\n"
-		"a unique prefix of one, a name that the engine put in the spec, or [NAMESPACE/]POD/NAME.\n"
+		"Says how a container stands or how it ended, also after its removal or a restart, and what\n"
+		"its tasks are waiting for if it hangs. Without a container, it explains the latest bad "
+		"end.\n"
+		"\n"
+		"CONTAINER is a name, a Compose service, [NAMESPACE/]POD/NAME, an id or a unique prefix of "
+		"one.\n"
 		"Where two containers have one id, add @ and the containerd namespace, the runtime's root,\n"
 		"the bundle or the pid, as in web@default.\n"
 		"\n"
 		"  --json  print JSON\n",
 	.run = run,
 	.needs = HOST_NEEDS_WATCHERS,
+	.for_members = true,
 };

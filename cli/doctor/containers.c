@@ -35,7 +35,7 @@ static int check_run(const struct run *run, void *context)
 	/* Asked first: a run that ends meanwhile then has no record, and is not taken for unwatched. */
 	bool watched = live_is_watched(store, run);
 	int r = live_load(store, run, tally->record);
-	char fix[ID_SIZE + 16];
+	char fix[ID_SIZE + 16], label[CONTAINER_LABEL_SIZE];
 
 	if (r == -EPROTONOSUPPORT)
 		add_finding(checkup, SEVERITY_WARNING, "upgrade quietus",
@@ -47,15 +47,16 @@ static int check_run(const struct run *run, void *context)
 		return 0;
 	add_dependent(checkup, tally->record);
 	tally->watched += watched;
+	container_label(tally->record, label);
 	FORMAT(fix, "quietus why %s", run->id);
 	if (tally->record->state == STATE_STUCK)
-		add_finding(checkup, SEVERITY_PROBLEM, fix, "%s is stuck", run->id);
+		add_finding(checkup, SEVERITY_PROBLEM, fix, "%s is stuck", label);
 	if (!watched)
 		add_finding(checkup, SEVERITY_PROBLEM, "quietus recover",
-		            "%s is unwatched: its watcher has died", run->id);
+		            "%s is unwatched: its watcher has died", label);
 	if (mode_is_degraded(&tally->record->settings))
 		add_finding(checkup, SEVERITY_WARNING, "restart it once the config is valid",
-		            "%s started while the config was broken, and is only observed", run->id);
+		            "%s started while the config was broken, and is only observed", label);
 	return 0;
 }
 

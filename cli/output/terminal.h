@@ -19,7 +19,7 @@ enum colour {
 void print_text(enum colour colour, const char *string);
 void print_line(enum colour colour, const char *format, ...) printf_like(2, 3);
 
-#define TABLE_COLUMNS_MAX 8
+#define TABLE_COLUMNS_MAX 10
 
 struct table {
 	struct arena arena;

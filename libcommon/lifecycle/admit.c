@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "lifecycle/admit.h"
 
+#include "engine/describe.h"
 #include "format/oci.h"
 #include "lifecycle/previous_runs.h"
 #include "lifecycle/reconcile.h"
@@ -82,9 +83,7 @@ static int begin_record(struct candidate *candidate, struct error *error)
 	COPY(record->bundle, admission->bundle);
 	if (admission->bundle[0])
 		r = oci_spec_load(&candidate->arena, admission->bundle, &candidate->spec, error);
-	oci_names(r < 0 ? NULL : candidate->spec, record->name, sizeof(record->name), record->pod,
-	          sizeof(record->pod));
-	record->stop_signal = oci_stop_signal(candidate->spec);
+	engine_describe(r < 0 ? NULL : candidate->spec, record);
 	record->own_pid_namespace = oci_has_own_pid_namespace(candidate->spec);
 	return r;
 }

@@ -33,8 +33,11 @@ struct recovery_run {
 
 static void notify(struct recovery_run *recovery, const struct run *run, enum recovery outcome, int code)
 {
+	const struct record *record = recovery->record;
+
 	recovery->report->counts[outcome]++;
-	recovery->report->notify(run, outcome, code);
+	recovery->report->notify(run, streq(record->run.token, run->token) ? record->name : "", outcome,
+	                         code);
 }
 
 static bool load_if_orphan(struct recovery_run *recovery, const struct run *run)

@@ -20,8 +20,8 @@ enum recovery {
 };
 
 struct recovery_report {
-	/* Told of each run as it is dealt with. `code` is the error of one that failed. */
-	void (*notify)(const struct run *run, enum recovery outcome, int code);
+	/* Told of each run as it is dealt with. `name` may be "". `code` is the error of one that failed. */
+	void (*notify)(const struct run *run, const char *name, enum recovery outcome, int code);
 	uint64_t counts[RECOVERY_KINDS];
 	uint64_t leases_dropped;
 };

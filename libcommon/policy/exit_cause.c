@@ -54,3 +54,17 @@ bool exit_answers_stop(const struct record *record, uint64_t signal_age_ms)
 	return record->initiator == INITIATOR_NONE && record->cause != CAUSE_OOM &&
 	       signal_age_ms <= MAX(STOP_ANSWER_LIMIT_MS, record->settings.stop_grace_ms);
 }
+
+bool ended_badly(const struct record *record)
+{
+	if (record->state != STATE_EXITED)
+		return record->state == STATE_STUCK;
+	return record->cause >= CAUSE_OOM || (record->initiator == INITIATOR_NONE && record->wait_status > 0);
+}
+
+uint64_t record_end_ms(const struct record *record)
+{
+	const struct step *end = record_step(record, STEP_EXIT) ?: record_step(record, STEP_STUCK);
+
+	return end ? end->at_ms : 0;
+}

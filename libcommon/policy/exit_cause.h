@@ -20,3 +20,8 @@ enum cause exit_cause(const struct record *record, bool oom_was_recent);
 bool is_stop_signal(const struct record *record, int signal);
 /* Whether an exit, whose cause is otherwise settled, was the answer to a stop signal of that long ago. */
 bool exit_answers_stop(const struct record *record, uint64_t signal_age_ms);
+
+/* It is stuck, or has ended in a way that nobody asked for and other than with code 0. */
+bool ended_badly(const struct record *record);
+/* When it exited, else when it became stuck, else 0. By the wall clock. */
+uint64_t record_end_ms(const struct record *record);

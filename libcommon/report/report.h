@@ -19,6 +19,8 @@ void report_advice(struct text *text, const struct record *record);
 
 /* The object of `quietus why --json`. NULL without memory. */
 struct json *report_json(struct arena *arena, const struct record *record);
+void report_add_run(struct json *object, const struct record *record);
 /* Its members that describe the container in a list, as `quietus ps --json` does. */
 void report_add_summary(struct json *object, const struct record *record);
+void report_add_task(struct json *object, const struct survivor *survivor);
 void report_add_time(struct json *object, const char *key, uint64_t wall_time_ms);

@@ -77,7 +77,7 @@ static void add_oom(struct json *object, const struct record *record)
 	report_add_autopsy(object, &record->autopsy);
 }
 
-static void add_survivor(struct json *object, const struct survivor *survivor)
+void report_add_task(struct json *object, const struct survivor *survivor)
 {
 	json_add_integer(object, "pid", survivor->pid);
 	json_add_string(object, "comm", survivor->comm);
@@ -87,9 +87,9 @@ static void add_survivor(struct json *object, const struct survivor *survivor)
 	add_text_or_null(object, "remedy", survivor->remedy);
 }
 
-struct json *report_json(struct arena *arena, const struct record *record)
+void report_add_run(struct json *object, const struct record *record)
 {
-	struct json *object = json_new(arena, JSON_OBJECT), *list;
+	struct json *list;
 	char buffer[REPORT_SIZE];
 	struct text advice = TEXT(buffer);
 
@@ -107,6 +107,13 @@ struct json *report_json(struct arena *arena, const struct record *record)
 	/* The record remembers who held up a container that has since exited, but they survive no longer. */
 	list = json_add(object, "survivors", JSON_ARRAY);
 	for (unsigned i = 0; record->state != STATE_EXITED && i < record->survivors.count; i++)
-		add_survivor(json_add(list, NULL, JSON_OBJECT), &record->survivors.list[i]);
+		report_add_task(json_add(list, NULL, JSON_OBJECT), &record->survivors.list[i]);
+}
+
+struct json *report_json(struct arena *arena, const struct record *record)
+{
+	struct json *object = json_new(arena, JSON_OBJECT);
+
+	report_add_run(object, record);
 	return object;
 }

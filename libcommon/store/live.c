@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#define CONTAINERS "containers"
 #define CREATE_ATTEMPTS 4
 
 struct file_name {
@@ -22,14 +21,14 @@ static struct file_name file_name(const struct run *run, const char *suffix)
 
 static int container_dir_open(const struct store *store, const char *id)
 {
-	cleanup_close int containers = store_open(store, STORE_RUN, CONTAINERS);
+	cleanup_close int containers = store_open(store, STORE_RUN, CONTAINERS_DIR);
 
 	return containers < 0 ? containers : subdir_open(containers, id);
 }
 
 static void remove_container_dir(const struct store *store, const char *id)
 {
-	cleanup_close int containers = store_open(store, STORE_RUN, CONTAINERS);
+	cleanup_close int containers = store_open(store, STORE_RUN, CONTAINERS_DIR);
 
 	unlinkat(containers, id, AT_REMOVEDIR);
 }
@@ -74,7 +73,7 @@ static int each_run(int containers, const char *id, live_visit_fn visit, void *c
 
 int live_each(const struct store *store, const char *id_or_null, live_visit_fn visit, void *context)
 {
-	cleanup_dir struct dir ids = { .fd = store_open(store, STORE_RUN, CONTAINERS) };
+	cleanup_dir struct dir ids = { .fd = store_open(store, STORE_RUN, CONTAINERS_DIR) };
 	int r = 0;
 
 	if (ids.fd < 0)
@@ -99,6 +98,8 @@ int live_send(const struct store *store, const struct run *run, struct request r
 {
 	cleanup_close int dir = -1, probe = control_open(store, run, &dir), control = -1;
 
+	if (store->read_only)
+		return -EROFS;
 	if (probe < 0)
 		return probe == -ENOENT ? -ENXIO : probe;
 	/* As a reader too, so that a watcher that exits just now cannot cause a SIGPIPE. */
@@ -162,7 +163,7 @@ static int lock_control(struct run_lock *lock, const struct run *run)
 
 int run_lock_create(struct run_lock *lock, const struct store *store, const struct run *run)
 {
-	cleanup_close int containers = store_ensure(store, STORE_RUN, CONTAINERS);
+	cleanup_close int containers = store_ensure(store, STORE_RUN, CONTAINERS_DIR);
 	int r = containers;
 
 	*lock = RUN_LOCK_NONE;
@@ -185,7 +186,8 @@ int run_lock_acquire(struct run_lock *lock, const struct store *store, const str
 {
 	int r;
 
-	*lock = (struct run_lock){ .dir = container_dir_open(store, run->id), .control = -1 };
+	*lock = RUN_LOCK_NONE;
+	lock->dir = store->read_only ? -EROFS : container_dir_open(store, run->id);
 	r = lock_control(lock, run);
 	if (r < 0)
 		run_lock_release(lock);
@@ -226,7 +228,7 @@ void run_lock_release(struct run_lock *lock)
 
 void live_tidy(const struct store *store)
 {
-	cleanup_dir struct dir ids = { .fd = store_open(store, STORE_RUN, CONTAINERS) };
+	cleanup_dir struct dir ids = { .fd = store_open(store, STORE_RUN, CONTAINERS_DIR) };
 
 	for (const char *id; (id = dir_next(&ids));) {
 		cleanup_close int dir = subdir_open(ids.fd, id);

@@ -11,6 +11,7 @@ enum match {
 	MATCH_NONE,
 	MATCH_POD,
 	MATCH_PREFIX,
+	MATCH_SERVICE,
 	MATCH_NAME,
 	MATCH_ID
 };
@@ -42,6 +43,20 @@ void add_container_name(struct text *text, const struct record *record)
 		text_addf(text, "%s%s", record->pod[0] ? "/" : "", record->name);
 }
 
+const char *container_label(const struct record *record, char buffer[static CONTAINER_LABEL_SIZE])
+{
+	struct text label = text_over(buffer, CONTAINER_LABEL_SIZE);
+	char id[ID_SIZE];
+
+	text_add(&label, short_id(record->run.id, id));
+	if (record->name[0] || record->pod[0]) {
+		text_add(&label, " (");
+		add_container_name(&label, record);
+		text_add(&label, ")");
+	}
+	return buffer;
+}
+
 /* Whether `wanted` is the path, or its last components. */
 static bool ends_path(const char *path, const char *wanted)
 {
@@ -60,6 +75,8 @@ static enum match match_record(const struct record *record, const char *wanted)
 	/* A sandbox has its pod's name, but whoever names a pod means the container that does the work. */
 	if (ends_path(buffer, wanted))
 		return streq(buffer, record->pod) ? MATCH_POD : MATCH_NAME;
+	if (ends_path(record->engine.service, wanted))
+		return MATCH_SERVICE;
 	if (skip_prefix(record->run.id, wanted))
 		return MATCH_PREFIX;
 	return ends_path(record->pod, wanted) ? MATCH_PREFIX : MATCH_NONE;
@@ -91,8 +108,9 @@ static void add_namesake(struct text *text, const struct record *record)
 	char id[ID_SIZE];
 
 	text_separate(text, ", ");
-	text_addf(text, "%s@%s (pid %d)", short_id(record->run.id, id),
-	          record->namespace_name[0] ? record->namespace_name : record->bundle, record->init.pid);
+	text_addf(text, "%s@%s (%s%spid %d)", short_id(record->run.id, id),
+	          record->namespace_name[0] ? record->namespace_name : record->bundle, record->name,
+	          record->name[0] ? ", " : "", record->init.pid);
 }
 
 static void consider(struct search *search, uint64_t rank)
@@ -105,6 +123,10 @@ static void consider(struct search *search, uint64_t rank)
 	/* A run that finishes during the search is seen twice. */
 	if (search->match != MATCH_NONE && streq(search->best->run.token, search->candidate->run.token) &&
 	    streq(search->best->run.id, search->candidate->run.id))
+		return;
+	/* A replica that has gone does not make its service ambiguous. */
+	if (match == MATCH_SERVICE && search->match == match && search->best->state != STATE_EXITED &&
+	    search->candidate->state == STATE_EXITED)
 		return;
 	if (match > search->match) {
 		*search->namesakes = text_over(search->namesakes->data, search->namesakes->size);
@@ -160,7 +182,7 @@ static int search_everywhere(struct search *search)
 		return r;
 	/* Live first: a run that finishes meanwhile is then in the history. */
 	live_each(search->store, NULL, consider_live, search);
-	if (is_by_long_prefix(search) && search->best->state != STATE_EXITED)
+	if ((search->match == MATCH_NAME || is_by_long_prefix(search)) && search->best->state != STATE_EXITED)
 		return 0;
 	search->history_error = history_each(search->store, consider_finished, search);
 	/* Names are inside the records, so this reads all of them. */

@@ -6,12 +6,15 @@
 #include "store/record.h"
 
 /*
- * By id, name, POD/NAME or a unique prefix of the id, and then optionally "@" and its namespace, runtime
- * root, bundle or pid. A live run comes before the newest finished one.
+ * By id, name, POD/NAME, [PROJECT/]SERVICE or a unique prefix of the id, and then optionally "@" and its
+ * namespace, runtime root, bundle or pid. A live run comes before the newest finished one.
  */
 int find_container(const struct store *store, const char *wanted, struct record *ret, struct error *error);
 
 /* An engine's long hexadecimal id is cut to its usual twelve digits. */
 const char *short_id(const char *id, char buffer[static ID_SIZE]);
+#define CONTAINER_LABEL_SIZE 1024
+/* The short id, and then in brackets the name if it has one. */
+const char *container_label(const struct record *record, char buffer[static CONTAINER_LABEL_SIZE]);
 /* POD/NAME, the name, or "". */
 void add_container_name(struct text *text, const struct record *record);

@@ -83,13 +83,20 @@ static void locate_for_user(struct store *store)
 		FORMAT(store->lib_path, "%s/.local/state/quietus", home);
 }
 
+static const struct store system_store = { RUNSTATEDIR "/quietus", LOCALSTATEDIR "/lib/quietus" };
+
 void store_locate(struct store *store)
 {
-	*store = (struct store){ .run_path = RUNSTATEDIR "/quietus",
-		                 .lib_path = LOCALSTATEDIR "/lib/quietus",
-		                 .rootless = is_rootless() };
+	*store = system_store;
+	store->rootless = is_rootless();
 	if (store->rootless)
 		locate_for_user(store);
+}
+
+void store_locate_read_only(struct store *store)
+{
+	*store = system_store;
+	store->read_only = true;
 }
 
 static const char *area_path(const struct store *store, enum store_area area)
@@ -113,7 +120,7 @@ static int open_in_area(const struct store *store, enum store_area area, const c
 		return top == -ELOOP || top == -ENOTDIR ? -EPERM : top;
 	if (fstat(top, &status) < 0)
 		return last_error();
-	if (status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)))
+	if (status.st_uid != (store->read_only ? 0 : geteuid()) || (status.st_mode & (S_IWGRP | S_IWOTH)))
 		return -EPERM;
 	return create ? subdir_ensure(top, name) : subdir_open(top, name);
 }
@@ -127,7 +134,9 @@ struct probe {
 static void run_probe(void *context)
 {
 	const struct probe *probe = context;
-	cleanup_close int lock = open_in_area(probe->store, STORE_RUN, ".", false), dir = -1;
+	/* A member can stop a reader at any moment, so readers take turns only among themselves. */
+	const char *locked = probe->store->read_only ? CONTAINERS_DIR : ".";
+	cleanup_close int lock = open_in_area(probe->store, STORE_RUN, locked, false), dir = -1;
 	struct statfs filesystem;
 
 	/* One at a time, since a probe that hangs cannot be killed, and they would pile up. */
@@ -171,6 +180,8 @@ int store_open(const struct store *store, enum store_area area, const char *name
 
 int store_ensure(const struct store *store, enum store_area area, const char *name)
 {
+	if (store->read_only)
+		return -EROFS;
 	if (area == STORE_LIB && !lib_answers(store, name, true))
 		return -ETIMEDOUT;
 	return open_in_area(store, area, name, true);

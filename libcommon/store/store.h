@@ -8,16 +8,19 @@
 #include "sys/dir.h"
 
 #define STORE_PATH_SIZE 256
+#define CONTAINERS_DIR "containers"
 
 struct store {
 	char run_path[STORE_PATH_SIZE]; /* what is live; lost at a reboot */
 	char lib_path[STORE_PATH_SIZE]; /* what lasts */
 	bool rootless;
+	bool read_only; /* root's, read for a member of user_group: nothing is created, locked or requested */
 	uint64_t history_stamp; /* the newest name in the history that this process knows of, or 0 */
 };
 
 /* Chooses the system's directories for root, and the XDG ones for anyone else. It creates nothing. */
 void store_locate(struct store *store);
+void store_locate_read_only(struct store *store);
 
 enum store_area {
 	STORE_RUN,

@@ -16,6 +16,9 @@
 #define ADMITTING_CAPABILITIES                                                                               \
 	(WATCHING_CAPABILITIES | CAPABILITY(CAP_SYSLOG) | CAPABILITY(CAP_SYS_RESOURCE) |                     \
 	 CAPABILITY(CAP_SYS_NICE) | CAPABILITY(CHECKPOINT_RESTORE))
+/* Root's files, and /proc entries. No signals. */
+#define READING_CAPABILITIES                                                                                 \
+	(CAPABILITY(CAP_DAC_OVERRIDE) | CAPABILITY(CAP_SYS_PTRACE) | CAPABILITY(CHECKPOINT_RESTORE))
 
 /* make_filter.c has the list of calls. */
 static const struct sock_filter filter_steps[] = {
@@ -55,9 +58,13 @@ static int load_filter(void)
 
 int confine(enum confinement level)
 {
+	static const uint64_t kept[] = {
+		[CONFINE_ADMITTING] = ADMITTING_CAPABILITIES,
+		[CONFINE_WATCHING] = WATCHING_CAPABILITIES,
+		[CONFINE_READING] = READING_CAPABILITIES,
+	};
 	int privileges = or_errno(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-	int capabilities =
-		keep_capabilities(level == CONFINE_WATCHING ? WATCHING_CAPABILITIES : ADMITTING_CAPABILITIES);
+	int capabilities = keep_capabilities(kept[level]);
 	int filter = filtered ? 0 : load_filter();
 
 	return privileges ?: capabilities ?: filter;

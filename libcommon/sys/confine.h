@@ -8,6 +8,7 @@
 enum confinement {
 	CONFINE_ADMITTING, /* the hook and the command: they start watchers and scan for GPU holders */
 	CONFINE_WATCHING,  /* a watcher that is set up */
+	CONFINE_READING,   /* the command, for a member of user_group */
 };
 
 /*

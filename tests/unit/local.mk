@@ -2,6 +2,10 @@ UNIT_TESTS += tests/unit/test_manual
 tests_unit_test_manual_CFLAGS = $(TEST_CFLAGS)
 tests_unit_test_manual_LDADD = $(TEST_LIBS)
 
+UNIT_TESTS += tests/unit/test_engine
+tests_unit_test_engine_CFLAGS = $(TEST_CFLAGS)
+tests_unit_test_engine_LDADD = $(TEST_LIBS)
+
 UNIT_TESTS += tests/unit/test_toml
 tests_unit_test_toml_CFLAGS = $(TEST_CFLAGS)
 tests_unit_test_toml_LDADD = $(TEST_LIBS)

@@ -46,7 +46,7 @@ static int write_entry(struct queue_entry *entry, const struct waiter *waiter)
 		return entry->fd;
 	document_begin(&text, WAITER_KIND, WAITER_VERSION);
 	fields_print(&text, "waiter", waiter_fields, waiter);
-	/* A reader without the registry's lock may be probing it for a moment. */
+	/* An earlier release's reader, without the registry's lock, may be probing it for a moment. */
 	return document_end(&text)
 	               ?: file_lock(entry->fd, now_ms() + SECOND_MS) ?: write_all(entry->fd, data, text.length);
 }
@@ -110,7 +110,9 @@ int queue_load(const struct store *store, struct arena *arena, bool tidy, struct
 		cleanup_close int fd = file_open(dir.fd, name, O_RDONLY | O_NONBLOCK);
 		struct waiter *waiter;
 
-		if (fd < 0)
+		/* An empty one is about to be locked by its waiter, which a stopped reader must not prevent.
+		 */
+		if (fd < 0 || (!tidy && lseek(fd, 0, SEEK_END) == 0))
 			continue;
 		if (flock(fd, LOCK_SH | LOCK_NB) == 0) {
 			if (tidy)
