@@ -49,6 +49,13 @@ void report_log_headline(struct text *lines, const struct record *record, enum s
 		report_oom(&text, record, victim ? victim->pid : 0);
 		add_consequence(&text, record);
 		break;
+	case STEP_OOM_WARNING:
+		text_add(&text, "Low on memory: ");
+		report_step(&text, record, kind);
+		break;
+	case STEP_CANNOT_WARN:
+		report_step(&text, record, kind);
+		break;
 	case STEP_THRASH:
 		text_add(&text, "Thrashing: the container was stalled on memory for ");
 		text_add_duration(&text, record->settings.thrash_timeout_ms);
@@ -97,6 +104,8 @@ void report_log_details(struct text *lines, const struct record *record, enum st
 	char buffer[LINE_SIZE];
 	struct text text = TEXT(buffer);
 
+	if (kind == STEP_CANNOT_WARN)
+		return;
 	if (kind != STEP_STUCK)
 		add_autopsy(lines, &text, &record->autopsy);
 	report_advice(&text, record);

@@ -10,6 +10,7 @@
 #include "policy/warning.h"
 #include "sys/clock.h"
 #include "sys/priority.h"
+#include "watcher/autopsy.h"
 
 struct watcher_warning {
 	struct headroom headroom;
@@ -71,7 +72,7 @@ static void note_warning(struct watcher *watcher, const struct warning_observati
 
 	facts->used_bytes = seen->used_bytes;
 	facts->limit_bytes = seen->limit_bytes;
-	watcher->unsaved = true;
+	watcher_take_autopsy(watcher);
 	if (!mode_enforces(&watcher->record.settings)) {
 		watcher_note(watcher, STEP_WOULD_WARN);
 		return;
@@ -149,10 +150,10 @@ static void check(struct watcher *watcher, bool may_send)
 	/* If its process has just gone, the next check tries again. */
 	if (plan.send && mode_enforces(&record->settings) && !deliver(watcher))
 		plan.send = warning->state.outstanding = false;
-	set_throttle(watcher, plan.throttle_bytes, seen.limit_bytes);
-
 	if (plan.send)
 		note_warning(watcher, &seen);
+	set_throttle(watcher, plan.throttle_bytes, seen.limit_bytes);
+
 	watcher->unsaved |= record->warnings.outstanding != warning->state.outstanding;
 	record->warnings.outstanding = warning->state.outstanding;
 	if (seen.limit_bytes != warning->limit_bytes)
