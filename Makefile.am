@@ -30,13 +30,12 @@ TESTS =
 EXTRA_DIST = LICENSE README.md autogen.sh
 
 include libcommon/local.mk
-include libcommon/autopsy.mk
-include libcommon/names.mk
 include hooks/local.mk
 include shim/runc/local.mk
 include shim/containerd/local.mk
 include nvml/local.mk
 include cli/local.mk
+include access/local.mk
 include contrib/local.mk
 include docs/local.mk
 include tests/local.mk

@@ -63,9 +63,18 @@ libcommon_a_SOURCES = \
 	libcommon/cgroup/members.h \
 	libcommon/cgroup/ownership.c \
 	libcommon/cgroup/ownership.h \
+	libcommon/model/autopsy.c \
+	libcommon/model/autopsy.h \
 	libcommon/model/record.c \
 	libcommon/model/record.h \
 	libcommon/model/request.h \
+	libcommon/engine/describe.c \
+	libcommon/engine/describe.h \
+	libcommon/engine/docker.c \
+	libcommon/engine/docker.h \
+	libcommon/engine/paths.h \
+	libcommon/engine/podman.c \
+	libcommon/engine/podman.h \
 	libcommon/policy/escalation.c \
 	libcommon/policy/escalation.h \
 	libcommon/policy/exit_cause.c \
@@ -75,6 +84,8 @@ libcommon_a_SOURCES = \
 	libcommon/policy/signal.h \
 	libcommon/policy/warning.c \
 	libcommon/policy/warning.h \
+	libcommon/store/autopsy_lines.c \
+	libcommon/store/autopsy_lines.h \
 	libcommon/store/cgroup_lines.c \
 	libcommon/store/cgroup_lines.h \
 	libcommon/store/cgroup_owner.c \
@@ -91,6 +102,8 @@ libcommon_a_SOURCES = \
 	libcommon/store/liveness.h \
 	libcommon/store/lookup.c \
 	libcommon/store/lookup.h \
+	libcommon/store/past_runs.c \
+	libcommon/store/past_runs.h \
 	libcommon/store/record.c \
 	libcommon/store/record.h \
 	libcommon/store/runtime.c \
@@ -99,12 +112,20 @@ libcommon_a_SOURCES = \
 	libcommon/store/store.h \
 	libcommon/store/unwatched.c \
 	libcommon/store/unwatched.h \
+	libcommon/memory/autopsy.c \
+	libcommon/memory/autopsy.h \
 	libcommon/memory/headroom.c \
 	libcommon/memory/headroom.h \
 	libcommon/memory/oom.c \
 	libcommon/memory/oom.h \
 	libcommon/memory/oom_log.c \
 	libcommon/memory/oom_log.h \
+	libcommon/memory/oom_report.c \
+	libcommon/memory/oom_report.h \
+	libcommon/memory/processes.c \
+	libcommon/memory/processes.h \
+	libcommon/memory/stat.c \
+	libcommon/memory/stat.h \
 	libcommon/memory/throttle.c \
 	libcommon/memory/throttle.h \
 	libcommon/memory/usage.c \
@@ -118,6 +139,7 @@ libcommon_a_SOURCES = \
 	libcommon/config/setting_table.c \
 	libcommon/config/setting_table.h \
 	libcommon/config/settings.h \
+	libcommon/config/user_group.h \
 	libcommon/kill/termination.c \
 	libcommon/kill/termination.h \
 	libcommon/diagnose/blockage.c \
@@ -132,13 +154,29 @@ libcommon_a_SOURCES = \
 	libcommon/diagnose/survivors.h \
 	libcommon/diagnose/task_mounts.c \
 	libcommon/diagnose/task_mounts.h \
+	libcommon/diagnose/waiting.c \
+	libcommon/diagnose/waiting.h \
+	libcommon/report/container_log.c \
+	libcommon/report/container_log.h \
 	libcommon/report/dead_mount.c \
 	libcommon/report/dead_mount.h \
+	libcommon/report/log_lines.c \
+	libcommon/report/log_lines.h \
+	libcommon/report/memory.c \
+	libcommon/report/memory.h \
 	libcommon/report/report.c \
 	libcommon/report/report.h \
 	libcommon/report/report_json.c \
+	libcommon/report/task_groups.c \
+	libcommon/report/task_groups.h \
+	libcommon/report/termination_log.c \
+	libcommon/report/termination_log.h \
 	libcommon/report/warning.c \
 	libcommon/report/warning.h \
+	libcommon/watcher/announce.c \
+	libcommon/watcher/announce.h \
+	libcommon/watcher/autopsy.c \
+	libcommon/watcher/autopsy.h \
 	libcommon/watcher/cgroup.c \
 	libcommon/watcher/cgroup.h \
 	libcommon/watcher/finish.c \

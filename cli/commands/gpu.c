@@ -5,6 +5,7 @@
 #include "commands/gpu_list.h"
 #include "gpu/registry/status.h"
 #include "lifecycle/reconcile.h"
+#include "member.h"
 #include "output/terminal.h"
 #include "store/events.h"
 
@@ -132,8 +133,10 @@ static int run(struct host *host, int argc, char **argv)
 		action = parse_choice(ACTION_NAMES, argv[optind++]);
 	if (action < 0)
 		return unknown_word("gpu command", argv[optind - 1], ACTION_NAMES);
-	status = check_usage((enum action)action, argc - optind, &flags)
-	                 ?: require_root(host, "the GPU registry");
+	status = check_usage((enum action)action, argc - optind, &flags);
+	if (status == EXIT_OK && action == ACTION_LIST && host->store.rootless)
+		reader_exec((char *[]){ "gpu", "list", flags.json ? "--json" : NULL, NULL });
+	status = status ?: action == ACTION_LIST ? EXIT_OK : require_root(host, "changing the GPU registry");
 	if (status != EXIT_OK)
 		return status;
 	if (gpu_inspect(&context,
@@ -166,4 +169,5 @@ const struct command gpu_command = {
 		"  --force         release it although a process may still be using it\n",
 	.run = run,
 	.needs = HOST_NEEDS_NVML,
+	.for_members = true,
 };

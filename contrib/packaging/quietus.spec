@@ -56,7 +56,11 @@ fi
 %{_bindir}/containerd-shim-quietus-v2
 %{_bindir}/quietus
 %{_bindir}/quietus-runc
-%{_libexecdir}/quietus
+%dir %{_libexecdir}/quietus
+%{_libexecdir}/quietus/before-removal
+%{_libexecdir}/quietus/quietus-hook
+%{_libexecdir}/quietus/quietus-nvml
+%attr(4755,root,root) %{_libexecdir}/quietus/quietus-access
 %{_datadir}/quietus
 %{_datadir}/bash-completion/completions/quietus
 %{_datadir}/fish/vendor_completions.d/quietus.fish

@@ -107,6 +107,10 @@ The host must add the next three to *container_settings*.
 *history_limit* = 1000
 	How many finished containers are remembered.
 
+*user_group* = docker
+	A group, by name or number, or *none*. Its members may run *quietus ps*, *why*,
+	*events*, *metrics* and *gpu list* without root.
+
 *runtime* = runc
 	The OCI runtime behind the shim and the wrapper, unless the engine names one.
 	Where runc is not installed, the default finds crun.

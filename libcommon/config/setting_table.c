@@ -50,6 +50,7 @@ const struct setting setting_table[] = {
 	  .most = DAY_MS },
 	{ "unstick", SETTING_CHOICE, FROM_HOST, AT(watcher.unstick), "own", .choices = UNSTICK_NAMES },
 	{ "history_limit", SETTING_COUNT, FROM_HOST, AT(watcher.history_limit), "1000", .most = 100000000 },
+	{ "user_group", SETTING_GROUP_OR_NONE, FROM_HOST, AT(user_group), "docker" },
 	{ "runtime", SETTING_PROGRAM, FROM_HOST, AT(runtime), "runc" },
 	{ "gpu_runtime", SETTING_PROGRAM, FROM_HOST, AT(gpu.runtime), "auto" },
 	{ "gpu_device", SETTING_DEVICE_LINES, FROM_HOST, AT(gpu.devices) },
@@ -250,7 +251,8 @@ static bool parse_string(const struct setting *setting, const char *value, char 
 {
 	const char *complaint = NULL;
 
-	if (setting->type == SETTING_PATH_OR_NONE && (!value[0] || strcasecmp(value, "none") == 0))
+	if ((setting->type == SETTING_PATH_OR_NONE || setting->type == SETTING_GROUP_OR_NONE) &&
+	    (!value[0] || strcasecmp(value, "none") == 0))
 		value = "";
 	else if (setting->type == SETTING_PROGRAM && strcasecmp(value, "auto") == 0)
 		value = "auto";
@@ -259,6 +261,8 @@ static bool parse_string(const struct setting *setting, const char *value, char 
 	else if ((setting->type == SETTING_PATH_OR_NONE || setting->type == SETTING_PATH_LINES) &&
 	         value[0] != '/')
 		complaint = "an absolute path";
+	else if (setting->type == SETTING_GROUP_OR_NONE && strpbrk(value, ",:"))
+		complaint = "none, or the name or number of one group";
 	else if (setting->type == SETTING_GPUS)
 		gpu_request_is_valid(value, &complaint);
 	else if (setting->type == SETTING_DEVICE_LINES)
@@ -287,6 +291,7 @@ bool setting_parse(const struct setting *setting, const char *value, enum settin
 		return parse_keys(value, place, expected);
 	case SETTING_PROGRAM:
 	case SETTING_PATH_OR_NONE:
+	case SETTING_GROUP_OR_NONE:
 	case SETTING_GPUS:
 	case SETTING_PATH_LINES:
 	case SETTING_DEVICE_LINES:

@@ -15,6 +15,7 @@ enum setting_type {
 	SETTING_SIZE_OR_SHARE, /* `least` is of the size */
 	SETTING_PROGRAM,       /* a name to find on PATH, or an absolute path */
 	SETTING_PATH_OR_NONE,
+	SETTING_GROUP_OR_NONE,
 	SETTING_KEYS, /* a list of the keys that containers can be allowed */
 	SETTING_GPUS,
 	SETTING_PATH_LINES,

@@ -43,6 +43,7 @@ struct settings {
 	uint64_t allowed_keys; /* the same for `container_settings` */
 	enum on_error on_error;
 	char runtime[256];
+	char user_group[128]; /* a name or a number; "" for none */
 	struct watcher_settings watcher;
 	struct container_settings container;
 	struct error problem; /* the first bad line */

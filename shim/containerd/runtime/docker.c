@@ -3,6 +3,8 @@
 
 #include <sys/syscall.h>
 
+#include "engine/docker.h"
+
 static struct json *find_word(const struct json *list, const char *word)
 {
 	json_foreach(item, list)
@@ -14,16 +16,6 @@ static struct json *find_word(const struct json *list, const char *word)
 static bool is_read_only_rbind(const struct json *mount)
 {
 	return find_word(json_get(mount, "options"), "rbind") && find_word(json_get(mount, "options"), "ro");
-}
-
-/* Every storage driver has its root file systems three levels below Docker's data root. */
-static struct json *load_host_config(const struct json *spec, const char *id)
-{
-	const char *rootfs = json_string_or(json_path(spec, "root.path"), "");
-	const char *path = arena_format(spec->arena, "%s/../../../containers/%s/hostconfig.json", rootfs, id);
-	struct json *config;
-
-	return rootfs[0] == '/' && path && json_load(spec->arena, path, &config, NULL) == 0 ? config : NULL;
 }
 
 /* bind-recursive=writable */
@@ -48,7 +40,7 @@ static bool supports_recursive_ro(struct arena *arena, const struct runtime *run
 bool docker_restore_recursive_ro(struct json *spec, const char *namespace_name, const char *id,
                                  const struct runtime *runtime)
 {
-	const struct json *host_config = load_host_config(spec, id);
+	const struct json *host_config = docker_load_host_config(spec->arena, docker_directory(spec, id));
 	bool changed = false;
 
 	if (!host_config && !streq(namespace_name, "moby") && !skip_prefix(namespace_name, "moby-"))

@@ -1,0 +1,107 @@
+#!/usr/bin/env bats
+# Members of user_group read, and gain nothing else.
+
+load lib/common
+
+ACCESS=/usr/libexec/quietus/quietus-access
+MEMBER=(setpriv --reuid=4300 --regid=65534 --groups=4301)
+STRANGER=(setpriv --reuid=4302 --regid=65534 --clear-groups)
+
+setup() {
+	use_integration runc
+	configure 'user_group = 4301' 'gpu_device = gpu0 /dev/tty41'
+}
+
+teardown() { clean_up; }
+
+refused() {
+	run "$@"
+	contains "$status $output" '4 quietus: '
+}
+
+@test "a member reads what root reads, and a stranger nothing" {
+	launch job --device /dev/tty41 -- workload hold 1
+	for command in 'ps --all --json' 'why --json job' 'events job' metrics 'gpu list --json' 'gpu --json'; do
+		read -ra words <<<"$command"
+		prints "$(quietus "${words[@]}")" "${MEMBER[@]}" quietus "${words[@]}"
+		refused "${STRANGER[@]}" quietus "${words[@]}"
+		contains "$output" "not in the group '4301'"
+	done
+	refused "${STRANGER[@]}" env _QUIETUS_READER=1 quietus ps
+}
+
+@test "a member cannot kill, change the registry, write as root or open the state" {
+	launch job --device /dev/tty41 -- workload hold 1
+	for command in 'kill job' recover 'gpu disable gpu0' 'gpu release --force gpu0' 'setup docker'; do
+		read -ra words <<<"$command"
+		refused "${MEMBER[@]}" quietus "${words[@]}"
+		refused "${MEMBER[@]}" $ACCESS "${words[@]}"
+	done
+	refused "${MEMBER[@]}" $ACCESS metrics --output=/etc/written
+	run "${MEMBER[@]}" quietus metrics --output=/etc/written
+	contains "$status $output" '1 quietus: cannot write /etc/written: Permission denied'
+	not "${MEMBER[@]}" test -r /run/quietus -o -x /run/quietus -o -r /var/lib/quietus -o -x /var/lib/quietus
+	why_is job .state running
+	gpu_is gpu0 held
+
+	background "${MEMBER[@]}" quietus events --follow >"$WORK/followed"
+	reader=$!
+	eventually grep -q job "$WORK/followed"
+	grep -qxP 'Uid:\t4300\t4300\t4300\t0' "/proc/$reader/status"
+	(((0x$(awk '$1 == "CapPrm:" { print $2 }' "/proc/$reader/status") & ~(1 << 1 | 1 << 19 | 1 << 40)) == 0))
+	not "${MEMBER[@]}" test -r "/proc/$reader/mem"
+	"${MEMBER[@]}" kill "$reader"
+}
+
+@test "a member's question finishes no run" {
+	launch job -- workload hold 1
+	watcher=$(watcher_of job)
+	kill -KILL "$watcher"
+	eventually not is_alive "$watcher"
+	kill -STOP "$(awk '$1 == "PPid:" { print $2 }' "/proc/$(pid_of job)/status" | tee "$WORK/runtime")"
+	kill -KILL "$(pid_of job)"
+	eventually not is_alive "$(pid_of job)"
+	run "${MEMBER[@]}" quietus why job
+	kill -CONT "$(<"$WORK/runtime")"
+	contains "$status $output" '1 quietus: job has ended without a watcher'
+}
+
+@test "the setting counts at once, by name too, and not while the config is broken" {
+	start over -- true
+	eventually why_is over .state exited
+	configure 'user_group = none'
+	refused "${MEMBER[@]}" quietus why over
+	configure 'user_group = nogroup'
+	contains "$("${STRANGER[@]}" quietus why over)" 'over: exited'
+	configure 'user_group = nogroup' 'user_grup = none'
+	refused "${STRANGER[@]}" quietus why over
+	lacks "$output" user_grup
+}
+
+@test "a member's own containers show beside the host's" {
+	start mine -- sh -c 'exit 3'
+	eventually why_is mine .state exited
+	eventually nothing_is_left
+	# A rootless engine needs the VM, so root's record of that run is moved to where the user's would be.
+	own=$WORK/own
+	mkdir -p "$own"/{run/quietus,state/quietus/history}
+	mv /var/lib/quietus/history/*-mine "$own/state/quietus/history"
+	mv /run/quietus/events "$own/run/quietus"
+	chown -R 4300 "$own"
+	launch hosts -- workload hold 1
+	user=("${MEMBER[@]}" env "XDG_RUNTIME_DIR=$own/run" "XDG_STATE_HOME=$own/state" quietus)
+
+	prints 'hosts mine' query_json "${user[@]}" ps --all --json -- '[.[0].id, .[-1].id] | join(" ")'
+	[[ $("${user[@]}" ps --all) == *hosts*rootless*mine* ]]
+	for name in mine hosts; do prints $name query_json "${user[@]}" why --json $name -- .id; done
+	prints mine query_json "${user[@]}" why --json -- .id
+	prints 'mine hosts' query_json "${user[@]}" events --json -- -s '[.[-2:][].id] | join(" ")'
+	contains "$("${user[@]}" metrics)" 'quietus_containers{state="running"} 1'
+	background "${user[@]}" events --follow >"$WORK/followed"
+	start later -- sh -c 'exit 4'
+	eventually grep -q 'later.*code 4' "$WORK/followed"
+	prints later query_json "${user[@]}" why --json -- .id
+
+	configure 'user_group = none'
+	prints mine query_json "${user[@]}" ps --all --json -- '.[].id'
+}
