@@ -45,7 +45,8 @@ int autopsy_line_parse(const char *tag, char *pairs, struct autopsy *autopsy, st
 	struct usage_history *history = &autopsy->history;
 	unsigned index;
 
-	if (streq(tag, "autopsy"))
+	/* A record must not count as damaged for an autopsy of another form. */
+	if (streq(tag, "autopsy") && skip_prefix(pairs, "at_ms="))
 		return fields_parse_keeping(pairs, tag, 0, autopsy_fields, autopsy, unknown)
 		               ?: (autopsy->at_ms > 0 ? 0 : -EBADMSG);
 	if (autopsy->at_ms > 0 && streq(tag, "process") && processes->count < LARGEST_MAX) {
