@@ -2,6 +2,7 @@
 # Members of user_group read, and gain nothing else.
 
 load lib/common
+load lib/gpus
 
 ACCESS=/usr/libexec/quietus/quietus-access
 MEMBER=(setpriv --reuid=4300 --regid=65534 --groups=4301)
@@ -12,9 +13,9 @@ setup() {
 	configure 'user_group = 4301' 'gpu_device = gpu0 /dev/tty41'
 }
 
-teardown() { clean_up; }
+teardown() { unplug && clean_up; }
 
-refused() {
+needs_root() {
 	run "$@"
 	contains "$status $output" '4 quietus: '
 }
@@ -24,20 +25,20 @@ refused() {
 	for command in 'ps --all --json' 'why --json job' 'events job' metrics 'gpu list --json' 'gpu --json'; do
 		read -ra words <<<"$command"
 		prints "$(quietus "${words[@]}")" "${MEMBER[@]}" quietus "${words[@]}"
-		refused "${STRANGER[@]}" quietus "${words[@]}"
+		needs_root "${STRANGER[@]}" quietus "${words[@]}"
 		contains "$output" "not in the group '4301'"
 	done
-	refused "${STRANGER[@]}" env _QUIETUS_READER=1 quietus ps
+	needs_root "${STRANGER[@]}" env _QUIETUS_READER=1 quietus ps
 }
 
 @test "a member cannot kill, change the registry, write as root or open the state" {
 	launch job --device /dev/tty41 -- workload hold 1
 	for command in 'kill job' recover 'gpu disable gpu0' 'gpu release --force gpu0' 'setup docker'; do
 		read -ra words <<<"$command"
-		refused "${MEMBER[@]}" quietus "${words[@]}"
-		refused "${MEMBER[@]}" $ACCESS "${words[@]}"
+		needs_root "${MEMBER[@]}" quietus "${words[@]}"
+		needs_root "${MEMBER[@]}" $ACCESS "${words[@]}"
 	done
-	refused "${MEMBER[@]}" $ACCESS metrics --output=/etc/written
+	needs_root "${MEMBER[@]}" $ACCESS metrics --output=/etc/written
 	run "${MEMBER[@]}" quietus metrics --output=/etc/written
 	contains "$status $output" '1 quietus: cannot write /etc/written: Permission denied'
 	not "${MEMBER[@]}" test -r /run/quietus -o -x /run/quietus -o -r /var/lib/quietus -o -x /var/lib/quietus
@@ -66,15 +67,37 @@ refused() {
 	contains "$status $output" '1 quietus: job has ended without a watcher'
 }
 
+@test "a member sees other users' holders and what NVML says" {
+	two_gpus 'user_group = 4301'
+	background sh -c "exec sleep 600 <$NODES/gpu0"
+	eventually prints $! query_json "${MEMBER[@]}" quietus gpu list --json -- '.[0].foreign_holders[0].pid'
+	plug_in nvidia
+	configure 'user_group = 4301'
+	nvml 00000000:0F:00.0.error 15
+	contains "$("${MEMBER[@]}" quietus gpu list)" 'the driver has lost it'
+}
+
+@test "a member's probe that hangs does not hold the lock of root's" {
+	launch job -- workload hold 1
+	dead_filesystem
+	mkdir -p /var/lib/quietus && mount --bind "$DEAD" /var/lib/quietus
+	echo /var/lib/quietus >>"$WORK/plugged"
+	run "${MEMBER[@]}" quietus ps
+	contains "$output" '/var/lib/quietus does not answer'
+	not flock --nonblock /run/quietus/containers true
+	flock --nonblock /run/quietus true
+	umount -l /var/lib/quietus && rm "$WORK/plugged"
+}
+
 @test "the setting counts at once, by name too, and not while the config is broken" {
 	start over -- true
 	eventually why_is over .state exited
 	configure 'user_group = none'
-	refused "${MEMBER[@]}" quietus why over
+	needs_root "${MEMBER[@]}" quietus why over
 	configure 'user_group = nogroup'
 	contains "$("${STRANGER[@]}" quietus why over)" 'over: exited'
 	configure 'user_group = nogroup' 'user_grup = none'
-	refused "${STRANGER[@]}" quietus why over
+	needs_root "${STRANGER[@]}" quietus why over
 	lacks "$output" user_grup
 }
 
