@@ -28,7 +28,7 @@ struct command {
 };
 
 extern const struct command doctor_command, events_command, gpu_command, kill_command, metrics_command,
-	ps_command, recover_command, setup_command, why_command;
+	ps_command, recover_command, setup_command, unstick_command, why_command;
 
 /* Names the command whose help the functions below refer to. */
 void cli_begin(const struct command *command);

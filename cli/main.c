@@ -7,8 +7,8 @@
 #include "sys/child.h"
 
 static const struct command *const commands[] = {
-	&ps_command,      &why_command, &events_command, &kill_command,  &recover_command,
-	&metrics_command, &gpu_command, &doctor_command, &setup_command,
+	&ps_command,      &why_command,     &events_command, &kill_command,   &unstick_command,
+	&recover_command, &metrics_command, &gpu_command,    &doctor_command, &setup_command,
 };
 
 static int print_help(FILE *out)

@@ -43,6 +43,12 @@ JSON in later releases.
 	End containers, and return when they are gone or stuck. *--grace* is the time
 	between the stop signal and SIGKILL.
 
+*unstick* [*--force*] [*--dry-run*] _ID_
+	Find the dead FUSE or NFS mount that a killed container provably waits on,
+	list who else has it, abort it, and return when the container is gone. A
+	mount that others have, and any NFS mount, takes *--force*. *--dry-run* only
+	says what would be done.
+
 *recover* [*--json*]
 	Give a new watcher to each container that has lost its own, finish orphans
 	and release what is no longer held. It succeeds even if an orphan resists.
@@ -105,7 +111,7 @@ JSON in later releases.
 	The command line is wrong.
 
 *3*
-	*kill* left a container stuck.
+	*kill* or *unstick* left a container stuck.
 
 *4*
 	The command needs root.

@@ -238,6 +238,13 @@ enum wait_type blockage_wait_type(const char *wchan)
 	return sleeps_in(wchan, PAGE_WAITS " " LOCK_WAITS) ? WAIT_IN_VFS : WAIT_OTHER;
 }
 
+bool blockage_holds(const struct task_status *status, const char *wchan)
+{
+	/* FUSE first waits interruptibly, but a task that is exiting gets no more signals. */
+	return status->state == 'D' ||
+	       (status->state == 'S' && !status->has_memory && blockage_wait_type(wchan) == WAIT_FUSE);
+}
+
 static const struct known_wait *wait_by_type(const char *type)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(known_waits); i++)

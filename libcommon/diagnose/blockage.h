@@ -17,6 +17,8 @@ enum wait_type {
 };
 
 enum wait_type blockage_wait_type(const char *wchan);
+/* Whether the task sleeps where no signal can reach it. */
+bool blockage_holds(const struct task_status *status, const char *wchan);
 /* The file system that the task's system call leads to, by the kernel's word and not by names. 0 if unknown.
  */
 uint64_t blockage_device(int task, const struct mount_entry *mounts);

@@ -114,9 +114,11 @@ static void examine_thread(struct search *search, int task, const struct survivo
 	uint64_t device;
 	char wchan[64];
 
-	if (task_status_read(task, ".", &status) < 0 || status.state != 'D' || !task_is_dying(&status))
+	if (task_status_read(task, ".", &status) < 0 || !task_is_dying(&status))
 		return;
 	file_read(task, "wchan", wchan, sizeof(wchan));
+	if (!blockage_holds(&status, wchan))
+		return;
 	type = blockage_wait_type(wchan);
 	mounts_load(&arena, task, &mounts);
 	/* The path was in its memory, which has been released since the first diagnosis. */

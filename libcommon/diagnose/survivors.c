@@ -227,7 +227,7 @@ static void explain(struct search *search, struct survivor *survivor)
 		COPY(survivor->reason, "writing a core dump");
 		COPY(survivor->remedy,
 		     "Look at the program or file system in /proc/sys/kernel/core_pattern.");
-	} else if (status.state == 'D') {
+	} else if (blockage_holds(&status, survivor->wchan)) {
 		if (!recall(&search->container.record->survivors, survivor))
 			blockage_explain(task, search->container.record->bundle, survivor);
 	} else if (!task_is_dying(&status)) {

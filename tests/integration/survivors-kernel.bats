@@ -89,6 +89,28 @@ writer() {
 	equal "$(survivor two sleep reason)" 'in uninterruptible sleep, waiting for an NFS server that does not answer'
 }
 
+@test "NFS is shut down with --force alone, and not on a guess" {
+	umount --all --types nfs4
+	mount -t nfs4 127.0.0.1:/ "$NFS"
+	writer flushing conv=fsync
+	writer guessed
+	silence_nfs
+	for name in flushing guessed; do
+		proceed $name
+		eventually grep -q folio_wait "/proc/$(pgrep -x dd --ns "$(pid_of $name)")/wchan"
+		gets_stuck $name
+	done
+	run quietus unstick --force guessed
+	equal "$status" 3
+	contains "$output" 'umount -f'
+	run quietus unstick flushing
+	equal "$status" 3
+	contains "$output" "whatever uses $NFS on the host"
+	quietus unstick --force flushing
+	has_step flushing unstick
+	eventually why_is guessed .state exited
+}
+
 @test "a driver is named in an open and in a write, with the device" {
 	for call in open write; do
 		before=: after='dd if=/dev/zero of=/dev/nst0 count=1'

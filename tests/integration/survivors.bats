@@ -79,6 +79,10 @@ teardown() {
 	gets_stuck writer
 	contains "$(survivor writer mkdir reason)" "a frozen file system, on the mount $WORK/disk (type ext4"
 	contains "$(why writer .advice)" fsfreeze
+	run quietus unstick --force writer
+	equal "$status" 3
+	contains "$output" 'fsfreeze --unfreeze'
+	pgrep -r D -x mkdir
 }
 
 @test "a tracer is named with its pid" {

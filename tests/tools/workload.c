@@ -21,6 +21,7 @@
 #include <unistd.h>
 
 #define MIB ((size_t)1 << 20)
+#define LAST_FD 100 /* an exit closes descriptors from the lowest up */
 
 static void announce(void)
 {
@@ -218,12 +219,16 @@ static void reply(int fuse, uint64_t unique, const void *body, size_t size)
 		err(1, "cannot answer the kernel");
 }
 
-/* A file system that can be mounted and bound, but takes every lookup and never answers it. */
+/* A file system that can be mounted and bound, and whose "file" can be opened. Other requests get no answer.
+ */
 static void deadfs(char **arguments)
 {
 	static const struct fuse_init_out hello = { .major = 7, .minor = 31, .max_write = 4096 };
 	static const struct fuse_attr_out root = { .attr = { .ino = FUSE_ROOT_ID, .mode = S_IFDIR | 0755 } };
 	static const struct fuse_statfs_out space = { .st = { .bsize = 4096, .namelen = 255 } };
+	static const struct fuse_entry_out file = { .nodeid = 2,
+		                                    .attr = { .ino = 2, .size = 1, .mode = S_IFREG | 0644 } };
+	static const struct fuse_open_out opened = { .open_flags = FOPEN_DIRECT_IO };
 	static union {
 		struct fuse_in_header header;
 		char bytes[MIB];
@@ -235,14 +240,25 @@ static void deadfs(char **arguments)
 	if (fuse < 0 || mount("deadfs", arguments[0], "fuse.deadfs", 0, options) < 0)
 		err(1, "cannot mount %s", arguments[0]);
 	while (read(fuse, &request, sizeof(request)) > 0)
-		if (request.header.opcode == FUSE_GETATTR) {
+		if (request.header.opcode == FUSE_GETATTR && request.header.nodeid == FUSE_ROOT_ID) {
 			reply(fuse, request.header.unique, &root, sizeof(root));
 		} else if (request.header.opcode == FUSE_STATFS) {
 			reply(fuse, request.header.unique, &space, sizeof(space));
 		} else if (request.header.opcode == FUSE_ACCESS) {
 			reply(fuse, request.header.unique, NULL, 0);
+		} else if (request.header.opcode == FUSE_LOOKUP &&
+		           strcmp(request.bytes + sizeof(request.header), "file") == 0) {
+			reply(fuse, request.header.unique, &file, sizeof(file));
+		} else if (request.header.opcode == FUSE_OPEN) {
+			reply(fuse, request.header.unique, &opened, sizeof(opened));
 		} else if (request.header.opcode == FUSE_INIT) {
 			reply(fuse, request.header.unique, &hello, sizeof(hello));
+			/* It inherits /dev/fuse, so the connection outlives this process. */
+			if (arguments[1] && fork() == 0) {
+				dup2(fuse, LAST_FD);
+				close(fuse);
+				_exit(execvp(arguments[1], arguments + 1));
+			}
 			announce();
 		}
 }
@@ -264,7 +280,7 @@ static const struct {
 	{ "trace", "PID: stops the process at its exit", 1, trace },
 	{ "neglect", "PID: puts a child in its PID namespace and never reaps it", 1, neglect },
 	{ "usurp", "PID: starts an idle child with that pid", 1, usurp },
-	{ "deadfs", "DIRECTORY: mounts a file system whose users cannot be killed", 1, deadfs },
+	{ "deadfs", "DIRECTORY [COMMAND...]: mounts a file system whose users cannot be killed", 1, deadfs },
 };
 
 int main(int argc, char **argv)

@@ -43,7 +43,7 @@ bool docker_restore_recursive_ro(struct json *spec, const char *namespace_name, 
 	const struct json *host_config = docker_load_host_config(spec->arena, docker_directory(spec, id));
 	bool changed = false;
 
-	if (!host_config && !streq(namespace_name, "moby") && !skip_prefix(namespace_name, "moby-"))
+	if (!host_config && !docker_is_namespace(namespace_name))
 		return false;
 	json_foreach(mount, json_get(spec, "mounts")) {
 		struct json *options = json_get(mount, "options");
