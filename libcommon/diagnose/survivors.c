@@ -220,7 +220,8 @@ static void explain(struct search *search, struct survivor *survivor)
 	} else if (blame_other_process(search, &status, survivor) ||
 	           blame_parent_cgroup(search, &status, survivor)) {
 		return;
-	} else if (is_init && search->pid_namespace && !status.has_memory && status.state == 'S') {
+	} else if (is_init && search->pid_namespace && !status.has_memory && status.state == 'S' &&
+	           !blockage_holds(&status, survivor->wchan)) {
 		COPY(survivor->reason,
 		     "the container's init, which waits in its exit for the other processes");
 	} else if (status.dumping_core) {

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # A dead FUSE mount is aborted only on proof, and only with consent if others have it.
+# shellcheck disable=SC2016,SC2030,SC2031
 
 load lib/common
 load lib/cgroups
@@ -91,7 +92,7 @@ two_dead_filesystems() {
 }
 
 @test "whoever outside has the container's mount is listed, and keeps it from being aborted" {
-	serve visited -- sh -c "exec cat $OWN/file >/dev/null"
+	serve visited -- head -c 1 $OWN/file
 	eventually waits_for_fuse visited
 	init=$(pid_of visited)
 	background env --chdir="/proc/$init/root$OWN" sleep 600
