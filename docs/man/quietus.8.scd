@@ -17,10 +17,14 @@ hang, says why a process cannot die, and hands a GPU on only when it is free.
 It has no daemon. An engine reaches it through one of three integrations:
 *containerd-shim-quietus-v2*(8), *quietus-runc*(8) or *quietus-hook*(8).
 
-An _ID_ is a container's id, a unique prefix of it, or the engine's name for the
-container where the spec reveals it. Where two live containers match, both are
+An _ID_ is a container's id, a unique prefix of it, the name that it had in its
+engine when it started, or its Compose service. Where two live containers match, both are
 listed; choose one by adding *@* and its containerd namespace, runtime root,
 bundle or pid, as in *web@default*.
+
+Members of *user_group* can run *ps*, *why*, *events*, *metrics* and *gpu list*
+without root, through *quietus-access*(8). Their own rootless containers show
+beside the host's.
 
 A _DURATION_ is such as *250ms*, *10s* or
 *1h30m*. Every command takes *--help*. Fields and values may be added to the
@@ -29,11 +33,14 @@ JSON in later releases.
 # COMMANDS
 
 *ps* [*--all*] [*--json*]
-	List the live containers, and with *--all* the finished ones too.
+	List the live containers, and with *--all* the finished ones too, each with
+	its image and when it ended.
 
-*why* [*--json*] _ID_
+*why* [*--json*] [_ID_]
 	Say what happened to a container, what quietus did, and what to do next. It
-	works after the container's removal too.
+	works after the container's removal too. For one that was restarted it begins
+	with the last run, and for one that hangs it names the tasks that wait in the
+	kernel. Without an _ID_ it explains the latest bad end.
 
 *events* [*--follow*] [*--since*=_TIME_|_DURATION_] [*--json*] [_ID_]
 	Show the latest events since boot. *--follow* waits for more, and *--json*
@@ -41,7 +48,8 @@ JSON in later releases.
 
 *kill* [*--grace*=_DURATION_] _ID_...
 	End containers, and return when they are gone or stuck. *--grace* is the time
-	between the stop signal and SIGKILL.
+	between the stop signal and SIGKILL. It says so if Docker's restart policy will
+	bring a container back.
 
 *unstick* [*--force*] [*--dry-run*] _ID_
 	Find the dead FUSE or NFS mount that a killed container provably waits on,

@@ -1,7 +1,8 @@
 # Completion of quietus(8) for fish.
 
-function __quietus_first_column
-    quietus $argv 2>/dev/null | awk 'NR > 1 { print $1 }'
+function __quietus_names
+    quietus $argv 2>/dev/null |
+        awk 'NR > 1 && NF > 3 && $1 != "ID" { print $1; if ($2 ~ "^[a-zA-Z0-9][a-zA-Z0-9_./-]*$") print $2 }'
 end
 
 function __quietus_after --argument-names commands
@@ -24,16 +25,16 @@ complete -c quietus -n __fish_use_subcommand -a setup -d 'Edit the config of an 
 
 __quietus_after 'ps why events recover doctor list' -l json -d 'Print JSON'
 __quietus_after ps -l all -d 'Include finished containers'
-__quietus_after 'why events' -a '(__quietus_first_column ps --all)'
+__quietus_after 'why events' -a '(__quietus_names ps --all)'
 __quietus_after events -l follow -d 'Wait for more'
 __quietus_after events -l since -x -d 'Start at this time, or this long ago'
-__quietus_after 'kill unstick' -a '(__quietus_first_column ps)'
+__quietus_after 'kill unstick' -a '(__quietus_names ps)'
 __quietus_after kill -l grace -x -d 'Time before SIGKILL'
 __quietus_after unstick -l force -d 'Abort a mount that others have'
 __quietus_after unstick -l dry-run -d 'Only say what would be done'
 __quietus_after metrics -l output -rF -d 'Replace this file'
 __quietus_after 'gpu; and not __fish_seen_subcommand_from list disable enable release' -a 'list disable enable release'
-__quietus_after 'disable enable release' -a '(__quietus_first_column gpu list)'
+__quietus_after 'disable enable release' -a '(__quietus_names gpu list)'
 __quietus_after disable -l reason -x -d 'Why it is disabled'
 __quietus_after release -l force -d 'Release a GPU that may be in use'
 __quietus_after 'setup; and not __fish_seen_subcommand_from docker containerd podman crio' -a 'docker containerd podman crio'
