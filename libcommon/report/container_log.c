@@ -59,7 +59,7 @@ static int find_stream(const struct process *init)
 	if (stream < 0 || fstat(stream, &status) < 0)
 		return -EBADF;
 	if (S_ISFIFO(status.st_mode) || is_pseudo_terminal(&status))
-		return reopen(stream);
+		return take_fd(&stream);
 	/* A socket cannot be opened again. A file could, but the workload would then write over our lines. */
 	if (S_ISSOCK(status.st_mode) || S_ISREG(status.st_mode))
 		return or_errno(syscall(SYS_pidfd_getfd, init->pidfd, STDERR_FILENO, 0));
@@ -85,6 +85,18 @@ void container_log_open(struct container_log *log, int fd)
 
 	log->fd = fd;
 	log->type = fd >= 0 && fstat(fd, &status) == 0 ? status.st_mode & S_IFMT : 0;
+	log->by_path = log->type && (fcntl(fd, F_GETFL) & O_PATH);
+}
+
+void container_log_hold(struct container_log *log)
+{
+	int writer = log->type == S_IFIFO && log->by_path ? reopen(log->fd) : -1;
+
+	if (writer < 0)
+		return;
+	close(log->fd);
+	log->fd = writer;
+	log->by_path = false;
 }
 
 void container_log_close(struct container_log *log)
@@ -147,8 +159,10 @@ static bool enlarge_pipe(int fd)
 
 void container_log_write(const struct container_log *log, const char *lines)
 {
-	cleanup_close int terminal = log->type == S_IFDIR ? open_first_terminal(log->fd) : -1;
-	int fd = log->type == S_IFDIR ? terminal : log->fd;
+	cleanup_close int opened = log->type == S_IFDIR ? open_first_terminal(log->fd)
+	                           : log->by_path       ? reopen(log->fd)
+	                                                : -1;
+	int fd = log->type == S_IFDIR || log->by_path ? opened : log->fd;
 	const char *line_break = is_raw_terminal(fd) ? "\r\n" : "\n";
 	/* A pipe takes this much whole or not at all, and never mixes it with another writer's. */
 	char buffer[PIPE_BUF];

@@ -10,7 +10,8 @@
 
 struct container_log {
 	int fd;
-	mode_t type;                              /* S_IFIFO and so on; S_IFDIR for a terminal's devpts */
+	bool by_path; /* `fd` only names the stream, and so does not keep it open */
+	mode_t type;  /* S_IFIFO and so on; S_IFDIR for a terminal's devpts */
 	uint32_t written_s[LOG_LINES_PER_MINUTE]; /* when each of the latest lines was, or 0 */
 };
 
@@ -18,11 +19,12 @@ struct container_log {
  * Takes hold of the stream of an init that the runtime is still setting up. Any later, the workload could
  * have pointed it elsewhere. It can block. Gives an error if the stream leads nowhere.
  */
-int container_log_find(const struct process_id *init, const struct json *spec, const char *bundle);
+int container_log_find(const struct process_id *id, const struct json *spec, const char *bundle);
 
 /* Takes over the descriptor, which may be negative. A pipe or a terminal must be non-blocking. */
 void container_log_open(struct container_log *log, int fd);
-/* The reader sees the end of a pipe only after this. */
+/* Keeps a pipe open from now on, so that its reader is still there after init's death. */
+void container_log_hold(struct container_log *log);
 void container_log_close(struct container_log *log);
 
 /* Counts the lines as written, if the last minute leaves room for them and for `spared` more. */

@@ -127,11 +127,22 @@ static bool is_over(const struct watcher *watcher)
 	       !(watcher->integration->reports_exit && mode_enforces(&record->settings));
 }
 
+/* Not always, because a watcher that somebody has stopped would then keep the stream from ending. */
+void watcher_prepare_log(struct watcher *watcher)
+{
+	bool is_large = watcher->usage.seen;
+
+	if (watcher->memory.watch.own_limit_bytes > 0 || is_large || watcher->record.oom.events > 0 ||
+	    watcher->record.initiator != INITIATOR_NONE)
+		container_log_hold(&watcher->announce.log);
+}
+
 void watcher_announce_steps(struct watcher *watcher, uint64_t steps)
 {
 	uint64_t due = watcher->announce.untold;
 	struct helper helper = HELPER_NONE;
 
+	watcher_prepare_log(watcher);
 	if (watcher->announce.at_limit && watcher->announce.log.type && !(steps & step_bit(STEP_OOM)))
 		write_first_line(watcher);
 	watcher->announce.at_limit = false;

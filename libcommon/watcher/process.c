@@ -127,13 +127,14 @@ static _Noreturn void become_watcher(struct host *host, struct run_lock lock, st
 	detach_stdio();
 	signal(SIGPIPE, SIG_IGN);
 	r = watcher_open(host, NULL, lock, record, takeover, &watcher);
+	if (r == 0)
+		watcher_take_log(watcher, log);
 	/* The move blocks for longer than a warning can wait, so with oom_signal the workload starts after
 	 * it. */
 	if (r < 0 || takeover || !watcher->warning)
 		report_ready(&ready, r);
 	if (r < 0)
 		_exit(EXIT_FAILURE);
-	watcher_take_log(watcher, log);
 	if (takeover)
 		watcher_request(watcher, *takeover);
 	record_free(&record);

@@ -4,6 +4,7 @@
 #include <sys/epoll.h>
 
 #include "sys/clock.h"
+#include "watcher/announce.h"
 #include "watcher/autopsy.h"
 #include "watcher/finish.h"
 #include "watcher/flush.h"
@@ -105,6 +106,7 @@ void watcher_take_log(struct watcher *watcher, int fd)
 	container_log_open(&watcher->announce.log, fd);
 	if (!watcher->record.settings.announce)
 		container_log_close(&watcher->announce.log);
+	watcher_prepare_log(watcher);
 }
 
 bool watcher_holds_exit(const struct watcher *watcher)
@@ -130,6 +132,7 @@ static void set_initiator(struct watcher *watcher, enum initiator initiator, enu
 	record->initiator = initiator;
 	record->cause = cause;
 	watcher->unsaved = true;
+	watcher_prepare_log(watcher);
 }
 
 void watcher_request(struct watcher *watcher, struct request request)

@@ -30,6 +30,7 @@ run_bundle() { runc run "${@:2}" --bundle "$WORK/bundles/$1" "$1" </dev/null >/d
 
 # bundle NAME SCRIPT
 bundle() (
+	# shellcheck disable=SC2317 # start calls it
 	start_bare() { make_bundle "$@"; }
 	start "$1" --memory 16 "${@:3}" -- sh -c "$2"
 )
@@ -58,6 +59,14 @@ bundle() (
 		equal "$(exit_code_of "init-$engine")" 137
 		eventually has_printed "init-$engine" "$HEADLINE"
 	done
+}
+
+@test "a container without a limit is told too" {
+	dead_filesystem
+	launch unlimited --mount "$DEAD" --env QUIETUS_STUCK_TIMEOUT=1s -- sh -c "workload hang $DEAD/file & exec sleep 600"
+	eventually pgrep --runstates D,S -x hung-worker
+	run quietus kill --grace=0 unlimited
+	eventually has_printed unlimited "quietus: Stuck: 'hung-worker'"
 }
 
 @test "a container with a terminal is told there" {
@@ -195,7 +204,7 @@ bundle() (
 	lacks "$(output_of shared)" Raise
 }
 
-# SERIES=200 SERIES_ENGINES='ctr docker podman' gives the counts in docs/supervision.md.
+# For a long series, set SERIES=200 and SERIES_ENGINES='ctr wrapper docker podman'.
 @test "every OOM in a series leaves its line" {
 	local -A scripts=([init]='exec workload hog' [worker]='workload hog; sleep 600')
 	local missed=0
