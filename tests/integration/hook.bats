@@ -101,6 +101,8 @@ teardown() { clean_up; }
 	launch apart -- workload hold 1 9>"$WORK/inherited"
 	watcher=$(watcher_of apart)
 	eventually grep -q /quietus-watchers "/proc/$watcher/cgroup"
-	for unwanted in "$WORK/" pipe: inotify; do lacks "$(descriptors_of "$watcher")" "$unwanted"; done
+	for unwanted in "$WORK/" inotify; do lacks "$(descriptors_of "$watcher")" "$unwanted"; done
+	# Its one pipe is the container's log.
+	equal "$(descriptors_of "$watcher" | grep pipe:)" "$(readlink "/proc/$(pid_of apart)/fd/2")"
 	equal "$(readlink "/proc/$watcher/cwd")" /
 }
