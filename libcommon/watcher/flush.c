@@ -60,9 +60,9 @@ static void emit(const struct watcher *watcher, enum step_kind kind)
 
 void watcher_flush(struct watcher *watcher)
 {
-	/* The start is in the record already, and an OOM or its warning is an event even in a full one. */
-	uint64_t announced =
-		watcher->new_steps & (step_bit(STEP_START) | step_bit(STEP_OOM) | step_bit(STEP_OOM_WARNING));
+	/* The start is in the record already, and the others are events each time, even in a full one. */
+	uint64_t announced = watcher->new_steps & (step_bit(STEP_START) | step_bit(STEP_OOM) |
+	                                           step_bit(STEP_OOM_WARNING) | step_bit(STEP_CANNOT_WARN));
 
 	if (watcher->new_oom_kills > 0 || (announced & step_bit(STEP_START)))
 		counter_add(&watcher->host->store, COUNTER_OOM_KILLS, watcher->new_oom_kills);

@@ -103,9 +103,9 @@ saves() {
 @test "no limit, or no room for the reserve, is said in the log, and a bad value is refused" {
 	start unlimited "${WARNED[@]}" -- sleep 600
 	eventually has_printed unlimited 'while the container has no memory limit'
-	start narrow --memory 32 "${WARNED[@]}" -- sleep 600
-	eventually has_printed narrow 'is 48 MiB of a memory limit of 32 MiB'
-	eventually has_step narrow cannot-warn
+	eventually has_step unlimited cannot-warn
+	runc update --memory $((32 << 20)) --memory-swap $((32 << 20)) unlimited
+	eventually has_printed unlimited 'is 48 MiB of a memory limit of 32 MiB'
 	not start bad --memory 32 --env QUIETUS_OOM_RESERVE=100% -- true
 	contains "$(output_of bad)" "QUIETUS_OOM_RESERVE cannot be '100%'"
 }
