@@ -144,7 +144,7 @@ saves() {
 
 	# The kernel alone would put a child at nice 0.
 	use_integration ctr
-	renice -n 3 -p "$(<"$WORK/containerd.pid")" $(ls "/proc/$(<"$WORK/containerd.pid")/task")
+	pgrep --lightweight --exact containerd | xargs renice -n 3 -p
 	launch shimmed --memory 96 "${WARNED[@]}" -- workload hold 1
 	[[ $(scheduling_of "$(ps -o ppid= -p "$(pid_of shimmed)" | xargs)") == @(RR -|TS -20) ]]
 	prints 'TS 3' scheduling_of "$(pid_of shimmed)"
