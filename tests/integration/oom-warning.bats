@@ -159,9 +159,10 @@ saves() {
 	high_is held $HIGH
 	echo $((80 << 20)) >"$high"
 	quietus recover
-	kill -KILL "$(pgrep -x quietus-guard)"
-	eventually not pgrep -x quietus-guard
-	eventually pgrep -x quietus-guard
+	guard=$(pgrep -x quietus-guard)
+	kill -KILL "$guard"
+	eventually not is_alive "$guard"
+	eventually pgrep --runstates S -x quietus-guard
 	high_is held $((80 << 20))
 	echo max >"$high"
 	eventually high_is held $HIGH
