@@ -82,15 +82,18 @@ static uint64_t own_namespaces(void)
 	static const char paths[][40] = { "/proc/self/ns/pid", "/proc/self/ns/time", "/proc/self/ns/cgroup",
 		                          "/sys/fs/cgroup/cgroup.procs",
 		                          "/sys/fs/cgroup/devices/cgroup.procs" };
-	static uint64_t hash;
-	struct stat status;
+	static uint64_t known;
+	uint64_t hash = 1;
 
-	if (hash)
-		return hash;
-	hash = 1;
-	for (size_t i = 0; i < ARRAY_SIZE(paths); i++)
-		hash = hash * 1000003 + (stat(paths[i], &status) == 0 ? status.st_ino : 0);
-	return hash;
+	for (size_t i = 0; !known && i < ARRAY_SIZE(paths); i++) {
+		struct stat status = {};
+
+		/* A wrong hash, once stored, would hide the process from everybody. */
+		if (stat(paths[i], &status) < 0 && errno != ENOENT && errno != EACCES)
+			return 0;
+		hash = hash * 1000003 + status.st_ino;
+	}
+	return known = known ?: hash;
 }
 
 bool process_id_is_visible(const struct process_id *id)
