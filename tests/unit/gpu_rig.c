@@ -2,6 +2,7 @@
 #undef _FORTIFY_SOURCE /* which would define openat() too */
 #include "gpu_rig.h"
 
+#include <ctype.h>
 #include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
@@ -13,7 +14,19 @@
 
 struct rig rig;
 
-/* The two functions below take the place of the C library's, and lead these paths into the rig. */
+static void count_if_slow(const char *path)
+{
+	const char *in_proc = skip_prefix(path, "/proc/");
+	cleanup_close int leases = -1;
+
+	if (!streq(path, rig.store.lib_path) && !(in_proc && isdigit(in_proc[0])))
+		return;
+	leases = store_open(&rig.store, STORE_RUN, LEASES_DIR);
+	rig.slow_opens++;
+	rig.slow_opens_under_lock += leases >= 0 && file_lock(leases, 0) < 0;
+}
+
+/* openat() and statx() below take the place of the C library's, and lead these paths into the rig. */
 static const char *redirect(const char *path, char buffer[static PATH_MAX])
 {
 	static const char *const prefixes[] = {
@@ -32,6 +45,7 @@ int openat(int dir, const char *path, int flags, ...)
 {
 	char buffer[PATH_MAX];
 
+	count_if_slow(path);
 	return (int)syscall(SYS_openat, dir, redirect(path, buffer), flags | O_LARGEFILE, 0600);
 }
 

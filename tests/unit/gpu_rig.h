@@ -37,6 +37,9 @@ extern struct rig {
 	struct arena arena;
 	struct record *record;
 	struct error error;
+
+	/* Opens of /proc/PID and of /var, which can block, and those made under the registry's lock. */
+	unsigned slow_opens, slow_opens_under_lock;
 } rig;
 
 /* `parts` are those of tests/fixtures/gpu-host. */

@@ -296,6 +296,18 @@ static void a_waiter_and_a_mark_of_a_later_release_still_count(void **state)
 	assert_string_equal(mark.reason, "hot");
 }
 
+static void nothing_that_can_block_is_opened_under_the_lock(void **state)
+{
+	rig_open("nvidia");
+	assert_int_equal(rig_ask("a", "1"), 1);
+	assert_int_equal(rig_ask("b", "1"), 1);
+	assert_int_equal(process_identify(getpid(), &rig.record->init), 0);
+	assert_int_equal(gpu_bind(&rig.context, rig.record, NULL), 0);
+	assert_int_equal(gpu_sweep(&rig.context), 0);
+	assert_true(rig.slow_opens > 0);
+	assert_int_equal(rig.slow_opens_under_lock, 0);
+}
+
 /* The model for the property test knows nothing of the registry. Each unit is the hardware that it covers. */
 static const struct unit {
 	const char *id;
@@ -442,6 +454,7 @@ int main(void)
 		RIG_TEST(a_lease_of_an_earlier_boot_is_void),
 		RIG_TEST(what_a_later_release_adds_to_a_lease_is_kept),
 		cmocka_unit_test(a_waiter_and_a_mark_of_a_later_release_still_count),
+		RIG_TEST(nothing_that_can_block_is_opened_under_the_lock),
 		RIG_TEST(what_is_listed_as_free_can_be_allocated_and_nothing_else),
 	};
 
