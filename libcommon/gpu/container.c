@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "gpu/container.h"
 
+#include <ctype.h>
+
 #include "format/oci.h"
 #include "gpu/registry/claim.h"
 #include "gpu/spec/inject.h"
@@ -95,11 +97,11 @@ static int request_from_options(struct container_gpus *container, struct gpu_cla
                                 struct error *error)
 {
 	const char *gpus = container->admission->options->gpus;
-	uint64_t count;
+	enum gpu_depth depth = isdigit((unsigned char)gpus[0]) ? GPU_DEPTH_HOLDERS : GPU_DEPTH_NVML;
+	int r = gpu_snapshot_examine(container->snapshot, depth, error)
+	                ?: refuse_gpus_in_spec(container, error);
 
-	return gpu_snapshot_examine(container->snapshot, parse_u64(gpus, &count) == 0 ? GPU_DEPTH_HOLDERS : GPU_DEPTH_NVML, error)
-		?: refuse_gpus_in_spec(container, error)
-		?: gpu_request_parse(&claim->request, gpus, &container->snapshot->inventory, error);
+	return r ?: gpu_request_parse(&claim->request, gpus, &container->snapshot->inventory, error);
 }
 
 /* The vendor's runtime brings the libraries. Docker's hook does the same, so with it none is needed. */

@@ -213,6 +213,7 @@ quarantines_and_returns() {
 		make_bundle "$name" sleep 600
 		echo "wrapper $name" >>"$WORK/containers"
 		touch "$WORK/bundles/$name/status"
+		# shellcheck disable=SC2034
 		devices=("$NODES/gpu1")
 	done
 	quietus-runc restore --bundle "$WORK/bundles/detached" --detach detached </dev/null >/dev/null 2>&1 3>&-

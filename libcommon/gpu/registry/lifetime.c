@@ -33,10 +33,13 @@ static int bind_leases(struct gpu_snapshot *snapshot, const struct record *recor
 int gpu_bind(const struct gpu_context *context, const struct record *record, struct error *error)
 {
 	cleanup_gpu_snapshot struct gpu_snapshot *snapshot = NULL;
+	int r;
 
 	if (!record->gpus[0])
 		return 0;
-	return gpu_snapshot_new(context, GPU_DEPTH_NONE, &snapshot, error) ?: gpu_snapshot_lock(snapshot, REGISTRY_LOCK_LIMIT_MS, error) ?: bind_leases(snapshot, record, error);
+	r = gpu_snapshot_new(context, GPU_DEPTH_NONE, &snapshot, error);
+	r = r ?: gpu_snapshot_lock(snapshot, REGISTRY_LOCK_LIMIT_MS, error);
+	return r ?: bind_leases(snapshot, record, error);
 }
 
 static bool may_have_survivors(const struct gpu_snapshot *snapshot, const struct lease *lease)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* The GPUs that a spec asks for, by device nodes, and names that a vendor's tool acts on. */
+/* The GPUs that a spec asks for, by device node or by a name that a vendor's tool acts on. */
 
 #include "format/json.h"
 #include "gpu/devices/inventory.h"
