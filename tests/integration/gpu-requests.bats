@@ -118,6 +118,7 @@ teardown() {
 }
 
 @test "--privileged claims the GPU that it names, and none otherwise" {
+	STOCK=1 idle stock --option --privileged || skip 'this Docker asks for capabilities that the machine lacks'
 	idle plain --option --privileged
 	prints '' gpus_of plain
 	contested "$GPU0" --option --privileged --option --gpus=device=0
