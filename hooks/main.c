@@ -6,6 +6,7 @@
 #include "format/oci.h"
 #include "lifecycle/admit.h"
 #include "lifecycle/reconcile.h"
+#include "runtime_log.h"
 #include "store/runtime.h"
 #include "sys/child.h"
 #include "sys/log.h"
@@ -103,6 +104,6 @@ int main(int argc, char **argv)
 	host_confine(&host, HOST_NEEDS_WATCHERS | (starting ? HOST_NEEDS_NVML : 0));
 	if ((starting ? prestart(root, caller, &error) : poststop(root, &error)) >= 0)
 		return 0;
-	log_line("%s", error.text);
+	runtime_log_error(error.text);
 	return 1;
 }

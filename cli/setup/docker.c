@@ -119,7 +119,7 @@ static void read_runtimes(struct config *config, bool ask, struct runtimes *ret)
 	if (is_shim(ret->program) && config->version[0] && !takes_shims)
 		ret->fault = "Docker before 24 cannot register a shim";
 	/* An entry that has more than a path is left alone. */
-	ret->is_outdated = is_wrapper(ret->program) && takes_shims && own->first == own->last;
+	ret->is_outdated = own && is_wrapper(ret->program) && takes_shims && own->first == own->last;
 	if (is_wrapper(ret->program) && !takes_shims)
 		ret->remark = "Docker 24 or later gets the shim, which frees it from a stuck container";
 	if (ask && config->main->text && engine_is_at_least(config, 23, 0))

@@ -22,15 +22,16 @@ void drop_ins_load(struct config *config)
 
 void drop_ins_set_default(struct config *config, const char *table, const char *key)
 {
-	struct config_file *winner = config->main, *target = NULL;
+	struct config_file *winner = config->main, *target;
 
 	toml_last(config->files, config_format(config, "%s/%s", table, key), &winner);
-	for (struct config_file *file = winner; file && !target; file = file->next)
-		target = file == config->main || (file->is_own && !config->option) ? file : NULL;
-	if (!target && config->option)
+	for (target = winner; target != config->main && (config->option || !target->is_own) && target->next;)
+		target = target->next;
+	if (config->option && target != config->main)
 		config_fail(config, -EINVAL, "%s would have no effect: %s sets %s later", config->option,
 		            winner->path, key);
-	toml_set(target ?: winner, table, key, "\"" RUNTIME_NAME "\"", true);
+	toml_set(target == config->main || target->is_own ? target : winner, table, key,
+	         "\"" RUNTIME_NAME "\"", true);
 }
 
 void drop_if_empty(struct config *config, struct config_file *file)

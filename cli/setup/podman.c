@@ -162,13 +162,12 @@ static struct json *list_containers(struct config *config)
 	const char **inspect =
 		ids ? arena_alloc(&config->files->arena, (strlen(ids) + 5) * sizeof(char *)) : NULL;
 	struct json *containers = json_new(&config->files->arena, JSON_OBJECT);
-	const char *format = "--format={{.ID}} {{.Name}} {{.OCIRuntime}}";
-	size_t count = 4;
+	const char *head[] = { config->program, "inspect", "--format={{.ID}} {{.Name}} {{.OCIRuntime}}" };
+	size_t count = ARRAY_SIZE(head);
 
 	if (!inspect || !ids[0])
 		return inspect ? containers : NULL;
-	memcpy(inspect, (const char *[]){ config->program, "container", "inspect", format },
-	       count * sizeof(format));
+	memcpy(inspect, head, sizeof(head));
 	while (ids)
 		inspect[count++] = strsep(&ids, "\n");
 	lines = run_program(config, inspect, &complaint);

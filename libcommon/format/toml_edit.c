@@ -126,7 +126,7 @@ void toml_set(struct config_file *file, const char *table, const char *key, cons
 	const struct toml_statement *statement;
 
 	toml_load(file, file->text ?: MADE_BY_SETUP);
-	if (file->set->status < 0)
+	if (file->set->status != 0 || !file->text)
 		return;
 	if (!old && table[0] && !section_end(file, toml_get(file->toml.root, table)))
 		add_header(file, table, marked ? ADDED : "");

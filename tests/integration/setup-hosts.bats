@@ -217,6 +217,8 @@ own_podman() { (cd "$WORK" && unshare --mount sh -c "umount /sys/fs/cgroup/unifi
 	write "$DROP_INS/zzz-last.conf" '[engine]' 'runtime = "crun"'
 	saved=$(files)
 	own_podman podman load -q -i "$WORK/image.tar"
+	run own_podman "${run_it/podman/podman --hooks-dir /usr/share/quietus/hooks.d} --rm -e QUIETUS_OOM_POLICY=bad $IMAGE true"
+	contains "$output" "quietus: QUIETUS_OOM_POLICY cannot be 'bad'"
 	quietus setup podman --default
 	[[ ! -e /etc/containers/containers.conf ]]
 	contains "$(own_podman "setpriv --groups 77 $run_it --name stopped --group-add keep-groups $IMAGE id")" groups=77
