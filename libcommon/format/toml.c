@@ -25,6 +25,11 @@ unsigned toml_line(const char *text, const char *place)
 
 static int refuse(const struct parser *parser, const char *cause)
 {
+	/* An editor shows neither. */
+	if (parser->at[0] == '\r' && parser->at[1] != '\n')
+		cause = "a line ends in a carriage return alone";
+	else if (skip_prefix(parser->at, "\xc2\xa0"))
+		cause = "a no-break space";
 	return fail(parser->error, -EINVAL, "%s, line %u: %s", parser->name,
 	            toml_line(parser->text, parser->at), cause);
 }

@@ -58,6 +58,8 @@ static void what_is_not_toml_is_refused_with_its_line(void **state)
 		{ "a = 1 b = 2", "f, line 1: expected the end of the line" },
 		{ "a = [1\n2]", "f, line 2: expected , or ] in an array" },
 		{ "a = {b = 1,,}", "f, line 1: expected a key" },
+		{ "a = 1\rb = 2", "f, line 1: a line ends in a carriage return alone" },
+		{ "a =\xc2\xa0true", "f, line 1: a no-break space" },
 		{ "a", "f, line 1: expected = after the key" },
 		{ "[a", "f, line 1: expected ] after the table's name" },
 		{ "a = 1\n'a' = 2", "f, line 2: a is already defined on line 1" },
