@@ -17,11 +17,8 @@ int usage_error(const char *format, ...)
 {
 	char buffer[sizeof(struct error)];
 	struct text message = TEXT(buffer);
-	va_list arguments;
 
-	va_start(arguments, format);
-	text_addv(&message, format, arguments);
-	va_end(arguments);
+	text_add_varargs(&message, format);
 	log_line("%s (see `quietus %s%s--help`)", buffer, current ? current->name : "", current ? " " : "");
 	return EXIT_USAGE;
 }
@@ -111,15 +108,8 @@ int require_state(const struct host *host)
 
 int print_json(const struct json *value)
 {
-	struct error error;
-	size_t length = 0;
-	char *text = NULL;
-	int r = json_print(value, "  ", &text, &length);
+	const char *text = json_print(value, "  ");
 
-	if (r < 0) {
-		error_set(&error, r, "cannot print JSON");
-		return report_error(&error);
-	}
-	fwrite(text, 1, length, stdout);
-	return EXIT_OK;
+	fputs(text ?: "", stdout);
+	return text ? EXIT_OK : report_failure(-ENOMEM, "cannot print JSON");
 }

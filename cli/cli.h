@@ -38,6 +38,12 @@ int next_option(int argc, char **argv, const struct option *options);
 /* Each prints one line on standard error and returns the exit status. */
 int usage_error(const char *format, ...) printf_like(1, 2);
 int report_error(const struct error *error);
+#define report_failure(cause, ...)                                                                           \
+	({                                                                                                   \
+		struct error error_;                                                                         \
+		error_set(&error_, cause, __VA_ARGS__);                                                      \
+		report_error(&error_);                                                                       \
+	})
 /* "unknown KIND 'WORD'", with the nearest of the choices, which are separated by "|". */
 int unknown_word(const char *kind, const char *word, const char *choices);
 /* EXIT_OK if next_option() has left no argument over. */

@@ -70,13 +70,11 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-	struct error error;
 	int status;
 
 	ensure_stdio();
 	status = dispatch(argc - 1, argv + 1);
 	if ((fflush(stdout) == 0 && !ferror(stdout)) || status != EXIT_OK)
 		return status;
-	error_set(&error, last_error(), "cannot write to standard output");
-	return report_error(&error);
+	return report_failure(last_error(), "cannot write to standard output");
 }

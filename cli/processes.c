@@ -9,11 +9,10 @@
 static bool load_strings(struct arena *arena, pid_t pid, const char *file, struct host_process *ret)
 {
 	cleanup_close int dir = proc_open(pid);
-	cleanup_close int fd = dir < 0 ? dir : file_open(dir, file, O_RDONLY);
 	char *data = NULL;
 	size_t length = 0;
 
-	if (fd < 0 || file_load(arena, fd, 4 * MIB, &data, &length) < 0)
+	if (dir < 0 || file_load_at(arena, dir, file, 4 * MIB, &data, &length) < 0)
 		return false;
 	*ret = (struct host_process){ pid, data, data + length };
 	return length > 0;

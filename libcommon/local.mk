@@ -36,6 +36,8 @@ libcommon_a_SOURCES = \
 	libcommon/sys/procfs.h \
 	libcommon/sys/program.c \
 	libcommon/sys/program.h \
+	libcommon/sys/unix_socket.c \
+	libcommon/sys/unix_socket.h \
 	libcommon/format/fields.c \
 	libcommon/format/fields.h \
 	libcommon/format/file_set.c \

@@ -95,12 +95,8 @@ static void add_processes(struct text *text, device_t device, const char *kind, 
 	for (unsigned i = 0; i < MIN(count, PROCESSES_MAX); i++) {
 		struct nvml_line line = {
 			.pid = (int32_t)(processes[i].pid & INT32_MAX),
-			.gpu_instance = processes[i].gpu_instance > INT32_MAX
-			                        ? -1
-			                        : (int32_t)processes[i].gpu_instance,
-			.compute_instance = processes[i].compute_instance > INT32_MAX
-			                            ? -1
-			                            : (int32_t)processes[i].compute_instance,
+			.gpu_instance = MAX((int32_t)processes[i].gpu_instance, -1),
+			.compute_instance = MAX((int32_t)processes[i].compute_instance, -1),
 		};
 
 		fields_print(text, "process", nvml_line_fields, &line);

@@ -24,16 +24,13 @@ static void print_as_json(const struct event *event)
 {
 	cleanup_arena struct arena arena = JSON_ARENA;
 	struct json *object = json_new(&arena, JSON_OBJECT);
-	size_t length = 0;
-	char *text = NULL;
 
 	report_add_time(object, "at", event->at_ms);
 	json_add_string(object, "id", event->id[0] ? event->id : NULL);
 	json_add_string(object, "name", event->name[0] ? event->name : NULL);
 	json_add_string(object, "event", event->kind);
 	json_add_string(object, "message", event->message);
-	if (json_print(object, NULL, &text, &length) == 0)
-		fwrite(text, 1, length, stdout);
+	fputs(json_print(object, NULL) ?: "", stdout);
 }
 
 static void print_as_text(const struct event *event)

@@ -16,9 +16,9 @@ static bool is_owner(const struct gpu_snapshot *snapshot, const struct lease *le
 {
 	for (const struct lease *other = snapshot->leases; other != lease; other = other->next)
 		if (streq(other->run.token, lease->run.token) &&
-		    gpu_snapshot_lease_overlaps(snapshot, other, gpu))
+		    gpu_snapshot_overlap(snapshot, other->place, gpu))
 			return false;
-	return gpu_snapshot_lease_overlaps(snapshot, lease, gpu);
+	return gpu_snapshot_overlap(snapshot, lease->place, gpu);
 }
 
 static void add_users(struct json *entry, const struct gpu_snapshot *snapshot, unsigned gpu)
@@ -161,7 +161,6 @@ static int print_waiters(const struct gpu_snapshot *snapshot)
 
 int gpu_list_as_table(const struct gpu_snapshot *snapshot)
 {
-	struct error error;
 	struct table table;
 	int r;
 
@@ -176,8 +175,5 @@ int gpu_list_as_table(const struct gpu_snapshot *snapshot)
 	r = table_finish(&table);
 	if (r == 0 && snapshot->waiters)
 		r = print_waiters(snapshot);
-	if (r == 0)
-		return EXIT_OK;
-	error_set(&error, r, "cannot print the table");
-	return report_error(&error);
+	return r == 0 ? EXIT_OK : report_failure(r, "cannot print the table");
 }

@@ -151,7 +151,6 @@ static int run(struct host *host, int argc, char **argv)
 	const char *output = NULL;
 	char buffer[4096];
 	struct text text = TEXT(buffer);
-	struct error error;
 	bool with_host;
 	int r, status;
 
@@ -171,10 +170,7 @@ static int run(struct host *host, int argc, char **argv)
 	if (!output)
 		return fputs(buffer, stdout) < 0 ? EXIT_FAILED : status;
 	r = file_replace(AT_FDCWD, output, buffer, text.length, 0644, 0);
-	if (r == 0)
-		return status;
-	error_set(&error, r, "cannot write %s", output);
-	return report_error(&error);
+	return r == 0 ? status : report_failure(r, "cannot write %s", output);
 }
 
 const struct command metrics_command = {

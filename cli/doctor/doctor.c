@@ -5,23 +5,18 @@
 #include "output/terminal.h"
 #include "store/lookup.h"
 
-static const char *member(const struct json *object, const char *key)
-{
-	return json_string_or(json_get(object, key), "");
-}
-
 static void print_finding(const struct json *finding)
 {
 	static const enum colour colours[] = { COLOUR_GREEN, COLOUR_NONE, COLOUR_YELLOW, COLOUR_RED };
-	const char *status = member(finding, "status");
+	const char *status = json_get_string(finding, "status");
 	int severity = parse_choice(SEVERITY_NAMES, status);
 
 	print_text(colours[MAX(severity, 0)], status);
-	printf("%*s%-12s", 9 - (int)strlen(status), "", member(finding, "check"));
-	print_text(COLOUR_NONE, member(finding, "message"));
-	if (member(finding, "fix")[0]) {
+	printf("%*s%-12s", 9 - (int)strlen(status), "", json_get_string(finding, "check"));
+	print_text(COLOUR_NONE, json_get_string(finding, "message"));
+	if (json_get_string(finding, "fix")[0]) {
 		printf("\n%21sFix: ", "");
-		print_text(COLOUR_BOLD, member(finding, "fix"));
+		print_text(COLOUR_BOLD, json_get_string(finding, "fix"));
 	}
 	putchar('\n');
 }
@@ -36,10 +31,10 @@ static int print_dependents(const struct json *dependents)
 	printf("\nThese containers depend on quietus. Recreate them without it before you remove it:\n");
 	table_init(&table, "ID|NAME|THROUGH|STATE");
 	json_foreach(container, dependents) {
-		table_add(&table, COLOUR_NONE, short_id(member(container, "id"), id));
-		table_add(&table, COLOUR_NONE, member(container, "name"));
-		table_add(&table, COLOUR_NONE, member(container, "door"));
-		table_add(&table, COLOUR_NONE, member(container, "state"));
+		table_add(&table, COLOUR_NONE, short_id(json_get_string(container, "id"), id));
+		table_add(&table, COLOUR_NONE, json_get_string(container, "name"));
+		table_add(&table, COLOUR_NONE, json_get_string(container, "door"));
+		table_add(&table, COLOUR_NONE, json_get_string(container, "state"));
 	}
 	return table_finish(&table);
 }
@@ -47,15 +42,12 @@ static int print_dependents(const struct json *dependents)
 static int print_report(const struct checkup *checkup)
 {
 	unsigned problems = checkup->counts[SEVERITY_PROBLEM], warnings = checkup->counts[SEVERITY_WARNING];
-	struct error error;
 
 	json_foreach(finding, checkup->findings)
 		print_finding(finding);
 	if (print_dependents(checkup->dependents) < 0 || !checkup->findings ||
-	    checkup->findings->arena->exhausted) {
-		error_set(&error, -ENOMEM, "the report is incomplete");
-		return report_error(&error);
-	}
+	    checkup->findings->arena->exhausted)
+		return report_failure(-ENOMEM, "the report is incomplete");
 	printf("\n%u problem%s, %u warning%s.\n", problems, plural(problems), warnings, plural(warnings));
 	return EXIT_OK;
 }

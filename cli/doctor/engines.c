@@ -6,7 +6,6 @@
 #include <time.h>
 
 #include "doctor/checks.h"
-#include "lifecycle/admit.h"
 #include "setup/docker.h"
 #include "sys/child.h"
 #include "sys/clock.h"
@@ -14,12 +13,10 @@
 /* The daemon's own socket. The user's DOCKER_HOST or context may lead to another machine. */
 static const char *docker_socket(struct config *config, const struct host_process *daemon)
 {
-	for (const char *word = daemon->arguments; word < daemon->end; word += strlen(word) + 1) {
-		const char *previous = word > daemon->arguments ? word - 1 : word,
-			   *socket = strstr(word, "unix://");
+	for (const char *word = daemon->arguments, *previous = ""; word < daemon->end;
+	     previous = word, word += strlen(word) + 1) {
+		const char *socket = strstr(word, "unix://");
 
-		while (previous > daemon->arguments && previous[-1])
-			previous--;
 		if (socket && (skip_prefix(word, "-H") || skip_prefix(word, "--host=") ||
 		               streq(previous, "-H") || streq(previous, "--host")))
 			return socket;
@@ -52,7 +49,7 @@ static bool check_dockerd(struct checkup *checkup, struct config *config, const 
 		return false;
 	}
 	own = json_path(info, "Runtimes." RUNTIME_NAME);
-	name = json_string_or(json_get(info, "DefaultRuntime"), "");
+	name = json_get_string(info, "DefaultRuntime");
 	/* A reload keeps whatever the file no longer mentions. */
 	if ((!now->program && own) || (!now->is_default && streq(name, RUNTIME_NAME))) {
 		add_finding(checkup, SEVERITY_WARNING, DOCKER_RESTART,
@@ -63,7 +60,7 @@ static bool check_dockerd(struct checkup *checkup, struct config *config, const 
 	}
 	if (now->program &&
 	    (!own || now->is_default != streq(name, RUNTIME_NAME) ||
-	     !streq(json_string_or(json_get(own, "path"), ""), is_shim(now->program) ? "" : now->program))) {
+	     !streq(json_get_string(own, "path"), is_shim(now->program) ? "" : now->program))) {
 		add_finding(checkup, SEVERITY_WARNING, config->engine->reload,
 		            "%s needs a reload: it has not read %s, and its default runtime is %s", title,
 		            config->main->path, name);

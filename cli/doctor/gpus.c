@@ -47,7 +47,7 @@ static void check_users(struct checkup *checkup, const struct gpu_snapshot *snap
 	struct text users = TEXT(buffer);
 
 	for (const struct lease *lease = snapshot->leases; lease; lease = lease->next)
-		if (gpu_snapshot_lease_overlaps(snapshot, lease, gpu)) {
+		if (gpu_snapshot_overlap(snapshot, lease->place, gpu)) {
 			all_agreed &= lease->mode == GPU_MODE_SHARED || lease->place != gpu;
 			text_separate(&users, ", ");
 			text_add_container(&users, lease->run.id, lease->name);

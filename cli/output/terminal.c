@@ -129,13 +129,10 @@ void show_progress(const char *format, ...)
 {
 	char raw_buffer[80], buffer[80];
 	struct text raw = TEXT(raw_buffer), printable = TEXT(buffer);
-	va_list arguments;
 
 	if (!is_terminal(STDERR_FILENO))
 		return;
-	va_start(arguments, format);
-	text_addv(&raw, format, arguments);
-	va_end(arguments);
+	text_add_varargs(&raw, format);
 	text_add_printable(&printable, raw_buffer);
 	fprintf(stderr, "\r\033[K%s", buffer);
 }

@@ -28,17 +28,13 @@ void backup_save(struct config *config)
 {
 	cleanup_close int dir = store_ensure(&config->host->store, STORE_LIB, BACKUPS);
 	struct json *backup = json_new(&config->files->arena, JSON_OBJECT);
-	size_t length = 0;
-	char *text = NULL;
 	int r;
 
 	json_add_integer(backup, "version", BACKUP_VERSION);
 	json_add_string(backup, "before", config->backup);
 	json_add_string(backup, "after", config->backed_up->text);
-	r = dir < 0 ? dir : json_print(backup, NULL, &text, &length);
-	if (r == 0)
-		r = file_replace(dir, backup_name(config, config->backed_up), text, length, 0600,
-		                 REPLACE_SYNC);
+	r = dir < 0 ? dir
+	            : json_save(backup, dir, backup_name(config, config->backed_up), 0600, REPLACE_SYNC);
 	if (r < 0)
 		config->files->status = store_fail(&config->host->store, STORE_LIB, r, &config->files->error);
 }

@@ -263,8 +263,8 @@ static void restore_default(struct config *config, struct config_file *file, con
 	struct toml backup = {};
 	const char *name, *type;
 
-	toml_parse(&config->files->arena, json_string_or(json_get(backup_load(config, file), "before"), ""),
-	           "", &backup, NULL);
+	toml_parse(&config->files->arena, json_get_string(backup_load(config, file), "before"), "", &backup,
+	           NULL);
 	name = string_at(toml_get(backup.root, table), "default_runtime_name");
 	type = string_at(toml_get(backup.root, table), "default_runtime/runtime_type");
 	if (!name || streq(name, RUNTIME_NAME) || !json_get(runtimes, name))

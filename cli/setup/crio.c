@@ -47,11 +47,11 @@ static void read_runtimes(struct config *config, bool ask, struct runtimes *ret)
 	const struct json *own = handler(config, NULL, RUNTIME_NAME);
 	const char *type, *path;
 
-	ret->program = own ? json_string_or(json_get(own, "runtime_path"), "") : NULL;
+	ret->program = own ? json_get_string(own, "runtime_path") : NULL;
 	ret->default_name = json_string_or(name, handler(config, NULL, "crun") ? "crun" : "runc");
 	ret->table = handler(config, built_in, ret->default_name);
-	path = json_string_or(json_get(ret->table, "runtime_path"), "");
-	type = json_string_or(json_get(ret->table, "runtime_type"), "");
+	path = json_get_string(ret->table, "runtime_path");
+	type = json_get_string(ret->table, "runtime_type");
 	ret->default_program = path[0] ? path : ret->default_name;
 	if (type[0] && !streq(type, "oci") && !streq(type, "pod"))
 		ret->obstacle = config_format(config, "its runtime_type is %s", type);

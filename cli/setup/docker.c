@@ -65,11 +65,10 @@ struct json *docker_settings(struct config *config)
 static const char *print(struct config *config, const struct json *root)
 {
 	const char *line = strchr(config->main->text ?: "", '\n');
-	size_t width = line ? strspn(line + 1, " \t") : 0, length;
-	char *text = NULL;
+	int width = line ? (int)strspn(line + 1, " \t") : 0;
+	const char *text = json_print(root, width ? config_format(config, "%.*s", width, line + 1) : "  ");
 
-	if (json_print(root, width ? config_format(config, "%.*s", (int)width, line + 1) : "  ", &text,
-	               &length) < 0)
+	if (!text)
 		config_fail(config, -ENOMEM, "%s: out of memory", config->main->path);
 	return text;
 }
@@ -105,11 +104,11 @@ static void read_runtimes(struct config *config, bool ask, struct runtimes *ret)
 	const char *argv[] = { config->program, "--validate", "--config-file", config->main->path, NULL };
 	const struct json *root = docker_settings(config), *own = json_path(root, "runtimes." RUNTIME_NAME);
 	const char *type = json_string(json_get(own, "runtimeType")),
-		   *name = json_string_or(json_get(root, "default-runtime"), "");
+		   *name = json_get_string(root, "default-runtime");
 	bool takes_shims = engine_is_at_least(config, 24, 0);
 
 	if (own)
-		ret->program = type ?: json_string_or(json_get(own, "path"), "");
+		ret->program = type ?: json_get_string(own, "path");
 	if (type && streq(type, SHIM_TYPE))
 		ret->program = SHIM_PATH;
 	ret->behind = behind_shim(config, own);
@@ -134,17 +133,17 @@ static const char *without_runtime(struct config *config, const char *behind)
 	struct json *root = docker_settings(config), *runtimes = json_get(root, "runtimes");
 	const struct json *original = parse(config, before, NULL);
 	const char *former = json_string(json_get(original, "default-runtime"));
-	bool is_default = streq(json_string_or(json_get(root, "default-runtime"), ""), RUNTIME_NAME);
+	bool is_default = streq(json_get_string(root, "default-runtime"), RUNTIME_NAME);
 
 	if (!text || !(json_get(runtimes, RUNTIME_NAME) || is_default))
 		return text;
-	if (streq(json_string_or(json_get(backup, "after"), ""), text))
+	if (streq(json_get_string(backup, "after"), text))
 		return before;
 	/* Someone has edited the file since, and that stays. So does their removal of the former default. */
 	if (former && !json_get(runtimes, former) && json_get(json_get(original, "runtimes"), former))
 		former = NULL;
 	json_foreach(runtime, backup || !behind ? NULL : runtimes)
-		if (streq(json_string_or(json_get(runtime, "path"), ""), behind))
+		if (streq(json_get_string(runtime, "path"), behind))
 			former = runtime->key;
 	if (is_default && former)
 		json_add_string(root, "default-runtime", former);
@@ -236,10 +235,10 @@ static struct json *list_containers(struct config *config)
 		struct json *host = NULL, *state = NULL;
 
 		json_load(&arena, config_format(config, "%s/%s/hostconfig.json", path, id), &host, NULL);
-		if (!streq(json_string_or(json_get(host, "Runtime"), ""), RUNTIME_NAME))
+		if (!streq(json_get_string(host, "Runtime"), RUNTIME_NAME))
 			continue;
 		json_load(&arena, config_format(config, "%s/%s/config.v2.json", path, id), &state, NULL);
-		json_add_string(containers, id, base_name(json_string_or(json_get(state, "Name"), "")));
+		json_add_string(containers, id, base_name(json_get_string(state, "Name")));
 	}
 	return containers;
 }

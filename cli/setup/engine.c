@@ -4,7 +4,6 @@
 #include <limits.h>
 
 #include "format/wrapper_link.h"
-#include "lifecycle/admit.h"
 #include "sys/child.h"
 #include "sys/program.h"
 

@@ -6,7 +6,6 @@
 
 #include "cli.h"
 #include "config/edit.h"
-#include "lifecycle/admit.h"
 #include "output/diff.h"
 #include "output/terminal.h"
 #include "setup/docker.h"

@@ -9,13 +9,10 @@ void error_set(struct error *error, int cause, const char *format, ...)
 {
 	char buffer[sizeof(error->text)];
 	struct text raw = TEXT(buffer), printable;
-	va_list arguments;
 
 	if (!error)
 		return;
-	va_start(arguments, format);
-	text_addv(&raw, format, arguments);
-	va_end(arguments);
+	text_add_varargs(&raw, format);
 	/* However long a path is, the cause after it has room. */
 	printable = text_over(error->text, sizeof(error->text) - (cause < 0 ? CAUSE_SIZE : 0));
 	text_add_printable(&printable, buffer);

@@ -44,11 +44,7 @@ void text_addv(struct text *text, const char *format, va_list arguments)
 
 void text_addf(struct text *text, const char *format, ...)
 {
-	va_list arguments;
-
-	va_start(arguments, format);
-	text_addv(text, format, arguments);
-	va_end(arguments);
+	text_add_varargs(text, format);
 }
 
 void text_separate(struct text *text, const char *separator)
@@ -169,22 +165,16 @@ bool string_copy(char *buffer, size_t size, const char *string)
 bool string_format(char *buffer, size_t size, const char *format, ...)
 {
 	struct text text = text_over(buffer, size);
-	va_list arguments;
 
-	va_start(arguments, format);
-	text_addv(&text, format, arguments);
-	va_end(arguments);
+	text_add_varargs(&text, format);
 	return !text.truncated;
 }
 
 void string_abbreviate(char *buffer, size_t size, const char *format, ...)
 {
 	struct text text = text_over(buffer, size);
-	va_list arguments;
 
-	va_start(arguments, format);
-	text_addv(&text, format, arguments);
-	va_end(arguments);
+	text_add_varargs(&text, format);
 	text_mark_cut(&text);
 }
 
@@ -198,6 +188,15 @@ char *string_trim(char *string)
 	while (length > 0 && strchr(space, string[length - 1]))
 		string[--length] = '\0';
 	return string;
+}
+
+unsigned line_number(const char *text, const char *place)
+{
+	unsigned line = 1;
+
+	for (; text < place; text++)
+		line += *text == '\n';
+	return line;
 }
 
 uint64_t string_hash(uint64_t hash, const char *string)

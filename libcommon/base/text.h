@@ -21,6 +21,14 @@ void text_add(struct text *text, const char *string);
 void text_add_bytes(struct text *text, const char *bytes, size_t length);
 void text_addf(struct text *text, const char *format, ...) printf_like(2, 3);
 void text_addv(struct text *text, const char *format, va_list arguments) printf_like(2, 0);
+/* In a printf-like function, adds what `format` and the arguments after it give. */
+#define text_add_varargs(text, format)                                                                       \
+	do {                                                                                                 \
+		va_list arguments_;                                                                          \
+		va_start(arguments_, format);                                                                \
+		text_addv(text, format, arguments_);                                                         \
+		va_end(arguments_);                                                                          \
+	} while (0)
 /* Adds the separator unless the text is empty. */
 void text_separate(struct text *text, const char *separator);
 
@@ -45,6 +53,8 @@ bool string_format(char *buffer, size_t size, const char *format, ...) printf_li
 void string_abbreviate(char *buffer, size_t size, const char *format, ...) printf_like(3, 4);
 #define ABBREVIATE(array, ...) string_abbreviate(array, sizeof(array), __VA_ARGS__)
 
+/* The number of the line that `place` is in. */
+unsigned line_number(const char *text, const char *place);
 /* Drops white space from both ends, in place. */
 char *string_trim(char *string);
 /* FNV-1a. It spreads names; it does not resist an attacker. Start with HASH_SEED. */

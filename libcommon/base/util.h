@@ -58,6 +58,16 @@ static inline int take_fd(int *fd)
 
 #define cleanup_close __attribute__((cleanup(close_fd)))
 
+/* Takes an item out of a list that is linked by `next`, if it is in it. */
+#define list_remove(head, item)                                                                              \
+	do {                                                                                                 \
+		typeof(head) place_ = (head);                                                                \
+		while (*place_ && *place_ != (item))                                                         \
+			place_ = &(*place_)->next;                                                           \
+		if (*place_)                                                                                 \
+			*place_ = (item)->next;                                                              \
+	} while (0)
+
 static inline bool streq(const char *a, const char *b)
 {
 	return strcmp(a, b) == 0;

@@ -144,15 +144,11 @@ int cgroup_id_of(pid_t pid, struct cgroup_id *ret)
 	return 0;
 }
 
-static bool has_controller(const struct cgroup_dir *dir, const char *wanted)
-{
-	return streq(dir->controllers, wanted) || has_word(dir->controllers, ",", wanted);
-}
-
 const struct cgroup_dir *cgroup_id_find(const struct cgroup_id *id, const char *controller)
 {
 	for (unsigned i = 0; i < id->count; i++)
-		if (has_controller(&id->dirs[i], controller))
+		if (streq(id->dirs[i].controllers, controller) ||
+		    has_word(id->dirs[i].controllers, ",", controller))
 			return &id->dirs[i];
 	return NULL;
 }

@@ -39,13 +39,10 @@ static printf_like(2, 3) void complain(struct reader *reader, const char *format
 {
 	char buffer[sizeof(struct error)];
 	struct text cause = TEXT(buffer);
-	va_list arguments;
 
 	if (reader->settings->broken)
 		return;
-	va_start(arguments, format);
-	text_addv(&cause, format, arguments);
-	va_end(arguments);
+	text_add_varargs(&cause, format);
 	reader->settings->broken = true;
 	error_set(&reader->settings->problem, 0, "%s, line %u: %s", reader->path, reader->line, buffer);
 }
@@ -168,10 +165,9 @@ void settings_parse(struct settings *settings, char *data, size_t length, const 
 void settings_load(struct settings *settings, const char *path)
 {
 	cleanup_arena struct arena arena = { .limit = 4 * CONFIG_SIZE_MAX };
-	cleanup_close int fd = file_open(AT_FDCWD, path, O_RDONLY | O_NONBLOCK);
 	size_t length = 0;
 	char *data = NULL;
-	int r = fd < 0 ? fd : file_load(&arena, fd, CONFIG_SIZE_MAX, &data, &length);
+	int r = file_load_at(&arena, AT_FDCWD, path, CONFIG_SIZE_MAX, &data, &length);
 
 	if (r == 0) {
 		settings_parse(settings, data, length, path);

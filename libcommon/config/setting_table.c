@@ -68,24 +68,14 @@ const struct setting setting_table[] = {
 const size_t setting_count = ARRAY_SIZE(setting_table);
 _Static_assert(ARRAY_SIZE(setting_table) <= SETTINGS_MAX, "a key's bit must fit in uint64_t");
 
-const char *setting_name(size_t index)
-{
-	return index < setting_count ? setting_table[index].name : NULL;
-}
-
-static void normalise(const char *name, char normal[static 64])
-{
-	string_copy(normal, 64, name);
-	for (char *c = normal; *c; c++)
-		*c = (char)(*c == '-' ? '_' : tolower((unsigned char)*c));
-}
-
 static const struct setting *nearest(const char *name, unsigned most_edits)
 {
 	const struct setting *best = NULL;
 	char normal[64];
 
-	normalise(name, normal);
+	COPY(normal, name);
+	for (char *c = normal; *c; c++)
+		*c = (char)(*c == '-' ? '_' : tolower((unsigned char)*c));
 	for (size_t i = 0; i < setting_count; i++) {
 		const char *candidate = setting_table[i].name;
 		unsigned edits =
@@ -264,9 +254,9 @@ static bool parse_string(const struct setting *setting, const char *value, char 
 	else if (setting->type == SETTING_GROUP_OR_NONE && strpbrk(value, ",:"))
 		complaint = "none, or the name or number of one group";
 	else if (setting->type == SETTING_GPUS)
-		gpu_request_is_valid(value, &complaint);
+		complaint = gpu_request_check(value);
 	else if (setting->type == SETTING_DEVICE_LINES)
-		gpu_device_line_is_valid(value, place, &complaint);
+		complaint = gpu_device_line_check(value, place);
 	return complaint ? expect(expected, complaint) : store_string(setting, value, place, expected);
 }
 

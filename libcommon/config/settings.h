@@ -64,6 +64,3 @@ int settings_for_container(const struct settings *settings, const struct json *s
 
 /* Whether the container sets `gpus`, validly or not. */
 bool settings_ask_for_gpus(const struct json *spec);
-
-/* The keys, for documentation checks and completions. NULL past the last. */
-const char *setting_name(size_t index);

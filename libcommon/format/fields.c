@@ -20,16 +20,13 @@ static void add_escaped(struct text *text, const char *string)
 static printf_like(2, 3) int keep(struct unknown_fields *unknown, const char *format, ...)
 {
 	struct text entry;
-	va_list arguments;
 
 	if (!unknown)
 		return 0;
 	if (unknown->length == sizeof(unknown->entries))
 		return -EPROTONOSUPPORT;
 	entry = text_over(unknown->entries + unknown->length, sizeof(unknown->entries) - unknown->length);
-	va_start(arguments, format);
-	text_addv(&entry, format, arguments);
-	va_end(arguments);
+	text_add_varargs(&entry, format);
 	unknown->length += entry.length + 1;
 	return entry.truncated ? -EPROTONOSUPPORT : 0;
 }

@@ -17,14 +17,11 @@ struct json *json_get(const struct json *object, const char *key)
 	return found;
 }
 
-struct json *json_path(const struct json *object, const char *path)
+struct json *json_follow(const struct json *object, const char *path, const char *separator)
 {
-	struct json *found = NULL;
-	char key[64];
-
-	while (next_word(&path, ".", key, sizeof(key)))
-		object = found = json_get(object, key);
-	return found;
+	for (char key[64]; next_word(&path, separator, key, sizeof(key));)
+		object = json_get(object, key);
+	return (struct json *)object;
 }
 
 const char *json_string(const struct json *value)
@@ -74,7 +71,8 @@ void json_link(struct json *parent, struct json *child)
 	child->parent = parent;
 }
 
-void json_touch(struct json *value)
+/* Has json_print() lay the value out afresh, and not from its source. */
+static void json_touch(struct json *value)
 {
 	for (; value; value = value->parent)
 		value->source = NULL;

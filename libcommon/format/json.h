@@ -43,10 +43,12 @@ int json_load(struct arena *arena, const char *path, struct json **ret, struct e
 
 /*
  * Prints with a final newline, on one line if `indent` is NULL. Invalid UTF-8 in a new string becomes U+FFFD.
- * Gives -ENOMEM if that, or any earlier edit, ran out of memory.
+ * Gives NULL if that, or any earlier edit, ran out of memory.
  */
-int json_print(const struct json *value, const char *indent, char **ret_text, size_t *ret_length);
+const char *json_print(const struct json *value, const char *indent);
 int json_write(const struct json *value, const char *indent, int fd);
+/* On one line, with file_replace(). */
+int json_save(const struct json *value, int dir, const char *path, mode_t mode, unsigned flags);
 
 #define json_foreach(child, parent)                                                                          \
 	for (struct json * (child) = json_first(parent); (child); (child) = (child)->next)
@@ -63,11 +65,14 @@ static inline bool json_is(const struct json *value, enum json_type type)
 
 /* Of several members with one key, the last counts, as in Go. */
 struct json *json_get(const struct json *object, const char *key);
-/* json_get() along "linux.resources.devices". */
-struct json *json_path(const struct json *object, const char *path);
+/* json_get() along a path of the program's own, such as "linux.resources.devices". */
+struct json *json_follow(const struct json *object, const char *path, const char *separator);
+#define json_path(object, path) json_follow(object, path, ".")
 /* NULL unless the value is a string. */
 const char *json_string(const struct json *value);
 const char *json_string_or(const struct json *value, const char *fallback);
+/* The member with this key if it is a string; else "". */
+#define json_get_string(object, key) json_string_or(json_get(object, key), "")
 int json_integer(const struct json *value, int64_t *ret);
 bool json_is_true(const struct json *value);
 
@@ -82,8 +87,6 @@ struct json *json_add_bool(struct json *parent, const char *key, bool value);
 struct json *json_ensure(struct json *object, const char *key, enum json_type type);
 /* Safe inside json_foreach(). */
 void json_remove(struct json *value);
-/* Has json_print() lay the value out afresh, and not from its source. */
-void json_touch(struct json *value);
 
 /* For json_parse.c: appends without looking at keys or sources. */
 void json_link(struct json *parent, struct json *child);

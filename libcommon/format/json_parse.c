@@ -125,10 +125,8 @@ static int on_end(void *context)
 
 static int explain(struct parser *parser, size_t offset, const char *name, struct error *error)
 {
-	unsigned line = 1;
+	unsigned line = line_number(parser->data, parser->data + MIN(offset, parser->length));
 
-	for (size_t i = 0; i < MIN(offset, parser->length); i++)
-		line += parser->data[i] == '\n';
 	if (parser->depth > JSON_DEPTH_MAX)
 		return fail(error, -EBADMSG, "%s, line %u: JSON nested more than %d deep", name, line,
 		            JSON_DEPTH_MAX);

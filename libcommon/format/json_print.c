@@ -61,10 +61,12 @@ static void print_value(struct printer *printer, const struct json *value)
 	}
 }
 
-static int run(struct printer *printer, const struct json *value, const char *indent)
+static const char *run(struct printer *printer, const struct json *value, const char *indent)
 {
+	const unsigned char *text = NULL;
+
 	if (setjmp(printer->allocator.exhausted))
-		return -ENOMEM;
+		return NULL;
 	printer->yajl = yajl_gen_alloc(&printer->allocator.functions);
 	if (indent) {
 		yajl_gen_config(printer->yajl, yajl_gen_beautify, 1);
@@ -74,28 +76,30 @@ static int run(struct printer *printer, const struct json *value, const char *in
 	/* Indented output ends with a newline by itself. */
 	if (!indent)
 		yajl_gen_reset(printer->yajl, "\n");
-	return 0;
+	yajl_gen_get_buf(printer->yajl, &text, &(size_t){ 0 });
+	return (const char *)text;
 }
 
-int json_print(const struct json *value, const char *indent, char **ret_text, size_t *ret_length)
+const char *json_print(const struct json *value, const char *indent)
 {
 	struct printer printer = {};
-	int r;
 
 	if (!value || value->arena->exhausted)
-		return -ENOMEM;
+		return NULL;
 	json_allocator_init(&printer.allocator, value->arena);
-	r = run(&printer, value, indent);
-	if (r == 0)
-		yajl_gen_get_buf(printer.yajl, (const unsigned char **)ret_text, ret_length);
-	return r;
+	return run(&printer, value, indent);
 }
 
 int json_write(const struct json *value, const char *indent, int fd)
 {
-	size_t length = 0;
-	char *text = NULL;
-	int r = json_print(value, indent, &text, &length);
+	const char *text = json_print(value, indent);
 
-	return r < 0 ? r : write_all(fd, text, length);
+	return text ? write_all(fd, text, strlen(text)) : -ENOMEM;
+}
+
+int json_save(const struct json *value, int dir, const char *path, mode_t mode, unsigned flags)
+{
+	const char *text = json_print(value, NULL);
+
+	return text ? file_replace(dir, path, text, strlen(text), mode, flags) : -ENOMEM;
 }

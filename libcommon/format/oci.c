@@ -66,7 +66,7 @@ int oci_spec_check(const struct json *spec, const char *name, struct error *erro
 		return fail(error, -EINVAL, "%s: the spec is not a JSON object", name);
 	for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
 		const char *parent = fields[i].parent, *key = fields[i].key, *dot = parent[0] ? "." : "";
-		const struct json *object = parent[0] ? json_path(spec, parent) : spec;
+		const struct json *object = json_path(spec, parent);
 		const struct json *value = json_get(object, key);
 
 		if (is_ambiguous(object, key))
@@ -91,16 +91,13 @@ int oci_spec_load(struct arena *arena, const char *bundle, struct json **ret, st
 
 int oci_spec_save(const struct json *spec, const char *bundle, struct error *error)
 {
-	char path[PATH_MAX], *text = NULL;
-	size_t length = 0;
+	char path[PATH_MAX];
 	int r;
 
 	if (spec->source && !spec->arena->exhausted)
 		return 0;
 	FORMAT(path, "%s/config.json", bundle);
-	r = json_print(spec, NULL, &text, &length);
-	if (r == 0)
-		r = file_replace(AT_FDCWD, path, text, length, 0644, REPLACE_KEEP_OWNER);
+	r = json_save(spec, AT_FDCWD, path, 0644, REPLACE_KEEP_OWNER);
 	return r < 0 ? fail_because(error, r, "cannot rewrite %s", path) : 0;
 }
 
@@ -158,8 +155,8 @@ bool oci_is_sandbox(const struct json *spec)
 bool oci_has_own_pid_namespace(const struct json *spec)
 {
 	json_foreach(entry, json_path(spec, "linux.namespaces"))
-		if (streq(json_string_or(json_get(entry, "type"), ""), "pid"))
-			return !json_string_or(json_get(entry, "path"), "")[0];
+		if (streq(json_get_string(entry, "type"), "pid"))
+			return !json_get_string(entry, "path")[0];
 	return false;
 }
 
@@ -208,7 +205,7 @@ void oci_remove_own_hooks(struct json *spec)
 {
 	json_foreach(stage, json_get(spec, "hooks"))
 		json_foreach(hook, stage)
-			if (streq(json_string_or(json_get(hook, "path"), ""), HOOK_PATH))
+			if (streq(json_get_string(hook, "path"), HOOK_PATH))
 				json_remove(hook);
 }
 

@@ -14,15 +14,6 @@ struct parser {
 	unsigned values;
 };
 
-unsigned toml_line(const char *text, const char *place)
-{
-	unsigned line = 1;
-
-	for (; text < place; text++)
-		line += *text == '\n';
-	return line;
-}
-
 static int refuse(const struct parser *parser, const char *cause)
 {
 	/* An editor shows neither. */
@@ -31,15 +22,14 @@ static int refuse(const struct parser *parser, const char *cause)
 	else if (skip_prefix(parser->at, "\xc2\xa0"))
 		cause = "a no-break space";
 	return fail(parser->error, -EINVAL, "%s, line %u: %s", parser->name,
-	            toml_line(parser->text, parser->at), cause);
+	            line_number(parser->text, parser->at), cause);
 }
 
 static int refuse_twice(const struct parser *parser, const struct json *earlier)
 {
-	error_set(parser->error, 0, "%s, line %u: %s is already defined on line %u", parser->name,
-	          toml_line(parser->text, parser->at), earlier->key,
-	          toml_line(parser->text, earlier->source));
-	return -EINVAL;
+	return fail(parser->error, -EINVAL, "%s, line %u: %s is already defined on line %u", parser->name,
+	            line_number(parser->text, parser->at), earlier->key,
+	            line_number(parser->text, earlier->source));
 }
 
 static bool take(struct parser *parser, const char *token)
@@ -279,10 +269,7 @@ static int read_statement(struct parser *parser, const char *start, struct toml 
 	if (!take_line_end(parser) && *parser->at)
 		return refuse(parser, "expected the end of the line");
 	*section = is_header ? node : *section;
-	*statement =
-		(struct toml_statement){ node, *section, start, value_end, parser->at, NULL, toml->last };
-	if (toml->last)
-		toml->last->next = statement;
+	*statement = (struct toml_statement){ node, *section, start, value_end, parser->at, toml->last };
 	toml->last = statement;
 	return 0;
 }

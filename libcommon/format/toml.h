@@ -16,7 +16,7 @@ struct toml_statement {
 	struct json *node;
 	const struct json *section; /* the table of the header above; a header's own */
 	const char *start, *value_end, *end;
-	struct toml_statement *next, *previous;
+	struct toml_statement *previous;
 };
 
 struct toml {
@@ -27,5 +27,3 @@ struct toml {
 /* `name` is the place that errors name. The text must outlive the result. */
 int toml_parse(struct arena *arena, const char *text, const char *name, struct toml *ret,
                struct error *error);
-/* The number of the line that `place` is in. */
-unsigned toml_line(const char *text, const char *place);

@@ -2,6 +2,7 @@
 #include "format/toml_edit.h"
 
 #include "base/parse.h"
+#include "base/text.h"
 
 void toml_load(struct config_file *file, const char *text)
 {
@@ -10,15 +11,6 @@ void toml_load(struct config_file *file, const char *text)
 			toml_parse(&file->set->arena, text ?: "", file->path, &file->toml, &file->set->error);
 	if (file->set->status == 0)
 		file->text = text;
-}
-
-struct json *toml_get(const struct json *table, const char *path)
-{
-	char key[64]; /* paths are the program's own */
-
-	while (next_word(&path, "/", key, sizeof(key)))
-		table = json_get(table, key);
-	return (struct json *)table;
 }
 
 struct json *toml_last(const struct file_set *set, const char *path, struct config_file **ret_file)
@@ -35,12 +27,10 @@ struct json *toml_last(const struct file_set *set, const char *path, struct conf
 
 const char *toml_quote(struct file_set *set, const char *string)
 {
-	char *quoted = NULL;
-	size_t length = 0;
-
 	/* A JSON string is a TOML string. */
-	json_print(json_add_string(json_new(&set->arena, JSON_ARRAY), NULL, string), NULL, &quoted, &length);
-	return file_set_format(set, "%.*s", (int)length - 1, quoted ?: "");
+	const char *line = json_print(json_add_string(json_new(&set->arena, JSON_ARRAY), NULL, string), NULL);
+
+	return file_set_format(set, "%.*s", line ? (int)strlen(line) - 1 : 0, line ?: "");
 }
 
 static const char *spell_key(struct file_set *set, const char *key)
@@ -92,7 +82,7 @@ static void refuse_style(const struct config_file *file, const struct json *node
 {
 	file_set_fail(file->set, -EINVAL,
 	              "%s, line %u: cannot edit %s in the way that it is written; edit it by hand",
-	              file->path, toml_line(file->text, node->source), node->key);
+	              file->path, line_number(file->text, node->source), node->key);
 }
 
 /* The last statement under a table's header, or NULL if it has no header. */

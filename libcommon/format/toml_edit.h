@@ -13,7 +13,7 @@
 
 /* Makes `text` the file's, and parses it. */
 void toml_load(struct config_file *file, const char *text);
-struct json *toml_get(const struct json *table, const char *path);
+#define toml_get(table, path) json_follow(table, path, "/")
 /* The value in the last file that has one, or NULL. `ret_file` may be NULL. */
 struct json *toml_last(const struct file_set *set, const char *path, struct config_file **ret_file);
 

@@ -11,12 +11,11 @@
 static int socket_number(const struct process *conmon)
 {
 	cleanup_arena struct arena arena = { .limit = 16 * MIB };
-	cleanup_close int fd = file_open(conmon->proc_dir, "environ", O_RDONLY);
 	char *variables = NULL;
 	uint64_t number = 0;
 	size_t length = 0;
 
-	if (fd < 0 || file_load(&arena, fd, 4 * MIB, &variables, &length) < 0)
+	if (file_load_at(&arena, conmon->proc_dir, "environ", 4 * MIB, &variables, &length) < 0)
 		return -ENOENT;
 	for (const char *next = variables; next < variables + length; next += strlen(next) + 1)
 		if (parse_u64(skip_prefix(next, SOCKET_VARIABLE) ?: "", &number) == 0)

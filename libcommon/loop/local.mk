@@ -4,6 +4,4 @@ libcommon_a_SOURCES += \
 	libcommon/loop/loop.c \
 	libcommon/loop/loop.h \
 	libcommon/loop/reaper.c \
-	libcommon/loop/reaper.h \
-	libcommon/loop/socket.c \
-	libcommon/loop/socket.h
+	libcommon/loop/reaper.h

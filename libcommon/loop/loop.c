@@ -53,15 +53,12 @@ void timer_set(struct timer *timer, uint64_t deadline_ms)
 {
 	struct timer **place = &timers;
 
-	while (*place && *place != timer)
-		place = &(*place)->next;
-	if (*place)
-		*place = timer->next;
+	list_remove(&timers, timer);
 	if (deadline_ms == NEVER)
 		return;
 	/* A deadline in the past counts as now, so that a timer which keeps asking for 0 starves no other. */
 	timer->deadline_ms = MAX(deadline_ms, now_ms());
-	for (place = &timers; *place && (*place)->deadline_ms <= timer->deadline_ms;)
+	while (*place && (*place)->deadline_ms <= timer->deadline_ms)
 		place = &(*place)->next;
 	timer->next = *place;
 	*place = timer;

@@ -104,11 +104,7 @@ bool child_collect(struct child *child)
 
 void child_forget(struct child *child)
 {
-	for (struct child **place = &children; *place; place = &(*place)->next)
-		if (*place == child) {
-			*place = child->next;
-			break;
-		}
+	list_remove(&children, child);
 	child->pid = 0;
 }
 

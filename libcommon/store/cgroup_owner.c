@@ -8,30 +8,16 @@
 #include "store/live.h"
 
 #define LINKS "cgroups"
+#define LINK_NAME_SIZE 24
 
 /* Each is a symbolic link, named for the cgroup's inode, whose target reads "TOKEN/ID". */
-struct owner_link {
-	int dir;
-	char name[24];
-};
-
-static void link_close(struct owner_link *link)
-{
-	close_fd(&link->dir);
-}
-
-#define cleanup_link __attribute__((cleanup(link_close)))
-
-static struct owner_link link_open(const struct store *store, const struct cgroup_id *cgroup, bool create)
+static int open_links(const struct store *store, const struct cgroup_id *cgroup, bool create,
+                      char name[static LINK_NAME_SIZE])
 {
 	const struct cgroup_dir *members = cgroup_id_role(cgroup, CGROUP_MEMBERS);
-	struct owner_link link = { .dir = -ENOENT };
 
-	if (members) {
-		link.dir = (create ? store_ensure : store_open)(store, STORE_RUN, LINKS);
-		FORMAT(link.name, "%" PRIu64, members->inode);
-	}
-	return link;
+	string_format(name, LINK_NAME_SIZE, "%" PRIu64, members ? members->inode : 0);
+	return members ? (create ? store_ensure : store_open)(store, STORE_RUN, LINKS) : -ENOENT;
 }
 
 static int read_owner(int dir, const char *name, struct run *ret)
@@ -50,28 +36,29 @@ static int read_owner(int dir, const char *name, struct run *ret)
 
 int cgroup_owner_get(const struct store *store, const struct cgroup_id *cgroup, struct run *ret)
 {
-	cleanup_link struct owner_link link = link_open(store, cgroup, false);
+	char name[LINK_NAME_SIZE];
+	cleanup_close int dir = open_links(store, cgroup, false, name);
 
-	return read_owner(link.dir, link.name, ret);
+	return read_owner(dir, name, ret);
 }
 
 int cgroup_owner_set(const struct store *store, const struct cgroup_id *cgroup, const struct run *run)
 {
-	cleanup_link struct owner_link link = link_open(store, cgroup, true);
-	char target[sizeof(*run)], temporary[32];
+	char name[LINK_NAME_SIZE], target[sizeof(*run)], temporary[32];
+	cleanup_close int dir = open_links(store, cgroup, true, name);
 	int r;
 
-	if (link.dir < 0)
-		return link.dir;
+	if (dir < 0)
+		return dir;
 	FORMAT(target, "%s/%s", run->token, run->id);
-	r = or_errno(symlinkat(target, link.dir, link.name));
+	r = or_errno(symlinkat(target, dir, name));
 	if (r != -EEXIST)
 		return r;
 	FORMAT(temporary, UNFINISHED_PREFIX "%d", getpid());
-	unlinkat(link.dir, temporary, 0);
-	r = or_errno(symlinkat(target, link.dir, temporary));
-	if (r == 0 && (r = or_errno(renameat(link.dir, temporary, link.dir, link.name))) < 0)
-		unlinkat(link.dir, temporary, 0);
+	unlinkat(dir, temporary, 0);
+	r = or_errno(symlinkat(target, dir, temporary));
+	if (r == 0 && (r = or_errno(renameat(dir, temporary, dir, name))) < 0)
+		unlinkat(dir, temporary, 0);
 	return r;
 }
 
@@ -84,11 +71,12 @@ bool cgroup_owner_changed(const struct store *store, const struct cgroup_id *cgr
 
 void cgroup_owner_clear(const struct store *store, const struct cgroup_id *cgroup, const struct run *run)
 {
-	cleanup_link struct owner_link link = link_open(store, cgroup, false);
+	char name[LINK_NAME_SIZE];
+	cleanup_close int dir = open_links(store, cgroup, false, name);
 	struct run owner;
 
-	if (read_owner(link.dir, link.name, &owner) == 0 && streq(owner.token, run->token))
-		unlinkat(link.dir, link.name, 0);
+	if (read_owner(dir, name, &owner) == 0 && streq(owner.token, run->token))
+		unlinkat(dir, name, 0);
 }
 
 static int has_inode(int dir, void *inode)

@@ -4,8 +4,6 @@
 #include <limits.h>
 #include <time.h>
 
-#include "base/parse.h"
-
 static uint64_t read_clock_ms(clockid_t clock)
 {
 	struct timespec time;

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/file.h> /* NOLINT(readability-duplicate-include): the C library's, for flock() */
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/parse.h"
@@ -98,8 +99,27 @@ int file_load(struct arena *arena, int fd, size_t limit, char **ret_data, size_t
 			break;
 	}
 	*ret_data = data;
-	*ret_length = length;
+	if (ret_length)
+		*ret_length = length;
 	return 0;
+}
+
+int file_load_at(struct arena *arena, int dir, const char *path, size_t limit, char **ret_data,
+                 size_t *ret_length)
+{
+	cleanup_close int fd = file_open(dir, path, O_RDONLY | O_NONBLOCK);
+
+	return fd < 0 ? fd : file_load(arena, fd, limit, ret_data, ret_length);
+}
+
+int memory_file(const void *data, size_t length)
+{
+	cleanup_close int fd = or_errno(memfd_create("quietus", MFD_CLOEXEC));
+	int r = fd < 0 ? fd : write_all(fd, data, length);
+
+	if (r == 0)
+		r = or_errno(lseek(fd, 0, SEEK_SET));
+	return r < 0 ? r : take_fd(&fd);
 }
 
 int write_all(int fd, const void *data, size_t length)
@@ -119,17 +139,6 @@ int file_write(int dir, const char *path, const char *string)
 	cleanup_close int fd = file_open(dir, path, O_WRONLY);
 
 	return fd < 0 ? fd : write_all(fd, string, strlen(string));
-}
-
-static int fill_replacement(int fd, const void *data, size_t length, mode_t mode, unsigned flags)
-{
-	int r = write_all(fd, data, length);
-
-	if (r == 0 && mode != 0600)
-		r = or_errno(fchmod(fd, mode));
-	if (r == 0 && (flags & REPLACE_SYNC))
-		r = or_errno(fsync(fd));
-	return r;
 }
 
 int file_replace(int dir, const char *path, const void *data, size_t length, mode_t mode, unsigned flags)
@@ -152,7 +161,11 @@ int file_replace(int dir, const char *path, const void *data, size_t length, mod
 			r = or_errno(fchown(fd, old.st_uid, old.st_gid));
 	}
 	if (r == 0)
-		r = fill_replacement(fd, data, length, mode, flags);
+		r = write_all(fd, data, length);
+	if (r == 0 && mode != 0600)
+		r = or_errno(fchmod(fd, mode));
+	if (r == 0 && (flags & REPLACE_SYNC))
+		r = or_errno(fsync(fd));
 	if (r == 0)
 		r = or_errno(renameat(dir, temporary, dir, path));
 	if (r < 0)

@@ -20,8 +20,12 @@ int file_reread(int fd, char *buffer, size_t size);
 int file_read_u64(int dir, const char *path, uint64_t *ret);
 int link_read(int dir, const char *path, char *buffer, size_t size);
 
-/* Reads to the end, into terminated memory. Gives -EFBIG past `limit`. */
+/* Reads to the end, into terminated memory. Gives -EFBIG past `limit`. `ret_length` may be NULL. */
 int file_load(struct arena *arena, int fd, size_t limit, char **ret_data, size_t *ret_length);
+int file_load_at(struct arena *arena, int dir, const char *path, size_t limit, char **ret_data,
+                 size_t *ret_length);
+/* An anonymous file with these contents, positioned at its start. */
+int memory_file(const void *data, size_t length);
 
 int write_all(int fd, const void *data, size_t length);
 /* Writes to an existing file of the kernel's. */

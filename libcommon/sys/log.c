@@ -28,11 +28,8 @@ void log_line(const char *format, ...)
 {
 	char raw_buffer[LINE_SIZE], buffer[LINE_SIZE];
 	struct text raw = TEXT(raw_buffer), line = text_over(buffer, sizeof(buffer) - 1);
-	va_list arguments;
 
-	va_start(arguments, format);
-	text_addv(&raw, format, arguments);
-	va_end(arguments);
+	text_add_varargs(&raw, format);
 	text_add(&line, "quietus: ");
 	text_add_printable(&line, raw_buffer);
 	buffer[line.length] = '\n';
@@ -62,11 +59,8 @@ void log_warning(const char *format, ...)
 {
 	char raw_buffer[LINE_SIZE], buffer[LINE_SIZE];
 	struct text raw = TEXT(raw_buffer), message = TEXT(buffer);
-	va_list arguments;
 
-	va_start(arguments, format);
-	text_addv(&raw, format, arguments);
-	va_end(arguments);
+	text_add_varargs(&raw, format);
 	text_add_printable(&message, raw_buffer);
 	log_to_syslog(LOG_WARNING, buffer);
 	if (warning_sink)

@@ -47,10 +47,8 @@ int mount_entry_parse(char *line, struct mount_entry *ret)
 
 int mounts_load(struct arena *arena, int task, struct mount_entry **ret)
 {
-	cleanup_close int fd = file_open(task, "mountinfo", O_RDONLY);
-	size_t length = 0;
 	char *text = NULL;
-	int r = fd < 0 ? fd : file_load(arena, fd, MOUNTINFO_SIZE_MAX, &text, &length);
+	int r = file_load_at(arena, task, "mountinfo", MOUNTINFO_SIZE_MAX, &text, NULL);
 
 	*ret = NULL;
 	for (char *line; r == 0 && (line = strsep(&text, "\n"));) {

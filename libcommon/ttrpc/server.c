@@ -2,8 +2,8 @@
 #include "ttrpc/server.h"
 
 #include "libcommon/ttrpc/ttrpc.pb-c.h"
-#include "loop/socket.h"
 #include "sys/log.h"
+#include "sys/unix_socket.h"
 #include "ttrpc/channel.h"
 
 #define ACCEPT_PAUSE_MS 100
@@ -42,13 +42,10 @@ void call_fail(struct call *call, enum status status, const char *format, ...)
 	struct text raw = TEXT(raw_buffer), printable = TEXT(buffer);
 	Ttrpc__Status failure = TTRPC__STATUS__INIT;
 	Ttrpc__Response response = TTRPC__RESPONSE__INIT;
-	va_list arguments;
 
 	if (!call)
 		return;
-	va_start(arguments, format);
-	text_addv(&raw, format, arguments);
-	va_end(arguments);
+	text_add_varargs(&raw, format);
 	/* Go refuses a whole message over one string that is not UTF-8. */
 	text_add_printable(&printable, raw_buffer);
 	failure.code = (int32_t)status;

@@ -18,10 +18,11 @@ static const char usage[] = "Usage: " PROGRAM " -namespace NAME -id ID [-address
 static const char version[] = PROGRAM " " PACKAGE_VERSION "\n";
 
 static const struct option known_flags[] = {
-	{ "namespace", required_argument, NULL, 'n' },
-	{ "id", required_argument, NULL, 'i' },
-	{ "address", required_argument, NULL, 'a' },
-	{ "bundle", required_argument, NULL, 'b' },
+	/* In the order of `strings` in main(). */
+	{ "namespace", required_argument, NULL, 's' },
+	{ "id", required_argument, NULL, 's' },
+	{ "address", required_argument, NULL, 's' },
+	{ "bundle", required_argument, NULL, 's' },
 	{ "info", no_argument, NULL, 'I' },
 	{ "v", no_argument, NULL, 'v' },
 	{ "version", no_argument, NULL, 'v' },
@@ -49,22 +50,14 @@ static int conclude(int r, const struct error *error)
 int main(int argc, char **argv)
 {
 	struct flags flags = { .namespace_name = "", .id = "", .address = "", .bundle = "" };
+	const char **strings[] = { &flags.namespace_name, &flags.id, &flags.address, &flags.bundle };
 	struct error error;
 
 	ensure_stdio();
-	for (int flag; (flag = getopt_long_only(argc, argv, "+", known_flags, NULL)) != -1;) {
+	for (int flag, index = 0; (flag = getopt_long_only(argc, argv, "+", known_flags, &index)) != -1;) {
 		switch (flag) {
-		case 'n':
-			flags.namespace_name = optarg;
-			break;
-		case 'i':
-			flags.id = optarg;
-			break;
-		case 'a':
-			flags.address = optarg;
-			break;
-		case 'b':
-			flags.bundle = optarg;
+		case 's':
+			*strings[index] = optarg;
 			break;
 		case 'I':
 			return conclude(command_info(&error), &error);

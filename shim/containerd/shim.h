@@ -4,7 +4,7 @@
 /* What is true of the whole process: whom it serves, and on which host. */
 
 #include "config/host.h"
-#include "loop/socket.h"
+#include "sys/unix_socket.h"
 
 struct shim {
 	const char *namespace_name;

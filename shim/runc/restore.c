@@ -3,38 +3,17 @@
 
 #include <limits.h>
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "base/text.h"
 #include "format/oci.h"
 #include "lifecycle/admit.h"
-#include "sys/child.h"
 #include "sys/clock.h"
 #include "sys/process.h"
+#include "sys/program.h"
 
 #define POLL_MAX_MS 200
-
-/* Each descriptor is a file, or -1. Returns whether the program succeeded. */
-static bool run(const char *const *argv, int input, int output)
-{
-	pid_t pid = fork();
-	int status = 0;
-
-	if (pid == 0) {
-		detach_stdio();
-		if (input >= 0)
-			dup2(input, STDIN_FILENO);
-		/* The runtime's answer is on its standard output, and the hook's on its standard error. */
-		if (output >= 0)
-			dup2(output, input >= 0 ? STDERR_FILENO : STDOUT_FILENO);
-		close_other_fds(NULL, 0);
-		execv(argv[0], (char *const *)argv);
-		_exit(127);
-	}
-	return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
-}
 
 /* `option` may be NULL. */
 static bool ask_runtime(const struct command_line *line, const char *runtime, const char *command,
@@ -47,7 +26,7 @@ static bool ask_runtime(const struct command_line *line, const char *runtime, co
 		*next++ = option;
 	next[0] = line->id;
 	next[1] = NULL;
-	return run(argv, -1, output);
+	return program_run(argv, (int[]){ -1, output, -1 }) == 0;
 }
 
 /* If the id is in use, the runtime is about to say so, and the container is somebody else's. */
@@ -60,15 +39,15 @@ bool restore_needs_supervision(const struct command_line *line, const char *runt
 /* Gives -EAGAIN while the runtime has no such container. */
 static int supervise(const struct command_line *line, const char *runtime, struct error *error)
 {
-	cleanup_close int state = memfd_create("state", MFD_CLOEXEC),
-			  refusal = memfd_create("hook", MFD_CLOEXEC);
+	cleanup_close int state = memory_file("", 0), refusal = memory_file("", 0);
 	char root[PATH_MAX], text[sizeof(error->text)] = "";
 
 	if (state < 0 || refusal < 0 || !ask_runtime(line, runtime, "state", NULL, state) ||
 	    lseek(state, 0, SEEK_SET) < 0)
 		return -EAGAIN;
 	FORMAT(root, "--root=%s", line->root);
-	if (run((const char *[]){ HOOK_PATH, "prestart", root, NULL }, state, refusal))
+	if (program_run((const char *[]){ HOOK_PATH, "prestart", root, NULL },
+	                (int[]){ state, -1, refusal }) == 0)
 		return 0;
 	ask_runtime(line, runtime, "delete", "--force", -1);
 	file_reread(refusal, text, sizeof(text));

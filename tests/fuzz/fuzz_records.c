@@ -12,9 +12,9 @@ static char first[RECORD_TEXT_MAX], second[RECORD_TEXT_MAX];
 static void tell(const struct record *record)
 {
 	cleanup_arena struct arena arena = JSON_ARENA;
-	char buffer[REPORT_SIZE], *printed = NULL;
+	char buffer[REPORT_SIZE];
+	const char *printed;
 	struct json *json = NULL;
-	size_t length = 0;
 	struct text text;
 
 	for (unsigned i = 0; i < record->step_count; i++) {
@@ -23,8 +23,9 @@ static void tell(const struct record *record)
 	}
 	text = TEXT(buffer);
 	report_advice(&text, record);
-	require(json_print(report_json(&arena, record), NULL, &printed, &length) == 0);
-	require(json_parse(&arena, printed, length, "why", &json, NULL) == 0);
+	printed = json_print(report_json(&arena, record), NULL);
+	require(printed != NULL);
+	require(json_parse(&arena, printed, strlen(printed), "why", &json, NULL) == 0);
 	require(streq(json_string_or(json_get(json, "id"), ""), record->run.id));
 }
 

@@ -67,13 +67,15 @@ static void read_spec(const struct json *spec)
 		require(is_printable(error.text));
 }
 
-static char *add_hooks(struct json *spec, size_t *length)
+static const char *add_hooks(struct json *spec, size_t *length)
 {
-	char *text = NULL;
+	const char *text;
 
 	oci_remove_own_hooks(spec);
 	oci_add_own_hooks(spec, "/run/\"runc\"");
-	require(json_print(spec, NULL, &text, length) == 0);
+	text = json_print(spec, NULL);
+	require(text != NULL);
+	*length = strlen(text);
 	return text;
 }
 
@@ -83,7 +85,7 @@ static void rewrite_spec(struct arena *arena, struct json *spec)
 	const struct gpu_set gpus = inventory_all(&inventory, GPU_VENDOR_NONE);
 	struct json *again = NULL;
 	size_t length = 0;
-	char *text;
+	const char *text;
 
 	gpu_eject(spec, &inventory);
 	gpu_inject(spec, &inventory, &gpus, (struct gpu_tools){ .vendor_runtime = true });

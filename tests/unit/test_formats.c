@@ -185,11 +185,11 @@ static void the_note_in_a_bundle_opens(void **state)
 static int rewrite(struct arena *arena, const char *input, char **ret)
 {
 	struct json *json = NULL;
-	size_t length;
 	int r = json_parse(arena, input, strlen(input), "input", &json, NULL);
 
 	json_add_string(json_ensure(json, "added", JSON_ARRAY), NULL, "caf\xe9");
-	return r ?: json_print(json, NULL, ret, &length);
+	*ret = (char *)json_print(json, NULL);
+	return r ?: *ret ? 0 : -ENOMEM;
 }
 
 /* Every size of arena fails another allocation, yajl's own among them, until one is enough. */

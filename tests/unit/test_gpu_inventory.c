@@ -212,15 +212,14 @@ static void settings_are_checked(void **state)
 	};
 	static const char *const bad_requests[] = { "0", "-1", "two", "device=", "device=,", "1,2", "1.5" };
 	static const char *const good_requests[] = { "", "none", "1", "16", "all", "device=0", "device=a,b" };
-	const char *expected = NULL;
 
-	assert_true(gpu_device_line_is_valid("older /dev/a\t/dev/b", "old /dev/y\n", &expected));
+	assert_null(gpu_device_line_check("older /dev/a\t/dev/b", "old /dev/y\n"));
 	for (size_t i = 0; i < ARRAY_SIZE(bad_lines); i++)
-		assert_false(gpu_device_line_is_valid(bad_lines[i], "first /dev/z\nold /dev/y\n", &expected));
+		assert_non_null(gpu_device_line_check(bad_lines[i], "first /dev/z\nold /dev/y\n"));
 	for (size_t i = 0; i < ARRAY_SIZE(bad_requests); i++)
-		assert_false(gpu_request_is_valid(bad_requests[i], &expected));
+		assert_non_null(gpu_request_check(bad_requests[i]));
 	for (size_t i = 0; i < ARRAY_SIZE(good_requests); i++)
-		assert_true(gpu_request_is_valid(good_requests[i], &expected));
+		assert_null(gpu_request_check(good_requests[i]));
 }
 
 int main(void)

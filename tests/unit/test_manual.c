@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 #undef fail
-#include "config/settings.h"
+#include "config/setting_table.h"
 
 static char text[32 * KIB];
 
@@ -25,13 +25,13 @@ static void every_setting_is_in_the_man_page(void **state)
 	size_t count = 0;
 
 	assert_true(read_source("docs/man/quietus.conf.5.scd") > 0);
-	for (; setting_name(count); count++) {
+	for (; count < setting_count; count++) {
 		const char *found;
 
-		FORMAT(heading, "\n\n*%s*", setting_name(count));
+		FORMAT(heading, "\n\n*%s*", setting_table[count].name);
 		found = strstr(text, heading);
 		if (!found || !skip_prefix(strchrnul(found + 2, '\n'), "\n\t"))
-			assert_string_equal(setting_name(count), "a heading in quietus.conf(5)");
+			assert_string_equal(setting_table[count].name, "a heading in quietus.conf(5)");
 	}
 	assert_true(count > 0);
 }

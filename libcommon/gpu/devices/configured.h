@@ -7,7 +7,7 @@
 
 #define GPU_DEVICE_LINES_SIZE 16384
 
-/* On bad syntax it returns false, with what was expected in `expected`. */
-bool gpu_device_line_is_valid(const char *line, const char *earlier_lines, const char **expected);
+/* On bad syntax it returns what was expected; else NULL. */
+const char *gpu_device_line_check(const char *line, const char *earlier_lines);
 /* From those lines, or by discovery if there are none. */
 int inventory_load(struct inventory *inventory, const char *devices);

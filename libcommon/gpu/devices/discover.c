@@ -20,11 +20,8 @@ printf_like(3, 4) static const char *read_at(char *buffer, size_t size, const ch
 {
 	char path[PATH_MAX];
 	struct text text = TEXT(path);
-	va_list arguments;
 
-	va_start(arguments, format);
-	text_addv(&text, format, arguments);
-	va_end(arguments);
+	text_add_varargs(&text, format);
 	file_read(AT_FDCWD, path, buffer, size);
 	return string_trim(buffer);
 }

@@ -2,7 +2,6 @@
 #include "gpu/devices/nvml.h"
 
 #include <poll.h>
-#include <sys/mman.h>
 
 #include "gpu/devices/nvml_report.h"
 #include "sys/clock.h"
@@ -79,7 +78,7 @@ static int read_report(int fd, char *report)
 /* Returns 0 if there is nothing to ask, and 1 with a report. */
 static int ask(const struct launcher *launcher, const struct inventory *inventory, char *report)
 {
-	cleanup_close int question = or_errno(memfd_create("nvml", MFD_CLOEXEC));
+	cleanup_close int question = memory_file("", 0);
 	int ends[2], r = question < 0 ? question : write_question(question, inventory);
 
 	if (r <= 0)

@@ -57,13 +57,13 @@ static int revoke_leases(struct gpu_snapshot *snapshot, unsigned gpu, bool force
 
 	gpu_status_update(snapshot, 0);
 	for (const struct lease *lease = snapshot->leases; lease && !force; lease = lease->next)
-		if (gpu_snapshot_lease_overlaps(snapshot, lease, gpu) && may_have_survivors(snapshot, lease))
+		if (gpu_snapshot_overlap(snapshot, lease->place, gpu) && may_have_survivors(snapshot, lease))
 			return fail(error, -EBUSY, "GPU %s is not free: %s; --force releases it regardless",
 			            id, snapshot->status[gpu].reason);
 	for (const struct lease *lease = snapshot->leases; lease; lease = lease->next) {
 		int r;
 
-		if (!gpu_snapshot_lease_overlaps(snapshot, lease, gpu))
+		if (!gpu_snapshot_overlap(snapshot, lease->place, gpu))
 			continue;
 		r = lease_revoke(snapshot->dir, lease);
 		if (r < 0)

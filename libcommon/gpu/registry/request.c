@@ -3,16 +3,15 @@
 
 #include "base/parse.h"
 
-bool gpu_request_is_valid(const char *gpus, const char **expected)
+const char *gpu_request_check(const char *gpus)
 {
 	const char *ids = skip_prefix(gpus, "device=");
 	uint64_t count = 0;
 
 	if (!gpus[0] || streq(gpus, "none") || streq(gpus, "all") || (ids && ids[strspn(ids, ", ")]) ||
 	    (parse_u64(gpus, &count) == 0 && count > 0))
-		return true;
-	*expected = "a count from 1, all, or device=ID,...";
-	return false;
+		return NULL;
+	return "a count from 1, all, or device=ID,...";
 }
 
 void gpu_request_set(struct gpu_request *request, const struct inventory *inventory,

@@ -13,8 +13,8 @@ struct gpu_request {
 	char ids[GPU_IDS_SIZE];
 };
 
-/* For a `gpus` value. On bad syntax it returns false, with what was expected in `expected`. */
-bool gpu_request_is_valid(const char *gpus, const char **expected);
+/* For a `gpus` value. On bad syntax it returns what was expected; else NULL. */
+const char *gpu_request_check(const char *gpus);
 /* Sets the count or the ids from a valid value: a count, "all" or "device=NAME,...". */
 int gpu_request_parse(struct gpu_request *request, const char *gpus, const struct inventory *inventory,
                       struct error *error);

@@ -189,9 +189,9 @@ void gpu_snapshot_unlock(struct gpu_snapshot *snapshot)
 		flock(snapshot->dir, LOCK_UN);
 }
 
-bool gpu_snapshot_lease_overlaps(const struct gpu_snapshot *snapshot, const struct lease *lease, unsigned gpu)
+bool gpu_snapshot_overlap(const struct gpu_snapshot *snapshot, unsigned a, unsigned b)
 {
-	return gpus_overlap(&snapshot->inventory.gpus[lease->place], &snapshot->inventory.gpus[gpu]);
+	return gpus_overlap(&snapshot->inventory.gpus[a], &snapshot->inventory.gpus[b]);
 }
 
 bool gpu_snapshot_is_foreign(const struct gpu_snapshot *snapshot, const struct holder *holder, unsigned gpu)
@@ -201,7 +201,7 @@ bool gpu_snapshot_is_foreign(const struct gpu_snapshot *snapshot, const struct h
 	if (holder->ignored || !holder->gpus.has[gpu])
 		return false;
 	for (const struct lease *lease = snapshot->leases; lease; lease = lease->next)
-		if (gpu_snapshot_lease_overlaps(snapshot, lease, gpu) &&
+		if (gpu_snapshot_overlap(snapshot, lease->place, gpu) &&
 		    lease_covers(lease, holder->pid, &holder->cgroup))
 			return false;
 	/* It may have been an owner's, and have ended since the scan. */

@@ -87,7 +87,6 @@ int gpu_snapshot_lock(struct gpu_snapshot *snapshot, uint64_t limit_ms, struct e
 void gpu_snapshot_unlock(struct gpu_snapshot *snapshot);
 
 /* Whether a lease is on this GPU or on one that overlaps it. */
-bool gpu_snapshot_lease_overlaps(const struct gpu_snapshot *snapshot, const struct lease *lease,
-                                 unsigned gpu);
+bool gpu_snapshot_overlap(const struct gpu_snapshot *snapshot, unsigned a, unsigned b);
 /* Whether a holder has this GPU open, is not ignored, and belongs to none of its owners. */
 bool gpu_snapshot_is_foreign(const struct gpu_snapshot *snapshot, const struct holder *holder, unsigned gpu);

@@ -5,26 +5,18 @@
 
 #define FOREIGN_NAMED_MAX 3
 
-static bool overlap(const struct gpu_snapshot *snapshot, unsigned a, unsigned b)
-{
-	return gpus_overlap(&snapshot->inventory.gpus[a], &snapshot->inventory.gpus[b]);
-}
-
 /* The states are in order of severity. The most severe cause gives the reason. */
 printf_like(4, 5) static void worsen(struct gpu_status *status, enum gpu_state state, uint64_t since_ms,
                                      const char *format, ...)
 {
 	struct text reason;
-	va_list arguments;
 
 	if (state <= status->state)
 		return;
 	status->state = state;
 	status->since_ms = since_ms;
 	reason = TEXT(status->reason);
-	va_start(arguments, format);
-	text_addv(&reason, format, arguments);
-	va_end(arguments);
+	text_add_varargs(&reason, format);
 }
 
 static void apply_lease(struct gpu_status *status, const struct lease *lease, const char *gpu_id)
@@ -64,7 +56,7 @@ static void add_foreign_holders(struct text *text, const struct gpu_snapshot *sn
 		bool foreign = false;
 
 		gpu_set_foreach(held, &holder->gpus)
-			foreign |= overlap(snapshot, held, gpu) &&
+			foreign |= gpu_snapshot_overlap(snapshot, held, gpu) &&
 			           gpu_snapshot_is_foreign(snapshot, holder, held);
 		if (foreign && ++count <= FOREIGN_NAMED_MAX)
 			text_addf(text, "%s pid %d (%s)", count == 1 ? "open in foreign" : ",", holder->pid,
@@ -107,7 +99,7 @@ static void apply_marks(const struct gpu_snapshot *snapshot, unsigned gpu, struc
 		for (unsigned i = 0; i < snapshot->inventory.count; i++) {
 			const struct gpu *marked = &snapshot->inventory.gpus[i];
 
-			if (disabled_mark_is_for(mark, marked) && overlap(snapshot, i, gpu))
+			if (disabled_mark_is_for(mark, marked) && gpu_snapshot_overlap(snapshot, i, gpu))
 				worsen(status, GPU_DISABLED, mark->since_ms,
 				       "an operator took %s out of use%s%s", i == gpu ? "it" : marked->id,
 				       mark->reason[0] ? ": " : "", mark->reason);
@@ -122,7 +114,7 @@ static void update_one(struct gpu_snapshot *snapshot, unsigned place)
 
 	*status = (struct gpu_status){ .state = GPU_FREE };
 	for (const struct lease *lease = snapshot->leases; lease; lease = lease->next)
-		if (gpu_snapshot_lease_overlaps(snapshot, lease, place)) {
+		if (gpu_snapshot_overlap(snapshot, lease->place, place)) {
 			apply_lease(status, lease, lease->place == place ? lease->gpu : gpu->id);
 			visible &= process_id_is_visible(&lease->process);
 		}
@@ -183,7 +175,7 @@ static void keep_for_waiter(struct gpu_snapshot *snapshot, const struct waiter *
 	text_add_container(&text, waiter->id, waiter->name);
 	gpu_set_foreach(gpu, &kept)
 		for (unsigned i = 0; i < snapshot->inventory.count; i++) {
-			if (!overlap(snapshot, i, gpu))
+			if (!gpu_snapshot_overlap(snapshot, i, gpu))
 				continue;
 			snapshot->status[i].reserved = true;
 			worsen(&snapshot->status[i], GPU_HELD, waiter->since_ms,

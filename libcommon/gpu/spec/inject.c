@@ -21,7 +21,7 @@ static void add_node(struct json *spec, const struct gpu_node *node)
 	struct json *nodes = json_ensure(platform, "devices", JSON_ARRAY), *entry;
 
 	json_foreach(other, nodes)
-		if (streq(json_string_or(json_get(other, "path"), ""), node->path))
+		if (streq(json_get_string(other, "path"), node->path))
 			return;
 	entry = add_entry(nodes, node->device);
 	json_add_string(entry, "path", node->path);

@@ -28,7 +28,7 @@ dev_t oci_device_number(const struct json *entry)
 
 static bool rule_is_for_everything(const struct json *rule)
 {
-	const char *type = json_string_or(json_get(rule, "type"), "");
+	const char *type = json_get_string(rule, "type");
 	int64_t major = -1;
 
 	json_integer(json_get(rule, "major"), &major);
@@ -75,7 +75,7 @@ static void append(const struct json *spec, const char **list, const char *names
 
 static bool runs_program(const struct json *hook, const char *prefix)
 {
-	return skip_prefix(base_name(json_string_or(json_get(hook, "path"), "")), prefix) ||
+	return skip_prefix(base_name(json_get_string(hook, "path")), prefix) ||
 	       skip_prefix(base_name(json_string_or(json_first(json_get(hook, "args")), "")), prefix);
 }
 
@@ -98,12 +98,10 @@ static void find_cli_names(struct spec_requests *requests, const struct json *ho
 /* NULL, for the defaults, if it is missing or broken. NVIDIA's tools start no container with a broken one. */
 static const struct json *load_nvidia_config(struct arena *arena)
 {
-	cleanup_close int fd = file_open(AT_FDCWD, NVIDIA_CONFIG_PATH, O_RDONLY | O_NONBLOCK);
 	struct toml config = {};
 	char *text = NULL;
-	size_t length;
 
-	if (fd >= 0 && file_load(arena, fd, MIB, &text, &length) == 0)
+	if (file_load_at(arena, AT_FDCWD, NVIDIA_CONFIG_PATH, MIB, &text, NULL) == 0)
 		toml_parse(arena, text, NVIDIA_CONFIG_PATH, &config, NULL);
 	return config.root;
 }
@@ -123,11 +121,10 @@ static const char *names_in_mounts(const struct json *spec)
 	const char *names = NULL;
 
 	json_foreach(mount, json_get(spec, "mounts")) {
-		const char *name =
-			skip_prefix(json_string_or(json_get(mount, "destination"), ""), NVIDIA_MOUNTS_PATH);
+		const char *name = skip_prefix(json_get_string(mount, "destination"), NVIDIA_MOUNTS_PATH);
 
 		if (name && !skip_prefix(name, "imex/") &&
-		    streq(json_string_or(json_get(mount, "source"), ""), "/dev/null"))
+		    streq(json_get_string(mount, "source"), "/dev/null"))
 			append(spec, &names, skip_prefix(name, "cdi/") ? base_name(name) : name);
 	}
 	return names;
@@ -187,7 +184,7 @@ static const char *find_nvidia_names(const struct json *spec, bool by_runtime)
 	if (!names && json_is_true(json_get(config, "accept-nvidia-visible-devices-as-volume-mounts")))
 		names = names_in_mounts(spec);
 	if (!names && (has_sys_admin(spec) || !unprivileged || json_is_true(unprivileged)))
-		names = names_in_variables(spec, json_string_or(json_get(config, "swarm-resource"), ""));
+		names = names_in_variables(spec, json_get_string(config, "swarm-resource"));
 	return apply_nvidia_keywords(names);
 }
 

@@ -13,8 +13,7 @@ int command_info(struct error *error)
 	Api__Any features = API__ANY__INIT;
 	struct runtime runtime = { 0 };
 	struct options options;
-	const struct json *parsed;
-	char *text = NULL;
+	const char *text;
 	int r;
 
 	info.options = input.len ? message_unpack(&scratch, &api__any__descriptor, input) : NULL;
@@ -22,14 +21,12 @@ int command_info(struct error *error)
 	if (r < 0)
 		return r;
 	host_open(&shim.host);
-	r = runtime_resolve(&shim.host, options.runc.binary_name[0] ? options.runc.binary_name : NULL,
-	                    runtime.path, error);
+	r = runtime_resolve(&shim.host, options.runc.binary_name, runtime.path, error);
 	if (r < 0)
 		return r;
 	features.type_url = "types.containerd.io/opencontainers/runtime-spec/1/features/Features";
-	if ((parsed = runtime_features(&scratch.arena, &runtime)))
-		json_print(parsed, NULL, &text, &features.value.len);
-	features.value.data = (uint8_t *)text;
+	text = json_print(runtime_features(&scratch.arena, &runtime), NULL) ?: "";
+	features.value = (ProtobufCBinaryData){ strlen(text), (uint8_t *)text };
 	version.value = PACKAGE_VERSION;
 	info.name = "io.containerd.quietus.v2";
 	info.version = &version;

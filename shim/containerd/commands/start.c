@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include <limits.h>
 #include <sha2.h>
-#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 

@@ -3,7 +3,7 @@
 
 /* The socket over which the runtime hands back the master of a new terminal. */
 
-#include "loop/socket.h"
+#include "sys/unix_socket.h"
 
 struct console_socket {
 	int listener;

@@ -221,7 +221,7 @@ int streams_prepare(const struct streams *streams, const struct stdio_config *co
 	for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
 		const char *address = addresses[stream] = address_of(config, stream);
 		cleanup_close int fd = address[0] ? open_client_side(address, &logger_ends[stream]) : -1;
-		int r = fd < 0 ? fd : socket_send_fd(streams->worker_fds[TO_LOOP], fd);
+		int r = fd < 0 ? fd : socket_send_fds(streams->worker_fds[TO_LOOP], &fd, 1);
 
 		if (r < 0 && address[0])
 			return fail_because(&outcome->error, r, "cannot open %s", address);

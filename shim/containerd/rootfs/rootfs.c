@@ -9,9 +9,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
-#include "base/parse.h"
 #include "rootfs/idmap.h"
 #include "rootfs/plan.h"
 #include "sys/child.h"
@@ -19,6 +17,7 @@
 #include "sys/mounts.h"
 #include "sys/process.h"
 #include "sys/procfs.h"
+#include "sys/program.h"
 
 #define BUSY_WAIT_MS (2 * SECOND_MS)
 #define LOOP_TRIES 100
@@ -62,13 +61,13 @@ static int mount_fuse(struct arena *arena, const Api__Mount *wanted, const char 
 {
 	const char **argv = arena_alloc(arena, (2 * wanted->n_options + 6) * sizeof(*argv)), **word = argv;
 	char name[16], program[PATH_MAX];
-	int status = 0, r;
+	int r;
 
 	FORMAT(name, "mount.%.*s", (int)strcspn(wanted->type, "."), wanted->type);
 	r = argv ? find_program(name, program, sizeof(program)) : -ENOMEM;
 	if (r < 0)
 		return fail_because(error, r, "cannot run %s", name);
-	*word++ = name;
+	*word++ = program;
 	*word++ = wanted->source;
 	*word++ = target;
 	for (size_t i = 0; i < wanted->n_options; i++) {
@@ -77,17 +76,12 @@ static int mount_fuse(struct arena *arena, const Api__Mount *wanted, const char 
 	}
 	*word++ = "-t";
 	*word = strchr(wanted->type, '.') + 1;
-	r = or_errno(fork());
-	if (r == 0) {
-		reset_signals();
-		execv(program, (char *const *)argv);
-		_exit(127);
-	}
-	if (r < 0 || waitpid(r, &status, 0) < 0)
-		return fail_because(error, last_error(), "cannot run %s", name);
-	if (status != 0)
+	r = program_run(argv, NULL);
+	if (r < 0)
+		return fail_because(error, r, "cannot run %s", name);
+	if (r != 0)
 		return fail(error, -ECHILD, "%s %s ended with status %d", name, wanted->source,
-		            exit_code_of(status));
+		            exit_code_of(r));
 	return 0;
 }
 

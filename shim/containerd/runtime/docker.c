@@ -22,7 +22,7 @@ static bool is_read_only_rbind(const struct json *mount)
 static bool wants_writable_submounts(const struct json *host_config, const char *destination)
 {
 	json_foreach(mount, json_get(host_config, "Mounts")) {
-		const char *rest = skip_prefix(json_string_or(json_get(mount, "Target"), ""), destination);
+		const char *rest = skip_prefix(json_get_string(mount, "Target"), destination);
 
 		if (rest && !rest[strspn(rest, "/")])
 			return json_is_true(json_path(mount, "BindOptions.ReadOnlyNonRecursive"));
@@ -49,7 +49,7 @@ bool docker_restore_recursive_ro(struct json *spec, const char *namespace_name, 
 		struct json *options = json_get(mount, "options");
 
 		if (!is_read_only_rbind(mount) ||
-		    wants_writable_submounts(host_config, json_string_or(json_get(mount, "destination"), "")))
+		    wants_writable_submounts(host_config, json_get_string(mount, "destination")))
 			continue;
 		if (!changed && !supports_recursive_ro(spec->arena, runtime))
 			return false;

@@ -61,11 +61,9 @@ static int from_generic(struct arena *arena, const Api__GenericOptions *generic,
                         struct error *error)
 {
 	char *table = NULL;
-	size_t length;
 
 	if (generic->config_path[0]) {
-		cleanup_close int fd = file_open(AT_FDCWD, generic->config_path, O_RDONLY | O_NONBLOCK);
-		int r = fd < 0 ? fd : file_load(arena, fd, CONFIG_MAX, &table, &length);
+		int r = file_load_at(arena, AT_FDCWD, generic->config_path, CONFIG_MAX, &table, NULL);
 
 		if (r < 0)
 			return fail_because(error, r, "cannot read the runtime options in %s",

@@ -3,16 +3,14 @@
 
 #include <limits.h>
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "sys/child.h"
 #include "sys/clock.h"
 #include "sys/log.h"
+#include "sys/program.h"
 
 #define GLOBAL_WORDS_MAX 9
-#define LOG_MAX (16 * MIB)
 #define MESSAGE_END_SIZE (sizeof(struct error) / 2 - 40)
 #define ABANDONED_LOCK_MS (10 * SECOND_MS)
 
@@ -40,16 +38,6 @@ void command_add_option(struct command *command, const char *option, const char 
 	command_add_flag(command, value, value[0]);
 }
 
-int memory_file(const void *data, size_t length)
-{
-	cleanup_close int fd = or_errno(memfd_create("quietus", MFD_CLOEXEC));
-	int r = fd < 0 ? fd : write_all(fd, data, length);
-
-	if (r == 0)
-		r = or_errno(lseek(fd, 0, SEEK_SET));
-	return r < 0 ? r : take_fd(&fd);
-}
-
 int pid_file_read(const char *path, struct error *error)
 {
 	uint64_t pid = 0;
@@ -75,40 +63,24 @@ static _Noreturn void execute(const struct runtime *runtime, const struct comman
 	memcpy(argv + line.count, command->words, command->count * sizeof(*argv));
 
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	detach_stdio();
-	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-		if (stdio[fd] >= 0)
-			dup2(stdio[fd], fd);
 	if (!command->bundle || chdir(command->bundle) < 0)
 		(void)!chdir("/");
 	/* With it, runc would take the container for the service that systemd is waiting for. */
 	unsetenv("NOTIFY_SOCKET");
 	setenv(SUPERVISED_VARIABLE, "1", 1);
-	reset_signals();
-	execv(runtime->path, (char *const *)argv);
-	_exit(errno == ENOENT ? 127 : 126);
-}
-
-/* NULL if it cannot be read. */
-static char *load_from_start(struct arena *arena, int fd)
-{
-	size_t length;
-	char *text;
-
-	return lseek(fd, 0, SEEK_SET) == 0 && file_load(arena, fd, LOG_MAX, &text, &length) == 0 ? text
-	                                                                                         : NULL;
+	program_exec(argv, stdio);
 }
 
 static const char *last_logged_error(struct arena *arena, const char *log)
 {
 	cleanup_close int fd = file_open(AT_FDCWD, log, O_RDONLY);
-	char *lines = load_from_start(arena, fd);
+	char *lines = program_read_output(arena, fd);
 	const char *message = NULL;
 	struct json *entry;
 
 	for (const char *line; (line = strsep(&lines, "\n"));)
 		if (json_parse(arena, line, strlen(line), log, &entry, NULL) == 0 &&
-		    parse_choice("error|fatal", json_string_or(json_get(entry, "level"), "")) >= 0)
+		    parse_choice("error|fatal", json_get_string(entry, "level")) >= 0)
 			message = json_string(json_get(entry, "msg"));
 	return message;
 }
@@ -117,7 +89,7 @@ static const char *last_logged_error(struct arena *arena, const char *log)
 static void explain(const char *verb, const char *log, int output, int wait_status, struct error *error)
 {
 	cleanup_arena struct arena arena = JSON_ARENA;
-	const char *raw = last_logged_error(&arena, log) ?: load_from_start(&arena, output) ?: "";
+	const char *raw = last_logged_error(&arena, log) ?: program_read_output(&arena, output) ?: "";
 	size_t size = strlen(raw) * strlen("\\xNN") + 1, length;
 	char *message = arena_copy(&arena, raw, strlen(raw)), *buffer = arena_alloc(&arena, size);
 	struct text printable;

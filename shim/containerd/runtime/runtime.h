@@ -41,7 +41,5 @@ void runtime_mark_abandoned(const struct runtime *runtime, const char *id);
 /* It does nothing without the mark, and fails while the container has processes. */
 int runtime_delete_abandoned(const struct runtime *runtime, const char *id, struct error *error);
 
-/* An anonymous file with these contents, positioned at its start. */
-int memory_file(const void *data, size_t length);
 /* Returns the pid. */
 int pid_file_read(const char *path, struct error *error);

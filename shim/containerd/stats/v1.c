@@ -68,10 +68,8 @@ static void report_pids(struct report *report, int dir)
 static void report_cpu_time(struct report *report, int dir)
 {
 	cleanup_arena struct arena arena = { .limit = 4 * MIB };
-	cleanup_close int fd = file_open(dir, "cpuacct.usage_percpu", O_RDONLY);
 	uint64_t tick_ns = 1000000000 / (uint64_t)sysconf(_SC_CLK_TCK), number;
 	char ticks[128], *per_cpu;
-	size_t length;
 
 	report_files(report, dir, "cpuacct.", "usage");
 	file_read(dir, "cpuacct.stat", ticks, sizeof(ticks));
@@ -79,7 +77,7 @@ static void report_cpu_time(struct report *report, int dir)
 		report_number(report, USAGE_KERNEL, number * tick_ns);
 	if (keyed_u64(ticks, "user", &number) == 0)
 		report_number(report, USAGE_USER, number * tick_ns);
-	if (fd < 0 || file_load(&arena, fd, MIB, &per_cpu, &length) < 0)
+	if (file_load_at(&arena, dir, "cpuacct.usage_percpu", MIB, &per_cpu, NULL) < 0)
 		return;
 	for (const char *cursor = per_cpu; parse_digits(&cursor, 10, &number) >= 0;
 	     cursor += strspn(cursor, " "))

@@ -5,12 +5,7 @@ static struct container *containers;
 
 void container_free(struct container *container)
 {
-	struct container **place = &containers;
-
-	while (*place && *place != container)
-		place = &(*place)->next;
-	if (*place)
-		*place = container->next;
+	list_remove(&containers, container);
 	task_done(&container->init);
 	timer_set(&container->settle_timer, NEVER);
 	free(container->teardown.error);
@@ -67,12 +62,7 @@ struct task *container_find_task(struct container *container, const char *exec_i
 
 void container_remove_exec(struct task *exec)
 {
-	struct task **place = &exec->container->execs;
-
-	while (*place && *place != exec)
-		place = &(*place)->next;
-	if (*place)
-		*place = exec->next;
+	list_remove(&exec->container->execs, exec);
 	task_done(exec);
 	free(exec);
 }

@@ -111,11 +111,10 @@ static void keep_dump_log(const struct container *container, const char *work, s
 	cleanup_arena struct arena arena = { .limit = 512 * MIB };
 	const char *from = arena_format(&arena, "%s/dump.log", work);
 	const char *to = arena_format(&arena, "%s/criu-dump.log", container->bundle);
-	cleanup_close int fd = from && to ? file_open(AT_FDCWD, from, O_RDONLY) : -1;
 	size_t length;
 	char *log;
 
-	if (fd >= 0 && file_load(&arena, fd, 256 * MIB, &log, &length) == 0 &&
+	if (from && to && file_load_at(&arena, AT_FDCWD, from, 256 * MIB, &log, &length) == 0 &&
 	    file_replace(AT_FDCWD, to, log, length, 0600, 0) == 0)
 		error_set(error, 0, "%s path= %s", error->text, to);
 }

@@ -22,9 +22,8 @@ static int copy_spec(const Api__ExecRequest *request, struct task *exec, struct 
 	if (!json_is(spec, JSON_OBJECT))
 		return fail(error, -EBADMSG, "the process spec is not an object");
 	json_add_bool(spec, "terminal", request->terminal);
-	if (json_print(spec, NULL, &exec->spec, &exec->spec_length) < 0)
-		return fail_because(error, -ENOMEM, "cannot keep the process spec");
-	return 0;
+	exec->spec = json_print(spec, NULL);
+	return exec->spec ? 0 : fail_because(error, -ENOMEM, "cannot keep the process spec");
 }
 
 static int add_exec(struct container *container, const Api__ExecRequest *request, struct error *error)
@@ -74,7 +73,7 @@ static int start(struct job *job, struct outcome *outcome)
 	const struct container *container = exec->container;
 	struct command command = { .bundle = container->bundle, .stdio = exec->streams->worker_fds };
 	/* In memory, because the environment in it may hold secrets. */
-	cleanup_close int spec = memory_file(exec->spec, exec->spec_length);
+	cleanup_close int spec = memory_file(exec->spec, strlen(exec->spec));
 	char spec_path[64], pid_file[PATH_MAX];
 	int r;
 

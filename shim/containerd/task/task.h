@@ -42,8 +42,7 @@ struct task {
 	struct streams *streams;
 	/* An exec's process.json, until it is started. */
 	struct arena spec_memory;
-	char *spec;
-	size_t spec_length;
+	const char *spec;
 };
 
 /* Takes all the memory that the task's end will need. After a failure too, call task_done(). */

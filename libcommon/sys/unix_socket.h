@@ -8,6 +8,7 @@
 #include "base/util.h"
 
 #define SOCKET_PATH_SIZE sizeof(((struct sockaddr_un *)NULL)->sun_path)
+#define SOCKET_FDS_MAX 2
 #define SOCKET_SCHEME "unix://"
 
 /* The socket is for its owner alone. */
@@ -16,7 +17,9 @@ int socket_listen(const char *path);
 int socket_connect(const char *address);
 /* Gives -EPERM for a peer of another user, who is turned away. */
 int socket_accept(int listener);
-int socket_send_fd(int socket, int fd);
+int socket_send_fds(int socket, const int *fds, size_t count);
+/* Fills in as many as came. Returns 0 once the peer has gone. */
+int socket_receive_fds(int socket, int *fds, size_t most, int flags);
 /* Takes a descriptor that has been sent already, or gives -EAGAIN or -ENOMSG. */
 int socket_receive_fd(int socket);
 /* Unlinks a socket that nobody listens on. Returns false if somebody may. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "loop/socket.h"
+#include "sys/unix_socket.h"
 
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -51,46 +51,49 @@ int socket_accept(int listener)
 	return take_fd(&fd);
 }
 
-/* Room for exactly one descriptor. */
 union fd_message {
 	struct cmsghdr header;
-	char bytes[CMSG_LEN(sizeof(int))];
+	char bytes[CMSG_LEN(SOCKET_FDS_MAX * sizeof(int))];
 };
 
-static int transfer(int socket, union fd_message *control, bool sending)
+static int transfer(int socket, union fd_message *control, size_t count, bool sending, int flags)
 {
 	char ignored[256] = ""; /* a runtime sends its terminal's name along */
 	struct msghdr message = {
 		.msg_iov = &(struct iovec){ ignored, sending ? 1 : sizeof(ignored) },
 		.msg_iovlen = 1,
 		.msg_control = control,
-		.msg_controllen = sizeof(control->bytes),
+		.msg_controllen = CMSG_LEN(count * sizeof(int)),
 	};
 
-	return or_errno(sending ? sendmsg(socket, &message, MSG_NOSIGNAL)
-	                        : recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC));
+	return or_errno(sending ? sendmsg(socket, &message, flags) : recvmsg(socket, &message, flags));
 }
 
-int socket_send_fd(int socket, int fd)
+int socket_send_fds(int socket, const int *fds, size_t count)
 {
-	union fd_message control = { .header = { .cmsg_len = sizeof(control.bytes),
+	union fd_message control = { .header = { .cmsg_len = CMSG_LEN(count * sizeof(int)),
 		                                 .cmsg_level = SOL_SOCKET,
 		                                 .cmsg_type = SCM_RIGHTS } };
 
-	memcpy(CMSG_DATA(&control.header), &fd, sizeof(fd));
-	return transfer(socket, &control, true);
+	memcpy(CMSG_DATA(&control.header), fds, count * sizeof(int));
+	return transfer(socket, &control, count, true, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+int socket_receive_fds(int socket, int *fds, size_t most, int flags)
+{
+	union fd_message control = { 0 };
+	int r = transfer(socket, &control, most, false, flags | MSG_CMSG_CLOEXEC);
+
+	if (r >= 0 && control.header.cmsg_type == SCM_RIGHTS)
+		memcpy(fds, CMSG_DATA(&control.header), control.header.cmsg_len - CMSG_LEN(0));
+	return r;
 }
 
 int socket_receive_fd(int socket)
 {
-	union fd_message control = { 0 };
-	int r = transfer(socket, &control, false);
+	int fd = -ENOMSG, r = socket_receive_fds(socket, &fd, 1, MSG_DONTWAIT);
 
-	if (r < 0 || control.header.cmsg_type != SCM_RIGHTS ||
-	    control.header.cmsg_len != sizeof(control.bytes))
-		return r < 0 ? r : -ENOMSG;
-	memcpy(&r, CMSG_DATA(&control.header), sizeof(r));
-	return r;
+	return r < 0 ? r : fd;
 }
 
 bool socket_remove_stale(const char *path)
