@@ -218,15 +218,6 @@ static int connection_open(struct connection *connection, struct server *server,
 	return 0;
 }
 
-int server_add_client(struct server *server, int fd)
-{
-	struct connection *connection = calloc(1, sizeof(*connection));
-
-	if (!connection)
-		close(fd);
-	return connection ? connection_open(connection, server, fd) : -ENOMEM;
-}
-
 static void listener_ready(struct watch *listener, uint32_t events)
 {
 	struct server *server = container_of(listener, struct server, listener);

@@ -31,8 +31,6 @@ struct call {
 
 int server_listen(struct server *server, int listener);
 void server_stop_listening(struct server *server);
-/* Serves a socket that is connected already. It takes the descriptor, even when it fails. */
-int server_add_client(struct server *server, int fd);
 
 /* An answer ends a call. A NULL call is ignored, and a NULL response is an empty one. */
 void call_reply(struct call *call, const void *response);
