@@ -134,7 +134,7 @@ static int add_node(struct parser *parser, struct json *parent, const char *key,
 		return refuse(parser, "more than 10000 values");
 	*ret = json_new(parser->arena, JSON_OBJECT);
 	if (!*ret)
-		return refuse(parser, "out of memory");
+		return fail(parser->error, -ENOMEM, "%s: out of memory", parser->name);
 	(*ret)->key = key;
 	json_link(parent, *ret);
 	return 0;
