@@ -94,7 +94,7 @@ bundle() (
 
 @test "an OOM loop adds at most 20 lines a minute, and its end is still told" {
 	# shellcheck disable=SC2016
-	start loop --memory 8 --env QUIETUS_OOM_POLICY=report -- \
+	start loop --memory 16 --env QUIETUS_OOM_POLICY=report -- \
 		sh -c 'exec 2>/dev/null; for i in $(seq 25); do workload hog; usleep 20000; done; exec workload hog'
 	equal "$(exit_code_of loop)" 137
 	why_is loop .oom.kills 26
@@ -214,7 +214,7 @@ bundle() (
 			told=0
 			for ((i = 0; i < ${SERIES:-3}; i++)); do
 				name=$engine-$victim-$i
-				start "$name" --memory 8 -- sh -c "${scripts[$victim]}"
+				start "$name" --memory 16 -- sh -c "${scripts[$victim]}"
 				eventually not is_running "$name"
 				if WAIT=1 eventually has_printed "$name" 'quietus: Out of memory: ' 2>/dev/null; then told=$((told + 1)); fi
 				remove_containers
