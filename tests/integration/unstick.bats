@@ -13,6 +13,8 @@ setup() {
 	configure 'stuck_timeout = 1s' 'check_interval = 100ms'
 }
 
+teardown_file() { stop_engines; }
+
 teardown() {
 	local name
 	for name in ${SERVING:-}; do quietus kill --grace=0 "$name" || quietus unstick --force "$name" || true; done
@@ -177,6 +179,24 @@ two_dead_filesystems() {
 	contains "$output" 'for want of proof'
 	not is_aborted "$DEAD"
 	not is_aborted "$OTHER"
+}
+
+@test "a container is freed though its sendfile() holds the shim up" {
+	use_integration ctr
+	dead_filesystem
+	launch sender --mount "$DEAD" -- sh -c "$ON_CUE; echo unread; exec cat $DEAD/file"
+	init=$(pid_of sender)
+	shim=$(($(ps -o ppid= -p "$init")))
+	kill -STOP "$shim"
+	touch "/proc/$init/root/dev/shm/go"
+	eventually grep -q request_wait "/proc/$init/wchan"
+	kill -CONT "$shim"
+	run quietus kill --grace=0 sender
+	equal "$status" 3
+	quietus unstick --force sender
+	umount --lazy "$DEAD"
+	DEAD_SERVER=''
+	equal "$(exit_code_of sender)" 137
 }
 
 @test "a running container and a wrong command line are refused" {
