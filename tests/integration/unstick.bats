@@ -13,8 +13,6 @@ setup() {
 	configure 'stuck_timeout = 1s' 'check_interval = 100ms'
 }
 
-teardown_file() { stop_engines; }
-
 teardown() {
 	local name
 	for name in ${SERVING:-}; do quietus kill --grace=0 "$name" || quietus unstick --force "$name" || true; done
@@ -197,6 +195,8 @@ two_dead_filesystems() {
 	umount --lazy "$DEAD"
 	DEAD_SERVER=''
 	equal "$(exit_code_of sender)" 137
+	remove sender
+	stop_engines
 }
 
 @test "a running container and a wrong command line are refused" {
