@@ -6,13 +6,15 @@ load ../integration/lib/walk
 
 install_package() { dpkg --install "$PACKAGES"/quietus_*.deb 3>&-; }
 
-setup() { install_package; }
+setup() { mkdir -p "$WORK" && install_package; }
 
 teardown() {
 	clean_up
 	stop_engines
 	dpkg --purge quietus
 	rm -rf /usr/bin/quietus-runc /usr/libexec/quietus /etc/quietus/quietus-runc.d
+	# A removal runs `podman info`. Podman's default store cannot work on this host, and it would remember that.
+	rm -rf /run/containers
 }
 
 # start_both OPTION...: "wrapped" under Docker and "shimmed" under containerd.
