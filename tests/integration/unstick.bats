@@ -40,7 +40,6 @@ two_dead_filesystems() {
 	dead_filesystem
 }
 
-# bats test_tags=short-vm
 @test "a container's own mount is aborted, and the container never counts as stuck" {
 	before=$(grep -c fusectl "/proc/$$/mountinfo" /proc/filesystems)
 	serve own -- workload hang $OWN/x
