@@ -1,10 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* quietus-hook: the hook of hooks.json and hooks.d, and the wrapper's part inside the runtime. */
+/* quietus-hook: the hook of hooks.json and hooks.d, and the part of the wrapper and the NRI plugin inside the
+ * runtime. */
 #include <signal.h>
 #include <stdio.h>
 
+#include "engine/cri.h"
 #include "format/oci.h"
 #include "lifecycle/admit.h"
+#include "lifecycle/adopt.h"
 #include "lifecycle/reconcile.h"
 #include "runtime_log.h"
 #include "store/runtime.h"
@@ -37,7 +40,7 @@ static int read_state(struct arena *arena, struct oci_state *ret, bool *ret_star
 }
 
 /* `root` is the runtime's, if the wrapper added this hook; else NULL. */
-static int prestart(const char *root, pid_t caller, struct error *error)
+static int prestart(const char *root, bool for_pod, pid_t caller, struct error *error)
 {
 	cleanup_arena struct arena arena = JSON_ARENA;
 	cleanup_record struct record *record = record_new();
@@ -55,6 +58,10 @@ static int prestart(const char *root, pid_t caller, struct error *error)
 		.started = started,
 	};
 
+	/* The plugin cannot tell every sandboxed runtime by its name, nor that an older shim will keep the
+	 * hook. */
+	if (for_pod && (getenv(SUPERVISED_VARIABLE) || (r == 0 && !cri_init_is_native(state.pid, state.id))))
+		return 0;
 	if (r == 0 && state.pid == 0)
 		return fail(error, -EINVAL, "the state on standard input has no \"pid\"");
 	r = r ?: admit(&host, &admission, record, error);
@@ -79,6 +86,20 @@ static int poststop(const char *root, struct error *error)
 	return 0;
 }
 
+/* For the NRI plugin, which is then this program's parent. */
+static int adopt_running(void)
+{
+	cleanup_arena struct arena arena = JSON_ARENA;
+	struct json *state = NULL;
+	struct error error;
+
+	if (json_read(&arena, STDIN_FILENO, "the state on standard input", &state, &error) == 0 &&
+	    adopt(&host, state, &error) >= 0)
+		return 0;
+	log_line("%s", error.text);
+	return 1;
+}
+
 /* The hook's parent is the runtime. Under the wrapper, any wait for GPUs is over by now. */
 static pid_t find_caller(void)
 {
@@ -93,20 +114,23 @@ int main(int argc, char **argv)
 	const char *stage = argc > 1 ? argv[1] : "",
 		   *root = argc > 2 ? skip_prefix(argv[2], "--root=") : NULL;
 	bool starting = streq(stage, "prestart") || streq(stage, "createRuntime");
+	bool adopting = streq(stage, "adopt"), for_pod = argc > 2 && streq(argv[2], HOOK_POD_OPTION);
 	pid_t caller = starting && !root ? find_caller() : 0;
 	struct error error;
 
 	if (streq(stage, "--help") || streq(stage, "--version"))
 		return fputs(streq(stage, "--help") ? usage : "quietus-hook " VERSION "\n", stdout) < 0;
-	if ((!starting && !streq(stage, "poststop")) || argc > 2 + (root != NULL)) {
+	if ((!starting && !adopting && !streq(stage, "poststop")) || argc > 2 + (root || for_pod)) {
 		log_line("quietus-hook takes one argument, the stage: prestart, createRuntime or poststop");
 		return 2;
 	}
 	signal(SIGPIPE, SIG_IGN);
 	ensure_stdio();
 	host_open(&host);
-	host_confine(&host, HOST_NEEDS_WATCHERS | (starting ? HOST_NEEDS_NVML : 0));
-	if ((starting ? prestart(root, caller, &error) : poststop(root, &error)) >= 0)
+	host_confine(&host, HOST_NEEDS_WATCHERS | (starting || adopting ? HOST_NEEDS_NVML : 0));
+	if (adopting)
+		return adopt_running();
+	if ((starting ? prestart(root, for_pod, caller, &error) : poststop(root, &error)) >= 0)
 		return 0;
 	runtime_log_error(error.text);
 	return 1;

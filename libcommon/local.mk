@@ -20,6 +20,8 @@ libcommon_a_SOURCES = \
 	libcommon/sys/dir.h \
 	libcommon/sys/file.c \
 	libcommon/sys/file.h \
+	libcommon/sys/installation.c \
+	libcommon/sys/installation.h \
 	libcommon/sys/launcher.c \
 	libcommon/sys/launcher.h \
 	libcommon/sys/log.c \
@@ -70,6 +72,8 @@ libcommon_a_SOURCES = \
 	libcommon/model/record.c \
 	libcommon/model/record.h \
 	libcommon/model/request.h \
+	libcommon/engine/cri.c \
+	libcommon/engine/cri.h \
 	libcommon/engine/describe.c \
 	libcommon/engine/describe.h \
 	libcommon/engine/docker.c \
@@ -201,6 +205,8 @@ libcommon_a_SOURCES = \
 	libcommon/watcher/watcher.h \
 	libcommon/lifecycle/admit.c \
 	libcommon/lifecycle/admit.h \
+	libcommon/lifecycle/adopt.c \
+	libcommon/lifecycle/adopt.h \
 	libcommon/lifecycle/previous_runs.c \
 	libcommon/lifecycle/previous_runs.h \
 	libcommon/lifecycle/reconcile.c \

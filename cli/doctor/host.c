@@ -114,8 +114,9 @@ void check_config(struct checkup *checkup)
 		            "correct it; until then new containers are only observed, and get no GPU", "%s",
 		            settings->problem.text);
 	else
-		add_finding(checkup, SEVERITY_OK, NULL, CONFIG_PATH " %s",
-		            access(CONFIG_PATH, F_OK) == 0 ? "is valid" : "is absent, so the defaults apply");
+		add_finding(checkup, SEVERITY_OK, NULL, "%s %s", INSTALLED(CONFIG_PATH),
+		            access(INSTALLED(CONFIG_PATH), F_OK) == 0 ? "is valid"
+		                                                      : "is absent, so the defaults apply");
 	if (mode_observes(&settings->container.run))
 		add_finding(checkup, SEVERITY_NOTE, "review `quietus events`, then set mode = enforce",
 		            "mode = observe: quietus records, and neither kills nor refuses");

@@ -212,7 +212,7 @@ static void add_runtime(struct config *config, const struct runtimes *now)
 		copy_runtime(config, file, config_format(config, "%s/runc", runtimes), runc, true);
 	toml_remove(file, own);
 	toml_set(file, own, "runtime_type", "\"" RUNC_TYPE "\"", true);
-	toml_set(file, own, "runtime_path", toml_quote(config->files, SHIM_PATH), true);
+	toml_set(file, own, "runtime_path", toml_quote(config->files, INSTALLED(SHIM_PATH)), true);
 	toml_set(file, own, "pod_annotations", toml_spell(config->files, annotations), true);
 	copy_runtime(config, file, own, model, true);
 	/* The shim would guess the driver. But containerd 2 tells the kubelet what is written here. */

@@ -238,7 +238,8 @@ static void advise_on_leaving(struct config *config, const struct json *containe
 static int set_up(struct config *config, const struct options *options)
 {
 	cleanup_file_set struct file_set own = FILE_SET;
-	bool has_policy = settings_edit(file_set_add(&own, CONFIG_PATH), "oom_policy", options->oom_policy);
+	const char *config_path = INSTALLED(CONFIG_PATH);
+	bool has_policy = settings_edit(file_set_add(&own, config_path), "oom_policy", options->oom_policy);
 	struct runtimes before = engine_read(config, true), after;
 	const struct json *containers = NULL;
 

@@ -5,7 +5,6 @@
 #include "sys/log.h"
 
 #define VARIABLE_PREFIX "QUIETUS_"
-#define ANNOTATION_PREFIX "io.quietus."
 #define WARNINGS_MAX 8
 
 /* The value that counts for each key, and where it came from. */
@@ -68,7 +67,8 @@ static int apply(const struct settings *settings, const struct setting *setting,
 		setting_list(&valid, settings->allowed_keys);
 		return fail(error, -EPERM,
 		            "%s%.*s: containers may not set %s here; container_settings in %s allows %s",
-		            given->prefix, given->key_length, given->key, setting->name, CONFIG_PATH, buffer);
+		            given->prefix, given->key_length, given->key, setting->name,
+		            INSTALLED(CONFIG_PATH), buffer);
 	}
 	if (!setting_parse(setting, given->value, FROM_CONTAINER, place_of(container, setting), &valid))
 		return fail(error, -EINVAL, "%s%.*s cannot be '%.200s': expected %s", given->prefix,

@@ -38,7 +38,7 @@ void host_init(struct host *host)
 void host_open(struct host *host)
 {
 	host_init(host);
-	settings_load(&host->settings, CONFIG_PATH);
+	settings_load(&host->settings, INSTALLED(CONFIG_PATH));
 	host->settings.watcher.keeps_all_history = host->settings.broken;
 	/* The broken line may be the one that turns it off. */
 	if (host->settings.broken)
@@ -53,7 +53,8 @@ void host_open_launchers(struct host *host, unsigned needs)
 	if (host->confined)
 		return;
 	if ((needs & HOST_NEEDS_NVML) && host->nvml.fd < 0 && root && gpu_nvml_is_installed())
-		launcher_open(&host->nvml, (const char *[]){ NVML_HELPER_PATH, NULL }, NVML_LIMIT_MS);
+		launcher_open(&host->nvml, (const char *[]){ INSTALLED(NVML_HELPER_PATH), NULL },
+		              NVML_LIMIT_MS);
 	if ((needs & HOST_NEEDS_STUCK_PROGRAM) && host->stuck_program.fd < 0 && stuck_program[0])
 		launcher_open(&host->stuck_program, (const char *[]){ stuck_program, NULL },
 		              STUCK_PROGRAM_LIMIT_MS);

@@ -6,8 +6,10 @@
 #include "format/json.h"
 #include "gpu/registry/settings.h"
 #include "model/record.h"
+#include "sys/installation.h"
 
-#define CONFIG_PATH SYSCONFDIR "/quietus/quietus.conf"
+#define CONFIG_PATH SYSCONFDIR "/quietus/" CONFIG_NAME
+#define ANNOTATION_PREFIX "io.quietus."
 #define CONFIG_MIB_MAX 1
 #define CONFIG_SIZE_MAX (CONFIG_MIB_MAX * MIB)
 

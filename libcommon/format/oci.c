@@ -201,11 +201,16 @@ void oci_names(const struct json *spec, char *name, size_t name_size, char *pod,
 		string_abbreviate(pod, pod_size, "%s/%s", namespace ?: "", pod_name);
 }
 
+bool oci_is_own_hook(const char *path)
+{
+	return streq(base_name(path), base_name(HOOK_PATH));
+}
+
 void oci_remove_own_hooks(struct json *spec)
 {
 	json_foreach(stage, json_get(spec, "hooks"))
 		json_foreach(hook, stage)
-			if (streq(json_get_string(hook, "path"), HOOK_PATH))
+			if (oci_is_own_hook(json_get_string(hook, "path")))
 				json_remove(hook);
 }
 

@@ -8,6 +8,8 @@
 #include "format/json.h"
 
 #define HOOK_PATH PKGLIBEXECDIR "/quietus-hook"
+/* Tells the hook that the NRI plugin added it. */
+#define HOOK_POD_OPTION "--pod"
 
 /* What a runtime gives a hook on standard input. The strings live in the arena. */
 struct oci_state {
@@ -39,6 +41,8 @@ int oci_stop_signal(const struct json *spec);
 /* The engine's name for the container, and its pod as NAMESPACE/NAME. Each is "" if the spec has none. */
 void oci_names(const struct json *spec, char *name, size_t name_size, char *pod, size_t pod_size);
 
+/* quietus-hook, wherever it is installed. */
+bool oci_is_own_hook(const char *path);
 void oci_remove_own_hooks(struct json *spec);
 /* Appends quietus-hook to the hooks that are there, telling it the runtime's root. */
 void oci_add_own_hooks(struct json *spec, const char *root);

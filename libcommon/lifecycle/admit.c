@@ -83,6 +83,9 @@ static int begin_record(struct candidate *candidate, struct error *error)
 	COPY(record->bundle, admission->bundle);
 	if (admission->bundle[0])
 		r = oci_spec_load(&candidate->arena, admission->bundle, &candidate->spec, error);
+	json_foreach(annotation, r < 0 ? NULL : admission->annotations)
+		json_add_string(json_ensure(candidate->spec, "annotations", JSON_OBJECT), annotation->key,
+		                json_string_or(annotation, ""));
 	engine_describe(r < 0 ? NULL : candidate->spec, record);
 	record->own_pid_namespace = oci_has_own_pid_namespace(candidate->spec);
 	return r;
@@ -104,6 +107,11 @@ static int choose_settings(struct candidate *candidate, struct error *error)
 	}
 	candidate->admission->must_be_watched =
 		settings->on_error == ON_ERROR_REFUSE && mode_enforces(&record->settings);
+	if (r < 0 && candidate->admission->adopted) {
+		log_warning("container %s runs already, and is watched without this setting: %s",
+		            record->run.id, error->text);
+		return 0;
+	}
 	/* To start a container without the GPUs that it asked for would be no kindness. */
 	if (r < 0 && !candidate->settings.gpu.gpus[0] && settings_ask_for_gpus(candidate->spec))
 		return settings->broken

@@ -12,13 +12,15 @@
 struct admission {
 	const struct integration *integration;
 	const char *id;
-	const char *bundle;         /* "" for a job that has no spec */
-	const char *namespace_name; /* the containerd namespace or the runtime's root, or "" */
-	const char *runtime_name;   /* the runtime that the engine named, or NULL */
-	pid_t creator;              /* leases hold while this process lives, until init exists */
-	pid_t caller;               /* a wait for GPUs also ends with this process; 0 for none */
-	pid_t init;                 /* if it exists already, as in a hook; else 0 */
-	bool started;               /* that init may have run the workload's code already */
+	const char *bundle;             /* "" for a job that has no spec */
+	const char *namespace_name;     /* the containerd namespace or the runtime's root, or "" */
+	const char *runtime_name;       /* the runtime that the engine named, or NULL */
+	pid_t creator;                  /* leases hold while this process lives, until init exists */
+	pid_t caller;                   /* a wait for GPUs also ends with this process; 0 for none */
+	pid_t init;                     /* if it exists already, as in a hook; else 0 */
+	bool started;                   /* that init may have run the workload's code already */
+	bool adopted;                   /* it runs whatever is decided here */
+	const struct json *annotations; /* to count as the spec's own, or NULL */
 	/* Otherwise this puts init in its cgroup, held before the workload, and returns its pid. */
 	int (*create)(struct admission *admission, struct json *spec, struct error *error);
 

@@ -79,6 +79,37 @@ int container_log_find(const struct process_id *id, const struct json *spec, con
 	return r;
 }
 
+static bool holds_file(pid_t pid, const char *name)
+{
+	cleanup_close int process = proc_open(pid);
+	cleanup_dir struct dir fds;
+	char other[64];
+
+	dir_open(&fds, process, "fd");
+	for (const char *fd; (fd = dir_next(&fds));)
+		if (link_read(fds.fd, fd, other, sizeof(other)) >= 0 && streq(other, name))
+			return true;
+	return false;
+}
+
+int container_log_find_late(const struct process_id *id)
+{
+	cleanup_close int stream = -1;
+	struct task_status status;
+	char path[32], name[64];
+	struct process init;
+	int r = process_open(&init, id) ?: task_status_read(init.proc_dir, ".", &status);
+
+	if (r == 0)
+		stream = file_open(init.proc_dir, "fd/2", O_PATH);
+	process_close(&init);
+	/* By name, since stat() would wait for a file system that the workload has chosen. */
+	FORMAT(path, "/proc/self/fd/%d", stream);
+	if (r < 0 || link_read(AT_FDCWD, path, name, sizeof(name)) < 0 || !skip_prefix(name, "pipe:"))
+		return -EBADF;
+	return holds_file(status.parent, name) ? take_fd(&stream) : -EBADF;
+}
+
 void container_log_open(struct container_log *log, int fd)
 {
 	struct stat status;

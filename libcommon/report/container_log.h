@@ -20,6 +20,8 @@ struct container_log {
  * have pointed it elsewhere. It can block. Gives an error if the stream leads nowhere.
  */
 int container_log_find(const struct process_id *id, const struct json *spec, const char *bundle);
+/* For an init that runs already: its stream only if that is a pipe which init's parent holds too. */
+int container_log_find_late(const struct process_id *id);
 
 /* Takes over the descriptor, which may be negative. A pipe or a terminal must be non-blocking. */
 void container_log_open(struct container_log *log, int fd);

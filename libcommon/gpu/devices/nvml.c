@@ -5,6 +5,7 @@
 
 #include "gpu/devices/nvml_report.h"
 #include "sys/clock.h"
+#include "sys/installation.h"
 
 #define REPORT_SIZE_MAX MIB
 /* An idle GPU is never quite empty, and older drivers count their own reserve as used. */
@@ -23,7 +24,7 @@ struct parser {
 /* The library comes with the driver, and only the dynamic linker knows where it is. */
 bool gpu_nvml_is_installed(void)
 {
-	return access(NVIDIA_PROC_PATH, F_OK) == 0 && access(NVML_HELPER_PATH, X_OK) == 0;
+	return access(NVIDIA_PROC_PATH, F_OK) == 0 && access(INSTALLED(NVML_HELPER_PATH), X_OK) == 0;
 }
 
 static bool is_askable(const struct gpu *gpu)

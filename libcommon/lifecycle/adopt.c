@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "lifecycle/adopt.h"
+
+#include "engine/cri.h"
+#include "lifecycle/admit.h"
+#include "memory/oom.h"
+#include "report/container_log.h"
+#include "store/live.h"
+#include "store/unwatched.h"
+#include "sys/clock.h"
+
+struct unwatched_search {
+	const char *id;
+	bool found;
+};
+
+static bool note_match(const struct unwatched *container, void *context)
+{
+	struct unwatched_search *search = context;
+
+	search->found |= container->alive && streq(container->id, search->id);
+	return false;
+}
+
+/* One that started unwatched has been counted as such, and must end in the history only once. */
+static bool is_known(const struct store *store, const char *id)
+{
+	struct unwatched_search search = { id };
+
+	if (live_has_container(store, id))
+		return true;
+	unwatched_each(store, note_match, &search);
+	return search.found;
+}
+
+/* A kill that the container has lived with so far is recorded, and sets off no policy. */
+static void note_earlier_ooms(struct record *record)
+{
+	struct oom_watch watch;
+	struct cgroup cgroup;
+
+	if (cgroup_open(&cgroup, &record->cgroup) < 0)
+		return;
+	if (oom_watch_open(&watch, &cgroup, record->init.pid, &record->oom) == 0)
+		oom_watch_read(&watch, &record->oom, now_ms());
+	oom_watch_close(&watch);
+	cgroup_close(&cgroup);
+}
+
+int adopt(struct host *host, const struct json *state, struct error *error)
+{
+	static const struct integration hook = { INTEGRATION_HOOK };
+	cleanup_record struct record *record = record_new();
+	char bundle[PATH_MAX];
+	struct admission admission = {
+		.integration = &hook,
+		.id = json_get_string(state, "id"),
+		.bundle = bundle,
+		.namespace_name = "",
+		.creator = getpid(),
+		.started = true,
+		.adopted = true,
+		.annotations = json_get(state, "annotations"),
+	};
+	int64_t pid = 0;
+	int r;
+
+	if (!id_is_valid(admission.id) || json_integer(json_get(state, "pid"), &pid) < 0 || pid <= 0 ||
+	    pid > INT_MAX)
+		return fail(error, -EINVAL, "the state on standard input needs a valid \"id\" and \"pid\"");
+	admission.init = (pid_t)pid;
+	if (is_known(&host->store, admission.id) || !cri_init_is_native(admission.init, admission.id))
+		return 0;
+	r = record ? cri_find_bundle(admission.init, admission.id, bundle) : -ENOMEM;
+	if (r < 0)
+		return fail_because(error, r, "cannot find the bundle of container %s", admission.id);
+	r = admit(host, &admission, record, error);
+	arena_done(state->arena);
+	if (r != ADMITTED)
+		return r;
+	note_earlier_ooms(record);
+	if (record->settings.announce)
+		admission.log = container_log_find_late(&record->init);
+	return admit_watch(host, &admission, record, NULL, error);
+}
