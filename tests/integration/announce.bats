@@ -93,9 +93,7 @@ bundle() (
 }
 
 @test "an OOM loop adds at most 20 lines a minute, and its end is still told" {
-	# shellcheck disable=SC2016
-	start loop --memory 16 --env QUIETUS_OOM_POLICY=report -- \
-		sh -c 'exec 2>/dev/null; for i in $(seq 25); do workload hog; usleep 20000; done; exec workload hog'
+	start loop --memory 16 --env QUIETUS_OOM_POLICY=report -- workload hogs 26
 	equal "$(exit_code_of loop)" 137
 	why_is loop .oom.kills 26
 	contains "$(output_of loop)" "$HEADLINE 26 processes"
@@ -134,8 +132,9 @@ bundle() (
 
 @test "a name stays text, and cannot forge a line" {
 	hide_kernel_log
+	# The shell would exec a last command, and so lose the name.
 	# shellcheck disable=SC2016
-	start forger --memory 16 -- sh -c 'printf "\033[2J\nquietus: x" >/proc/$$/comm; workload hog; sleep 600'
+	start forger --memory 16 -- sh -c 'printf "\033[2J\nquietus: x" >/proc/$$/comm; workload hog; sleep 600; exit'
 	equal "$(exit_code_of forger)" 137
 	contains "$(output_of forger)" "'\\x1b[2J\\x0aquietus: x' (pid 1)"
 	lacks "$(output_of forger)" $'\e'

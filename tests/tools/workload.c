@@ -65,6 +65,18 @@ static void hog(char **arguments)
 		occupy(MIB);
 }
 
+/* A shell would allocate as soon as a hog has gone, when the kernel may not have freed its memory yet. */
+static void hogs(char **arguments)
+{
+	for (long left = number(arguments[0]); left > 1; left--) {
+		if (fork() == 0)
+			hog(arguments);
+		wait(NULL);
+		usleep(40000);
+	}
+	hog(arguments);
+}
+
 static volatile sig_atomic_t warned;
 
 static void note_warning(int signal)
@@ -270,6 +282,7 @@ static const struct {
 } modes[] = {
 	{ "hold", "MIB: keeps that much memory", 1, hold },
 	{ "hog", ": takes memory until it is killed", 0, hog },
+	{ "hogs", "COUNT: one hog after another, and itself as the last", 1, hogs },
 	{ "leak", "[MS]: takes a MiB every MS until SIGUSR1, and then 4 more to print \"saved\"", 0, leak },
 	{ "reread", "FILE: maps it, and reads its pages round and round", 1, reread },
 	{ "hang", "PATH [DEVICE]: opens DEVICE and blocks on PATH; see COMM and KEEP_OUTPUT", 1, hang },
