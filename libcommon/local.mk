@@ -72,6 +72,7 @@ libcommon_a_SOURCES = \
 	libcommon/model/record.c \
 	libcommon/model/record.h \
 	libcommon/model/request.h \
+	libcommon/model/time_limit.h \
 	libcommon/engine/cri.c \
 	libcommon/engine/cri.h \
 	libcommon/engine/describe.c \

@@ -74,6 +74,20 @@ static void print_memory(const struct oom_facts *oom)
 	print_row("Memory", buffer);
 }
 
+static void print_time_left(const struct record *record)
+{
+	uint64_t now = now_ms();
+	char buffer[128];
+	struct text line = TEXT(buffer);
+
+	if (record->state != STATE_RUNNING || record->time_limit.deadline_ms <= now)
+		return;
+	text_add_age(&line, record->time_limit.deadline_ms - now);
+	text_add(&line, " left of ");
+	report_time_limit(&line, &record->time_limit);
+	print_row("Time", buffer);
+}
+
 static void print_tasks(const char *label, const struct survivors *tasks)
 {
 	char buffer[REPORT_SIZE];
@@ -128,6 +142,8 @@ static void print_report(const struct record *record, const struct waiting_tasks
 	struct text advice = TEXT(buffer);
 
 	print_heading(record, waiting);
+	if (record->person.name[0])
+		print_row("User", record->person.name);
 	if (record->engine.image[0])
 		print_row("Image", record->engine.image);
 	if (record->namespace_name[0])
@@ -138,6 +154,7 @@ static void print_report(const struct record *record, const struct waiting_tasks
 	print_tasks(record->state == STATE_EXITED ? "Held up by" : "Survivors", &record->survivors);
 	if (record->gpus[0])
 		print_row("GPUs", record->gpus);
+	print_time_left(record);
 	if (waiting)
 		print_waiting(waiting);
 	print_steps(record);

@@ -48,6 +48,10 @@ value, or a key that *container_settings* does not list, refuses its start.
 *oom_signal_to* = init
 	Or *largest*, the process that uses most memory, or *all*.
 
+*max_runtime* = off
+	Stop the container after this long, with its stop signal and *stop_grace*
+	first. The cause is *timeout*.
+
 *announce* = true
 	Tell the container's standard error of an OOM kill, thrashing or a process
 	that cannot die. Under Kubernetes, also fill an empty termination message.
@@ -75,7 +79,7 @@ The host must add the next three to *container_settings*.
 
 # SETTINGS OF THE HOST
 
-*container_settings* = oom_policy stop_grace stuck_timeout thrash_timeout oom_signal oom_reserve oom_signal_to gpu_wait gpu_mode announce
+*container_settings* = oom_policy stop_grace stuck_timeout thrash_timeout oom_signal oom_reserve oom_signal_to gpu_wait gpu_mode announce max_runtime
 	The keys that containers may set. An image's environment counts too.
 
 *mode* = enforce
@@ -133,6 +137,12 @@ The host must add the next three to *container_settings*.
 *gpu_ignore_holder* = _PATH_
 	A program that may keep GPUs open. Repeat it for each. The default is the
 	vendors' own daemons.
+
+*gpu_user_limit* = off
+	The most GPUs that one person holds at once.
+
+*gpu_time_limit* = off
+	The longest that a job or container may hold a GPU.
 
 *gpu_leak_action* = quarantine
 	With *refuse-all*, every request for a GPU fails while one is quarantined.

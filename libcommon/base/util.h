@@ -25,6 +25,7 @@
 #define SECOND_MS ((uint64_t)1000)
 #define MINUTE_MS (60 * SECOND_MS)
 #define HOUR_MS (60 * MINUTE_MS)
+#define DAY_MS (24 * HOUR_MS)
 #define NEVER UINT64_MAX
 
 /* The last failure as a return value, which is negative whatever errno holds. */

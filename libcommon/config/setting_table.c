@@ -10,7 +10,6 @@
 
 #define AT(member) offsetof(struct settings, member), sizeof(((struct settings *)0)->member)
 #define FROM_BOTH (FROM_HOST | FROM_CONTAINER)
-#define DAY_MS (24 * HOUR_MS)
 
 const struct setting setting_table[] = {
 	{ "oom_policy", SETTING_CHOICE, FROM_BOTH, AT(container.run.oom_policy), "kill", "report",
@@ -27,6 +26,8 @@ const struct setting setting_table[] = {
 	{ "oom_signal_to", SETTING_CHOICE, FROM_BOTH, AT(container.run.warning.target), "init",
 	  .choices = WARNING_TARGET_NAMES },
 	{ "announce", SETTING_BOOL, FROM_BOTH, AT(container.run.announce), "true" },
+	{ "max_runtime", SETTING_DURATION_OR_OFF, FROM_BOTH, AT(container.max_runtime_ms), "off",
+	  .least = SECOND_MS, .most = TIME_LIMIT_MAX_MS },
 	{ "gpu_wait", SETTING_DURATION, FROM_BOTH, AT(container.gpu.wait_ms), "0s", .most = DAY_MS,
 	  .most_for_container = 10 * MINUTE_MS },
 	{ "gpu_mode", SETTING_CHOICE, FROM_BOTH, AT(container.gpu.mode), "exclusive",
@@ -37,7 +38,7 @@ const struct setting setting_table[] = {
 	  STUCK_ACTION_NAMES },
 	{ "container_settings", SETTING_KEYS, FROM_HOST, AT(allowed_keys),
 	  "oom_policy stop_grace stuck_timeout thrash_timeout oom_signal oom_reserve oom_signal_to gpu_wait "
-	  "gpu_mode announce" },
+	  "gpu_mode announce max_runtime" },
 	{ "mode", SETTING_CHOICE, FROM_HOST, AT(container.run.mode), "enforce",
 	  .choices = "enforce|observe" },
 	{ "on_error", SETTING_CHOICE, FROM_HOST, AT(on_error), "continue", .choices = ON_ERROR_NAMES },
@@ -63,6 +64,10 @@ const struct setting setting_table[] = {
 	{ "gpu_ignore_holder", SETTING_PATH_LINES, FROM_HOST, AT(gpu.ignored_holders) },
 	{ "gpu_leak_action", SETTING_CHOICE, FROM_HOST, AT(gpu.leak_action), "quarantine",
 	  .choices = GPU_LEAK_ACTION_NAMES },
+	{ "gpu_user_limit", SETTING_COUNT_OR_OFF, FROM_HOST, AT(gpu.user_limit), "off", .least = 1,
+	  .most = GPUS_MAX },
+	{ "gpu_time_limit", SETTING_DURATION_OR_OFF, FROM_HOST, AT(gpu.time_limit_ms), "off",
+	  .least = SECOND_MS, .most = TIME_LIMIT_MAX_MS },
 };
 
 const size_t setting_count = ARRAY_SIZE(setting_table);
@@ -174,6 +179,21 @@ static bool parse_count(const struct setting *setting, const char *value, uint64
 	return true;
 }
 
+static bool parse_count_or_off(const struct setting *setting, const char *value, uint64_t *place,
+                               struct text *expected)
+{
+	uint64_t count = 0;
+
+	if (strcasecmp(value, "off") != 0 &&
+	    (parse_u64(value, &count) < 0 || count < setting->least || count > setting->most)) {
+		text_addf(expected, "off, or a whole number from %" PRIu64 " to %" PRIu64, setting->least,
+		          setting->most);
+		return false;
+	}
+	*place = count;
+	return true;
+}
+
 static bool parse_signal_or_off(const char *value, int32_t *place, struct text *expected)
 {
 	int signal = strcasecmp(value, "off") == 0 ? 0 : parse_signal(value);
@@ -270,6 +290,8 @@ bool setting_parse(const struct setting *setting, const char *value, enum settin
 		return parse_bool(value, place) == 0 || expect(expected, "true or false");
 	case SETTING_COUNT:
 		return parse_count(setting, value, place, expected);
+	case SETTING_COUNT_OR_OFF:
+		return parse_count_or_off(setting, value, place, expected);
 	case SETTING_DURATION:
 	case SETTING_DURATION_OR_OFF:
 		return parse_span(setting, value, source, place, expected);

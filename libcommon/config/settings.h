@@ -28,6 +28,7 @@ enum unstick {
 /* What can differ from one container to the next. */
 struct container_settings {
 	struct run_settings run;
+	uint64_t max_runtime_ms; /* 0 is off */
 	struct gpu_options gpu;
 };
 

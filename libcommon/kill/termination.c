@@ -111,14 +111,25 @@ static uint64_t kill_processes(struct termination *termination, unsigned actions
 	return steps;
 }
 
+static void send_to_stop(const struct termination *termination, int signal)
+{
+	const struct run_processes *processes = &termination->processes;
+	bool to_all = termination->record->settings.stops_all;
+
+	if (to_all)
+		cgroup_signal(&processes->cgroup, signal);
+	if (!to_all || !cgroup_contains(&processes->cgroup, &processes->init))
+		process_signal(&processes->init, signal);
+}
+
 static uint64_t act(struct termination *termination, unsigned actions, const struct observation *observation)
 {
 	const struct cgroup *cgroup = &termination->processes.cgroup;
 	uint64_t steps = kill_processes(termination, actions, observation);
 
 	if (actions & DO_SIGNAL) {
-		process_signal(&termination->processes.init, termination->record->stop_signal);
-		process_signal(&termination->processes.init, SIGCONT);
+		send_to_stop(termination, termination->record->stop_signal);
+		send_to_stop(termination, SIGCONT);
 		steps |= step_bit(STEP_STOP);
 	}
 	/* A paused container could not act on the stop signal either. */

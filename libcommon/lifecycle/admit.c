@@ -10,6 +10,7 @@
 #include "store/events.h"
 #include "store/live.h"
 #include "store/unwatched.h"
+#include "sys/clock.h"
 #include "sys/log.h"
 #include "watcher/process.h"
 
@@ -228,6 +229,11 @@ static int attach(struct candidate *candidate, pid_t init, struct error *error)
 	r = r ?: gpu_bind(&context, record, error);
 	if (r < 0)
 		return start_unwatched(candidate->host, admission, record, r, error);
+	/* A pod's annotations reach its sandbox too, which must last for as long as the pod. */
+	if (!oci_is_sandbox(candidate->spec))
+		time_limit_tighten(
+			&record->time_limit,
+			time_limit_from(now_ms(), candidate->settings.max_runtime_ms, LIMIT_MAX_RUNTIME));
 	if (record->settings.announce)
 		find_logs(candidate);
 	return ADMITTED;

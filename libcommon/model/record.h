@@ -7,6 +7,7 @@
 #include "cgroup/cgroup.h"
 #include "format/fields.h"
 #include "model/autopsy.h"
+#include "model/time_limit.h"
 
 #define TOKEN_SIZE 17
 
@@ -21,11 +22,12 @@ bool token_is_valid(const char *token);
 
 /* Each list of names spells its enum, in order, for settings, records and JSON alike. */
 
-#define INTEGRATION_NAMES "hook|wrapper|shim"
+#define INTEGRATION_NAMES "hook|wrapper|shim|job"
 enum integration_kind {
 	INTEGRATION_HOOK,
 	INTEGRATION_WRAPPER,
-	INTEGRATION_SHIM
+	INTEGRATION_SHIM,
+	INTEGRATION_JOB /* `quietus run` */
 };
 
 /* What an integration can do. The library goes by this, and never by its kind. */
@@ -46,14 +48,15 @@ enum state {
 	STATE_EXITED
 };
 
-#define CAUSE_NAMES "none|exit|killed|oom|thrash|lost"
+#define CAUSE_NAMES "none|exit|killed|oom|thrash|lost|timeout"
 enum cause {
 	CAUSE_NONE,
 	CAUSE_EXIT,
 	CAUSE_KILLED,
 	CAUSE_OOM,
 	CAUSE_THRASH,
-	CAUSE_LOST
+	CAUSE_LOST,
+	CAUSE_TIMEOUT
 };
 
 /* Who began the container's end. */
@@ -112,8 +115,8 @@ enum warning_target {
 
 #define STEP_NAMES                                                                                           \
 	"start|cannot-warn|would-warn|oom-warning|"                                                          \
-	"oom|oom-hang|thrash|would-kill|would-stop|engine-stop|stop|core-dump|kill|freeze|freeze-timeout|"   \
-	"thaw|"                                                                                              \
+	"oom|oom-hang|thrash|timeout|would-kill|would-stop|engine-stop|stop|core-dump|kill|freeze|"          \
+	"freeze-timeout|thaw|"                                                                               \
 	"lift-cpu-quota|enable-oom-killer|release-memory|unstick|stuck|quarantine|stuck-program|abandon|"    \
 	"orphan|rearm|exit|release|output-unread|cgroup-busy"
 enum step_kind {
@@ -124,6 +127,7 @@ enum step_kind {
 	STEP_OOM,
 	STEP_OOM_HANG,
 	STEP_THRASH,
+	STEP_TIMEOUT,
 	STEP_WOULD_KILL,
 	STEP_WOULD_STOP,
 	STEP_ENGINE_STOP,
@@ -155,6 +159,7 @@ enum step_kind {
 #define SURVIVORS_MAX 64
 #define NAMESPACE_SIZE 512
 #define NAME_SIZE 256
+#define USER_NAME_SIZE 96
 #define GPU_LIST_SIZE (16 * KIB)
 #define BUNDLE_SIZE 1024
 
@@ -184,7 +189,8 @@ struct run_settings {
 	enum stuck_action stuck_action;
 	uint64_t stop_grace_ms, stuck_timeout_ms, check_interval_ms;
 	uint64_t thrash_timeout_ms; /* 0 is off */
-	bool announce;              /* not stored, since only the first watcher has the container's log */
+	bool stops_all; /* every process gets the stop signal and the grace, also once init has ended */
+	bool announce;  /* not stored, since only the first watcher has the container's log */
 	struct warning_settings warning;
 };
 
@@ -224,6 +230,17 @@ struct engine_facts {
 	char directory[192]; /* Docker's, which has the settings that `docker update` can change */
 };
 
+/* Whom the kernel has attested as a run's owner. Most containers have nobody, and so no name. */
+struct person {
+	uint64_t uid;
+	char name[USER_NAME_SIZE];
+};
+
+static inline bool is_same_person(const struct person *a, const struct person *b)
+{
+	return a->name[0] && b->name[0] && a->uid == b->uid;
+}
+
 struct step {
 	enum step_kind kind;
 	uint64_t at_ms; /* wall clock */
@@ -260,6 +277,9 @@ struct record {
 	int32_t stop_signal;
 	bool own_pid_namespace;
 	struct process_id init;
+	struct person person;
+	struct time_limit time_limit;
+	uint64_t gpus_since_ms; /* wall clock; 0 from a release that did not store it */
 
 	enum state state;
 	enum cause cause;
@@ -303,3 +323,14 @@ bool record_add_step(struct record *record, enum step_kind kind);
 const struct step *record_step(const struct record *record, enum step_kind kind);
 /* Negative if unknown. */
 int record_exit_code(const struct record *record);
+
+/* What people call the run, and its first process. */
+static inline const char *record_noun(const struct record *record)
+{
+	return record->integration == INTEGRATION_JOB ? "job" : "container";
+}
+
+static inline const char *record_init_noun(const struct record *record)
+{
+	return record->integration == INTEGRATION_JOB ? "command" : "init";
+}

@@ -132,7 +132,7 @@ static bool step_waiting(struct escalation *escalation, uint64_t now_ms,
 
 	if (escalation->phase == ESCALATION_DUMPING) {
 		waiting = waiting && observation->dumping_core;
-	} else if (waiting && !observation->init_dying) {
+	} else if (waiting && (settings->stops_all || !observation->init_dying)) {
 		*actions = escalation->signal_due ? DO_SIGNAL : 0;
 		escalation->signal_due = false;
 	} else if ((waiting = observation->dumping_core)) {
@@ -159,6 +159,8 @@ unsigned escalation_step(struct escalation *escalation, uint64_t now_ms,
 	}
 	if (escalation->phase == ESCALATION_IDLE && !observation->init_dying)
 		return 0;
+	if (escalation->phase == ESCALATION_IDLE && escalation->settings->stops_all)
+		escalation_stop(escalation, now_ms, escalation->settings->stop_grace_ms);
 	if ((escalation->phase == ESCALATION_GRACE || escalation->phase == ESCALATION_DUMPING) &&
 	    step_waiting(escalation, now_ms, observation, &actions))
 		return actions;

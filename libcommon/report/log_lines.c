@@ -30,9 +30,9 @@ static void add_line(struct text *lines, struct text *sentence)
 static void add_consequence(struct text *text, const struct record *record)
 {
 	if (record->initiator == INITIATOR_POLICY && record_step(record, STEP_STOP))
-		text_add(text, ", so quietus is stopping the container");
+		text_addf(text, ", so quietus is stopping the %s", record_noun(record));
 	else if (record->initiator == INITIATOR_POLICY && record_step(record, STEP_KILL))
-		text_add(text, ", so quietus killed the whole container");
+		text_addf(text, ", so quietus killed the whole %s", record_noun(record));
 }
 
 void report_log_headline(struct text *lines, const struct record *record, enum step_kind kind)
@@ -63,6 +63,11 @@ void report_log_headline(struct text *lines, const struct record *record, enum s
 			text_add(&text, " under its limit of ");
 			text_add_size(&text, record->autopsy.limit_bytes);
 		}
+		add_consequence(&text, record);
+		break;
+	case STEP_TIMEOUT:
+		text_add(&text, "Out of time: ");
+		report_step(&text, record, kind);
 		add_consequence(&text, record);
 		break;
 	case STEP_STUCK:
@@ -106,7 +111,7 @@ void report_log_details(struct text *lines, const struct record *record, enum st
 
 	if (kind == STEP_CANNOT_WARN)
 		return;
-	if (kind != STEP_STUCK)
+	if (kind != STEP_STUCK && kind != STEP_TIMEOUT && record->cause != CAUSE_TIMEOUT)
 		add_autopsy(lines, &text, &record->autopsy);
 	report_advice(&text, record);
 	add_line(lines, &text);

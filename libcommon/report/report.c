@@ -54,6 +54,14 @@ static void add_oom(struct text *text, const struct record *record)
 	report_oom(text, record, record->oom.victim_pid);
 }
 
+void report_time_limit(struct text *text, const struct time_limit *limit)
+{
+	char word[32];
+
+	text_add_duration(text, limit->length_ms);
+	text_addf(text, " (%s)", choice_name(TIME_LIMIT_NAMES, limit->source, word));
+}
+
 static void add_exit(struct text *text, const struct record *record)
 {
 	int status = record->wait_status;
@@ -71,6 +79,9 @@ static void add_trouble(struct text *text, const struct record *record)
 	if (record->cause == CAUSE_OOM) {
 		text_add(text, "Out of memory: ");
 		add_oom(text, record);
+	} else if (record->cause == CAUSE_TIMEOUT) {
+		text_add(text, "Out of time: ");
+		report_step(text, record, STEP_TIMEOUT);
 	} else {
 		text_add(text, "Thrashing: it was stalled on memory for ");
 		text_add_duration(text, record->settings.thrash_timeout_ms);
@@ -78,9 +89,9 @@ static void add_trouble(struct text *text, const struct record *record)
 	if (record->initiator != INITIATOR_POLICY)
 		return;
 	if (record_step(record, STEP_STOP))
-		text_add(text, ", so quietus stopped the container");
+		text_addf(text, ", so quietus stopped the %s", record_noun(record));
 	else if (record_step(record, STEP_KILL))
-		text_add(text, ", so quietus killed the whole container");
+		text_addf(text, ", so quietus killed the whole %s", record_noun(record));
 }
 
 static void add_engine_end(struct text *text, const struct record *record)
@@ -99,7 +110,7 @@ static void add_end(struct text *text, const struct record *record)
 {
 	char word[32];
 
-	if (record->cause == CAUSE_OOM || record->cause == CAUSE_THRASH) {
+	if (record->cause == CAUSE_OOM || record->cause == CAUSE_THRASH || record->cause == CAUSE_TIMEOUT) {
 		add_trouble(text, record);
 	} else if (record->cause == CAUSE_LOST) {
 		text_add(text,
@@ -116,9 +127,9 @@ static void add_end(struct text *text, const struct record *record)
 	} else if (record->cause == CAUSE_KILLED && record->initiator == INITIATOR_ENGINE) {
 		add_engine_end(text, record);
 	} else if (record->state != STATE_EXITED) {
-		text_add(text, "Its init has begun to exit");
+		text_addf(text, "Its %s has begun to exit", record_init_noun(record));
 	} else {
-		text_add(text, "Its init ");
+		text_addf(text, "Its %s ", record_init_noun(record));
 		add_exit(text, record);
 	}
 }
@@ -173,6 +184,7 @@ void report_step(struct text *text, const struct record *record, enum step_kind 
 	static const char phrases[STEP_KINDS][72] = {
 		[STEP_START] = "began to watch it",
 		[STEP_THRASH] = "found it stalled on memory for longer than thrash_timeout",
+		[STEP_TIMEOUT] = "it reached its time limit of ",
 		[STEP_WOULD_KILL] = "would have killed it, but only observes",
 		[STEP_WOULD_STOP] = "would have stopped it, but only observes",
 		[STEP_ENGINE_STOP] = "saw the engine send its stop signal",
@@ -205,6 +217,8 @@ void report_step(struct text *text, const struct record *record, enum step_kind 
 		report_warning(text, record);
 	else if (kind == STEP_CANNOT_WARN)
 		report_cannot_warn(text, record);
+	else if (kind == STEP_TIMEOUT)
+		report_time_limit(text, &record->time_limit);
 	else if (kind == STEP_STUCK)
 		add_survivor(text, record);
 	else if (kind == STEP_EXIT)
@@ -234,6 +248,11 @@ void report_advice(struct text *text, const struct record *record)
 	else if (record->cause == CAUSE_LOST)
 		text_add(text,
 		         "Look in the host's log for a crash, a reboot, or what killed the watcher or shim.");
+	else if (record->cause == CAUSE_TIMEOUT)
+		text_add(text, record->time_limit.source == LIMIT_GPU_TIME
+		                       ? "That limit is the host's. Save the work on the stop signal, and "
+		                         "queue again."
+		                       : "Give it a longer limit, or save the work on the stop signal.");
 	else if (report_blames_shared_memory(&record->autopsy))
 		text_add(text,
 		         "Remove what the workload no longer needs from /dev/shm and any other tmpfs, or "

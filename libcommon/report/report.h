@@ -14,6 +14,8 @@ void report_message(struct text *text, const struct record *record);
 void report_step(struct text *text, const struct record *record, enum step_kind kind);
 /* The last OOM, in a few words that give the victim this pid, unless it is 0. */
 void report_oom(struct text *text, const struct record *record, pid_t victim_pid);
+/* "2h (max_runtime)" */
+void report_time_limit(struct text *text, const struct time_limit *limit);
 /* What the operator can do next; nothing if there is nothing to do. */
 void report_advice(struct text *text, const struct record *record);
 

@@ -41,6 +41,7 @@ void report_add_summary(struct json *object, const struct record *record)
 
 	json_add_string(object, "id", record->run.id);
 	add_text_or_null(object, "name", record->name);
+	add_text_or_null(object, "user", record->person.name);
 	add_text_or_null(object, "pod", record->pod);
 	add_text_or_null(object, "service", record->engine.service);
 	add_text_or_null(object, "image", record->engine.image);

@@ -94,6 +94,21 @@ static const struct field termination_log_fields[] = {
 	{},
 };
 
+static const struct field time_limit_fields[] = {
+	FIELD("deadline_ms", FIELD_U64, struct time_limit, deadline_ms),
+	FIELD("length_ms", FIELD_U64, struct time_limit, length_ms),
+	CHOICE_FIELD("source", struct time_limit, source, TIME_LIMIT_NAMES),
+	{},
+};
+
+static const struct field owner_fields[] = {
+	FIELD("user", FIELD_STRING, struct record, person.name),
+	FIELD("uid", FIELD_U64, struct record, person.uid),
+	FIELD("gpus_since_ms", FIELD_OPTIONAL_U64, struct record, gpus_since_ms),
+	FIELD("stops_all", FIELD_BOOL, struct record, settings.stops_all),
+	{},
+};
+
 static const struct field step_fields[] = {
 	CHOICE_FIELD_OR("kind", struct step, kind, STEP_NAMES, STEP_UNKNOWN),
 	FIELD("at_ms", FIELD_U64, struct step, at_ms),
@@ -153,6 +168,10 @@ int record_print(const struct record *record, struct text *text)
 		fields_print_kept(text, "warning", 0, warning_fields, record, unknown);
 	if (record->engine.image[0] || record->engine.service[0] || record->engine.directory[0])
 		fields_print_kept(text, "engine", 0, engine_fields, &record->engine, unknown);
+	if (record->person.name[0] || record->gpus_since_ms || record->settings.stops_all)
+		fields_print_kept(text, "owner", 0, owner_fields, record, unknown);
+	if (record->time_limit.deadline_ms)
+		fields_print_kept(text, "time-limit", 0, time_limit_fields, &record->time_limit, unknown);
 	cgroup_lines_print(text, &record->cgroup, unknown);
 	for (unsigned i = 0; i < record->step_count; i++)
 		fields_print_kept(text, "step", i, step_fields, &record->steps[i], unknown);
@@ -181,6 +200,10 @@ static int parse_line(const char *tag, char *pairs, void *context)
 		return fields_parse_keeping(pairs, tag, 0, warning_fields, record, unknown);
 	if (streq(tag, "engine"))
 		return fields_parse_keeping(pairs, tag, 0, engine_fields, &record->engine, unknown);
+	if (streq(tag, "owner"))
+		return fields_parse_keeping(pairs, tag, 0, owner_fields, record, unknown);
+	if (streq(tag, "time-limit"))
+		return fields_parse_keeping(pairs, tag, 0, time_limit_fields, &record->time_limit, unknown);
 	if (streq(tag, "cgroup"))
 		return cgroup_line_parse(pairs, &record->cgroup, unknown);
 	if (streq(tag, "step") && record->step_count < STEPS_MAX) {

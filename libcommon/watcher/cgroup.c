@@ -1,15 +1,17 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "watcher/cgroup.h"
 
+#include <poll.h>
 #include <sys/stat.h>
 
 #include "base/text.h"
 #include "cgroup/cgroup.h"
-#include "config/host.h"
+#include "sys/clock.h"
 
 #define OWN_NAME "quietus-watchers"
 #define SCOPE_PATH "/system.slice/" WATCHERS_SCOPE
 #define ENTRY_ATTEMPTS 3
+#define SCOPE_STARTS_MAX 3
 
 static int move_into(int dir, pid_t pid)
 {
@@ -44,7 +46,8 @@ static int join_scope(const char *controllers, pid_t pid)
 	return scope < 0 ? scope : move_into(scope, pid);
 }
 
-bool watcher_cgroup_join_scope(pid_t pid)
+/* False if systemd has no such scope at the moment. */
+static bool join_watchers_scope(pid_t pid)
 {
 	struct stat unit;
 
@@ -82,9 +85,43 @@ void watcher_cgroup_enter(pid_t pid)
 {
 	struct cgroup_id id;
 
+	join_watchers_scope(pid);
 	if (pid > 0 && cgroup_id_of(pid, &id) == 0)
 		for (unsigned i = 0; i < id.count; i++)
 			enter(&id, &id.dirs[i], pid);
+}
+
+/* Returns the end of a pipe that keeps the new scope alive for as long as it is open. */
+static int start_scope(const struct host *host)
+{
+	int ends[2];
+
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return last_error();
+	launcher_run(&host->scope, ends[0], -1);
+	close(ends[0]);
+	return ends[1];
+}
+
+bool watcher_cgroup_move(struct host *host, bool (*pass_time)(void *context, uint64_t ms), void *context)
+{
+	cleanup_close int scope = -1;
+	uint64_t began = now_ms();
+
+	for (int starts = 0; host->scope.fd >= 0 && !join_watchers_scope(getpid());) {
+		/* systemd refuses while the last scope of that name is still on its way out. */
+		if (scope < 0 || poll(&(struct pollfd){ scope }, 1, 0) > 0) {
+			close_fd(&scope);
+			scope = starts++ < SCOPE_STARTS_MAX ? start_scope(host) : -1;
+		}
+		if (scope < 0 || now_ms() - began > SCOPE_START_LIMIT_MS)
+			break;
+		if (pass_time(context, MAX(backoff_ms(now_ms() - began, 500), 10)))
+			return true;
+	}
+	launcher_close(&host->scope);
+	watcher_cgroup_enter(getpid());
+	return false;
 }
 
 void watcher_cgroup_leave(pid_t companion)

@@ -6,11 +6,13 @@
  * systemd runs, and else one that quietus makes and removes.
  */
 
-#include "base/util.h"
+#include "config/host.h"
 
-/* False if systemd has no such scope at the moment. */
-bool watcher_cgroup_join_scope(pid_t pid);
-/* Best effort. Moving a process makes the kernel wait out a grace period, with all cgroup changes on hold. */
+/* Moves the caller there. It calls `pass_time` while systemd starts the scope, and gives up if that returns
+ * true. */
+bool watcher_cgroup_move(struct host *host, bool (*pass_time)(void *context, uint64_t ms), void *context);
+/* The same for a companion, afterwards. Both are best effort. Moving a process makes the kernel wait out a
+ * grace period, with all cgroup changes on hold. */
 void watcher_cgroup_enter(pid_t pid);
 /* Moves the caller, and `companion` if not 0, out of a cgroup that quietus made. */
 void watcher_cgroup_leave(pid_t companion);

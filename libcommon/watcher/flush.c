@@ -35,6 +35,7 @@ static int priority_of(enum step_kind kind)
 	case STEP_OOM:
 	case STEP_OOM_HANG:
 	case STEP_THRASH:
+	case STEP_TIMEOUT:
 	case STEP_WOULD_KILL:
 	case STEP_WOULD_STOP:
 	case STEP_REARM:

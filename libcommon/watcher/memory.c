@@ -8,24 +8,6 @@
 /* How soon after a kill an exit is put down to it. */
 #define RECENT_MS (2 * SECOND_MS)
 
-static void apply_policy(struct watcher *watcher, enum oom_policy policy, enum cause cause)
-{
-	struct record *record = &watcher->record;
-	bool graceful = policy == OOM_POLICY_STOP;
-
-	if (policy == OOM_POLICY_REPORT ||
-	    (record->initiator != INITIATOR_NONE && record->initiator != INITIATOR_RECOVERY))
-		return;
-	if (!mode_enforces(&record->settings)) {
-		watcher_note(watcher, graceful ? STEP_WOULD_STOP : STEP_WOULD_KILL);
-		return;
-	}
-	record->initiator = INITIATOR_POLICY;
-	record->cause = cause;
-	escalation_stop(&watcher->termination.escalation, watcher->now_ms,
-	                graceful ? record->settings.stop_grace_ms : 0);
-}
-
 static void check_kills(struct watcher *watcher)
 {
 	struct record *record = &watcher->record;
@@ -50,7 +32,7 @@ static void check_kills(struct watcher *watcher)
 	watcher_note(watcher, STEP_OOM);
 	if (!fresh.only_nested) {
 		watcher->events |= WATCHER_OOM;
-		apply_policy(watcher, record->settings.oom_policy, CAUSE_OOM);
+		watcher_apply_policy(watcher, record->settings.oom_policy, CAUSE_OOM);
 	}
 }
 
@@ -73,7 +55,7 @@ static void check_hang(struct watcher *watcher)
 	watcher_take_autopsy(watcher);
 	watcher_note(watcher, STEP_OOM_HANG);
 	watcher->events |= WATCHER_OOM;
-	apply_policy(watcher, record->settings.oom_policy, CAUSE_OOM);
+	watcher_apply_policy(watcher, record->settings.oom_policy, CAUSE_OOM);
 }
 
 static void check_thrashing(struct watcher *watcher)
@@ -91,7 +73,7 @@ static void check_thrashing(struct watcher *watcher)
 	                        settings->thrash_timeout_ms)) {
 		watcher_take_autopsy(watcher);
 		watcher_note(watcher, STEP_THRASH);
-		apply_policy(watcher, OOM_POLICY_STOP, CAUSE_THRASH);
+		watcher_apply_policy(watcher, OOM_POLICY_STOP, CAUSE_THRASH);
 	}
 }
 

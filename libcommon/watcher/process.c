@@ -17,7 +17,6 @@
 /* A container that is over by then never pays for the move between cgroups. */
 #define MOVE_AFTER_MS 100
 #define FOREGROUND_DELETE_MS 20
-#define SCOPE_STARTS_MAX 3
 #define HELPERS_WAIT_MS (30 * SECOND_MS)
 
 /* The runtime that ran the hook, in a watcher that the hook forked. */
@@ -41,41 +40,16 @@ bool watcher_run_until(struct watcher *watcher, uint64_t deadline_ms)
 	return true;
 }
 
-/* Returns the end of a pipe that keeps the new scope alive for as long as it is open. */
-static int start_scope(const struct host *host)
+static bool watch_for(void *watcher, uint64_t ms)
 {
-	int ends[2];
-
-	if (pipe2(ends, O_CLOEXEC) < 0)
-		return last_error();
-	launcher_run(&host->scope, ends[0], -1);
-	close(ends[0]);
-	return ends[1];
+	return watcher_run_until(watcher, now_ms() + ms);
 }
 
 /* Leaves the engine's cgroup, watching all the while. Returns whether the watcher finished meanwhile. */
 static bool move_out(struct watcher *watcher, struct host *host)
 {
-	cleanup_close int scope = -1;
-	uint64_t began = now_ms();
-
-	for (int starts = 0; host->scope.fd >= 0 && !watcher_cgroup_join_scope(getpid());) {
-		/* systemd refuses while the last scope of that name is still on its way out. */
-		if (scope < 0 || poll(&(struct pollfd){ scope }, 1, 0) > 0) {
-			close_fd(&scope);
-			scope = starts++ < SCOPE_STARTS_MAX ? start_scope(host) : -1;
-		}
-		if (scope < 0 || now_ms() - began > SCOPE_START_LIMIT_MS)
-			break;
-		if (watcher_run_until(watcher, now_ms() + MAX(backoff_ms(now_ms() - began, 500), 10)))
-			return true;
-	}
-	if (host->scope.fd >= 0) {
-		watcher_cgroup_join_scope(launcher_pid(&host->stuck_program));
-		watcher_cgroup_join_scope(watcher_guard_pid(watcher));
-	}
-	launcher_close(&host->scope);
-	watcher_cgroup_enter(getpid());
+	if (watcher_cgroup_move(host, watch_for, watcher))
+		return true;
 	watcher_cgroup_enter(launcher_pid(&host->stuck_program));
 	watcher_cgroup_enter(watcher_guard_pid(watcher));
 	return false;

@@ -21,3 +21,21 @@ int watcher_start_helper(struct watcher *watcher, struct helper *helper, uint64_
 		watcher_listen(watcher, helper->fd, EPOLLIN);
 	return r;
 }
+
+void watcher_apply_policy(struct watcher *watcher, enum oom_policy policy, enum cause cause)
+{
+	struct record *record = &watcher->record;
+	bool graceful = policy == OOM_POLICY_STOP;
+
+	if (policy == OOM_POLICY_REPORT ||
+	    (record->initiator != INITIATOR_NONE && record->initiator != INITIATOR_RECOVERY))
+		return;
+	if (!mode_enforces(&record->settings)) {
+		watcher_note(watcher, graceful ? STEP_WOULD_STOP : STEP_WOULD_KILL);
+		return;
+	}
+	record->initiator = INITIATOR_POLICY;
+	record->cause = cause;
+	escalation_stop(&watcher->termination.escalation, watcher->now_ms,
+	                graceful ? record->settings.stop_grace_ms : 0);
+}

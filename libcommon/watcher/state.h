@@ -103,3 +103,5 @@ int watcher_listen(struct watcher *watcher, int fd, uint32_t events);
 /* Starts a helper on the watcher, and wakes for its end. */
 int watcher_start_helper(struct watcher *watcher, struct helper *helper, uint64_t limit_ms,
                          void (*job)(void *), int keep);
+/* Begins the container's end for this cause, unless it has begun or the mode forbids it. */
+void watcher_apply_policy(struct watcher *watcher, enum oom_policy policy, enum cause cause);

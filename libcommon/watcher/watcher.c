@@ -198,6 +198,23 @@ static void await_expected_kill(struct watcher *watcher)
 	escalation_kill(&termination->escalation, watcher->now_ms);
 }
 
+static void check_time_limit(struct watcher *watcher)
+{
+	uint64_t deadline_ms = watcher->record.time_limit.deadline_ms;
+
+	if (deadline_ms == 0 || watcher->init_ended || watcher->record.state != STATE_RUNNING ||
+	    watcher_has_noted(watcher, STEP_TIMEOUT))
+		return;
+	if (watcher->now_ms < deadline_ms) {
+		watcher_wake_by(watcher, deadline_ms);
+		return;
+	}
+	watcher_note(watcher, STEP_TIMEOUT);
+	watcher_apply_policy(watcher, OOM_POLICY_STOP, CAUSE_TIMEOUT);
+	/* Before the signal, since the log's reader may leave with init. */
+	watcher_prepare_log(watcher);
+}
+
 static void release_memory(void *watcher)
 {
 	termination_release_memory(&((struct watcher *)watcher)->termination, false);
@@ -218,6 +235,7 @@ static void check(struct watcher *watcher, bool periodic)
 	}
 	watcher_check_warning(watcher, periodic);
 	watcher_check_memory(watcher, periodic);
+	check_time_limit(watcher);
 	await_expected_kill(watcher);
 	steps = termination_step(termination, watcher->now_ms, periodic);
 	/* Being stuck is noted once the survivors have been examined, and the exit once its cause is known.

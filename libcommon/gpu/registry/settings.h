@@ -52,6 +52,7 @@ struct gpu_settings {
 	enum gpu_foreign foreign_holders;
 	enum gpu_leak_action leak_action;
 	enum gpu_count docker_count;
+	uint64_t user_limit, time_limit_ms; /* 0 is off */
 	char runtime[256];
 	char ignored_holders[4096];          /* empty for the vendors' daemons */
 	char devices[GPU_DEVICE_LINES_SIZE]; /* "NAME PATH..."; empty to discover */
