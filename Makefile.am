@@ -33,6 +33,7 @@ include libcommon/local.mk
 include hooks/local.mk
 include shim/runc/local.mk
 include shim/containerd/local.mk
+include nri/local.mk
 include nvml/local.mk
 include cli/local.mk
 include access/local.mk

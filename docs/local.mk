@@ -2,6 +2,7 @@ MAN_PAGES = \
 	docs/man/containerd-shim-quietus-v2.8 \
 	docs/man/quietus-access.8 \
 	docs/man/quietus-hook.8 \
+	docs/man/quietus-nri.8 \
 	docs/man/quietus-nvml.8 \
 	docs/man/quietus-runc.8 \
 	docs/man/quietus.8 \

@@ -111,6 +111,8 @@ libcommon_a_SOURCES = \
 	libcommon/store/lookup.h \
 	libcommon/store/past_runs.c \
 	libcommon/store/past_runs.h \
+	libcommon/store/plugin_status.c \
+	libcommon/store/plugin_status.h \
 	libcommon/store/record.c \
 	libcommon/store/record.h \
 	libcommon/store/runtime.c \

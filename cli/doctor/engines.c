@@ -7,6 +7,7 @@
 
 #include "doctor/checks.h"
 #include "setup/docker.h"
+#include "store/plugin_status.h"
 #include "sys/child.h"
 #include "sys/clock.h"
 
@@ -179,7 +180,7 @@ static void report_use(struct checkup *checkup, struct config *config, const str
 }
 
 /* Returns whether the engine has a runtime named quietus. */
-static bool check_engine(struct checkup *checkup, struct config *config)
+static bool check_engine(struct checkup *checkup, struct config *config, bool has_plugin)
 {
 	const struct engine *engine = config->engine;
 	const struct host_process *daemon = find_daemon(config);
@@ -211,16 +212,30 @@ static bool check_engine(struct checkup *checkup, struct config *config)
 	if (!now.program && now.is_default)
 		add_finding(checkup, SEVERITY_PROBLEM, fix,
 		            "%s has quietus as its default, but no such runtime", title);
-	else if (!now.program && config->program)
+	else if (!now.program && config->program &&
+	         !(has_plugin && (engine == &containerd_engine || engine == &crio_engine)))
 		add_finding(checkup, SEVERITY_NOTE, fix, "%s is not set up", title);
 	checkup->is_a_default |= now.is_default;
 	return now.program;
 }
 
+/* Returns whether the NRI plugin is connected. */
+static bool check_plugin(struct checkup *checkup)
+{
+	char message[PLUGIN_STATUS_SIZE];
+	int r = plugin_status_read(&checkup->host->store, message);
+
+	if (r >= 0)
+		add_finding(checkup, r ? SEVERITY_OK : SEVERITY_PROBLEM,
+		            r ? NULL : "see that the engine runs, with NRI on", "the NRI plugin: %s",
+		            message);
+	return r > 0;
+}
+
 void check_engines(struct checkup *checkup)
 {
 	static const struct engine *const engines[] = ENGINES;
-	bool any = false;
+	bool has_plugin = check_plugin(checkup), any = has_plugin;
 
 	for (size_t i = 0; i < ARRAY_SIZE(engines); i++) {
 		cleanup_file_set struct file_set files = FILE_SET;
@@ -229,7 +244,7 @@ void check_engines(struct checkup *checkup)
 			                 .patience_ms = 15 * SECOND_MS };
 
 		engine_open(&config, engines[i]);
-		any |= check_engine(checkup, &config);
+		any |= check_engine(checkup, &config, has_plugin);
 	}
 	if (!any)
 		add_finding(checkup, SEVERITY_WARNING, "quietus setup " ENGINE_NAMES,

@@ -9,6 +9,7 @@
 #include "doctor/checks.h"
 #include "store/live.h"
 #include "store/lookup.h"
+#include "store/plugin_status.h"
 
 #define NAMED_MAX 10
 
@@ -51,12 +52,16 @@ static void check_bypass(struct checkup *checkup, struct arena *arena)
 	struct json *ids = json_new(arena, JSON_OBJECT);
 	const char *list = "";
 	unsigned count = 0;
-	char buffer[ID_SIZE];
+	char buffer[ID_SIZE], status[PLUGIN_STATUS_SIZE];
+	bool has_plugin = plugin_status_read(&checkup->host->store, status) > 0;
 
 	for (const struct host_process *parent = find_processes(arena, "containerd-shim|conmon"); parent;
 	     parent = parent->next) {
 		const char *id = process_option(parent, "-id") ?: process_option(parent, "-c");
 
+		/* A pod's shim has the id of its sandbox, which the plugin leaves alone. */
+		if (has_plugin && streq(process_option(parent, "-namespace") ?: "", "k8s.io"))
+			continue;
 		if (!id || process_option(parent, "-e") || !id_is_valid(id) || json_get(ids, id) ||
 		    strstr(base_name(parent->arguments), "quietus") ||
 		    live_has_container(&checkup->host->store, id))

@@ -55,6 +55,7 @@ fi
 %doc %{_docdir}/%{name}
 %{_bindir}/containerd-shim-quietus-v2
 %{_bindir}/quietus
+%{_bindir}/quietus-nri
 %{_bindir}/quietus-runc
 %dir %{_libexecdir}/quietus
 %{_libexecdir}/quietus/before-removal

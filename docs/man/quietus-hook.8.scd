@@ -19,6 +19,10 @@ An OCI runtime runs this program with the container's state on standard input.
 *poststop*
 	Verifies that the container is gone, and releases what it held.
 
+*quietus-nri*(8) adds *--pod* to both, with which a container is left alone
+unless its init is in a cgroup of its own. It also runs *quietus-hook adopt*, for
+a container that runs already.
+
 Give the hooks no timeout, since a start may queue for a GPU. They cannot pick a
 GPU, and see the engine's SIGKILL only at the next *check_interval*.
 

@@ -1,6 +1,7 @@
 # `make check` replays each target's corpus. tests/fuzz/run builds the same programs with libFuzzer.
 FUZZ_TARGETS = \
 	tests/fuzz/fuzz_kernel \
+	tests/fuzz/fuzz_nri \
 	tests/fuzz/fuzz_oom_report \
 	tests/fuzz/fuzz_records \
 	tests/fuzz/fuzz_settings \
@@ -24,6 +25,10 @@ tests_fuzz_fuzz_kernel_CFLAGS = $(COMMON_CFLAGS)
 tests_fuzz_fuzz_kernel_LDFLAGS = $(FUZZ_LINKING)
 tests_fuzz_fuzz_kernel_LDADD = $(FUZZ_LIBS)
 
+tests_fuzz_fuzz_nri_CPPFLAGS = $(NRI_CPPFLAGS)
+tests_fuzz_fuzz_nri_CFLAGS = $(COMMON_CFLAGS)
+tests_fuzz_fuzz_nri_LDFLAGS = $(FUZZ_LINKING)
+tests_fuzz_fuzz_nri_LDADD = $(NRI_LIBS) $(FUZZ_LIBS) $(PROTOBUF_C_LIBS)
 tests_fuzz_fuzz_oom_report_CFLAGS = $(COMMON_CFLAGS)
 tests_fuzz_fuzz_oom_report_LDFLAGS = $(FUZZ_LINKING)
 tests_fuzz_fuzz_oom_report_LDADD = $(FUZZ_LIBS)

@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "adoption.h"
+
+#include "format/json.h"
+#include "loop/job.h"
+#include "loop/loop.h"
+#include "sys/file.h"
+#include "sys/log.h"
+#include "worker.h"
+
+#define COLLECTED_MAX (32 * MIB)
+#define HOOK_LIMIT_MS MINUTE_MS
+#define RETRY_MS (5 * SECOND_MS)
+
+static struct {
+	const struct service *service;
+	int collected; /* packed lists, which read as one; -1 if there are none */
+	bool wanted;
+	struct job job;
+	struct timer retry;
+} adoption = { .collected = -1 };
+
+static int collect(const Nri__SynchronizeRequest *running)
+{
+	off_t length;
+
+	if (adoption.collected < 0 && (adoption.collected = memory_file("", 0)) < 0)
+		return adoption.collected;
+	length = lseek(adoption.collected, 0, SEEK_END);
+	if (length < 0 || (size_t)length + protobuf_c_message_get_packed_size(&running->base) > COLLECTED_MAX)
+		return -EFBIG;
+	return message_write(adoption.collected, running);
+}
+
+void adoption_add(const Nri__SynchronizeRequest *running)
+{
+	int r = collect(running);
+
+	if (r == -EFBIG)
+		log_line("cannot adopt %zu containers: the engine's list exceeds the limit of %zu MiB",
+		         running->n_containers, COLLECTED_MAX / MIB);
+	else if (r < 0)
+		log_line("cannot adopt %zu containers: %s", running->n_containers, strerror(-r));
+}
+
+static void adopt_one(const Nri__SynchronizeRequest *running, const Nri__Container *container)
+{
+	cleanup_arena struct arena arena = JSON_ARENA;
+	const struct json *state = service_describe(adoption.service, &arena, running, container);
+	const char *text = state ? json_print(state, NULL) : NULL;
+	cleanup_close int input = text ? memory_file(text, strlen(text)) : -1;
+
+	if (state && (input < 0 || worker_run((const char *[]){ adoption.service->hook, "adopt", NULL },
+	                                      input, HOOK_LIMIT_MS) != 0))
+		log_line("container %.64s has not been adopted", container->id);
+}
+
+static int adopt_all(struct job *job, struct outcome *outcome)
+{
+	cleanup_scratch struct scratch scratch = { .arena.limit = 16 * COLLECTED_MAX };
+	const Nri__SynchronizeRequest *running = NULL;
+	size_t length = 0;
+	char *bytes = NULL;
+
+	worker_leave_cgroup();
+	lseek(adoption.collected, 0, SEEK_SET);
+	if (file_load(&scratch.arena, adoption.collected, COLLECTED_MAX, &bytes, &length) == 0)
+		running = message_unpack(&scratch, &nri__synchronize_request__descriptor,
+		                         (ProtobufCBinaryData){ length, (uint8_t *)bytes });
+	for (size_t i = 0; running && i < running->n_containers; i++)
+		adopt_one(running, running->containers[i]);
+	return running ? 0 : fail(&outcome->error, -ENOMEM, "no memory for their list");
+}
+
+static void start_if_wanted(struct timer *timer)
+{
+	int r;
+
+	if (!adoption.wanted || adoption.collected < 0 || job_is_running(&adoption.job))
+		return;
+	r = job_start(&adoption.job, &adoption.collected, 1);
+	if (r < 0) {
+		log_line("cannot adopt containers yet: %s", strerror(-r));
+		timer_set(&adoption.retry, now_ms() + RETRY_MS);
+		return;
+	}
+	adoption.wanted = false;
+	close_fd(&adoption.collected);
+}
+
+static void finished(struct job *job, struct outcome *outcome)
+{
+	if (outcome->code < 0)
+		log_line("cannot adopt containers: %s", outcome->error.text);
+	start_if_wanted(NULL);
+}
+
+void adoption_start(const struct service *service)
+{
+	adoption.service = service;
+	adoption.wanted = true;
+	adoption.job.work = adopt_all;
+	adoption.job.done = finished;
+	adoption.retry.fire = start_if_wanted;
+	start_if_wanted(NULL);
+}

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* For the plugin's forked workers, which leave every decision to the hook and the command. */
+
+#include "base/util.h"
+
+/*
+ * Before whatever starts watchers. One that began in the cgroup of the plugin's pod would be charged to it
+ * for good, and could be killed with it.
+ */
+void worker_leave_cgroup(void);
+
+/* Gives the wait status. `input` may be -1. Only the program's errors are shown. */
+int worker_run(const char *const *argv, int input, uint64_t limit_ms);

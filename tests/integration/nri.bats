@@ -1,0 +1,207 @@
+#!/usr/bin/env bats
+# hosts: trixie
+# quietus-nri on containerd's CRI, and the chart's image as a pod. tests/kubernetes has the chart on a cluster.
+# shellcheck disable=SC2016,SC2030,SC2031
+
+load lib/common
+load lib/pods
+
+NODE_DIRECTORY=/var/opt/quietus
+KILLS=(--annotation io.quietus.oom-policy=kill --memory 32)
+# It loses a worker to the OOM killer at each SIGUSR1.
+ON_DEMAND=(sh -c 'trap "workload hog; echo survived" USR1; echo ready; while :; do sleep 3600 & wait $!; done')
+
+setup_file() { start_cri; }
+teardown_file() { stop_engines; }
+setup() { INTEGRATION=ctr; }
+
+teardown() {
+	remove_pods
+	rm -rf "$WORK/plugin.log" "$NODE_DIRECTORY"
+	clean_up
+}
+
+init_of() { ctr --namespace k8s.io task ls | awk -v id="$(id_of "$1")" '$1 == id { print $2 }'; }
+spec_of() { query_json ctr --namespace k8s.io container info "$(id_of "$1")" -- -c ".Spec | $2"; }
+runs_of() { query_json quietus ps --json -- --arg id "$(id_of "$1")" 'map(select(.id == $id)) | length'; }
+
+lose_worker() {
+	eventually has_printed "$1" ready
+	kill -USR1 "$(init_of "$1")"
+}
+
+ends_explained() {
+	eventually why_is "default/$1/job" .cause oom
+	eventually has_printed "$1" 'quietus: '
+	eventually grep -q '32 MiB' "$WORK/$1.message"
+}
+
+# play_engine SCENARIO [ARGUMENT...]
+play_engine() {
+	background quietus-nri --socket="$WORK/nri.sock" >>"$WORK/plugin.log" 2>&1
+	WORK=$WORK PATIENCE=$PATIENCE python3 -BS "$POD_LIBRARY/nri_engine.py" "$@"
+}
+
+# As the chart's DaemonSet runs it.
+run_plugin_pod() {
+	if [[ ! -e $WORK/quietus.tar ]]; then
+		"$BATS_TEST_DIRNAME/../../contrib/kubernetes/make-image" localhost/quietus:1 \
+			/usr/bin/{quietus,quietus-nri,containerd-shim-quietus-v2} /usr/libexec/quietus/quietus-{hook,nvml} >"$WORK/quietus.tar"
+		import_for_pods "$WORK/quietus.tar" localhost/quietus:1
+	fi
+	mkdir -p "$WORK/settings"
+	printf '%s\n' "$@" >"$WORK/settings/quietus.conf"
+	cri run plugin --image localhost/quietus:1 --privileged --mount "/etc/quietus=$WORK/settings" \
+		--env "PATH=$NODE_DIRECTORY:/bin" -- /bin/quietus-nri "--install=$NODE_DIRECTORY" -- quietus-nri
+}
+
+@test "a new pod gets the hooks and its own annotations, and its OOM is explained" {
+	start_plugin
+	padding=$(head -c 20000 /dev/zero | tr '\0' x)
+	cri run new "${KILLS[@]}" --annotation other=value --annotation "io.quietus.long=$padding" -- "${ON_DEMAND[@]}"
+	prints '[null,20000]' spec_of new '.annotations | [.other, (.["io.quietus.long"] | length)]'
+	lose_worker new
+	ends_explained new
+}
+
+@test "a pod's bad value is refused with the valid choices, and a sandboxed pod is left alone" {
+	start_plugin
+	run cri run bad --annotation io.quietus.oom-policy=explode -- sleep 3600
+	contains "$output" "io.quietus.oom-policy cannot be 'explode': expected"
+	cri run boxed --handler kata-qemu -- sleep 3600
+	prints null spec_of boxed .hooks
+	prints 0 runs_of boxed
+}
+
+@test "the hook lets a pod's container be if its init is not in a cgroup of that container's" {
+	INTEGRATION=runc SPEC_EDIT='.hooks[][].args += ["--pod"] | .linux.cgroupsPath = "/tests/sandbox"' \
+		launch guest --env QUIETUS_OOM_POLICY=explode -- workload hold 1
+	prints 0 runs_of guest
+}
+
+@test "what runs is adopted, and so is what was created and starts later" {
+	cri run old "${KILLS[@]}" -- "${ON_DEMAND[@]}"
+	lose_worker old
+	eventually has_printed old survived
+	cri create late --annotation io.quietus.oom-policy=explode -- sleep 3600
+	start_plugin
+	eventually watcher_of old
+	cri start late
+	eventually watcher_of late
+	contains "$(<"$WORK/plugin.log")" "cannot be 'explode'"
+	# The kill before the adoption is counted, and has ended nothing.
+	why_is old '"\(.state) \(.oom.kills)"' 'running 1'
+	contains "$(quietus why default/old/job)" running
+	lose_worker old
+	ends_explained old
+}
+
+@test "a container is supervised once beside the shim, and across restarts of the plugin" {
+	start_plugin
+	cri run shimmed --handler quietus -- sleep 3600
+	cri run plain -- sleep 3600
+	watcher=$(watcher_of plain)
+	stop_plugin
+	cri run last -- sleep 3600
+	start_plugin
+	eventually watcher_of last
+	prints 1 runs_of shimmed
+	not watcher_of shimmed
+	prints 1 runs_of plain
+	prints "$watcher" watcher_of plain
+	run quietus doctor
+	contains "$output" 'the NRI plugin: connected'
+	lacks "$output" 'past quietus'
+}
+
+@test "it is supervised once by the released shim, which keeps a hook at another path" {
+	[[ ! -e $TOOLS/release/missing ]] || skip "$(<"$TOOLS/release/missing")"
+	run_plugin_pod
+	eventually quietus-nri --check
+	cri run shimmed --handler released -- sleep 3600
+	contains "$(spec_of shimmed .hooks)" "$NODE_DIRECTORY/quietus-hook"
+	prints 1 runs_of shimmed
+}
+
+@test "a copy of the hook at another path is dropped by the wrapper, and adds no watcher to the hook's" {
+	install -D /usr/libexec/quietus/quietus-hook "$NODE_DIRECTORY/quietus-hook"
+	export SPEC_EDIT=".hooks.createRuntime += [{path: \"$NODE_DIRECTORY/quietus-hook\", args: [\"hook\", \"prestart\"]}]"
+	for way in runc wrapper; do
+		INTEGRATION=$way launch $way -- workload hold 1
+		prints 1 runs_of $way
+	done
+	not grep -q "$NODE_DIRECTORY" "$WORK/bundles/wrapper/config.json"
+}
+
+@test "a plugin that hangs fails no pod, and catches up" {
+	start_plugin
+	kill -STOP "$PLUGIN"
+	cri run hurried -- sleep 3600
+	kill -CONT "$PLUGIN"
+	eventually watcher_of hurried
+}
+
+@test "it says when NRI is off, and connects once the engine has it" {
+	run quietus-nri --check
+	equal "$status $output" '1 quietus-nri is not running'
+	start_plugin
+	run quietus-nri
+	contains "$output" 'another quietus-nri runs'
+	stop_daemon containerd
+	NRI_OFF=true start_cri
+	says_off() { ! quietus-nri --check >"$WORK/said" && grep -q 'NRI is off.*disable = false' "$WORK/said"; }
+	eventually says_off
+	cri run unseen -- sleep 3600
+	stop_daemon containerd
+	start_cri
+	eventually quietus-nri --check
+	eventually watcher_of unseen
+}
+
+@test "a list in several messages is adopted whole, and a newer engine's start is too" {
+	for name in first second; do cri run $name -- sleep 3600; done
+	play_engine split_list "$(id_of first)" "$(init_of first)" "$(id_of second)" "$(init_of second)"
+	for name in first second; do
+		eventually watcher_of $name
+		grep -q 'oom_policy=stop' "/run/quietus/containers/$(id_of $name)"/*.record
+	done
+}
+
+@test "malformed and oversized requests get an empty reply or a new connection, and never an error" {
+	play_engine bad_input
+	contains "$(<"$WORK/plugin.log")" 'exceeds the limit of 4194304'
+}
+
+@test "it recovers a container that lost its watcher, and writes the metrics" {
+	INTEGRATION=runc launch bare -- workload hold 1
+	kill -KILL "$(watcher_of bare)"
+	eventually not watcher_of bare
+	start_plugin --metrics="$WORK/metrics/quietus.prom"
+	eventually watcher_of bare
+	eventually grep -qx 'quietus_containers{state="running"} 1' "$WORK/metrics/quietus.prom"
+}
+
+@test "the image installs into one directory, and its pod can go without harm to any container" {
+	cri run old --memory 32 -- "${ON_DEMAND[@]}"
+	run_plugin_pod 'oom_policy = kill'
+	eventually cri exec plugin -- quietus-nri --check
+	eventually watcher_of old
+	watcher=$(watcher_of old)
+	prints "$NODE_DIRECTORY/quietus-hook" readlink "/proc/$watcher/exe"
+	prints "$(readlink /proc/self/ns/{mnt,net,ipc,uts,cgroup,pid})" readlink "/proc/$watcher/ns/"{mnt,net,ipc,uts,cgroup,pid}
+	lacks "$(<"/proc/$watcher/cgroup")" "$(id_of plugin)"
+	prints running jq -r .state <<<"$(cri exec plugin -- quietus why --json default/old/job)"
+	cri create pending --memory 32 -- "${ON_DEMAND[@]}"
+	cri remove plugin
+	cri start pending
+	for name in old pending; do
+		lose_worker $name
+		ends_explained $name
+	done
+}
+
+@test "the image installs nothing if a setting is bad" {
+	run_plugin_pod 'oom_policy = explode'
+	eventually has_printed plugin "line 1: oom_policy cannot be 'explode'"
+	[[ ! -e $NODE_DIRECTORY ]]
+}
