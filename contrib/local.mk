@@ -18,6 +18,7 @@ dist_kubernetes_DATA = \
 	contrib/kubernetes/containerd.toml \
 	contrib/kubernetes/installer.yaml \
 	contrib/kubernetes/runtimeclass.yaml
+dist_kubernetes_SCRIPTS = contrib/kubernetes/kubectl-quietus
 dist_prometheus_DATA = contrib/prometheus/alerts.yml contrib/prometheus/grafana-dashboard.json
 dist_bashcompletion_DATA = contrib/completions/bash/quietus
 dist_fishcompletion_DATA = contrib/completions/fish/quietus.fish
@@ -33,7 +34,9 @@ EXTRA_DIST += \
 	contrib/demo \
 	contrib/install \
 	contrib/kubernetes/Containerfile \
+	contrib/kubernetes/chart \
 	contrib/kubernetes/install-on-node \
+	contrib/kubernetes/make-image \
 	contrib/packaging/quietus.spec \
 	contrib/prometheus/alerts_test.yml \
 	debian/changelog \

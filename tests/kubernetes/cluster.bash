@@ -83,7 +83,7 @@ start_control_plane() {
 	patiently curl --silent --fail --cacert "$WORK/certificates/apiserver.crt" --oauth2-bearer "$token" \
 		https://127.0.0.1:6443/readyz
 	daemon kube-controller-manager --kubeconfig="$KUBECONFIG" --leader-elect=false --secure-port=0 \
-		--controllers=daemonset
+		--controllers=daemonset,garbagecollector
 	daemon kube-scheduler --kubeconfig="$KUBECONFIG" --leader-elect=false --secure-port=0
 }
 
@@ -111,3 +111,17 @@ start_cluster() {
 
 # pod_is POD JQ-FILTER EXPECTED
 pod_is() { equal "$(kubectl get pod "$1" --output=json | jq -r "$2")" "$3"; }
+
+# create_pod NAME JQ-FILTER: the filter completes the manifest. RUNTIME_CLASS names one.
+create_pod() {
+	jq -n --arg name "$1" --arg image "$IMAGE" --arg class "${RUNTIME_CLASS:-}" '
+		def container($name; $script): {$name, $image, imagePullPolicy: "Never", command: ["sh", "-c", $script]};
+		def serve: "trap \"exit 0\" TERM; sleep 9999 & wait";
+		def lose_worker: container("job"; "workload hog; echo survived; " + serve) | .resources.limits.memory = "64Mi";
+		{apiVersion: "v1", kind: "Pod", metadata: {$name}, spec: {restartPolicy: "Never"}}
+		| if $class != "" then .spec.runtimeClassName = $class else . end
+		| '"$2" | kubectl create --validate=false --filename=-
+}
+
+# has_logged POD CONTAINER TEXT
+has_logged() { contains "$(kubectl logs "$1" --container="$2")" "$3"; }

@@ -3,6 +3,8 @@
 
 load cluster
 
+export RUNTIME_CLASS=quietus
+
 setup_file() {
 	start_cluster
 	mkdir "$WORK/installer"
@@ -11,18 +13,7 @@ setup_file() {
 	cp /etc/containerd/config.toml "$WORK/config.before"
 }
 
-# create_pod NAME JQ-FILTER: the filter completes the manifest.
-create_pod() {
-	jq -n --arg name "$1" --arg image "$IMAGE" '
-		def container($name; $script): {$name, $image, imagePullPolicy: "Never", command: ["sh", "-c", $script]};
-		def serve: "trap \"exit 0\" TERM; sleep 9999 & wait";
-		def lose_worker: container("job"; "workload hog; echo survived; " + serve) | .resources.limits.memory = "64Mi";
-		{apiVersion: "v1", kind: "Pod", metadata: {$name}, spec: {runtimeClassName: "quietus", restartPolicy: "Never"}}
-		| '"$2" | kubectl create --validate=false --filename=-
-}
-
 container_id() { kubectl get pod "$1" --output=json | jq -r '.status.containerStatuses[0].containerID[13:]'; }
-has_logged() { contains "$(kubectl logs "$1" --container="$2")" "$3"; }
 has_no_shim() { not pgrep -f containerd-shim-quietus; }
 
 @test "the DaemonSet installs quietus on a labelled node" {

@@ -51,10 +51,11 @@ start_both() {
 	equal "$(readlink /etc/quietus/quietus-runc.d/usr/bin/crun)" /usr/bin/crun
 }
 
-@test "the program, the package and the RPM spec have one version" {
+@test "the program, the package, the RPM spec and the chart have one version" {
 	version=$(dpkg-query --show --showformat='${Version}' quietus)
 	contains "$(quietus --version)" "$version"
 	grep -x "Version: *$version" contrib/packaging/quietus.spec
+	grep -x "appVersion: $version" contrib/kubernetes/chart/Chart.yaml
 }
 
 @test "the package serves Docker" { walk_docker; }

@@ -1,0 +1,51 @@
+{{- define "quietus.name" -}}
+{{ contains "quietus" .Release.Name | ternary .Release.Name (printf "%s-quietus" .Release.Name) }}
+{{- end }}
+
+{{- define "quietus.selector" -}}
+app.kubernetes.io/name: quietus
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "quietus.labels" -}}
+{{ include "quietus.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{- /* YAML reads a bare `off` as false, so that is what false must become again. */}}
+{{- define "quietus.value" -}}
+{{ if kindIs "bool" . }}{{ ternary "on" "off" . }}{{ else if kindIs "string" . }}{{ . }}{{ else }}{{ toJson . }}{{ end }}
+{{- end }}
+
+{{- define "quietus.conf" -}}
+# Written from the Helm chart's `settings` whenever the plugin starts.
+{{- range $key, $value := .Values.settings }}
+{{- if not (kindIs "slice" $value) }}
+{{ $key }} = {{ include "quietus.value" $value }}
+{{- else if eq (snakecase $key) "container_settings" }}
+{{ $key }} = {{ join " " $value | default "none" }}
+{{- else }}
+{{- range $value }}
+{{ $key }} = {{ include "quietus.value" . }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- /* A container that installs quietus and then runs its `args` on the node, as does whatever is exec'd in it. */}}
+{{- define "quietus.onNode" -}}
+image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+command: [/bin/quietus-nri, "--install={{ .Values.hostDirectory }}", --]
+env:
+  - name: PATH
+    value: "{{ .Values.hostDirectory }}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+securityContext:
+  privileged: true
+  runAsUser: 0
+resources: {{- toYaml .Values.resources | nindent 2 }}
+terminationMessagePolicy: FallbackToLogsOnError
+volumeMounts:
+  - { name: settings, mountPath: /etc/quietus, readOnly: true }
+{{- end }}
