@@ -22,6 +22,8 @@ libcommon_a_SOURCES = \
 	libcommon/sys/file.h \
 	libcommon/sys/installation.c \
 	libcommon/sys/installation.h \
+	libcommon/sys/kernel_log.c \
+	libcommon/sys/kernel_log.h \
 	libcommon/sys/launcher.c \
 	libcommon/sys/launcher.h \
 	libcommon/sys/log.c \

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* quietus-nvml: asks NVIDIA's library about GPUs. It may hang, so quietus runs it with a deadline. */
+/*
+ * quietus-nvml: asks the kernel's log and NVIDIA's library about GPUs. The library may hang, so quietus runs
+ * this with a deadline. It runs as root whoever asks, so all of them get the same answer.
+ */
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -7,10 +10,12 @@
 #include "base/parse.h"
 #include "gpu/devices/nvml_report.h"
 #include "sys/file.h"
+#include "sys/kernel_log.h"
 
 #define PROCESSES_MAX 1024
 #define SLICES_MAX 64
 #define REPORT_SIZE (MIB - 1)
+#define FIELD_RECOVERY_ACTION 230
 
 /* The library's types, which are part of its stable ABI. */
 typedef struct nvml_device *device_t;
@@ -28,6 +33,16 @@ struct nvml_memory {
 struct nvml_memory_v2 {
 	unsigned version;
 	unsigned long long total, reserved, free, used;
+};
+
+struct nvml_field {
+	unsigned id, scope;
+	long long timestamp, latency;
+	int type, result;
+	union {
+		unsigned number;
+		double widest;
+	} value;
 };
 
 static void *library;
@@ -69,14 +84,30 @@ static void read_memory(device_t device, struct nvml_line *line)
 {
 	struct nvml_memory_v2 detailed = { .version = sizeof(detailed) | 2U << 24 };
 	struct nvml_memory plain = { 0 };
+	int result;
 
 	if (CALL("nvmlDeviceGetMemoryInfo_v2", (device_t, void *), device, &detailed) == NVML_SUCCESS) {
 		line->used_bytes = detailed.used;
 		return;
 	}
-	if (note(line, CALL("nvmlDeviceGetMemoryInfo", (device_t, void *), device, &plain)) == NVML_SUCCESS)
-		line->used_bytes = plain.used;
+	result = note(line, CALL("nvmlDeviceGetMemoryInfo", (device_t, void *), device, &plain));
+	line->unreachable = result == NVML_UNKNOWN_ERROR;
+	line->used_bytes = result == NVML_SUCCESS ? plain.used : 0;
 	line->counts_reserve = true;
+}
+
+/* Older drivers and most consumer GPUs know neither, so a failure here says nothing. */
+static void read_faults(device_t device, struct nvml_line *line)
+{
+	struct nvml_field field = { .id = FIELD_RECOVERY_ACTION };
+	unsigned corrected = 0, uncorrected = 0, pending = 0, failed = 0;
+
+	if (CALL("nvmlDeviceGetFieldValues", (device_t, int, void *), device, 1, &field) == NVML_SUCCESS &&
+	    field.result == NVML_SUCCESS)
+		line->recovery = (int32_t)(field.value.number & INT32_MAX);
+	if (CALL("nvmlDeviceGetRemappedRows", (device_t, unsigned *, unsigned *, unsigned *, unsigned *),
+	         device, &corrected, &uncorrected, &pending, &failed) == NVML_SUCCESS)
+		line->remap_failed = failed;
 }
 
 static void add_processes(struct text *text, device_t device, const char *kind, struct nvml_line *gpu)
@@ -103,10 +134,14 @@ static void add_processes(struct text *text, device_t device, const char *kind, 
 	}
 }
 
-static void add_slices(struct text *text, device_t device)
+static void add_slices(struct text *text, device_t device, struct nvml_line *gpu)
 {
 	int32_t count = number_of("nvmlDeviceGetMaxMigDeviceCount", device);
+	unsigned mode = 0, pending = 0;
 
+	if (CALL("nvmlDeviceGetMigMode", (device_t, unsigned *, unsigned *), device, &mode, &pending) ==
+	    NVML_SUCCESS)
+		gpu->lacks_slices = mode;
 	for (int32_t i = 0; i < MIN(count, SLICES_MAX); i++) {
 		struct nvml_line line = { .index = i };
 		device_t slice = NULL;
@@ -117,6 +152,7 @@ static void add_slices(struct text *text, device_t device)
 		line.gpu_instance = number_of("nvmlDeviceGetGpuInstanceId", slice);
 		line.compute_instance = number_of("nvmlDeviceGetComputeInstanceId", slice);
 		read_uuid(slice, &line);
+		gpu->lacks_slices = false;
 		fields_print(text, "slice", nvml_line_fields, &line);
 	}
 }
@@ -124,7 +160,7 @@ static void add_slices(struct text *text, device_t device)
 static int find_device(const char *address, const char *uuid, device_t *ret)
 {
 	char bus_id[32];
-	int result;
+	int result, by_uuid = NVML_ABSENT;
 
 	/* The form that NVML itself prints: upper case, with a domain of eight digits. */
 	FORMAT(bus_id, "%.*s%s", (int)(8 - MIN(strcspn(address, ":"), 8)), "00000000", address);
@@ -133,15 +169,15 @@ static int find_device(const char *address, const char *uuid, device_t *ret)
 			*c = (char)(*c - 'a' + 'A');
 	result = CALL("nvmlDeviceGetHandleByPciBusId_v2", (const char *, device_t *), bus_id, ret);
 	if ((result == NVML_ABSENT || result == NVML_NOT_FOUND) && uuid[0])
-		result = CALL("nvmlDeviceGetHandleByUUID", (const char *, device_t *), uuid, ret);
-	return result;
+		by_uuid = CALL("nvmlDeviceGetHandleByUUID", (const char *, device_t *), uuid, ret);
+	return by_uuid == NVML_ABSENT ? result : by_uuid;
 }
 
 static void add_gpu(struct text *report, const char *question)
 {
 	static char buffer[REPORT_SIZE];
 	struct text details = TEXT(buffer);
-	struct nvml_line line = { .index = -1 };
+	struct nvml_line line = { .index = -1, .recovery = NVML_RECOVERY_UNKNOWN };
 	char uuid[GPU_UUID_SIZE] = "";
 	device_t device = NULL;
 
@@ -152,13 +188,54 @@ static void add_gpu(struct text *report, const char *question)
 		line.index = number_of("nvmlDeviceGetIndex", device);
 		read_uuid(device, &line);
 		read_memory(device, &line);
+		read_faults(device, &line);
 		add_processes(&details, device, "Compute", &line);
 		add_processes(&details, device, "Graphics", &line);
 		add_processes(&details, device, "MPSCompute", &line);
-		add_slices(&details, device);
+		add_slices(&details, device, &line);
+	} else {
+		/* A lack of permission is this process's trouble, and not the GPU's. */
+		line.unreachable = line.result != NVML_SUCCESS && line.result != NVML_NO_PERMISSION;
 	}
 	fields_print(report, "gpu", nvml_line_fields, &line);
 	text_add(report, buffer);
+}
+
+/* `context` is GPUS_MAX lines, of which those in use come first. */
+static void note_xid(char *record, void *context)
+{
+	struct nvml_line *lines = context;
+	struct xid xid;
+
+	if (!xid_parse(record, &xid))
+		return;
+	for (struct nvml_line *line = lines; line < lines + GPUS_MAX; line++)
+		if (!line->address[0] || streq(line->address, xid.slot)) {
+			COPY(line->address, xid.slot);
+			xid_state_update(&line->xids, &xid);
+			return;
+		}
+}
+
+static void add_log(struct text *report)
+{
+	static struct nvml_line lines[GPUS_MAX];
+	cleanup_close int log = kernel_log_open();
+
+	kernel_log_read(log, UINT_MAX, note_xid, lines);
+	for (size_t i = 0; i < GPUS_MAX; i++)
+		if (lines[i].xids.sequence > 0)
+			fields_print(report, "log", nvml_line_fields, &lines[i]);
+}
+
+/* Before each step that may hang. */
+static int send_new_lines(int output, const struct text *report)
+{
+	static size_t sent;
+	int r = write_all(output, report->data + sent, report->length - sent);
+
+	sent = report->length;
+	return r;
 }
 
 int main(int argc, char **argv)
@@ -177,14 +254,18 @@ int main(int argc, char **argv)
 	}
 	if (output < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
 		return 1;
+	document_begin(&report, NVML_REPORT_KIND, NVML_REPORT_VERSION);
+	add_log(&report);
+	send_new_lines(output, &report);
 	library = dlopen("libnvidia-ml.so.1", RTLD_LAZY);
 	if (library)
 		start.result = CALL("nvmlInit_v2", (void));
-	document_begin(&report, NVML_REPORT_KIND, NVML_REPORT_VERSION);
 	fields_print(&report, "library", nvml_line_fields, &start);
-	for (const char *line; start.result == NVML_SUCCESS && (line = lines_next(&questions));)
+	for (const char *line; start.result == NVML_SUCCESS && (line = lines_next(&questions));) {
 		add_gpu(&report, line);
-	r = document_end(&report) ?: write_all(output, buffer, report.length);
+		send_new_lines(output, &report);
+	}
+	r = document_end(&report) ?: send_new_lines(output, &report);
 	if (start.result == NVML_SUCCESS)
 		CALL("nvmlShutdown", (void));
 	return r < 0;

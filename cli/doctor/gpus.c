@@ -40,17 +40,18 @@ static bool is_first_of_its_cgroup(const struct gpu_snapshot *snapshot, const st
 
 static void check_users(struct checkup *checkup, const struct gpu_snapshot *snapshot, unsigned gpu)
 {
+	static const char share[] = "give each its own GPU, or run them all with gpu_mode = shared";
 	unsigned owners = snapshot->status[gpu].owners, unknown_containers = 0, foreigners = 0;
 	const char *id = snapshot->inventory.gpus[gpu].id;
 	bool all_agreed = true;
-	char buffer[1536];
-	struct text users = TEXT(buffer);
+	char leased[512], buffer[1024];
+	struct text lessees = TEXT(leased), users = TEXT(buffer);
 
 	for (const struct lease *lease = snapshot->leases; lease; lease = lease->next)
 		if (gpu_snapshot_overlap(snapshot, lease->place, gpu)) {
 			all_agreed &= lease->mode == GPU_MODE_SHARED || lease->place != gpu;
-			text_separate(&users, ", ");
-			text_add_container(&users, lease->run.id, lease->name);
+			text_separate(&lessees, ", ");
+			text_add_container(&lessees, lease->run.id, lease->name);
 		}
 	for (unsigned i = 0; i < snapshot->holders->count; i++) {
 		const struct holder *holder = &snapshot->holders->list[i];
@@ -63,12 +64,18 @@ static void check_users(struct checkup *checkup, const struct gpu_snapshot *snap
 		text_separate(&users, ", ");
 		text_addf(&users, "%s (pid %d in %s)", holder->comm, holder->pid, cgroup_of(holder));
 	}
-	if (users.truncated)
-		memcpy(buffer + users.length - strlen(" and more"), " and more", sizeof(" and more"));
-	if (owners + unknown_containers > 1 && (unknown_containers > 0 || !all_agreed))
+	text_mark_cut(&lessees);
+	text_mark_cut(&users);
+	if (owners > 1 && !all_agreed)
+		add_finding(checkup, SEVERITY_WARNING, share, "%s is shared by several containers: %s", id,
+		            leased);
+	if (owners > 0 && foreigners > 0)
 		add_finding(checkup, SEVERITY_WARNING,
-		            "give each its own GPU, or run them all with gpu_mode = shared",
-		            "%s is shared by several containers: %s", id, buffer);
+		            "end what has no lease, or name its program in gpu_ignore_holder",
+		            "%s is leased to %s, and also in use without a lease: %s", id, leased, buffer);
+	else if (unknown_containers > 1)
+		add_finding(checkup, SEVERITY_WARNING, share, "%s is shared by several containers: %s", id,
+		            buffer);
 	else if (foreigners > 0)
 		add_finding(checkup, SEVERITY_WARNING,
 		            "run it under quietus, or name its program in gpu_ignore_holder",
@@ -83,9 +90,15 @@ static void check_gpu(struct checkup *checkup, const struct gpu_snapshot *snapsh
 
 	FORMAT(fix, "quietus gpu enable %s", id);
 	if (status->state == GPU_QUARANTINED)
-		add_finding(checkup, SEVERITY_PROBLEM, "remove the cause, and the GPU returns by itself",
+		add_finding(checkup, SEVERITY_PROBLEM,
+		            snapshot->health[gpu].fault[0]
+		                    ? "reset it with `nvidia-smi --gpu-reset`, or reboot"
+		                    : "remove the cause, and the GPU returns by itself",
 		            "%s is quarantined: %s", id, status->reason);
-	if (status->state == GPU_DISABLED)
+	if (snapshot->inventory.gpus[gpu].lacks_slices)
+		add_finding(checkup, SEVERITY_NOTE, "make slices with `nvidia-smi mig`, or turn MIG off",
+		            "%s is disabled: %s", id, status->reason);
+	else if (status->state == GPU_DISABLED)
 		add_finding(checkup, SEVERITY_NOTE, snapshot->inventory.gpus[gpu].excluded ? NULL : fix,
 		            "%s is disabled: %s", id, status->reason);
 	check_users(checkup, snapshot, gpu);

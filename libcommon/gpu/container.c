@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "gpu/container.h"
 
-#include <ctype.h>
-
 #include "format/oci.h"
+#include "gpu/devices/nodes.h"
 #include "gpu/registry/claim.h"
 #include "gpu/spec/inject.h"
 #include "policy/mode.h"
 #include "store/events.h"
 #include "sys/child.h"
+#include "sys/log.h"
 
 struct container_gpus {
 	const struct gpu_context *context;
@@ -48,8 +48,8 @@ static int request_from_spec(struct container_gpus *container, struct gpu_claim 
 	int r;
 
 	if (count > 0 && context->settings->docker_count == GPU_COUNT_ANY && admission->edits_spec &&
-	    gpu_set_count(&gpus) == 0 && !oci_under_cri(admission->spec) &&
-	    claim->conflict != GPU_CONFLICT_OBSERVE) {
+	    inventory_has_vendor(inventory, GPU_VENDOR_NVIDIA) && gpu_set_count(&gpus) == 0 &&
+	    !oci_under_cri(admission->spec) && claim->conflict != GPU_CONFLICT_OBSERVE) {
 		container->picks = true;
 		claim->request.count = (int32_t)count;
 		claim->request.vendor = GPU_VENDOR_NVIDIA;
@@ -57,7 +57,7 @@ static int request_from_spec(struct container_gpus *container, struct gpu_claim 
 	}
 	/* NVML knows names that the driver's files do not show. */
 	if (spec_requests_have_names(&container->requests) &&
-	    (r = gpu_snapshot_examine(container->snapshot, GPU_DEPTH_NVML, error)) < 0)
+	    (r = gpu_snapshot_examine(container->snapshot, GPU_DEPTH_HOLDERS, error)) < 0)
 		return r;
 	r = spec_requests_by_name(&container->requests, inventory, &gpus, error);
 	if (r < 0 && (context->refusal || claim->conflict == GPU_CONFLICT_REFUSE))
@@ -97,11 +97,42 @@ static int request_from_options(struct container_gpus *container, struct gpu_cla
                                 struct error *error)
 {
 	const char *gpus = container->admission->options->gpus;
-	enum gpu_depth depth = isdigit((unsigned char)gpus[0]) ? GPU_DEPTH_HOLDERS : GPU_DEPTH_NVML;
-	int r = gpu_snapshot_examine(container->snapshot, depth, error)
+	enum gpu_vendor vendor = spec_image_vendor(container->admission->spec);
+	int r = gpu_snapshot_examine(container->snapshot, GPU_DEPTH_HOLDERS, error)
 	                ?: refuse_gpus_in_spec(container, error);
 
+	if (inventory_has_vendor(&container->snapshot->inventory, vendor))
+		claim->request.vendor = vendor;
 	return r ?: gpu_request_parse(&claim->request, gpus, &container->snapshot->inventory, error);
+}
+
+/* CUDA needs the driver's libraries and nvidia-uvm. Without them a job fails late, or runs on the CPU. */
+static int prepare_cuda(const struct container_gpus *container, struct gpu_tools *tools, struct error *error)
+{
+	static const char no_uvm[] =
+		"CUDA may not work: nvidia-uvm is not loaded, and nvidia-modprobe did not "
+		"load it; try `modprobe nvidia-uvm`";
+	const struct record *record = container->record;
+	struct json *spec = container->admission->spec;
+	bool has_toolkit = tools->nvidia_hook || tools->vendor_runtime;
+	enum nvidia_input input = has_toolkit ? spec_nvidia_input(spec) : NVIDIA_READS_NOTHING;
+
+	tools->reads_mounts = input == NVIDIA_READS_MOUNTS;
+	if (input == NVIDIA_READS_NOTHING && !streq(container->context->settings->runtime, "none") &&
+	    !spec_mounts_libcuda(spec))
+		return fail(error, -ENOPKG,
+		            "gpus: the container would lack the driver's libraries, since %s; if containers "
+		            "bring their own, set gpu_runtime = none",
+		            has_toolkit ? NVIDIA_CONFIG_PATH " accepts neither " NVIDIA_VARIABLE
+		                                             " nor volume mounts from it"
+		                        : "NVIDIA's container toolkit (" NVIDIA_RUNTIME ") is not installed");
+	/* No refusal, since graphics work without it, and the toolkit's legacy mode loads it by itself. */
+	if (!nvidia_uvm_load()) {
+		event_emit(container->context->store, LOG_WARNING, record->run.id, record->name, "gpu-no-uvm",
+		           no_uvm);
+		log_warning("%s", no_uvm);
+	}
+	return 0;
 }
 
 /* The vendor's runtime brings the libraries. Docker's hook does the same, so with it none is needed. */
@@ -111,11 +142,13 @@ static int inject(const struct container_gpus *container, const struct gpu_set *
 	struct gpu_admission *admission = container->admission;
 	struct gpu_tools tools = { .nvidia_hook = container->requests.has_nvidia_hook };
 	const char *setting = container->context->settings->runtime;
-	bool automatic = !setting[0] || streq(setting, "auto"), only_amd = true;
+	bool automatic = !setting[0] || streq(setting, "auto"), only_amd = true, any_nvidia = false;
 	int r = 0;
 
-	gpu_set_foreach(i, gpus)
+	gpu_set_foreach(i, gpus) {
 		only_amd &= inventory->gpus[i].vendor == GPU_VENDOR_AMD;
+		any_nvidia |= inventory->gpus[i].vendor == GPU_VENDOR_NVIDIA;
+	}
 	if (!streq(setting, "none") && !tools.nvidia_hook && !(automatic && only_amd))
 		r = find_program(automatic ? NVIDIA_RUNTIME : setting, admission->chosen_runtime,
 		                 sizeof(admission->chosen_runtime));
@@ -125,6 +158,8 @@ static int inject(const struct container_gpus *container, const struct gpu_set *
 		return fail_because(error, r, "gpu_runtime: cannot find %s", setting);
 	tools.vendor_runtime = admission->chosen_runtime[0] ||
 	                       skip_prefix(base_name(admission->runtime ?: ""), NVIDIA_RUNTIME);
+	if (any_nvidia && (r = prepare_cuda(container, &tools, error)) < 0)
+		return r;
 	gpu_inject(admission->spec, inventory, gpus, tools);
 	return 0;
 }

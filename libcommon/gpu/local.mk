@@ -7,9 +7,13 @@ libcommon_a_SOURCES += \
 	libcommon/gpu/devices/holders.h \
 	libcommon/gpu/devices/inventory.c \
 	libcommon/gpu/devices/inventory.h \
+	libcommon/gpu/devices/nodes.c \
+	libcommon/gpu/devices/nodes.h \
 	libcommon/gpu/devices/nvml.c \
 	libcommon/gpu/devices/nvml.h \
 	libcommon/gpu/devices/nvml_report.h \
+	libcommon/gpu/devices/xid.c \
+	libcommon/gpu/devices/xid.h \
 	libcommon/gpu/spec/inject.c \
 	libcommon/gpu/spec/inject.h \
 	libcommon/gpu/spec/requests.c \
@@ -19,6 +23,8 @@ libcommon_a_SOURCES += \
 	libcommon/gpu/registry/claim.h \
 	libcommon/gpu/registry/disabled.c \
 	libcommon/gpu/registry/disabled.h \
+	libcommon/gpu/registry/faults.c \
+	libcommon/gpu/registry/faults.h \
 	libcommon/gpu/registry/lease.c \
 	libcommon/gpu/registry/lease.h \
 	libcommon/gpu/registry/lifetime.c \

@@ -6,11 +6,11 @@
 #include "base/parse.h"
 #include "base/text.h"
 #include "cgroup/ownership.h"
+#include "sys/kernel_log.h"
 
 /* The kernel gives its first namespaces fixed inodes. */
 #define FIRST_CGROUP_NAMESPACE 0xeffffffbU
 #define FIRST_PID_NAMESPACE 0xeffffffcU
-#define PRIORITIES_PER_FACILITY 8
 #define RECORDS_PER_READ_MAX 65536
 
 void oom_log_open(struct oom_log *log, const char *path, pid_t init)
@@ -18,7 +18,7 @@ void oom_log_open(struct oom_log *log, const char *path, pid_t init)
 	cleanup_close int self = file_open(AT_FDCWD, "/proc/self", O_PATH);
 
 	*log = (struct oom_log){
-		.fd = file_open(AT_FDCWD, "/dev/kmsg", O_RDONLY | O_NONBLOCK),
+		.fd = kernel_log_open(),
 		.path = path,
 		.path_is_whole = proc_namespace(self, "cgroup") == FIRST_CGROUP_NAMESPACE,
 		.init = proc_namespace(self, "pid") == FIRST_PID_NAMESPACE ? init : 0,
@@ -90,28 +90,6 @@ static pid_t read_pid(const char *digits)
 	return digits && parse_digits(&digits, 10, &pid) == 0 && pid <= INT_MAX ? (pid_t)pid : 0;
 }
 
-/* In place. The log writes a backslash, and every byte outside printable ASCII, as \xNN. */
-static void unescape(char *string)
-{
-	char *out = string;
-
-	for (const char *at = string; *at; at++) {
-		char digits[3] = "";
-		const char *cursor = digits;
-		uint64_t code;
-
-		if (skip_prefix(at, "\\x"))
-			COPY(digits, at + 2);
-		if (parse_digits(&cursor, 16, &code) == 0 && cursor == digits + 2) {
-			*out++ = (char)code;
-			at += 3;
-		} else {
-			*out++ = *at;
-		}
-	}
-	*out = '\0';
-}
-
 static void note_victim(struct oom_log *log, pid_t pid, const char *name)
 {
 	COPY(log->victim, name);
@@ -164,17 +142,11 @@ static void parse_kill(struct oom_log *log, char *line, bool at_a_limit)
 
 void oom_log_parse(struct oom_log *log, char *record)
 {
-	const char *cursor = record;
-	char *message = strchr(record, ';');
-	uint64_t priority;
+	char *message = kernel_log_message(record, NULL);
 	bool at_a_limit;
 
-	/* Programs can write to the log too, but never with the kernel's facility. */
-	if (!message || parse_digits(&cursor, 10, &priority) < 0 || priority >= PRIORITIES_PER_FACILITY)
+	if (!message)
 		return;
-	message++;
-	*strchrnul(message, '\n') = '\0';
-	unescape(message);
 	at_a_limit = skip_prefix(message, "Memory cgroup out of memory");
 	if (skip_prefix(message, "oom-kill:"))
 		parse_summary(log, message);
@@ -187,19 +159,12 @@ void oom_log_parse(struct oom_log *log, char *record)
 		oom_report_parse(&log->report, message);
 }
 
+static void parse_record(char *record, void *log)
+{
+	oom_log_parse(log, record);
+}
+
 void oom_log_read(struct oom_log *log)
 {
-	char record[8 * KIB];
-
-	for (int i = 0; log->fd >= 0 && i < RECORDS_PER_READ_MAX; i++) {
-		int length = or_errno(read(log->fd, record, sizeof(record) - 1));
-
-		/* The log has wrapped past our place; the next read goes on from its oldest record. */
-		if (length == -EPIPE)
-			continue;
-		if (length <= 0)
-			return;
-		record[length] = '\0';
-		oom_log_parse(log, record);
-	}
+	kernel_log_read(log->fd, RECORDS_PER_READ_MAX, parse_record, log);
 }

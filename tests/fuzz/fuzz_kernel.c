@@ -4,6 +4,7 @@
 
 #include "base/parse.h"
 #include "fuzz.h"
+#include "gpu/devices/xid.h"
 #include "memory/oom_log.h"
 #include "sys/mounts.h"
 
@@ -43,6 +44,7 @@ static void try_lines(struct arena *arena, char *text)
 {
 	struct mount_entry mount;
 	struct oom_log log = { .path = "/docker/web", .init = 42 };
+	struct xid xid;
 	unsigned count = 0;
 
 	for (const char *line; (line = strsep(&text, "\n")); count++) {
@@ -50,6 +52,9 @@ static void try_lines(struct arena *arena, char *text)
 			require(strlen(mount.point) + strlen(mount.type) + strlen(mount.source) <
 			        strlen(line));
 		oom_log_parse(&log, terminated(arena, line, strlen(line)));
+		if (xid_parse(terminated(arena, line, strlen(line)), &xid))
+			require(xid.pid >= 0 && is_terminated(xid.comm) && xid.slot[0] &&
+			        !xid.slot[strspn(xid.slot, "0123456789abcdef:")]);
 	}
 	require(log.kills + log.unplaced <= count && is_terminated(log.victim));
 }

@@ -1,15 +1,24 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * Stands in for libnvidia-ml.so.1. Each fact is a file in STATE_PATH, named after a GPU's bus id as NVML
- * prints it: BUS.error, BUS.pid, BUS.used-mib, BUS.uuid, BUS.mig-uuid. "init.error" and "init.hang" act on
- * the start. A fact that has no file is that of a healthy, idle GPU.
+ * prints it: BUS.error (in place of its handle), BUS.memory-error, BUS.hang, BUS.index, BUS.recovery,
+ * BUS.remap-failed, BUS.remap-pending, BUS.pid, BUS.used-mib, BUS.uuid, BUS.mig-mode, BUS.mig-uuid.
+ * "init.error" and "init.hang" act on the start. A fact that has no file is that of a healthy, idle GPU with
+ * an old driver.
+ *
+ * Like the real library it keeps the GPUs open until its shutdown, which "shutdown.hang" puts off. It takes
+ * the nodes in NODES_PATTERN for them.
  */
+#include <fcntl.h>
+#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #define STATE_PATH "/run/quietus-tests/nvml"
+#define NODES_PATTERN "/run/quietus-tests/dev/nvidia[0-9]*"
+#define FIELD_RECOVERY_ACTION 230
 #define NOT_SUPPORTED 3
 #define NOT_FOUND 6
 #define INSUFFICIENT_SIZE 7
@@ -30,6 +39,13 @@ struct process {
 struct memory {
 	unsigned version;
 	unsigned long long total, reserved, free, used;
+};
+
+struct field {
+	unsigned id, scope;
+	long long timestamp, latency;
+	int type, result;
+	unsigned value, rest_of_value;
 };
 
 static int read_fact(const char *subject, const char *fact, char *buffer, unsigned size)
@@ -56,17 +72,44 @@ static int number(const char *subject, const char *fact)
 	return (int)strtol(buffer, NULL, 10);
 }
 
+static int optional_number(const char *subject, const char *fact, unsigned *ret)
+{
+	char buffer[32];
+
+	*ret = (unsigned)number(subject, fact);
+	return read_fact(subject, fact, buffer, sizeof(buffer));
+}
+
+static void hang_if_told(const char *subject)
+{
+	while (number(subject, "hang"))
+		usleep(50000);
+}
+
+static void open_nodes(void)
+{
+	static int held[16];
+	glob_t nodes;
+
+	if (glob(NODES_PATTERN, 0, NULL, &nodes) != 0)
+		return;
+	for (size_t i = 0; i < nodes.gl_pathc && i < sizeof(held) / sizeof(held[0]); i++)
+		held[i] = open(nodes.gl_pathv[i], O_PATH | O_CLOEXEC); /* since no driver is behind them */
+	globfree(&nodes);
+}
+
 int nvmlInit_v2(void)
 {
 	puts("a library's chatter");
 	fflush(stdout);
-	while (number("init", "hang"))
-		sleep(1);
+	hang_if_told("init");
+	open_nodes();
 	return number("init", "error");
 }
 
 int nvmlShutdown(void)
 {
+	hang_if_told("shutdown");
 	return 0;
 }
 
@@ -76,7 +119,42 @@ int nvmlDeviceGetHandleByPciBusId_v2(const char *bus, struct device **ret)
 
 	snprintf(device.bus, sizeof(device.bus), "%s", bus);
 	*ret = &device;
+	hang_if_told(bus);
 	return number(bus, "error");
+}
+
+int nvmlDeviceGetIndex(const struct device *device, unsigned *index)
+{
+	return optional_number(device->bus, "index", index);
+}
+
+int nvmlDeviceGetFieldValues(const struct device *device, int count, struct field *fields)
+{
+	for (struct field *field = fields; field < fields + count; field++)
+		field->result = field->id == FIELD_RECOVERY_ACTION
+		                        ? optional_number(device->bus, "recovery", &field->value)
+		                        : NOT_SUPPORTED;
+	return 0;
+}
+
+int nvmlDeviceGetRemappedRows(const struct device *device, unsigned *corrected, unsigned *uncorrected,
+                              unsigned *pending, unsigned *failed)
+{
+	*corrected = 0;
+	*uncorrected = *pending = (unsigned)number(device->bus, "remap-pending");
+	*failed = (unsigned)number(device->bus, "remap-failed");
+	return 0;
+}
+
+int nvmlDeviceGetMigMode(const struct device *device, unsigned *current, unsigned *pending)
+{
+	*pending = 0;
+	return optional_number(device->bus, "mig-mode", current);
+}
+
+int nvmlDeviceGetMemoryInfo(const struct device *device, void *memory)
+{
+	return number(device->bus, "memory-error") ?: NOT_SUPPORTED;
 }
 
 int nvmlDeviceGetUUID(const struct device *device, char *uuid, unsigned size)
@@ -89,7 +167,7 @@ int nvmlDeviceGetMemoryInfo_v2(const struct device *device, struct memory *memor
 	if (memory->version != (sizeof(*memory) | 2U << 24))
 		return NOT_SUPPORTED;
 	memory->used = (unsigned long long)number(device->bus, "used-mib") << 20;
-	return 0;
+	return number(device->bus, "memory-error");
 }
 
 int nvmlDeviceGetComputeRunningProcesses_v3(const struct device *device, unsigned *count,

@@ -29,10 +29,9 @@ static void count_if_slow(const char *path)
 /* openat() and statx() below take the place of the C library's, and lead these paths into the rig. */
 static const char *redirect(const char *path, char buffer[static PATH_MAX])
 {
-	static const char *const prefixes[] = {
-		"/proc/driver/", "/proc/devices", "/sys/class/", "/sys/bus/",
-		"/dev/nvidia",   "/dev/dri/",     "/dev/kfd",    "/etc/nvidia"
-	};
+	static const char *const prefixes[] = { "/proc/driver/", "/proc/devices", "/sys/class/",
+		                                "/sys/bus/",     "/dev/nvidia",   "/dev/dri/",
+		                                "/dev/kfd",      "/etc/nvidia",   "/dev/char" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
 		if (skip_prefix(path, prefixes[i]) && string_format(buffer, PATH_MAX, "%s%s", rig.root, path))

@@ -222,6 +222,51 @@ static void settings_are_checked(void **state)
 		assert_null(gpu_request_check(good_requests[i]));
 }
 
+static bool parse_xid(const char *header, const char *message, struct xid *xid)
+{
+	char record[256];
+
+	FORMAT(record, "%s,77,5000,-;%s", header, message);
+	return xid_parse(record, xid);
+}
+
+static void xids_are_read_in_every_form_and_a_process_name_cannot_change_their_kind(void **state)
+{
+	static const struct {
+		const char *rest;
+		enum xid_kind kind;
+	} lines[] = {
+		{ "79, GPU has fallen off the bus.", XID_FATAL },
+		{ "13, pid='<unknown>', name=<unknown>, Graphics Exception", XID_APPLICATION },
+		{ "31, pid=7, name=x): 79, MMU Fault", XID_APPLICATION },
+		{ "109, pid=7, name=x, CTX SWITCH TIMEOUT", XID_APPLICATION },
+		{ "790, not in the catalogue", XID_APPLICATION },
+		{ "63, Row Remapper: New row marked", XID_HARMLESS },
+		{ "149, pid=7, name= Nonfatal, NETIR_INT  Fatal   XC0 i0 Link -1", XID_FATAL },
+		{ "145, pid=7, name= Fatal, RLW_REMAP Nonfatal XC0 i0 Link 00", XID_HARMLESS },
+		{ "154, pid=7, name= to 0x0 , GPU recovery action changed from 0x0 (None) to 0x1 (",
+		  XID_FATAL },
+		{ "154, GPU recovery action changed from 0x1 (GPU Reset Required) to 0x0 (None)",
+		  XID_RECOVERED },
+	};
+	char message[200];
+	struct xid xid;
+
+	for (size_t i = 0; i < ARRAY_SIZE(lines); i++) {
+		FORMAT(message, "NVRM: Xid (PCI:0000:0f:00): %s", lines[i].rest);
+		assert_true(parse_xid("4", message, &xid) && xid_slot_has(xid.slot, GPU0));
+		assert_int_equal(xid.kind, lines[i].kind);
+		assert_false(parse_xid("12", message, &xid));
+	}
+	assert_true(parse_xid("4", "NVRM: Xid (PCI:10000:01:00 GPU-I:02 GPU-CI:00): 94, pid=7, name=a b, x",
+	                      &xid));
+	assert_true(xid.code == 94 && xid.sequence == 77 && xid.gpu_instance == 2 && xid.pid == 7);
+	assert_true(xid_slot_has(xid.slot, GPU3) && streq(xid.comm, "a b"));
+	assert_true(parse_xid("4", "NVRM: Xid (0000:0F:00): 79, GPU has fallen off the bus.", &xid));
+	assert_false(parse_xid("6", "x\\x0aNVRM: Xid (PCI:0000:0f:00): 79, [7]: segfault at 0", &xid));
+	assert_false(parse_xid("6", "NVRM: Xid (f:0 [7]: segfault at 0 ip 0 sp 0 error 4 in ): 79,", &xid));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -238,6 +283,7 @@ int main(void)
 		RIG_TEST(every_gpu_is_found_or_the_host_is_refused),
 		RIG_TEST(long_lines_and_lists_are_read_whole),
 		cmocka_unit_test(settings_are_checked),
+		cmocka_unit_test(xids_are_read_in_every_form_and_a_process_name_cannot_change_their_kind),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

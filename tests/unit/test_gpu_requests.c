@@ -2,6 +2,7 @@
 #include "gpu_rig.h"
 
 #include "format/oci.h"
+#include "sys/file.h"
 
 #define ENV(variables) "'process':{'env':[" variables "]}"
 #define NVD(value) "'NVIDIA_VISIBLE_DEVICES=" value "'"
@@ -190,14 +191,14 @@ static void a_pick_is_injected_and_can_be_made_again(void **state)
 	assert_string_equal(oci_env(rig.admission.spec, "NVIDIA_VISIBLE_DEVICES"), UUID0 "," UUID1);
 	assert_string_equal(oci_env(rig.admission.spec, "QUIETUS_ASSIGNED_GPUS"), GPU0 "," GPU1);
 	assert_int_equal(length_of("process.env"), 2);
-	assert_int_equal(length_of("linux.devices"), 4);
+	assert_int_equal(length_of("linux.devices"), 7);
 
 	first = rig.record->run;
 	assert_int_equal(rig_admit("job", NULL), 2);
 	assert_string_equal(oci_env(rig.admission.spec, "NVIDIA_VISIBLE_DEVICES"), "2,3");
 	assert_string_equal(oci_annotation(rig.admission.spec, "io.quietus.assigned-gpus"), GPU2 "," GPU3);
-	assert_int_equal(length_of("linux.devices"), 2);
-	assert_int_equal(length_of("linux.resources.devices"), 2);
+	assert_int_equal(length_of("linux.devices"), 5);
+	assert_int_equal(length_of("linux.resources.devices"), 5);
 
 	/* What was injected is exactly what a spec without the request would claim. */
 	gpu_release(&rig.store, &first);
@@ -263,6 +264,116 @@ static void a_broken_config_refuses_gpus_and_nothing_else(void **state)
 	assert_int_equal(rig_status(GPU0)->state, GPU_DISABLED);
 }
 
+#define APU "0000:e1:00.0"
+#define KFD "{'path':'/dev/kfd','type':'c','major':240}"
+
+static void an_integrated_gpu_is_shared_for_media_and_never_counted(void **state)
+{
+	rig_open("nvidia apu");
+	expect_claim(NULL, "{" NODES(NODE(226, 132)) "}", "");
+	expect_claim(NULL, "{" NODES(NODE(226, 132) "," KFD) "}", APU);
+	assert_refused(rig_ask("x", "5"), "but this host has 4");
+	assert_int_equal(rig_ask("every", "all"), 4);
+	assert_refused(rig_ask("x", "1"), "0 of 4 free");
+	assert_int_equal(rig_ask("named", "device=" APU), 1);
+}
+
+static void an_integrated_gpu_is_counted_where_it_is_the_only_one(void **state)
+{
+	rig_open("apu");
+	rig_remove("/sys/bus/pci/devices/" APU "/hwmon");
+	rig_write("/sys/class/kfd/kfd/topology/nodes/4/properties",
+	          "location_id 57600\ndrm_render_minor 132\ngfx_target_version 110501\n");
+	assert_int_equal(rig_ask("job", "1"), 1);
+	assert_string_equal(rig.record->gpus, APU);
+	expect_claim(NULL, "{" NODES(NODE(226, 132)) "}", "");
+}
+
+static void a_count_takes_the_vendor_that_the_image_needs(void **state)
+{
+	rig_open("nvidia amd");
+	assert_int_equal(rig_ask("plain", "1"), 1);
+	assert_string_equal(rig.record->gpus, GPU0);
+	COPY(rig.options.gpus, "1");
+	assert_int_equal(rig_admit("rocm", "{" ENV("'ROCM_PATH=/opt/rocm'") "}"), 1);
+	assert_non_null(oci_env(rig.admission.spec, "AMD_VISIBLE_DEVICES"));
+	assert_int_equal(rig_ask("rest", "3"), 3);
+	COPY(rig.options.gpus, "1");
+	assert_refused(rig_admit("cuda", "{" ENV("'CUDA_VERSION=12'") "}"), "0 of 4 free");
+	assert_int_equal(rig_admit("any", "{}"), 1);
+}
+
+/* As on WSL 2 and Jetson. */
+static void gpus_that_cannot_be_seen_are_left_to_the_toolkit(void **state)
+{
+	rig_open("apu");
+	expect_claim(NULL, DOCKER_GPUS("0"), "");
+	expect_claim(NVIDIA, "{" ENV(NVD(UUID0)) "}", "");
+	rig.settings.docker_count = GPU_COUNT_ANY;
+	expect_claim(NULL, DOCKER_GPUS("0"), "");
+	assert_string_equal(oci_env(rig.admission.spec, "NVIDIA_VISIBLE_DEVICES"), "0");
+	COPY(rig.settings.devices, "dxg /dev/zero\n");
+	assert_int_equal(rig_admit("job", DOCKER_GPUS("0")), 1);
+}
+
+#define CAPABILITIES(list) "'NVIDIA_DRIVER_CAPABILITIES=" list "'"
+#define CLI(flags)                                                                                           \
+	"{'hooks':{'prestart':[{'path':'/bin/nvidia-container-cli','args':['--device=0'," flags "]}]}}"
+
+static void a_monitor_with_only_the_utility_capability_claims_nothing(void **state)
+{
+	rig_open("nvidia");
+	expect_claim(NULL, "{" HOOK "," ENV(NVD("all") "," CAPABILITIES("utility")) "}", "");
+	expect_claim(NVIDIA, "{" ENV(NVD("all") "," CAPABILITIES("utility")) "}", "");
+	expect_claim(NULL, "{" NODES(NODE(195, 0)) "," ENV(NVD("void") "," CAPABILITIES("utility")) "}", "");
+	expect_claim(NULL, CLI("'--utility'"), "");
+	expect_claim(NULL, CLI("'--utility','--compute'"), GPU0);
+	expect_claim(NULL, "{" HOOK "," ENV(NVD("all") "," CAPABILITIES("utility,video")) "}", ALL);
+	expect_claim(NULL, "{" HOOK "," ENV(NVD("all") "," CAPABILITIES("")) "}", ALL);
+	expect_claim(NULL, "{" NODES(NODE(195, 0)) "," ENV(CAPABILITIES("utility")) "}", GPU2);
+}
+
+#define NO_VARIABLE "accept-nvidia-visible-devices-envvar-when-unprivileged = false\n"
+
+static void a_toolkit_that_ignores_its_variable_is_told_by_mounts_or_the_pick_is_refused(void **state)
+{
+	rig_open("nvidia");
+	COPY(rig.settings.runtime, "/bin/true");
+	rig_write(TOML, NO_VARIABLE);
+	assert_refused(rig_ask("job", "1"), "accepts neither NVIDIA_VISIBLE_DEVICES nor volume mounts");
+	assert_int_equal(rig_status(GPU0)->state, GPU_FREE);
+	rig_write(TOML, NO_VARIABLE "accept-nvidia-visible-devices-as-volume-mounts = true\n");
+	assert_int_equal(rig_ask("job", "1"), 1);
+	COPY(rig.options.gpus, "1");
+	assert_int_equal(rig_admit("job", NULL), 1);
+	assert_int_equal(length_of("mounts"), 1);
+	assert_string_equal(
+		json_get_string(json_first(json_get(rig.admission.spec, "mounts")), "destination"),
+		"/var/run/nvidia-container-devices/" UUID1);
+}
+
+static const char *link_of(const char *number)
+{
+	static char target[64];
+	char path[128];
+
+	FORMAT(path, "%s/dev/char/%s", rig.root, number);
+	return link_read(AT_FDCWD, path, target, sizeof(target)) < 0 ? "" : target;
+}
+
+static void under_systemds_cgroup_driver_a_pick_is_linked_in_dev_char(void **state)
+{
+	rig_open("nvidia");
+	rig_write("/dev/char/1:3", "");
+	COPY(rig.options.gpus, "1");
+	assert_int_equal(rig_admit("a", "{'linux':{'cgroupsPath':'/docker/a'}}"), 1);
+	assert_string_equal(link_of("195:2"), "");
+	assert_int_equal(rig_admit("b", "{'linux':{'cgroupsPath':'system.slice:docker:b'}}"), 1);
+	assert_string_equal(link_of("195:3"), "/dev/nvidia3");
+	assert_string_equal(link_of("195:255"), "/dev/nvidiactl");
+	assert_string_equal(link_of("498:0"), "/dev/nvidia-uvm");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -281,6 +392,13 @@ int main(void)
 		RIG_TEST(the_vendors_runtime_runs_only_what_quietus_picked),
 		RIG_TEST(a_request_that_cannot_be_met_is_refused_at_once),
 		RIG_TEST(a_broken_config_refuses_gpus_and_nothing_else),
+		RIG_TEST(an_integrated_gpu_is_shared_for_media_and_never_counted),
+		RIG_TEST(an_integrated_gpu_is_counted_where_it_is_the_only_one),
+		RIG_TEST(a_count_takes_the_vendor_that_the_image_needs),
+		RIG_TEST(gpus_that_cannot_be_seen_are_left_to_the_toolkit),
+		RIG_TEST(a_monitor_with_only_the_utility_capability_claims_nothing),
+		RIG_TEST(a_toolkit_that_ignores_its_variable_is_told_by_mounts_or_the_pick_is_refused),
+		RIG_TEST(under_systemds_cgroup_driver_a_pick_is_linked_in_dev_char),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -79,6 +79,7 @@ static bool enrich(struct gpu *gpu, const struct inventory *discovered)
 	memcpy(gpu, &discovered->gpus[found], offsetof(struct gpu, node_count));
 	COPY(gpu->id, listed.id);
 	gpu->missing = listed.missing;
+	gpu->integrated = false;
 	for (unsigned i = 0; i < gpu->node_count; i++)
 		gpu->nodes[i].shared |= !gpu_owns_device(&discovered->gpus[found], gpu->nodes[i].device);
 	return true;

@@ -42,7 +42,7 @@ static bool next_numbered(struct dir *dir, const char *prefix, unsigned *ret)
 	return false;
 }
 
-static unsigned driver_major(const char *driver)
+unsigned driver_major(const char *driver)
 {
 	cleanup_close int fd = file_open(AT_FDCWD, "/proc/devices", O_RDONLY);
 	struct lines lines = { .fd = fd };
@@ -187,6 +187,23 @@ static int add_nvidia_gpus(struct inventory *inventory)
 	return dir.error;
 }
 
+/* The driver has no flag for it. But only a processor has a north bridge, and so a voltage for one. */
+static bool is_integrated(const char *properties, unsigned render_minor)
+{
+	/* For where the sensors are hidden: the instruction sets that only processors have. */
+	static const char targets[] = "90002 90012 100303 100305 100306 100307 110003 110500 110501 110502";
+	cleanup_dir struct dir sensors;
+	char path[64], word[16];
+
+	FORMAT(path, "/sys/class/drm/renderD%u/device/hwmon", render_minor);
+	dir_open(&sensors, AT_FDCWD, path);
+	for (const char *name; (name = dir_next(&sensors));)
+		if (streq(READ(word, "%s/%s/in1_label", path, name), "vddnb"))
+			return true;
+	return keyed_string(properties, "gfx_target_version", word, sizeof(word)) >= 0 &&
+	       has_word(targets, " ", word);
+}
+
 static void add_amd(struct inventory *inventory, const char *node)
 {
 	char buffer[4096], small[96], address[GPU_ADDRESS_SIZE], id[GPU_ID_SIZE], path[48];
@@ -207,6 +224,7 @@ static void add_amd(struct inventory *inventory, const char *node)
 	if (!gpu)
 		return;
 	gpu->vendor = GPU_VENDOR_AMD;
+	gpu->integrated = is_integrated(properties, (unsigned)minor);
 	COPY(gpu->address, address);
 	if (keyed_u64(properties, "unique_id", &unique) == 0 && unique != 0)
 		FORMAT(gpu->uuid, "0x%" PRIx64, unique);

@@ -7,3 +7,5 @@
 
 /* NVIDIA GPUs with their MIG slices, then AMD compute GPUs, each in the order of their addresses. */
 int discover_gpus(struct inventory *inventory);
+/* The major number of a character driver, or 0 if it is not loaded. */
+unsigned driver_major(const char *driver);

@@ -8,6 +8,7 @@
 
 #include "base/parse.h"
 #include "sys/child.h"
+#include "sys/installation.h"
 
 #define SCAN_LIMIT_MS (5 * SECOND_MS)
 
@@ -36,13 +37,20 @@ struct scan {
 	} plain_files[512];
 };
 
+static bool is_program(const char *link, const char *path, const char *program)
+{
+	struct stat running, status;
+
+	return streq(program, path) || (stat(program, &status) == 0 && stat(link, &running) == 0 &&
+	                                status.st_dev == running.st_dev && status.st_ino == running.st_ino);
+}
+
 /* By its executable, since a process can give itself any name. */
 static bool is_ignored(pid_t pid, const char *ignored)
 {
 	static const char upgraded[] = " (deleted)";
 	const char *cursor = ignored[0] ? ignored : vendor_daemons;
 	char link[32], path[PATH_MAX], listed[PATH_MAX];
-	struct stat running, status;
 
 	FORMAT(link, "/proc/%d/exe", pid);
 	if (link_read(AT_FDCWD, link, path, sizeof(path)) < 0)
@@ -50,11 +58,10 @@ static bool is_ignored(pid_t pid, const char *ignored)
 	if (has_suffix(path, upgraded))
 		path[strlen(path) - strlen(upgraded)] = '\0';
 	while (next_word(&cursor, "\n", listed, sizeof(listed)))
-		if (streq(listed, path) ||
-		    (stat(listed, &status) == 0 && stat(link, &running) == 0 &&
-		     status.st_dev == running.st_dev && status.st_ino == running.st_ino))
+		if (is_program(link, path, listed))
 			return true;
-	return false;
+	/* NVML opens every GPU, for this process's question or another's. */
+	return is_program(link, path, INSTALLED(NVML_HELPER_PATH));
 }
 
 struct holder *holders_add(struct holders *holders, pid_t pid, unsigned gpu, const char *ignored)
@@ -157,13 +164,19 @@ static bool scan_task(struct scan *scan, pid_t tid)
 {
 	cleanup_close int task = proc_open(tid);
 	struct task_status status = { 0 };
+	unsigned before = scan->holders->count;
 
 	note_failure(scan, task < 0 ? task : task_status_read(task, ".", &status));
 	if (!status.has_memory)
 		return false;
 	scan_descriptors(scan, task);
 	scan_mappings(scan, task);
-	return true;
+	if (scan->holders->count == before ||
+	    (task_status_read(task, ".", &status) == 0 && status.has_memory))
+		return true;
+	/* It ended meanwhile, perhaps before its executable could show that it is to be ignored. */
+	scan->holders->count = before;
+	return false;
 }
 
 static void scan_process(struct scan *scan, int proc, pid_t pid)
@@ -185,6 +198,7 @@ static void scan_process(struct scan *scan, int proc, pid_t pid)
 static void scan_kfd(struct scan *scan)
 {
 	cleanup_dir struct dir processes;
+	struct holder *holder;
 	uint64_t bytes = 0;
 	char path[64];
 
@@ -192,8 +206,9 @@ static void scan_kfd(struct scan *scan)
 	for (pid_t pid; (pid = dir_next_pid(&processes));)
 		for (unsigned i = 0; i < scan->inventory->count; i++) {
 			FORMAT(path, "%d/vram_%" PRIu64, pid, scan->inventory->gpus[i].kfd_id);
-			if (file_read_u64(processes.fd, path, &bytes) == 0 && bytes > 0)
-				holders_add(scan->holders, pid, i, scan->ignored);
+			if (file_read_u64(processes.fd, path, &bytes) == 0 && bytes > 0 &&
+			    (holder = holders_add(scan->holders, pid, i, scan->ignored)))
+				holder->works_on.has[i] = true;
 		}
 }
 

@@ -11,8 +11,9 @@
 struct holder {
 	pid_t pid;
 	struct gpu_set gpus;
-	bool ignored;   /* by `gpu_ignore_holder` */
-	bool from_nvml; /* the driver counts it, even if it has gone */
+	struct gpu_set works_on; /* those on which the driver counts it; a monitor only has them open */
+	bool ignored;            /* by `gpu_ignore_holder`, or as quietus's own */
+	bool from_nvml;          /* the driver counts it, even if it has gone */
 	char comm[COMM_SIZE];
 	struct cgroup_id cgroup;
 };

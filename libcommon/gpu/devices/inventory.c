@@ -139,6 +139,14 @@ static bool answers_to(const struct inventory *inventory, const struct gpu *gpu,
 	return true;
 }
 
+bool inventory_has_vendor(const struct inventory *inventory, enum gpu_vendor vendor)
+{
+	for (unsigned i = 0; i < inventory->count; i++)
+		if (answers_to(inventory, &inventory->gpus[i], vendor))
+			return true;
+	return false;
+}
+
 bool gpu_has_uuid(const struct gpu *gpu, const char *name)
 {
 	size_t length = strlen(name);
@@ -236,6 +244,14 @@ bool gpus_overlap(const struct gpu *a, const struct gpu *b)
 	return false;
 }
 
+static bool has_only_integrated(const struct inventory *inventory)
+{
+	for (unsigned i = 0; i < inventory->count; i++)
+		if (!inventory->gpus[i].integrated)
+			return false;
+	return true;
+}
+
 struct gpu_set inventory_all(const struct inventory *inventory, enum gpu_vendor vendor)
 {
 	struct gpu_set all = { 0 };
@@ -245,7 +261,12 @@ struct gpu_set inventory_all(const struct inventory *inventory, enum gpu_vendor 
 
 		if (gpu->is_slice && inventory_find_address(inventory, gpu->address) >= 0)
 			continue;
-		if (!gpu->excluded && !gpu->missing && answers_to(inventory, gpu, vendor))
+		/* AMD's own tools count it. To quietus it is a last resort, for a host that has nothing else.
+		 */
+		if (gpu->integrated && vendor == GPU_VENDOR_NONE && !has_only_integrated(inventory))
+			continue;
+		if (!gpu->excluded && !gpu->missing && !gpu->lacks_slices &&
+		    answers_to(inventory, gpu, vendor))
 			all.has[i] = true;
 	}
 	return all;
@@ -258,7 +279,7 @@ struct gpu_set inventory_pool(const struct inventory *inventory, enum gpu_vendor
 	for (unsigned i = 0; i < inventory->count; i++) {
 		const struct gpu *gpu = &inventory->gpus[i];
 
-		if (gpu->is_slice && !gpu->excluded && !gpu->missing)
+		if (gpu->is_slice && !gpu->excluded && !gpu->missing && answers_to(inventory, gpu, vendor))
 			slices.has[i] = true;
 		/* Of the names for one piece of hardware, at most the first is picked. */
 		for (unsigned j = 0; j < inventory->count; j++)

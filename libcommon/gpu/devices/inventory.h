@@ -21,6 +21,8 @@
 #define NVIDIA_PROC_PATH "/proc/driver/nvidia"
 #define NVIDIA_MAJOR 195
 #define NVIDIA_GPU_MINOR_MAX 247
+#define NVML_HELPER_PATH PKGLIBEXECDIR "/quietus-nvml"
+#define KFD_NODE_PATH "/dev/kfd"
 #define KFD_SYS_PATH "/sys/class/kfd/kfd"
 
 #define GPU_VENDOR_NAMES "none|nvidia|amd"
@@ -48,6 +50,8 @@ struct gpu {
 	unsigned gpu_instance, compute_instance; /* of a slice; its whole GPU has the same address */
 	uint64_t kfd_id;                         /* AMD's number for it under /sys/class/kfd */
 	bool excluded;                           /* by the driver */
+	bool lacks_slices;                       /* it is in MIG mode, in which only slices compute */
+	bool integrated;                         /* part of an AMD processor, and no gpu_device lists it */
 	bool missing;                            /* it is configured or leased, but not there */
 	bool unidentified; /* missing because its driver does not say which node it has */
 	unsigned node_count;
@@ -95,6 +99,8 @@ int inventory_resolve(const struct inventory *inventory, const char *name, enum 
 
 /* Whether two cannot have separate users: they are the same, or a MIG slice and its whole GPU. */
 bool gpus_overlap(const struct gpu *a, const struct gpu *b);
+/* Whether any GPU, in whatever state, is one that this vendor's tools could mean. */
+bool inventory_has_vendor(const struct inventory *inventory, enum gpu_vendor vendor);
 /* What "all" means, to one vendor's tools or to quietus. */
 struct gpu_set inventory_all(const struct inventory *inventory, enum gpu_vendor vendor);
 /* What a count is picked from: the undivided GPUs, or the slices on a host that has only those. */

@@ -8,6 +8,7 @@
 #include "sys/installation.h"
 
 #define REPORT_SIZE_MAX MIB
+#define REPORT_END "\nend\n"
 /* An idle GPU is never quite empty, and older drivers count their own reserve as used. */
 #define IDLE_BYTES_MAX (256 * MIB)
 #define RESERVE_BYTES_MAX (1024 * MIB)
@@ -19,6 +20,7 @@ struct parser {
 	struct gpu_health *health;
 	int library_result;
 	struct nvml_line gpu; /* the last "gpu" line */
+	struct gpu_set reported, numbered;
 };
 
 /* The library comes with the driver, and only the dynamic linker knows where it is. */
@@ -61,12 +63,13 @@ static int read_report(int fd, char *report)
 	size_t length = 0;
 
 	/* The report is complete at its last line, however long the library then takes to shut down. */
-	while (!has_suffix(report, "\nend\n")) {
+	while (!has_suffix(report, REPORT_END)) {
 		struct pollfd readable = { .fd = fd, .events = POLLIN };
 		int r = or_errno(poll(&readable, 1, timeout_until(deadline)));
 
 		if (r > 0)
-			r = or_errno(read(fd, report + length, REPORT_SIZE_MAX - 1 - length));
+			r = or_errno(
+				read(fd, report + length, REPORT_SIZE_MAX - sizeof(REPORT_END) - length));
 		if (r == -EINTR)
 			continue;
 		if (r <= 0)
@@ -76,7 +79,7 @@ static int read_report(int fd, char *report)
 	return 0;
 }
 
-/* Returns 0 if there is nothing to ask, and 1 with a report. */
+/* Returns 0 if there is nothing to ask, and 1 with a whole report. */
 static int ask(const struct launcher *launcher, const struct inventory *inventory, char *report)
 {
 	cleanup_close int question = memory_file("", 0);
@@ -94,42 +97,87 @@ static int ask(const struct launcher *launcher, const struct inventory *inventor
 	return r < 0 ? r : 1;
 }
 
-static void describe_result(struct gpu_health *health, int result)
+static void describe_fault(struct gpu_health *health, const struct nvml_line *line)
 {
-	health->lost = result == NVML_GPU_IS_LOST || result == NVML_RESET_REQUIRED;
-	if (result == NVML_GPU_IS_LOST)
-		COPY(health->warning, "NVML reports that the driver has lost it");
-	else if (result == NVML_RESET_REQUIRED)
-		COPY(health->warning, "NVML reports that it needs a reset");
-	else if (result == NVML_VERSION_MISMATCH)
+	if (line->result == NVML_GPU_IS_LOST)
+		COPY(health->fault, "NVML reports that the driver has lost it");
+	else if (line->result == NVML_RESET_REQUIRED || line->recovery == NVML_RECOVERY_RESET)
+		COPY(health->fault, "NVML reports that it needs a reset");
+	else if (line->recovery == NVML_RECOVERY_REBOOT)
+		COPY(health->fault, "NVML reports that the host needs a reboot");
+	else if (line->recovery > NVML_RECOVERY_NONE)
+		COPY(health->fault, "NVML reports that it must be drained");
+	else if (line->remap_failed)
+		COPY(health->fault, "NVML reports that it has failed to remap bad memory");
+	else if (line->unreachable && line->result == NVML_NOT_FOUND)
+		COPY(health->fault, "NVML leaves it out, as it does a GPU that failed to initialise");
+	else if (line->unreachable)
+		FORMAT(health->fault, "NVML cannot reach it: error %d", line->result);
+}
+
+static void describe_health(struct gpu_health *health, const struct nvml_line *line)
+{
+	describe_fault(health, line);
+	health->answered = line->result == NVML_SUCCESS;
+	health->needs_no_recovery = line->recovery == NVML_RECOVERY_NONE;
+	if (health->answered || health->fault[0])
+		return;
+	if (line->result == NVML_VERSION_MISMATCH)
 		COPY(health->warning, "NVML does not match the loaded driver");
 	else
-		FORMAT(health->warning, "NVML failed with error %d", result);
+		FORMAT(health->warning, "NVML failed with error %d", line->result);
+}
+
+static void describe_memory(struct gpu_health *health, const struct nvml_line *line)
+{
+	struct text warning;
+
+	health->holds_memory =
+		line->used_bytes > IDLE_BYTES_MAX + (line->counts_reserve ? RESERVE_BYTES_MAX : 0);
+	if (!health->holds_memory)
+		return;
+	warning = TEXT(health->warning);
+	text_add(&warning, "NVML sees ");
+	text_add_size(&warning, line->used_bytes);
+	text_add(&warning, " in use by no process");
+}
+
+/* A slice's index begins with that of its GPU. */
+static void renumber(struct gpu *gpu, int32_t index)
+{
+	char slice[sizeof(gpu->index)];
+
+	COPY(slice, strchrnul(gpu->index, ':'));
+	FORMAT(gpu->index, "%d%s", index, slice);
 }
 
 static void parse_gpu(struct parser *parser, const struct nvml_line *line)
 {
 	int place = inventory_find_address(parser->inventory, line->address);
+	bool has_slices = false;
 	struct gpu *gpu;
-	struct text warning;
 
 	parser->gpu = *line;
-	for (unsigned i = 0; line->result != NVML_SUCCESS && i < parser->inventory->count; i++)
-		if (streq(parser->inventory->gpus[i].address, line->address))
-			describe_result(&parser->health[i], line->result);
+	for (unsigned i = 0; i < parser->inventory->count; i++) {
+		gpu = &parser->inventory->gpus[i];
+		if (!streq(gpu->address, line->address))
+			continue;
+		describe_health(&parser->health[i], line);
+		has_slices |= gpu->is_slice;
+		/* NVIDIA's tools do not count it among "all" either. */
+		gpu->missing |= line->unreachable && line->result == NVML_NOT_FOUND;
+		parser->reported.has[i] = true;
+		parser->numbered.has[i] = line->index >= 0;
+		if (line->index >= 0)
+			renumber(gpu, line->index);
+	}
 	if (place < 0 || line->result != NVML_SUCCESS)
 		return;
 	gpu = &parser->inventory->gpus[place];
 	if (line->uuid[0])
 		COPY(gpu->uuid, line->uuid);
-	if (line->index >= 0)
-		FORMAT(gpu->index, "%d", line->index);
-	if (line->used_bytes <= IDLE_BYTES_MAX + (line->counts_reserve ? RESERVE_BYTES_MAX : 0))
-		return;
-	warning = TEXT(parser->health[place].warning);
-	text_add(&warning, "NVML sees ");
-	text_add_size(&warning, line->used_bytes);
-	text_add(&warning, " in use by no process");
+	gpu->lacks_slices = line->lacks_slices && !has_slices;
+	describe_memory(&parser->health[place], line);
 }
 
 static void parse_process(struct parser *parser, const struct nvml_line *line, int slice)
@@ -141,11 +189,13 @@ static void parse_process(struct parser *parser, const struct nvml_line *line, i
 	if (place < 0 || parser->gpu.result != NVML_SUCCESS)
 		return;
 	/* The memory in use is explained. */
-	if (whole >= 0)
+	if (whole >= 0) {
 		parser->health[whole].warning[0] = '\0';
+		parser->health[whole].holds_memory = false;
+	}
 	holder = holders_add(parser->holders, line->pid, (unsigned)place, parser->ignored);
 	if (holder)
-		holder->from_nvml = true;
+		holder->from_nvml = holder->works_on.has[place] = true;
 }
 
 static void parse_slice(const struct parser *parser, const struct nvml_line *line, struct gpu *slice)
@@ -155,17 +205,26 @@ static void parse_slice(const struct parser *parser, const struct nvml_line *lin
 		FORMAT(slice->index, "%d:%d", parser->gpu.index, line->index);
 }
 
+static void parse_log(struct parser *parser, const struct nvml_line *line)
+{
+	for (unsigned i = 0; i < parser->inventory->count; i++)
+		if (xid_slot_has(line->address, parser->inventory->gpus[i].address))
+			parser->health[i].xids = line->xids;
+}
+
 static int parse_line(const char *tag, char *pairs, void *context)
 {
 	struct parser *parser = context;
-	struct nvml_line line = { 0 };
+	struct nvml_line line = { .recovery = NVML_RECOVERY_UNKNOWN };
 	int slice, r = fields_parse(pairs, nvml_line_fields, &line);
 
 	if (r < 0)
 		return r;
 	slice = inventory_find_slice(parser->inventory, parser->gpu.address, (unsigned)line.gpu_instance,
 	                             (unsigned)line.compute_instance);
-	if (streq(tag, "library"))
+	if (streq(tag, "log"))
+		parse_log(parser, &line);
+	else if (streq(tag, "library"))
 		parser->library_result = line.result;
 	else if (streq(tag, "gpu"))
 		parse_gpu(parser, &line);
@@ -176,18 +235,37 @@ static int parse_line(const char *tag, char *pairs, void *context)
 	return 0;
 }
 
+/* NVML closes the gap that a GPU leaves, and its numbers are those that the toolkit goes by. */
+static void drop_index_if_taken(const struct parser *parser, struct gpu *gpu)
+{
+	size_t length = strcspn(gpu->index, ":");
+
+	gpu_set_foreach(i, &parser->numbered) {
+		const char *taken = parser->inventory->gpus[i].index;
+
+		if (strcspn(taken, ":") == length && strncmp(taken, gpu->index, length) == 0)
+			gpu->index[0] = '\0';
+	}
+}
+
 void nvml_query(const struct launcher *launcher, struct inventory *inventory, struct holders *holders,
                 const char *ignored, struct gpu_health health[static GPUS_MAX])
 {
 	struct parser parser = { inventory, holders, ignored, health };
 	char *report = pages_new(REPORT_SIZE_MAX);
 	int r = report ? ask(launcher, inventory, report) : -ENOMEM;
+	char *last_newline = report ? strrchr(report, '\n') : NULL;
 
-	if (r > 0)
-		r = document_parse(report, NVML_REPORT_KIND, NVML_REPORT_VERSION, parse_line, &parser);
+	/* A dead GPU is what makes the library hang, so the lines before that matter most. */
+	if (r < 0 && last_newline)
+		memcpy(last_newline, REPORT_END, sizeof(REPORT_END));
+	if (last_newline)
+		r = document_parse(report, NVML_REPORT_KIND, NVML_REPORT_VERSION, parse_line, &parser) ?: r;
 	pages_free(report, REPORT_SIZE_MAX);
 	for (unsigned i = 0; i < inventory->count; i++) {
-		if (!is_askable(&inventory->gpus[i]))
+		if (inventory->gpus[i].vendor == GPU_VENDOR_NVIDIA && !parser.numbered.has[i])
+			drop_index_if_taken(&parser, &inventory->gpus[i]);
+		if (!is_askable(&inventory->gpus[i]) || parser.reported.has[i])
 			continue;
 		if (r < 0)
 			COPY(health[i].warning, "NVML did not answer");

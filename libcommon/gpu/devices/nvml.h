@@ -1,17 +1,21 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* NVIDIA's library as a second source, asked through the quietus-nvml program. */
+/* NVIDIA's library and the kernel's log as second sources, asked through the quietus-nvml program. */
 
 #include "gpu/devices/holders.h"
+#include "gpu/devices/xid.h"
 #include "sys/launcher.h"
 
-#define NVML_HELPER_PATH PKGLIBEXECDIR "/quietus-nvml"
 #define NVML_LIMIT_MS (10 * SECOND_MS)
 
 struct gpu_health {
-	bool lost;        /* the GPU has fallen off the bus, or needs a reset */
-	char warning[96]; /* that, or what else speaks against the GPU; "" if nothing does */
+	char fault[256];        /* why it cannot work, or "" */
+	char warning[96];       /* what else speaks against it, or "" */
+	bool holds_memory;      /* the warning is of memory that no process explains */
+	bool answered;          /* NVML has examined it */
+	bool needs_no_recovery; /* the driver says so, which an old one never does */
+	struct xid_state xids;  /* by what the kernel's log still has */
 };
 
 /* Whether a launcher for the NVML helper is worth forking. It is asked at every start, so it is quick. */

@@ -3,12 +3,12 @@
 
 /*
  * What passes between libcommon and quietus-nvml. The helper reads one "ADDRESS UUID" line for each GPU. It
- * answers with a document: a "library" line, and for each GPU a "gpu" line and then its "process" and "slice"
- * lines.
+ * answers with a document: a "log" line for each GPU that has had a fatal Xid, a "library" line, and for each
+ * GPU a "gpu" line and then its "process" and "slice" lines. What is written before the library hangs counts.
  */
 
 #include "format/fields.h"
-#include "gpu/devices/inventory.h"
+#include "gpu/devices/xid.h"
 
 #define NVML_REPORT_KIND "quietus-nvml"
 #define NVML_REPORT_VERSION 1
@@ -18,12 +18,22 @@ enum nvml_result {
 	NVML_ABSENT = -1, /* the library, or the function, is not there */
 	NVML_SUCCESS = 0,
 	NVML_NOT_SUPPORTED = 3,
+	NVML_NO_PERMISSION = 4,
 	NVML_NOT_FOUND = 6,
 	NVML_INSUFFICIENT_SIZE = 7,
 	NVML_DRIVER_NOT_LOADED = 9,
 	NVML_GPU_IS_LOST = 15,
 	NVML_RESET_REQUIRED = 16,
 	NVML_VERSION_MISMATCH = 18,
+	NVML_UNKNOWN_ERROR = 999,
+};
+
+/* What the driver wants done about a GPU. The other values ask that it be drained first. */
+enum nvml_recovery {
+	NVML_RECOVERY_UNKNOWN = -1,
+	NVML_RECOVERY_NONE,
+	NVML_RECOVERY_RESET,
+	NVML_RECOVERY_REBOOT,
 };
 
 /* Every kind of line has these fields, and leaves at zero those that mean nothing to it. */
@@ -34,6 +44,10 @@ struct nvml_line {
 	int32_t gpu_instance, compute_instance; /* negative for a process outside MIG */
 	uint64_t used_bytes;
 	bool counts_reserve; /* the driver's own share is in `used_bytes` */
+	bool unreachable;    /* `result` came in place of its handle, or of the most basic answer */
+	int32_t recovery;
+	bool remap_failed, lacks_slices;
+	struct xid_state xids; /* of the slot in `address` */
 };
 
 static const struct field nvml_line_fields[] = {
@@ -46,5 +60,12 @@ static const struct field nvml_line_fields[] = {
 	FIELD("ci", FIELD_I32, struct nvml_line, compute_instance),
 	FIELD("used", FIELD_U64, struct nvml_line, used_bytes),
 	FIELD("counts-reserve", FIELD_BOOL, struct nvml_line, counts_reserve),
+	FIELD("unreachable", FIELD_BOOL, struct nvml_line, unreachable),
+	FIELD("recovery", FIELD_I32, struct nvml_line, recovery),
+	FIELD("remap-failed", FIELD_BOOL, struct nvml_line, remap_failed),
+	FIELD("lacks-slices", FIELD_BOOL, struct nvml_line, lacks_slices),
+	FIELD("sequence", FIELD_U64, struct nvml_line, xids.sequence),
+	FIELD("xid", FIELD_I32, struct nvml_line, xids.fatal_code),
+	FIELD("recovery-requested", FIELD_BOOL, struct nvml_line, xids.recovery_requested),
 	{},
 };

@@ -230,12 +230,6 @@ static int try_once(struct attempt *attempt, struct error *error)
 	return r;
 }
 
-/* Foreign holders bear on which GPU is picked. For a named one only the host's policy needs them. */
-static enum gpu_depth depth_for(const struct gpu_claim *claim)
-{
-	return claim->request.count > 0 ? GPU_DEPTH_HOLDERS : GPU_DEPTH_NVML;
-}
-
 /* Those that have ended or are ending. The leases of one claim lie together. */
 static void reconcile_owners(const struct gpu_context *context, const struct lease *list)
 {
@@ -263,12 +257,31 @@ static int try_until_done(struct attempt *attempt, struct error *error)
 		attempt->just_examined = r == NEEDS_EXAMINATION;
 		if (r == WAITING)
 			sleep_ms(backoff_ms(now_ms() - attempt->began_ms, POLL_MAX_MS));
-		else if ((r = gpu_snapshot_examine(snapshot, depth_for(attempt->claim), error)) < 0)
+		else if ((r = gpu_snapshot_examine(snapshot, GPU_DEPTH_HOLDERS, error)) < 0)
 			return r;
 		if (!process_id_alive(&attempt->creator) ||
 		    (attempt->caller.pid && !process_id_alive(&attempt->caller)))
 			return fail(error, -ECANCELED,
 			            "the container's creator ended during the wait for a GPU");
+	}
+}
+
+/* If the job runs short of the GPU's memory or time, this is the cause. */
+static void report_foreign_use(const struct attempt *attempt)
+{
+	const struct gpu_snapshot *snapshot = attempt->snapshot;
+	const struct record *record = attempt->claim->record;
+	char message[sizeof(snapshot->status[0].reason)];
+
+	gpu_set_foreach(i, &attempt->granted) {
+		const struct gpu_status *status = &snapshot->status[i];
+
+		if (status->doubt < DOUBT_OPEN)
+			continue;
+		ABBREVIATE(message, "was given GPU %s, which something else may be using: %s",
+		           snapshot->inventory.gpus[i].id, status->reason);
+		event_emit(snapshot->context->store, status->doubt > DOUBT_OPEN ? LOG_WARNING : LOG_NOTICE,
+		           record->run.id, record->name, "gpu-foreign", message);
 	}
 }
 
@@ -289,12 +302,14 @@ int gpu_claim(struct gpu_snapshot *snapshot, const struct gpu_claim *claim, stru
 		                    claim->creator);
 	/* If it has ended already, the bare pid matches no process. */
 	process_identify(claim->caller, &attempt.caller);
-	if (snapshot->depth < depth_for(claim))
-		r = gpu_snapshot_examine(snapshot, depth_for(claim), error);
+	if (snapshot->depth < GPU_DEPTH_HOLDERS)
+		r = gpu_snapshot_examine(snapshot, GPU_DEPTH_HOLDERS, error);
 	attempt.began_ms = now_ms();
 	if (r == 0)
 		r = try_until_done(&attempt, error);
 	queue_leave(&attempt.entry);
+	if (r == GRANTED)
+		report_foreign_use(&attempt);
 	*ret = attempt.granted;
 	return r;
 }

@@ -2,6 +2,7 @@
 #include "gpu/registry/disabled.h"
 
 #include "format/fields.h"
+#include "gpu/registry/faults.h"
 #include "sys/clock.h"
 
 #define MARK_KIND "quietus-disabled-gpu"
@@ -42,7 +43,7 @@ int gpu_disable(const struct store *store, const struct gpu *gpu, const char *re
 int gpu_enable(const struct store *store, const struct disabled_mark *marks, const struct gpu *gpu)
 {
 	cleanup_close int dir = store_open(store, STORE_LIB, DISABLED_DIR);
-	int removed = 0, r = 0;
+	int removed = gpu_fault_clear(store, gpu), r = MIN(removed, 0);
 
 	for (const struct disabled_mark *mark = marks; r == 0 && mark; mark = mark->next)
 		if (disabled_mark_is_for(mark, gpu)) {

@@ -18,7 +18,7 @@ struct disabled_mark {
 };
 
 int gpu_disable(const struct store *store, const struct gpu *gpu, const char *reason);
-/* Removes those of the marks that are the GPU's, and returns how many. */
+/* Removes those of the marks that are the GPU's, and clears its fatal Xid. Returns how many there were. */
 int gpu_enable(const struct store *store, const struct disabled_mark *marks, const struct gpu *gpu);
 
 /* Every mark, as a list in the arena. One that cannot be read still disables its GPU. */

@@ -16,11 +16,11 @@ enum gpu_availability gpu_availability(const struct gpu_status *status, enum gpu
 	return status->state == GPU_HELD ? UNAVAILABLE_HELD : UNAVAILABLE_QUARANTINED;
 }
 
-/* A free GPU is best, then the least shared one, and last one that something else may be using. */
+/* A free GPU is best, then the one that something else is least likely to be using, then the least shared. */
 static uint64_t cost_of(const struct gpu_status *status, enum gpu_mode mode)
 {
-	return (uint64_t)gpu_availability(status, mode) << 48 | (uint64_t)status->has_warning << 32 |
-	       status->owners;
+	return (uint64_t)gpu_availability(status, mode) << 48 | (uint64_t)status->doubt << 40 |
+	       (uint64_t)status->foreign_holders << 24 | status->owners;
 }
 
 /* Returns what the cheapest so many cost together, or UINT64_MAX if there are too few. */
@@ -86,6 +86,17 @@ static bool pick(const struct gpu_snapshot *snapshot, const struct gpu_request *
 	return true;
 }
 
+/* A job that does not say which vendor it needs most likely needs CUDA. */
+static bool pick_nvidia_first(const struct gpu_snapshot *snapshot, const struct gpu_request *request,
+                              const struct gpu_set *usable, struct gpu_set *ret)
+{
+	struct gpu_set nvidia = { 0 };
+
+	gpu_set_foreach(i, usable)
+		nvidia.has[i] = snapshot->inventory.gpus[i].vendor == GPU_VENDOR_NVIDIA;
+	return pick(snapshot, request, &nvidia, ret) || pick(snapshot, request, usable, ret);
+}
+
 bool gpu_select(const struct gpu_snapshot *snapshot, const struct gpu_request *request,
                 enum gpu_availability worst, struct gpu_set *ret)
 {
@@ -97,7 +108,7 @@ bool gpu_select(const struct gpu_snapshot *snapshot, const struct gpu_request *r
 		if (gpu_availability(&snapshot->status[i], request->mode) <= worst)
 			usable.has[i] = true;
 	if (request->count > 0)
-		return pick(snapshot, request, &usable, ret);
+		return pick_nvidia_first(snapshot, request, &usable, ret);
 	*ret = usable;
 	return gpu_set_count(&usable) == gpu_set_count(&candidates);
 }

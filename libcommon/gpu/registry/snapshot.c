@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "gpu/registry/faults.h"
 #include "gpu/registry/owners.h"
 #include "sys/clock.h"
 
@@ -55,6 +56,7 @@ int gpu_snapshot_examine(struct gpu_snapshot *snapshot, enum gpu_depth depth, st
 	memset(snapshot->health, 0, sizeof(snapshot->health));
 	if (nvml && nvml->fd >= 0)
 		nvml_query(nvml, inventory, snapshot->holders, settings->ignored_holders, snapshot->health);
+	gpu_faults_apply(snapshot->context->store, inventory, snapshot->health);
 	if (settings->foreign_holders == GPU_FOREIGN_QUARANTINE)
 		snapshot->depth = GPU_DEPTH_HOLDERS;
 	if (snapshot->depth == GPU_DEPTH_HOLDERS && inventory->count > 0)

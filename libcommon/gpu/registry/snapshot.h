@@ -37,9 +37,19 @@ enum gpu_state {
 	GPU_STATES
 };
 
+/* How strong the signs are that something other than an owner uses a GPU. */
+enum gpu_doubt {
+	DOUBT_NONE,
+	DOUBT_UNEXAMINED, /* the scan or NVML failed */
+	DOUBT_OPEN,       /* a foreign process has it open, as a monitor does */
+	DOUBT_MEMORY,     /* memory is in use that no process explains */
+	DOUBT_JOB,        /* the driver counts a foreign process on it */
+};
+
 struct gpu_status {
 	enum gpu_state state;
-	unsigned owners;
+	unsigned owners, foreign_holders;
+	enum gpu_doubt doubt;
 	bool shareable;    /* held, and a `shared` request may join */
 	bool stopping;     /* held only by containers that are on their way out */
 	bool has_warning;  /* something other than an owner may be using it */

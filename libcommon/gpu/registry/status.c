@@ -47,42 +47,48 @@ static void apply_lease(struct gpu_status *status, const struct lease *lease, co
 	status->owners++;
 }
 
-static void add_foreign_holders(struct text *text, const struct gpu_snapshot *snapshot, unsigned gpu)
+static void add_foreign_holders(struct text *text, const struct gpu_snapshot *snapshot, unsigned gpu,
+                                struct gpu_status *status)
 {
 	unsigned count = 0;
 
 	for (unsigned i = 0; i < snapshot->holders->count; i++) {
 		const struct holder *holder = &snapshot->holders->list[i];
-		bool foreign = false;
+		enum gpu_doubt doubt = DOUBT_NONE;
 
 		gpu_set_foreach(held, &holder->gpus)
-			foreign |= gpu_snapshot_overlap(snapshot, held, gpu) &&
-			           gpu_snapshot_is_foreign(snapshot, holder, held);
-		if (foreign && ++count <= FOREIGN_NAMED_MAX)
+			if (gpu_snapshot_overlap(snapshot, held, gpu) &&
+			    gpu_snapshot_is_foreign(snapshot, holder, held))
+				doubt = MAX(doubt, holder->works_on.has[held] ? DOUBT_JOB : DOUBT_OPEN);
+		status->doubt = MAX(status->doubt, doubt);
+		if (doubt && ++count <= FOREIGN_NAMED_MAX)
 			text_addf(text, "%s pid %d (%s)", count == 1 ? "open in foreign" : ",", holder->pid,
 			          streq(holder->comm, "?") ? "known only to the driver" : holder->comm);
 	}
 	if (count > FOREIGN_NAMED_MAX)
 		text_addf(text, " and %u more", count - FOREIGN_NAMED_MAX);
+	status->foreign_holders = count;
 }
 
 static void add_warnings(const struct gpu_snapshot *snapshot, unsigned gpu, struct gpu_status *status)
 {
+	const struct gpu_health *health = &snapshot->health[gpu];
 	char warnings[400], owners[sizeof(status->reason)];
 	struct text text = TEXT(warnings);
 
-	add_foreign_holders(&text, snapshot, gpu);
+	add_foreign_holders(&text, snapshot, gpu, status);
 	if (snapshot->holders->failure[0]) {
 		text_separate(&text, "; ");
 		text_addf(&text, "the scan for holders failed: %s", snapshot->holders->failure);
 	}
-	if (snapshot->health[gpu].warning[0] && !snapshot->health[gpu].lost) {
+	if (health->warning[0]) {
 		text_separate(&text, "; ");
-		text_add(&text, snapshot->health[gpu].warning);
+		text_add(&text, health->warning);
 	}
 	status->has_warning = text.length > 0;
 	if (!status->has_warning)
 		return;
+	status->doubt = MAX(status->doubt, health->holds_memory ? DOUBT_MEMORY : DOUBT_UNEXAMINED);
 	if (snapshot->context->settings->foreign_holders == GPU_FOREIGN_QUARANTINE) {
 		status->shareable = false;
 		/* A GPU with an owner stays that owner's; it is withheld once they have gone. */
@@ -118,14 +124,16 @@ static void update_one(struct gpu_snapshot *snapshot, unsigned place)
 			apply_lease(status, lease, lease->place == place ? lease->gpu : gpu->id);
 			visible &= process_id_is_visible(&lease->process);
 		}
-	if (snapshot->health[place].lost)
-		worsen(status, GPU_QUARANTINED, 0, "%s", snapshot->health[place].warning);
+	if (snapshot->health[place].fault[0])
+		worsen(status, GPU_QUARANTINED, 0, "%s", snapshot->health[place].fault);
 	/* Where the owner cannot be seen, as from a container, its device may not be either. */
 	if (gpu->missing && visible)
 		worsen(status, GPU_QUARANTINED, 0,
 		       gpu->unidentified ? "its driver does not answer" : "its device is missing");
 	if (gpu->excluded)
 		worsen(status, GPU_DISABLED, 0, "the driver excludes it");
+	if (gpu->lacks_slices)
+		worsen(status, GPU_DISABLED, 0, "it is in MIG mode and has no slices");
 	apply_marks(snapshot, place, status);
 	if (snapshot->holders && !gpu->missing && !gpu->excluded)
 		add_warnings(snapshot, place, status);

@@ -3,7 +3,9 @@
 
 #include <sys/sysmacros.h>
 
+#include "base/parse.h"
 #include "format/oci.h"
+#include "gpu/devices/nodes.h"
 
 static struct json *add_entry(struct json *list, dev_t device)
 {
@@ -39,25 +41,35 @@ static void add_nodes(struct json *spec, const struct gpu *gpu)
 {
 	for (unsigned i = 0; i < gpu->node_count; i++)
 		add_node(spec, &gpu->nodes[i]);
+	/*
+	 * "SLICE:PREFIX:NAME" means systemd's cgroup driver. runc 1.1.3 to 1.1.6 tells systemd only of
+	 * devices that are in /dev/char, and the next daemon-reload takes the others away.
+	 */
+	if (strchr(json_string_or(json_path(spec, "linux.cgroupsPath"), ""), ':'))
+		gpu_link_nodes(gpu);
 }
 
 static void add_control_nodes(struct json *spec, enum gpu_vendor vendor)
 {
-	static const struct {
-		enum gpu_vendor vendor;
-		char path[24];
-	} controls[] = {
-		{ GPU_VENDOR_NVIDIA, "/dev/nvidiactl" },
-		{ GPU_VENDOR_NVIDIA, "/dev/nvidia-uvm" },
-		{ GPU_VENDOR_NVIDIA, "/dev/nvidia-uvm-tools" },
-		{ GPU_VENDOR_AMD, "/dev/kfd" },
-	};
-	struct gpu present = { 0 };
+	struct gpu controls = { 0 };
 
-	for (size_t i = 0; i < ARRAY_SIZE(controls); i++)
-		if (controls[i].vendor == vendor)
-			gpu_add_node(&present, controls[i].path, 0, true);
-	add_nodes(spec, &present);
+	gpu_add_control_nodes(&controls, vendor);
+	add_nodes(spec, &controls);
+}
+
+/* The toolkit's other way to be told of a GPU. */
+static void add_request_mount(struct json *spec, const char *name)
+{
+	struct json *mount = json_add(json_ensure(spec, "mounts", JSON_ARRAY), NULL, JSON_OBJECT), *options;
+	char destination[sizeof(NVIDIA_MOUNTS_PATH) + GPU_UUID_SIZE];
+
+	FORMAT(destination, NVIDIA_MOUNTS_PATH "%s", name);
+	json_add_string(mount, "destination", destination);
+	json_add_string(mount, "source", "/dev/null");
+	json_add_string(mount, "type", "bind");
+	options = json_add(mount, "options", JSON_ARRAY);
+	json_add_string(options, NULL, "bind");
+	json_add_string(options, NULL, "ro");
 }
 
 /* NVIDIA promises no stable index, so a UUID is used where there is one. AMD's partitions share theirs. */
@@ -76,6 +88,8 @@ static void set_vendor_variable(struct json *spec, const struct inventory *inven
 		if (name[0] && (gpu->vendor == vendor || (!gpu->vendor && nvidia && tools.nvidia_hook))) {
 			text_separate(&text, ",");
 			text_add(&text, name);
+			if (nvidia && tools.reads_mounts)
+				add_request_mount(spec, name);
 		}
 	}
 	/* The image's "all" must not outlast the pick, and to NVIDIA's tools unset can mean "all". */
@@ -123,6 +137,12 @@ void gpu_eject(struct json *spec, const struct inventory *inventory)
 	gpu_set_foreach(i, &earlier) {
 		remove_entries(json_path(spec, "linux.devices"), &inventory->gpus[i]);
 		remove_entries(json_path(spec, "linux.resources.devices"), &inventory->gpus[i]);
+	}
+	json_foreach(mount, json_get(spec, "mounts")) {
+		const char *name = skip_prefix(json_get_string(mount, "destination"), NVIDIA_MOUNTS_PATH);
+
+		if (name && has_word(oci_env(spec, NVIDIA_VARIABLE) ?: "", ",", name))
+			json_remove(mount);
 	}
 	if (oci_env(spec, NVIDIA_VARIABLE))
 		oci_set_env(spec, NVIDIA_VARIABLE, "void");

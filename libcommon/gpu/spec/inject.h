@@ -12,6 +12,7 @@
 struct gpu_tools {
 	bool nvidia_hook;
 	bool vendor_runtime;
+	bool reads_mounts; /* NVIDIA's toolkit ignores its variable here, and takes volume mounts */
 };
 
 /* Adds nodes, cgroup rules, variables and the annotation. A lack of memory shows when the spec is saved. */

@@ -9,9 +9,6 @@
 #include "format/toml.h"
 #include "sys/file.h"
 
-#define NVIDIA_CONFIG_PATH "/etc/nvidia-container-runtime/config.toml"
-#define NVIDIA_MOUNTS_PATH "/var/run/nvidia-container-devices/"
-
 dev_t oci_device_number(const struct json *entry)
 {
 	const char *type = json_string_or(json_get(entry, "type"), "a");
@@ -79,11 +76,40 @@ static bool runs_program(const struct json *hook, const char *prefix)
 	       skip_prefix(base_name(json_string_or(json_first(json_get(hook, "args")), "")), prefix);
 }
 
+/* The toolkit's default is "utility,compute". */
+static bool wants_only_utility(const struct json *spec)
+{
+	const char *cursor = oci_env(spec, "NVIDIA_DRIVER_CAPABILITIES") ?: "";
+	char capability[16];
+	bool any = false;
+
+	for (; next_word(&cursor, ", ", capability, sizeof(capability)); any = true)
+		if (!streq(capability, "utility"))
+			return false;
+	return any;
+}
+
+static bool cli_wants_only_utility(const struct json *hook)
+{
+	bool utility = false;
+
+	json_foreach(argument, json_get(hook, "args")) {
+		const char *word = json_string_or(argument, "");
+
+		if (has_word("--compute --graphics --video --display --ngx -c -g -v -D", " ", word))
+			return false;
+		utility |= streq(word, "--utility");
+	}
+	return utility;
+}
+
 /* `ctr --gpus` has a hook run "nvidia-container-cli ... --device=0". */
 static void find_cli_names(struct spec_requests *requests, const struct json *hook)
 {
 	bool in_cli = runs_program(hook, "nvidia-container-cli");
 
+	if (cli_wants_only_utility(hook))
+		return;
 	json_foreach(argument, json_get(hook, "args")) {
 		const char *word = json_string_or(argument, "");
 
@@ -170,20 +196,40 @@ static const char *apply_nvidia_keywords(const char *names)
 	return any ? names : NULL;
 }
 
+static bool reads_mounts(const struct json *config)
+{
+	return json_is_true(json_get(config, "accept-nvidia-visible-devices-as-volume-mounts"));
+}
+
+static bool reads_variables(const struct json *config, const struct json *spec)
+{
+	const struct json *unprivileged =
+		json_get(config, "accept-nvidia-visible-devices-envvar-when-unprivileged");
+
+	return !unprivileged || json_is_true(unprivileged) || has_sys_admin(spec);
+}
+
+enum nvidia_input spec_nvidia_input(const struct json *spec)
+{
+	const struct json *config = load_nvidia_config(spec->arena);
+
+	if (reads_variables(config, spec))
+		return NVIDIA_READS_VARIABLE;
+	return reads_mounts(config) ? NVIDIA_READS_MOUNTS : NVIDIA_READS_NOTHING;
+}
+
 /* In the order of precedence that NVIDIA's toolkit has, and under its config file. */
 static const char *find_nvidia_names(const struct json *spec, bool by_runtime)
 {
 	const struct json *config = load_nvidia_config(spec->arena);
-	const struct json *unprivileged =
-		json_get(config, "accept-nvidia-visible-devices-envvar-when-unprivileged");
 	const char *names = NULL, *mode = json_string_or(json_path(config, NVIDIA_RUNTIME ".mode"), "auto");
 
 	/* The runtime's automatic mode turns to CDI when an annotation asks for it. The hook reads none. */
 	if (streq(mode, "cdi") || (by_runtime && streq(mode, "auto")))
 		names = names_in_annotations(spec);
-	if (!names && json_is_true(json_get(config, "accept-nvidia-visible-devices-as-volume-mounts")))
+	if (!names && reads_mounts(config))
 		names = names_in_mounts(spec);
-	if (!names && (has_sys_admin(spec) || !unprivileged || json_is_true(unprivileged)))
+	if (!names && reads_variables(config, spec))
 		names = names_in_variables(spec, json_get_string(config, "swarm-resource"));
 	return apply_nvidia_keywords(names);
 }
@@ -217,7 +263,9 @@ void spec_requests_find(const struct json *spec, const char *runtime, struct spe
 			find_cli_names(ret, hook);
 		}
 	ret->nvidia_cli_names = apply_nvidia_keywords(ret->nvidia_cli_names);
-	if (ret->has_nvidia_hook || nvidia_acts)
+	/* CDI leaves nodes in place of names, but the variable stays. */
+	ret->only_monitors = oci_env(spec, NVIDIA_VARIABLE) && wants_only_utility(spec);
+	if ((ret->has_nvidia_hook || nvidia_acts) && !ret->only_monitors)
 		ret->nvidia_names = find_nvidia_names(spec, nvidia_acts);
 	/* Without Docker's hook, "all" is only what the image says, and a privileged container has them
 	 * anyway. */
@@ -225,6 +273,25 @@ void spec_requests_find(const struct json *spec, const char *runtime, struct spe
 		ret->nvidia_names = NULL;
 	if (amd_acts)
 		ret->amd_names = find_amd_names(spec);
+}
+
+enum gpu_vendor spec_image_vendor(const struct json *spec)
+{
+	bool cuda = oci_env(spec, "CUDA_VERSION") || oci_env(spec, "NVIDIA_REQUIRE_CUDA");
+	bool rocm = oci_env(spec, "ROCM_PATH") || oci_env(spec, "ROCM_VERSION") ||
+	            oci_env(spec, "PYTORCH_ROCM_ARCH");
+
+	if (cuda == rocm)
+		return GPU_VENDOR_NONE;
+	return cuda ? GPU_VENDOR_NVIDIA : GPU_VENDOR_AMD;
+}
+
+bool spec_mounts_libcuda(const struct json *spec)
+{
+	json_foreach(mount, json_get(spec, "mounts"))
+		if (skip_prefix(base_name(json_get_string(mount, "source")), "libcuda.so"))
+			return true;
+	return false;
 }
 
 unsigned spec_requests_docker_count(const struct spec_requests *requests)
@@ -253,6 +320,22 @@ static void add_device(const struct inventory *inventory, dev_t device, struct g
 		set->has[gpu] = true;
 }
 
+static bool has_node(const struct json *spec, const char *path)
+{
+	json_foreach(node, json_path(spec, "linux.devices"))
+		if (streq(json_get_string(node, "path"), path))
+			return true;
+	return false;
+}
+
+/* Without /dev/kfd, an integrated GPU only draws and transcodes, which it does for many at once. */
+static bool needs_lease(const struct spec_requests *requests, const struct gpu *gpu)
+{
+	if (gpu->integrated)
+		return has_node(requests->spec, KFD_NODE_PATH);
+	return gpu->vendor != GPU_VENDOR_NVIDIA || !requests->only_monitors;
+}
+
 struct gpu_set spec_requests_by_device(const struct spec_requests *requests,
                                        const struct inventory *inventory)
 {
@@ -273,6 +356,7 @@ struct gpu_set spec_requests_by_device(const struct spec_requests *requests,
 
 		if (inventory->gpus[i].is_slice && whole >= 0)
 			set.has[whole] = false;
+		set.has[i] = needs_lease(requests, &inventory->gpus[i]);
 	}
 	return set;
 }
@@ -280,7 +364,7 @@ struct gpu_set spec_requests_by_device(const struct spec_requests *requests,
 int spec_requests_check_nodes(const struct spec_requests *requests, const struct inventory *inventory,
                               struct error *error)
 {
-	json_foreach(node, json_path(requests->spec, "linux.devices")) {
+	json_foreach(node, requests->only_monitors ? NULL : json_path(requests->spec, "linux.devices")) {
 		dev_t device = oci_device_number(node);
 
 		if (major(device) != NVIDIA_MAJOR || minor(device) > NVIDIA_GPU_MINOR_MAX ||

@@ -8,6 +8,8 @@
 
 #define NVIDIA_VARIABLE "NVIDIA_VISIBLE_DEVICES"
 #define AMD_VARIABLE "AMD_VISIBLE_DEVICES"
+#define NVIDIA_CONFIG_PATH "/etc/nvidia-container-runtime/config.toml"
+#define NVIDIA_MOUNTS_PATH "/var/run/nvidia-container-devices/"
 #define NVIDIA_RUNTIME "nvidia-container-runtime"
 #define AMD_RUNTIME "amd-container-runtime"
 
@@ -16,6 +18,7 @@ struct spec_requests {
 	bool privileged;      /* it can reach every device, which is no request for any */
 	bool has_devices;     /* nodes or rules beyond those of every container */
 	bool has_nvidia_hook; /* as `docker --gpus` adds it */
+	bool only_monitors;   /* it wants nothing of NVIDIA's GPUs but the `utility` capability */
 	/* Lists with commas, in the spec's arena; NULL where nothing will act on one. */
 	const char *nvidia_names, *nvidia_cli_names, *amd_names;
 };
@@ -27,6 +30,21 @@ static inline bool spec_requests_have_names(const struct spec_requests *requests
 {
 	return requests->nvidia_names || requests->nvidia_cli_names || requests->amd_names;
 }
+
+/* The vendor whose GPUs the container's image is made for, if its environment tells. */
+enum gpu_vendor spec_image_vendor(const struct json *spec);
+
+/* Whether the container is given the driver's libraries by hand. */
+bool spec_mounts_libcuda(const struct json *spec);
+
+enum nvidia_input {
+	NVIDIA_READS_NOTHING,
+	NVIDIA_READS_VARIABLE,
+	NVIDIA_READS_MOUNTS,
+};
+
+/* How NVIDIA's toolkit, under its config file, can be told this container's GPUs. */
+enum nvidia_input spec_nvidia_input(const struct json *spec);
 
 /* N if the spec is what Docker makes of `--gpus N`, else 0. */
 unsigned spec_requests_docker_count(const struct spec_requests *requests);

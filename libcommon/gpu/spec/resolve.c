@@ -53,6 +53,9 @@ static int add_names(const struct inventory *inventory, const char *names, enum 
 	struct error cause;
 	int result = 0;
 
+	/* On WSL 2 and Jetson the vendor's tools reach a GPU that quietus cannot see. They will judge. */
+	if (!inventory_has_vendor(inventory, vendor))
+		return 0;
 	while (names && next_word(&names, ", \t", word, sizeof(word))) {
 		/* A CDI name is VENDOR/CLASS=NAME. Other classes, such as IMEX channels, are no GPUs. */
 		const char *equals = strchr(word, '='), *name = equals ? equals + 1 : word;

@@ -13,7 +13,8 @@ node() {
 	[[ -e $NODES/$1 ]] || mknod "$NODES/$1" c "$2" "$3"
 }
 
-# plug_in PART...: shows those parts of tests/fixtures/gpu-host in /proc and /sys, until unplug.
+# plug_in PART...: shows those parts of tests/fixtures/gpu-host in /proc and /sys, until unplug. NVIDIA's
+# driver comes with its toolkit.
 plug_in() {
 	local root=$WORK/drivers place
 	"${BASH_SOURCE[0]%/*}/../../fixtures/gpu-host" "$root" "$@"
@@ -24,6 +25,7 @@ plug_in() {
 		mount --bind "$root/$place" "/$place"
 		echo "/$place" >>"$WORK/plugged"
 	done
+	[[ " $* " != *' nvidia '* ]] || stand_in nvidia-container-runtime runc
 }
 
 unplug() {
@@ -31,8 +33,8 @@ unplug() {
 	revive_filesystem
 	remove_containers
 	if [[ -e $WORK/plugged ]]; then tac "$WORK/plugged" | xargs umount -l; fi
-	rm -rf "$WORK"/{plugged,drivers,nvml,vendor.log} /usr/lib/libnvidia-ml.so.1 /var/lib/quietus/disabled-gpus \
-		/usr/bin/{nvidia-container-runtime,amd-container-runtime}
+	rm -rf "$WORK"/{plugged,drivers,nvml,kmsg,vendor.log} /run/quietus/gpu-faults /usr/lib/libnvidia-ml.so.1 /var/lib/quietus/disabled-gpus \
+		/usr/bin/{nvidia-container-runtime,nvidia-modprobe,amd-container-runtime}
 }
 
 # two_gpus [LINE...]: virtual consoles, which can really be opened, as gpu0 and gpu1.
@@ -64,6 +66,16 @@ nvml() {
 	mkdir -p "$WORK/nvml"
 	echo "$2" >"$WORK/nvml/$1"
 }
+
+# A file takes the place of the kernel's log, which the whole machine shares, until unplug.
+private_kernel_log() {
+	: >"$WORK/kmsg"
+	mount --bind "$WORK/kmsg" /dev/kmsg
+	echo /dev/kmsg >>"$WORK/plugged"
+}
+
+# xid GPU TEXT [PRIORITY]: a priority above 7 marks a line that a program wrote.
+xid() { echo "${3:-4},$(($(wc -l <"$WORK/kmsg") + 1)),5000,-;NVRM: Xid (PCI:${1%.0}): $2" >>"$WORK/kmsg"; }
 
 # gpu_field GPU JQ-FILTER
 gpu_field() { query_json quietus gpu list --json -- --arg id "$1" "map(select(.id == \$id))[0] // error(\"no such GPU\") | $2"; }

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* Xids: the errors that NVIDIA's driver writes to the kernel's log. */
+
+#include "gpu/devices/inventory.h"
+#include "sys/procfs.h"
+
+enum xid_kind {
+	XID_HARMLESS,
+	XID_APPLICATION, /* a program's error, after which the GPU works as before */
+	XID_FATAL,       /* the GPU needs a reset or a reboot */
+	XID_RECOVERED,   /* the driver no longer asks for either */
+};
+
+struct xid {
+	enum xid_kind kind;
+	int32_t code;
+	uint64_t sequence;           /* of its record in the log */
+	char slot[GPU_ADDRESS_SIZE]; /* a PCI address without its function: "0000:0f:00" */
+	int32_t gpu_instance;        /* negative outside MIG */
+	pid_t pid;                   /* 0 if the driver names no process */
+	char comm[COMM_SIZE];
+};
+
+/* Whether a record of /dev/kmsg is an Xid, written by the kernel itself. It changes the record. */
+bool xid_parse(char *record, struct xid *ret);
+bool xid_slot_has(const char *slot, const char *address);
+/* "Xid 79 (it fell off the bus)" */
+void text_add_xid(struct text *text, int32_t code);
+
+/* Where the Xids of one GPU have left it. */
+struct xid_state {
+	uint64_t sequence;       /* of the last one that mattered, or 0 */
+	int32_t fatal_code;      /* 0 if it needs no reset */
+	bool recovery_requested; /* the driver keeps its own account of that, which a reset clears */
+};
+
+void xid_state_update(struct xid_state *state, const struct xid *xid);

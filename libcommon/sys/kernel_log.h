@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* The kernel's log, as /dev/kmsg gives it. Nothing here allocates or blocks. */
+
+#include "base/util.h"
+
+/* At its oldest record. That needs CAP_SYSLOG; reading does not. */
+int kernel_log_open(void);
+/* Calls `visit` for each record that is new, up to `most` reads. */
+void kernel_log_read(int fd, unsigned most, void (*visit)(char *record, void *context), void *context);
+/* A record's text, unescaped in place, or NULL if a program wrote it. `ret_sequence` may be NULL. */
+char *kernel_log_message(char *record, uint64_t *ret_sequence);
