@@ -65,6 +65,8 @@ static int prestart(const char *root, bool for_pod, pid_t caller, struct error *
 	if (r == 0 && state.pid == 0)
 		return fail(error, -EINVAL, "the state on standard input has no \"pid\"");
 	r = r ?: admit(&host, &admission, record, error);
+	if (r < 0 && for_pod && state.bundle)
+		runtime_log_to_pod(state.bundle, error->text);
 	/* The watcher should not carry this memory for its whole life. */
 	arena_done(&arena);
 	return r == ADMITTED ? admit_watch(&host, &admission, record, NULL, error) : r;

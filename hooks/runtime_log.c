@@ -4,7 +4,8 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include "format/json.h"
+#include "format/oci.h"
+#include "report/termination_log.h"
 #include "sys/log.h"
 #include "sys/procfs.h"
 
@@ -34,17 +35,36 @@ static void append_to_log(struct arena *arena, int runtime, const char *line)
 		json_write(entry, NULL, log);
 }
 
+static bool stderr_is_discarded(void)
+{
+	struct stat own;
+
+	return fstat(STDERR_FILENO, &own) == 0 && own.st_rdev == makedev(1, 3);
+}
+
 void runtime_log_error(const char *reason)
 {
 	cleanup_arena struct arena arena = JSON_ARENA;
 	cleanup_close int runtime = proc_open(getppid()), fd = -1;
 	const char *line = arena_format(&arena, "quietus: %s\n", reason);
-	struct stat own;
 
 	log_line("%s", reason);
-	if (!line || runtime < 0 || fstat(STDERR_FILENO, &own) < 0 || own.st_rdev != makedev(1, 3))
+	if (!line || runtime < 0 || !stderr_is_discarded())
 		return;
 	fd = file_open(runtime, "fd/2", APPENDING);
 	if (fd >= 0 && write_all(fd, line, strlen(line)) == 0)
 		append_to_log(&arena, runtime, line);
+}
+
+void runtime_log_to_pod(const char *bundle, const char *reason)
+{
+	cleanup_arena struct arena arena = JSON_ARENA;
+	const char *line = arena_format(&arena, "quietus: %s\n", reason);
+	struct termination_log log = {};
+	struct json *spec = NULL;
+
+	if (!line || !stderr_is_discarded() || oci_spec_load(&arena, bundle, &spec, NULL) < 0)
+		return;
+	termination_log_find(spec, &log);
+	termination_log_fill(&log, line);
 }

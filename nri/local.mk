@@ -1,9 +1,8 @@
 bin_PROGRAMS += quietus-nri
 noinst_LIBRARIES += libnri.a libnriproto.a
 
-NRI_CPPFLAGS = $(AM_CPPFLAGS) $(PROTOBUF_C_CFLAGS) -iquote $(srcdir)/nri
+NRI_CPPFLAGS = $(AM_CPPFLAGS) $(PROTOBUF_C_CFLAGS)
 NRI_LIBS = libnri.a libnriproto.a $(TTRPC_LIBS)
-LINT_CPPFLAGS += -iquote $(srcdir)/nri
 
 quietus_nri_SOURCES = nri/main.c
 quietus_nri_CPPFLAGS = $(NRI_CPPFLAGS)

@@ -43,7 +43,7 @@ static void note_earlier_ooms(struct record *record)
 	if (cgroup_open(&cgroup, &record->cgroup) < 0)
 		return;
 	if (oom_watch_open(&watch, &cgroup, record->init.pid, &record->oom) == 0)
-		oom_watch_read(&watch, &record->oom, now_ms());
+		oom_watch_read_earlier(&watch, &record->oom, now_ms());
 	oom_watch_close(&watch);
 	cgroup_close(&cgroup);
 }

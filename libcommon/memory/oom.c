@@ -333,3 +333,12 @@ struct oom_events oom_watch_read(struct oom_watch *watch, struct oom_facts *fact
 	oom_log_forget(&watch->log, fresh.undecided);
 	return fresh;
 }
+
+void oom_watch_read_earlier(struct oom_watch *watch, struct oom_facts *facts, uint64_t now_ms)
+{
+	oom_watch_read(watch, facts, now_ms);
+	for (enum oom_limit kind = OOM_LIMIT_CONTAINER;
+	     facts->limit == OOM_LIMIT_HOST && kind < OOM_LIMIT_HOST; kind++)
+		if (hits_at(watch, kind).hits > 0)
+			set_limit(watch, facts, kind);
+}

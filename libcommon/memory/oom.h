@@ -44,5 +44,7 @@ struct oom_events {
 
 /* Brings `facts` up to date and returns what is new. */
 struct oom_events oom_watch_read(struct oom_watch *watch, struct oom_facts *facts, uint64_t now_ms);
+/* The first reading of a container that has run unwatched, whose limits' events nobody has seen. */
+void oom_watch_read_earlier(struct oom_watch *watch, struct oom_facts *facts, uint64_t now_ms);
 /* Fills in the limit and the peak for a container that hangs. */
 void oom_watch_note_hang(struct oom_watch *watch, struct oom_facts *facts);

@@ -95,7 +95,7 @@ static bool holds_file(pid_t pid, const char *name)
 int container_log_find_late(const struct process_id *id)
 {
 	cleanup_close int stream = -1;
-	struct task_status status;
+	struct task_status status = {};
 	char path[32], name[64];
 	struct process init;
 	int r = process_open(&init, id) ?: task_status_read(init.proc_dir, ".", &status);

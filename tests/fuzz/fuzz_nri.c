@@ -6,8 +6,8 @@
 #include "format/json.h"
 #include "fuzz.h"
 #include "libcommon/ttrpc/ttrpc.pb-c.h"
-#include "mux.h"
-#include "service.h"
+#include "nri/mux.h"
+#include "nri/service.h"
 
 static const struct service service = { "/proc/self/exe", SANDBOXED_RUNTIMES };
 

@@ -25,7 +25,7 @@ tests_fuzz_fuzz_kernel_CFLAGS = $(COMMON_CFLAGS)
 tests_fuzz_fuzz_kernel_LDFLAGS = $(FUZZ_LINKING)
 tests_fuzz_fuzz_kernel_LDADD = $(FUZZ_LIBS)
 
-tests_fuzz_fuzz_nri_CPPFLAGS = $(NRI_CPPFLAGS)
+tests_fuzz_fuzz_nri_CPPFLAGS = $(NRI_CPPFLAGS) -iquote $(srcdir)
 tests_fuzz_fuzz_nri_CFLAGS = $(COMMON_CFLAGS)
 tests_fuzz_fuzz_nri_LDFLAGS = $(FUZZ_LINKING)
 tests_fuzz_fuzz_nri_LDADD = $(NRI_LIBS) $(FUZZ_LIBS) $(PROTOBUF_C_LIBS)

@@ -13,7 +13,7 @@ ON_DEMAND=(sh -c 'trap "workload hog; echo survived" USR1; echo ready; while :; 
 
 setup_file() { start_cri; }
 teardown_file() { stop_engines; }
-setup() { INTEGRATION=ctr; }
+setup() { export INTEGRATION=ctr; }
 
 teardown() {
 	remove_pods
@@ -73,6 +73,14 @@ run_plugin_pod() {
 	prints 0 runs_of boxed
 }
 
+@test "under crun, which drops a hook's output, the refusal becomes the termination message" {
+	touch "$WORK/refused.message"
+	export SPEC_EDIT=".hooks[][].args += [\"--pod\"]
+		| .mounts += [{source: \"$WORK/refused.message\", destination: \"/dev/termination-log\", options: [\"rbind\"]}]"
+	INTEGRATION=crun not start refused --env QUIETUS_OOM_POLICY=explode -- true
+	contains "$(<"$WORK/refused.message")" "cannot be 'explode': expected"
+}
+
 @test "the hook lets a pod's container be if its init is not in a cgroup of that container's" {
 	INTEGRATION=runc SPEC_EDIT='.hooks[][].args += ["--pod"] | .linux.cgroupsPath = "/tests/sandbox"' \
 		launch guest --env QUIETUS_OOM_POLICY=explode -- workload hold 1
@@ -91,7 +99,7 @@ run_plugin_pod() {
 	contains "$(<"$WORK/plugin.log")" "cannot be 'explode'"
 	# The kill before the adoption is counted, and has ended nothing.
 	why_is old '"\(.state) \(.oom.kills)"' 'running 1'
-	contains "$(quietus why default/old/job)" running
+	contains "$(quietus why default/old/job)" 'memory limit of 32 MiB'
 	lose_worker old
 	ends_explained old
 }

@@ -8,7 +8,6 @@ cri() { WORK=$WORK PATIENCE=$PATIENCE python3 -BS "$POD_LIBRARY/cri.py" "$@"; }
 
 # The handler "kata-qemu" is runc under another name, since no test host can run a sandboxed runtime.
 start_cri() {
-	INTEGRATION=ctr
 	build_image
 	cat >"$WORK/containerd.toml" <<-TOML
 		version = 2
