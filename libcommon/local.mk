@@ -194,6 +194,8 @@ libcommon_a_SOURCES = \
 	libcommon/watcher/finish.h \
 	libcommon/watcher/flush.c \
 	libcommon/watcher/flush.h \
+	libcommon/watcher/idle.c \
+	libcommon/watcher/idle.h \
 	libcommon/watcher/memory.c \
 	libcommon/watcher/memory.h \
 	libcommon/watcher/process.c \

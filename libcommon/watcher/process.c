@@ -35,7 +35,9 @@ bool watcher_run_until(struct watcher *watcher, uint64_t deadline_ms)
 		}
 		if (now_ms() >= deadline_ms)
 			return false;
-		poll(&ready, 1, timeout_until(MIN(deadline_ms, watcher->wake_ms)));
+		while (poll(&ready, 1, timeout_until(MIN(deadline_ms, watcher->wake_ms))) == 0 &&
+		       now_ms() < deadline_ms && watcher_skip_poll(watcher))
+			;
 	}
 	return true;
 }

@@ -77,6 +77,12 @@ struct watcher {
 		bool tried;
 	} finish;
 
+	struct {
+		int cpu_time; /* the cgroup's counter */
+		uint64_t cpu_time_used;
+		uint64_t until_ms; /* checks may be left out before this; 0 if they may not */
+	} idle;
+
 	struct watcher_warning *warning; /* NULL without oom_signal */
 
 	struct record record; /* last, for the sake of its untouched pages */

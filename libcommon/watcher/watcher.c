@@ -8,6 +8,7 @@
 #include "watcher/autopsy.h"
 #include "watcher/finish.h"
 #include "watcher/flush.h"
+#include "watcher/idle.h"
 #include "watcher/memory.h"
 #include "watcher/stuck.h"
 #include "watcher/warning.h"
@@ -28,6 +29,7 @@ struct run_lock watcher_close(struct watcher *watcher)
 	watcher_forget_samples(watcher);
 	container_log_close(&watcher->announce.log);
 	close_fd(&watcher->finish.helper.fd);
+	close_fd(&watcher->idle.cpu_time);
 	close_fd(&watcher->epoll);
 	pages_free(watcher, sizeof(*watcher));
 	return lock;
@@ -85,7 +87,7 @@ int watcher_open(struct host *host, const struct integration *integration, struc
 	watcher->host = host;
 	watcher->integration = integration ?: &none;
 	watcher->lock = lock;
-	watcher->epoll = -1;
+	watcher->epoll = watcher->idle.cpu_time = -1;
 	watcher->stuck.helper = watcher->finish.helper = HELPER_NONE;
 	record_copy(&watcher->record, record);
 	r = arm(watcher) ?: watcher_open_warning(watcher);
@@ -93,6 +95,7 @@ int watcher_open(struct host *host, const struct integration *integration, struc
 		watcher_close(watcher);
 		return r;
 	}
+	watcher_open_idle(watcher);
 	if (takes_over)
 		take_over(watcher);
 	else
@@ -117,7 +120,7 @@ bool watcher_holds_exit(const struct watcher *watcher)
 void watcher_init_reaped(struct watcher *watcher, int wait_status)
 {
 	watcher->record.wait_status = wait_status;
-	watcher->wake_ms = 0;
+	watcher->wake_ms = watcher->idle.until_ms = 0;
 }
 
 static void set_initiator(struct watcher *watcher, enum initiator initiator, enum cause cause)
@@ -140,7 +143,7 @@ void watcher_request(struct watcher *watcher, struct request request)
 	struct escalation *escalation = &watcher->termination.escalation;
 	uint64_t now = now_ms();
 
-	watcher->wake_ms = watcher->next_check_ms = 0;
+	watcher->wake_ms = watcher->next_check_ms = watcher->idle.until_ms = 0;
 	watcher->deleted |= request.kind == REQUEST_DELETED || request.kind == REQUEST_LOST;
 	watcher->unsaved |= request.kind == REQUEST_REWRITE;
 	if (request.kind == REQUEST_UNSTICK)
@@ -260,12 +263,29 @@ static void check(struct watcher *watcher, bool periodic)
 		watcher_wake_by(watcher, watcher->now_ms + POLL_WITHOUT_PIDFD_MS);
 }
 
-unsigned watcher_poll(struct watcher *watcher)
+/* All watchers check at the same instants, so that an idle host wakes once for all of them. */
+static void schedule_check(struct watcher *watcher)
 {
 	uint64_t interval_ms = MAX(watcher->record.settings.check_interval_ms, 1);
+
+	watcher->next_check_ms = (watcher->now_ms / interval_ms + 1) * interval_ms;
+}
+
+bool watcher_skip_poll(struct watcher *watcher)
+{
+	watcher->now_ms = now_ms();
+	if (watcher->now_ms >= watcher->idle.until_ms || !watcher_is_still_idle(watcher))
+		return false;
+	schedule_check(watcher);
+	watcher->wake_ms = MIN(watcher->next_check_ms, watcher->idle.until_ms);
+	return true;
+}
+
+unsigned watcher_poll(struct watcher *watcher)
+{
 	struct epoll_event events[8];
 	struct request request;
-	bool periodic;
+	bool periodic, stood_still;
 
 	if (epoll_wait(watcher->epoll, events, ARRAY_SIZE(events), 0) != 0)
 		while (run_lock_receive(&watcher->lock, &request))
@@ -273,15 +293,16 @@ unsigned watcher_poll(struct watcher *watcher)
 	watcher->events = 0;
 	watcher->now_ms = now_ms();
 	periodic = watcher->now_ms >= watcher->next_check_ms;
-	/* All watchers check at the same instants, so that an idle host wakes once for all of them. */
 	if (periodic)
-		watcher->next_check_ms = (watcher->now_ms / interval_ms + 1) * interval_ms;
-	watcher->wake_ms = watcher->next_check_ms;
-
+		schedule_check(watcher);
+	stood_still = periodic && watcher_cpu_time_stood_still(watcher);
+	watcher->wake_ms = NEVER;
 	if (watcher->record.state != STATE_EXITED)
 		check(watcher, periodic);
 	watcher_flush(watcher);
 	if (watcher->record.state == STATE_EXITED)
 		watcher_clean_up(watcher);
+	watcher->idle.until_ms = stood_still && watcher_can_idle(watcher) ? watcher->wake_ms : 0;
+	watcher_wake_by(watcher, watcher->next_check_ms);
 	return watcher->events;
 }

@@ -23,6 +23,9 @@ struct run_lock watcher_close(struct watcher *watcher);
 /* Call it when `epoll` is readable or `wake_ms` has come; early calls are harmless. Returns watcher_events.
  */
 unsigned watcher_poll(struct watcher *watcher);
+/* For when only `wake_ms` has come. Returns true, with a new `wake_ms`, if an idle container needs no poll.
+ */
+bool watcher_skip_poll(struct watcher *watcher);
 
 /* Both take effect in the next watcher_poll(). */
 void watcher_request(struct watcher *watcher, struct request request);

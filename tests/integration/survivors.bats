@@ -177,3 +177,30 @@ teardown() {
 	equal "$(jq -r '[.id, .state, .survivors[0].comm] | join(" ")' "$WORK/paged")" 'paging stuck hung-worker'
 	equal "$(<"$WORK/privileges")" $'NoNewPrivs:\t0'
 }
+
+wake_ups_of() { awk '/^voluntary_ctxt_switches/ { print $2 }' "/proc/$1/status"; }
+has_woken() { (($(wake_ups_of "$1") >= $2)); }
+# The supervisor has had enough checks to find its container idle.
+sleeps_through_checks() { eventually has_woken "$1" $(($(wake_ups_of "$1") + 5)); }
+
+@test "the stuck exit of a container that was idle is noticed" {
+	use_integration ctr
+	dead_filesystem
+	launch idle --mount "$DEAD" -- sh -c "trap exit USR1; workload hang $DEAD/x >/dev/null 2>&1 & echo ready; wait"
+	init=$(pid_of idle)
+	eventually grep -q request_wait "/proc/$(first_child_of "$init")/wchan"
+	sleeps_through_checks $(($(ps -o ppid= -p "$init")))
+	kill -USR1 "$init"
+	eventually why_is idle .state stuck
+	revive_filesystem
+	remove_containers
+	stop_engines
+}
+
+@test "a SIGKILL for an idle container that has been frozen is noticed" {
+	start frozen -- sleep 600
+	sleeps_through_checks "$(watcher_of frozen)"
+	runc pause frozen
+	kill -KILL "$(pid_of frozen)"
+	equal "$(exit_code_of frozen)" 137
+}

@@ -53,7 +53,12 @@ static void watcher_ready(struct watch *watch, uint32_t events)
 
 static void watcher_due(struct timer *timer)
 {
-	poll_watcher(container_of(timer, struct container, watcher_timer));
+	struct container *container = container_of(timer, struct container, watcher_timer);
+
+	if (container->watcher_watch.events && watcher_skip_poll(container->watcher))
+		timer_set(timer, container->watcher->wake_ms);
+	else
+		poll_watcher(container);
 }
 
 static void open_unwatched(struct container *container)
