@@ -14,9 +14,9 @@
 
 static void watch_file(const struct headroom *headroom, const char *name)
 {
-	char path[64];
+	char dir[FD_PATH_SIZE], path[64];
 
-	FORMAT(path, "/proc/self/fd/%d/%s", headroom->dir, name);
+	FORMAT(path, "%s/%s", fd_path(headroom->dir, dir), name);
 	inotify_add_watch(headroom->changes, path, IN_MODIFY);
 }
 

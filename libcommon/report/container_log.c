@@ -19,10 +19,7 @@
 /* The copy has flags of its own, so the workload's writes still block. */
 static int reopen(int path_fd)
 {
-	char path[32];
-
-	FORMAT(path, "/proc/self/fd/%d", path_fd);
-	return file_open(AT_FDCWD, path, O_WRONLY | O_NONBLOCK | O_NOCTTY);
+	return file_reopen(path_fd, O_WRONLY | O_NONBLOCK);
 }
 
 static bool is_pseudo_terminal(const struct stat *status)

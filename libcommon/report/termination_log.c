@@ -61,12 +61,10 @@ void termination_log_fill(const struct termination_log *log, const char *message
 {
 	cleanup_close int found = file_open(AT_FDCWD, log->path, O_PATH | O_NOFOLLOW), fd = -1;
 	struct stat status;
-	char path[32];
 
 	if (found < 0 || fstat(found, &status) < 0 || !S_ISREG(status.st_mode) ||
 	    status.st_ino != log->inode || status.st_size > 0)
 		return;
-	FORMAT(path, "/proc/self/fd/%d", found);
-	fd = file_open(AT_FDCWD, path, O_WRONLY | O_APPEND);
+	fd = file_reopen(found, O_WRONLY | O_APPEND);
 	write_all(fd, message, strlen(message));
 }

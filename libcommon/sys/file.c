@@ -16,6 +16,19 @@ int file_open(int dir, const char *path, int flags)
 	return or_errno(openat(dir, path, flags | O_CLOEXEC | O_NOCTTY, 0600));
 }
 
+const char *fd_path(int fd, char path[static FD_PATH_SIZE])
+{
+	string_format(path, FD_PATH_SIZE, "/proc/self/fd/%d", fd);
+	return path;
+}
+
+int file_reopen(int fd, int flags)
+{
+	char path[FD_PATH_SIZE];
+
+	return file_open(AT_FDCWD, fd_path(fd, path), flags);
+}
+
 static ssize_t read_full(int fd, char *buffer, size_t size)
 {
 	size_t length = 0;

@@ -13,6 +13,12 @@
 /* openat() with O_CLOEXEC. What it creates is private to the owner. */
 int file_open(int dir, const char *path, int flags);
 
+/* The name under /proc that leads to what a descriptor refers to. */
+#define FD_PATH_SIZE 32
+const char *fd_path(int fd, char path[static FD_PATH_SIZE]);
+/* Opens that afresh, also from an O_PATH descriptor. The result has flags of its own. */
+int file_reopen(int fd, int flags);
+
 /* Read as much as fits, add a terminator and return the length. */
 int file_read(int dir, const char *path, char *buffer, size_t size);
 int file_reread(int fd, char *buffer, size_t size);

@@ -23,10 +23,7 @@ enum flow {
 
 int fifo_reopen(int path_fd, int flags)
 {
-	char path[32];
-
-	FORMAT(path, "/proc/self/fd/%d", path_fd);
-	return file_open(AT_FDCWD, path, flags | O_NONBLOCK);
+	return file_reopen(path_fd, flags | O_NONBLOCK);
 }
 
 /*

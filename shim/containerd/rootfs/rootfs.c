@@ -140,14 +140,13 @@ static int resolve_target(const char *root, const char *inside, char target[stat
 {
 	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT };
 	cleanup_close int top = -1, found = -1;
-	char link[32];
+	char link[FD_PATH_SIZE];
 
 	if (!inside[0])
 		return string_copy(target, PATH_MAX, root) ? 0 : -ENAMETOOLONG;
 	top = file_open(AT_FDCWD, root, O_PATH);
 	found = top < 0 ? top : or_errno(syscall(SYS_openat2, top, inside, &how, sizeof(how)));
-	FORMAT(link, "/proc/self/fd/%d", found);
-	return found < 0 ? found : link_read(AT_FDCWD, link, target, PATH_MAX);
+	return found < 0 ? found : link_read(AT_FDCWD, fd_path(found, link), target, PATH_MAX);
 }
 
 static int mount_one(const char *bundle, const char *root, const Api__Mount *wanted, struct error *error)
