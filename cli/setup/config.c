@@ -46,3 +46,25 @@ void backups_forget(struct config *config)
 	file_set_foreach(file, config->files)
 		unlinkat(dir, backup_name(config, file), 0);
 }
+
+static const char *leftovers_name(struct config *config)
+{
+	return config_format(config, "%s-leftovers", config->name);
+}
+
+bool leftovers_exist(struct config *config)
+{
+	cleanup_close int dir = store_open(&config->host->store, STORE_LIB, BACKUPS);
+
+	return dir >= 0 && faccessat(dir, leftovers_name(config), F_OK, 0) == 0;
+}
+
+void leftovers_note(struct config *config, bool exist)
+{
+	cleanup_close int dir = (exist ? store_ensure : store_open)(&config->host->store, STORE_LIB, BACKUPS);
+
+	if (dir >= 0 && exist)
+		file_replace(dir, leftovers_name(config), "", 0, 0600, 0);
+	else if (dir >= 0)
+		unlinkat(dir, leftovers_name(config), 0);
+}

@@ -35,3 +35,7 @@ struct config {
 const struct json *backup_load(struct config *config, const struct config_file *file);
 void backup_save(struct config *config);
 void backups_forget(struct config *config);
+
+/* Whether the last --undo left containers that were made with quietus, which the next must look for. */
+bool leftovers_exist(struct config *config);
+void leftovers_note(struct config *config, bool exist);

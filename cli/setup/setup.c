@@ -235,6 +235,14 @@ static void advise_on_leaving(struct config *config, const struct json *containe
 	print_line(COLOUR_BOLD, "  %s rm%s", config->client, ids);
 }
 
+static bool may_have_something_to_undo(struct config *config)
+{
+	file_set_foreach(file, config->files)
+		if (file->text && (file->is_own || strstr(file->text, RUNTIME_NAME)))
+			return true;
+	return leftovers_exist(config);
+}
+
 static int set_up(struct config *config, const struct options *options)
 {
 	cleanup_file_set struct file_set own = FILE_SET;
@@ -261,6 +269,8 @@ static int set_up(struct config *config, const struct options *options)
 	report_changes(config, options, &after);
 	print_changes(&own, options->dry_run ? "Would set the policy for every engine in"
 	                                     : "Set the policy for every engine in");
+	if (containers && !options->dry_run)
+		leftovers_note(config, json_first(containers));
 	if (options->undo)
 		advise_on_leaving(config, containers);
 	else
@@ -304,6 +314,9 @@ static int run(struct host *host, int argc, char **argv)
 	    require_root(host, config.option ? "--oom-policy" : "changing an engine's config") != EXIT_OK)
 		return EXIT_NOT_ROOT;
 	engine_open(&config, engines[choice]);
+	/* Removing the package undoes every engine. One may hang, and Podman would set up its storage. */
+	if (options.undo && !may_have_something_to_undo(&config))
+		config.unasked = "there is nothing to undo";
 	return set_up(&config, &options);
 }
 

@@ -236,6 +236,9 @@ own_podman() { (cd "$WORK" && unshare --mount sh -c "umount /sys/fs/cgroup/unifi
 	prints "$saved" files
 	contains "$said" '  stopped'
 	contains "$said" "${id:0:12}  running"
+	contains "$(quietus setup podman --undo)" "${id:0:12}  running"
 	own_podman "$(grep '^  CONTAINERS_CONF' <<<"$said")"
 	prints '' own_podman podman ps --all --quiet
+	lacks "$(quietus setup podman --undo)" running
+	[[ ! -e /var/lib/quietus/setup/podman-leftovers ]]
 }

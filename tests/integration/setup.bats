@@ -247,3 +247,13 @@ refused() {
 	equal "$status" 4
 	contains "$output" root
 }
+
+@test "with nothing to undo, an engine is asked for nothing but its version" {
+	for engine in docker:dockerd:26.1 containerd:containerd:1.7 podman:podman:5.4 crio:crio:1.31; do
+		IFS=: read -r name program version <<<"$engine"
+		pretend "$program" "$version"
+		echo "echo \"\$*\" >>$BATS_TEST_TMPDIR/$name.asked" >>"$BATS_TEST_TMPDIR/$program"
+		contains "$(quietus setup "$name" --undo)" 'Nothing to do'
+		prints --version cat "$BATS_TEST_TMPDIR/$name.asked"
+	done
+}
