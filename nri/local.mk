@@ -42,4 +42,4 @@ image: all
 	@test '$(PIE_LDFLAGS) $(sysconfdir) $(localstatedir) $(runstatedir)' = '-static-pie /etc /var /run' || { \
 		echo 'The image needs: configure --enable-static --sysconfdir=/etc --localstatedir=/var --runstatedir=/run' >&2; \
 		exit 1; }
-	$(AM_V_GEN)STRIP='$(STRIP)' $(srcdir)/contrib/kubernetes/make-image '$(IMAGE_NAME)' $(IMAGE_CONTENTS) >quietus-image.tar
+	$(AM_V_GEN)STRIP='$(or $(STRIP),strip)' $(srcdir)/contrib/kubernetes/make-image '$(IMAGE_NAME)' $(IMAGE_CONTENTS) >quietus-image.tar
