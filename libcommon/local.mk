@@ -40,6 +40,8 @@ libcommon_a_SOURCES = \
 	libcommon/sys/procfs.h \
 	libcommon/sys/program.c \
 	libcommon/sys/program.h \
+	libcommon/sys/shared_pipe.c \
+	libcommon/sys/shared_pipe.h \
 	libcommon/sys/unix_socket.c \
 	libcommon/sys/unix_socket.h \
 	libcommon/format/fields.c \

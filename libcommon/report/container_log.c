@@ -11,6 +11,7 @@
 #include <termios.h>
 
 #include "base/text.h"
+#include "sys/shared_pipe.h"
 
 /* A new devpts gives this name to its first terminal, which is the one that the runtime makes for init. */
 #define FIRST_TERMINAL "0"
@@ -116,10 +117,14 @@ void container_log_open(struct container_log *log, int fd)
 	log->by_path = log->type && (fcntl(fd, F_GETFL) & O_PATH);
 }
 
-void container_log_hold(struct container_log *log)
+void container_log_hold(struct container_log *log, bool workload_runs)
 {
-	int writer = log->type == S_IFIFO && log->by_path ? reopen(log->fd) : -1;
+	int writer;
 
+	if (log->type != S_IFIFO || !log->by_path || log->locked)
+		return;
+	writer = workload_runs ? shared_pipe_reopen(log->fd, O_WRONLY | O_NONBLOCK) : reopen(log->fd);
+	log->locked = writer == -ETIMEDOUT;
 	if (writer < 0)
 		return;
 	close(log->fd);
@@ -127,9 +132,11 @@ void container_log_hold(struct container_log *log)
 	log->by_path = false;
 }
 
-void container_log_close(struct container_log *log)
+void container_log_close(struct container_log *log, bool workload_runs)
 {
-	if (log->type)
+	if (log->type == S_IFIFO && !log->by_path && workload_runs)
+		shared_pipe_close(&log->fd);
+	else if (log->type)
 		close_fd(&log->fd);
 	log->type = 0;
 }

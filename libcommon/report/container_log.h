@@ -11,6 +11,7 @@
 struct container_log {
 	int fd;
 	bool by_path; /* `fd` only names the stream, and so does not keep it open */
+	bool locked;  /* a pipe that has kept a child waiting; see shared_pipe.h */
 	mode_t type;  /* S_IFIFO and so on; S_IFDIR for a terminal's devpts */
 	uint32_t written_s[LOG_LINES_PER_MINUTE]; /* when each of the latest lines was, or 0 */
 };
@@ -26,10 +27,10 @@ int container_log_find_late(const struct process_id *id);
 /* Takes over the descriptor, which may be negative. A pipe or a terminal must be non-blocking. */
 void container_log_open(struct container_log *log, int fd);
 /* Keeps a pipe open from now on, so that its reader is still there after init's death. */
-void container_log_hold(struct container_log *log);
-void container_log_close(struct container_log *log);
+void container_log_hold(struct container_log *log, bool workload_runs);
+void container_log_close(struct container_log *log, bool workload_runs);
 
 /* Counts the lines as written, if the last minute leaves room for them and for `spared` more. */
 bool container_log_admit(struct container_log *log, const char *lines, unsigned spared, uint64_t now_ms);
-/* Only a write to a file can block. Elsewhere, what finds no room is dropped. */
+/* It can block on a file, and on a pipe's lock. Otherwise what finds no room is dropped. */
 void container_log_write(const struct container_log *log, const char *lines);

@@ -16,7 +16,7 @@
 static char allowed_calls[] =
 	/* Descriptors */
 	"read pread64 write pwrite64 writev lseek _llseek close close_range dup dup2 dup3 pipe2 "
-	"fcntl fcntl64 flock memfd_create eventfd2 sendto sendmsg "
+	"fcntl fcntl64 flock memfd_create eventfd2 sendto sendmsg recvmsg "
 	"poll ppoll epoll_create1 epoll_ctl epoll_wait epoll_pwait inotify_init1 inotify_add_watch "
 	/* Files */
 	"openat openat2 getdents64 fstat fstat64 newfstatat fstatat64 statx statfs statfs64 fstatfs "
@@ -46,8 +46,11 @@ static void add_rules(scmp_filter_ctx filter)
 		if (call >= 0)
 			check(seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 0));
 	}
-	/* Sockets are for syslog. The ioctls ask about a terminal, or about a pidfd. */
+	/* Sockets are for syslog, and for a child to hand a pipe back. The ioctls ask about a terminal, or
+	 * about a pidfd. */
 	check(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 1, SCMP_A0(SCMP_CMP_EQ, AF_UNIX)));
+	check(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socketpair), 1,
+	                       SCMP_A0(SCMP_CMP_EQ, AF_UNIX)));
 	check(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1, SCMP_A1(SCMP_CMP_EQ, TCGETS)));
 	check(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1,
 	                       SCMP_A1(SCMP_CMP_MASKED_EQ, 0xffff, 0xff0b)));

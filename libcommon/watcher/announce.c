@@ -6,19 +6,21 @@
 #include "report/log_lines.h"
 #include "report/report.h"
 #include "report/termination_log.h"
+#include "sys/clock.h"
+#include "sys/shared_pipe.h"
 
 /* While the container goes on, this much of the rate limit is kept for the report of its end. */
 #define LINES_FOR_THE_END 6
 #define WRITE_LIMIT_MS (10 * SECOND_MS)
 
-struct file_write {
+struct log_write {
 	const struct container_log *log;
 	const char *lines;
 };
 
-static void write_to_file(void *context)
+static void write_in_child(void *context)
 {
-	const struct file_write *job = context;
+	const struct log_write *job = context;
 
 	container_log_write(job->log, job->lines);
 }
@@ -28,6 +30,19 @@ static bool is_ending(const struct watcher *watcher)
 	return watcher->init_ended || watcher->record.state != STATE_RUNNING;
 }
 
+/*
+ * A watcher's own process races with conmon, which stops reading when init ends, so it writes to a pipe
+ * itself until something is known to hang.
+ */
+static bool write_may_block(const struct watcher *watcher)
+{
+	const struct container_log *log = &watcher->announce.log;
+
+	return log->type == S_IFREG ||
+	       (log->type == S_IFIFO && (watcher->integration->hosts_watcher ||
+	                                 watcher->termination.escalation.stuck || log->locked));
+}
+
 static bool write_lines(struct watcher *watcher, const char *lines)
 {
 	struct container_log *log = &watcher->announce.log;
@@ -35,11 +50,16 @@ static bool write_lines(struct watcher *watcher, const char *lines)
 
 	if (!container_log_admit(log, lines, is_ending(watcher) ? 0 : LINES_FOR_THE_END, watcher->now_ms))
 		return false;
-	if (log->type == S_IFREG)
-		helper_start(&helper, WRITE_LIMIT_MS, write_to_file, &(struct file_write){ log, lines },
+	if (write_may_block(watcher))
+		helper_start(&helper, WRITE_LIMIT_MS, write_in_child, &(struct log_write){ log, lines },
 		             &log->fd, 1);
-	else
+	if (log->type == S_IFIFO && helper_is_running(&helper) && !log->locked) {
+		/* The lines must be in order, and in the pipe before the shim cuts it. */
+		helper.deadline_ms = now_ms() + SHARED_PIPE_WAIT_MS;
+		log->locked = !helper_wait(&helper);
+	} else if (!write_may_block(watcher)) {
 		container_log_write(log, lines);
+	}
 	close_fd(&helper.fd);
 	return true;
 }
@@ -134,7 +154,7 @@ void watcher_prepare_log(struct watcher *watcher)
 
 	if (watcher->memory.watch.own_limit_bytes > 0 || is_large || watcher->record.oom.events > 0 ||
 	    watcher->record.initiator != INITIATOR_NONE)
-		container_log_hold(&watcher->announce.log);
+		container_log_hold(&watcher->announce.log, true);
 }
 
 void watcher_announce_steps(struct watcher *watcher, uint64_t steps)
@@ -157,5 +177,5 @@ void watcher_announce_steps(struct watcher *watcher, uint64_t steps)
 		helper_start(&helper, WRITE_LIMIT_MS, fill_termination_log, watcher, NULL, 0);
 	close_fd(&helper.fd);
 	if (is_over(watcher))
-		container_log_close(&watcher->announce.log);
+		container_log_close(&watcher->announce.log, watcher->record.state != STATE_EXITED);
 }

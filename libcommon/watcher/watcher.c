@@ -27,7 +27,7 @@ struct run_lock watcher_close(struct watcher *watcher)
 	termination_close(&watcher->termination);
 	watcher_forget_diagnosis(watcher);
 	watcher_forget_samples(watcher);
-	container_log_close(&watcher->announce.log);
+	container_log_close(&watcher->announce.log, false);
 	close_fd(&watcher->finish.helper.fd);
 	close_fd(&watcher->idle.cpu_time);
 	close_fd(&watcher->epoll);
@@ -108,8 +108,9 @@ void watcher_take_log(struct watcher *watcher, int fd)
 {
 	container_log_open(&watcher->announce.log, fd);
 	if (!watcher->record.settings.announce)
-		container_log_close(&watcher->announce.log);
-	watcher_prepare_log(watcher);
+		container_log_close(&watcher->announce.log, false);
+	if (watcher->memory.watch.own_limit_bytes > 0)
+		container_log_hold(&watcher->announce.log, false);
 }
 
 bool watcher_holds_exit(const struct watcher *watcher)

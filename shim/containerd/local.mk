@@ -26,6 +26,8 @@ libshim_a_SOURCES = \
 	shim/containerd/io/console.h \
 	shim/containerd/io/logger.c \
 	shim/containerd/io/logger.h \
+	shim/containerd/io/pump.c \
+	shim/containerd/io/pump.h \
 	shim/containerd/io/relay.c \
 	shim/containerd/io/relay.h \
 	shim/containerd/io/streams.c \

@@ -178,24 +178,51 @@ two_dead_filesystems() {
 	not is_aborted "$OTHER"
 }
 
-@test "a container is freed though its sendfile() holds the shim up" {
-	use_integration ctr
-	dead_filesystem
-	launch sender --mount "$DEAD" -- sh -c "$ON_CUE; echo unread; exec cat $DEAD/file"
-	init=$(pid_of sender)
-	shim=$(($(ps -o ppid= -p "$init")))
-	kill -STOP "$shim"
+# sends NAME REDIRECTION: its sendfile() hangs with the lock of that output's pipe, in which a line waits.
+sends() {
+	launch "$1" --mount "$DEAD" -- sh -c "$ON_CUE; exec $2; echo unread; exec cat $DEAD/file"
+	init=$(pid_of "$1")
+	readers=$(ps -o ppid= -p "$init" | xargs)
+	readers+=" $(pgrep -x -P "$readers" quietus-relay | xargs)"
+	# shellcheck disable=SC2086
+	kill -STOP $readers || true
 	touch "/proc/$init/root/dev/shm/go"
-	eventually grep -q request_wait "/proc/$init/wchan"
-	kill -CONT "$shim"
-	run quietus kill --grace=0 sender
-	equal "$status" 3
-	quietus unstick --force sender
-	umount --lazy "$DEAD"
-	DEAD_SERVER=''
-	equal "$(exit_code_of sender)" 137
-	remove sender
+	eventually grep -q request_wait "/proc/$init/wchan" || init=''
+	# shellcheck disable=SC2086
+	kill -CONT $readers || true
+	[[ -n $init ]]
+}
+
+@test "the shim abandons a container whose sendfile() keeps the lock of its output" {
+	use_integration ctr
+	for stream in 1 2; do
+		dead_filesystem
+		sends "sender$stream" ">&$stream"
+		timeout 20 ctr --address "$WORK/containerd.sock" task kill -s KILL "sender$stream"
+		equal "$(exit_code_of "sender$stream")" 137
+		why_is "sender$stream" .state stuck
+		# The logger's input has ended.
+		eventually not pgrep -x quietus-log
+		revive_filesystem
+	done
+	contains "$(output_of sender1)" 'quietus: '
+	remove_containers
 	stop_engines
+}
+
+@test "a watcher goes on though a sendfile() keeps the lock of the container's log" {
+	dead_filesystem
+	memory='' host_pid='' variables=() devices=() mounts=("$DEAD")
+	make_bundle locker sh -c "exec cat $DEAD/file >&2"
+	echo 'runc locker' >>"$WORK/containers"
+	mkfifo "$WORK/locker.fifo"
+	exec {fifo}<>"$WORK/locker.fifo"
+	runc run -d -b "$WORK/bundles/locker" --pid-file "$WORK/locker.pid" locker </dev/null >/dev/null 2>&"$fifo" 3>&-
+	eventually grep -q request_wait "/proc/$(<"$WORK/locker.pid")/wchan"
+	gets_stuck locker
+	revive_filesystem
+	eventually why_is locker .state exited
+	touch "$WORK/bundles/locker/status"
 }
 
 @test "a running container and a wrong command line are refused" {

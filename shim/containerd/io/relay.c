@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "io/relay.h"
 
+#include <poll.h>
+
 #include "sys/file.h"
+#include "sys/shared_pipe.h"
 
 /* The most that a process without CAP_SYS_RESOURCE may ask for. */
 #define LAST_PIPE_SIZE MIB
@@ -114,18 +117,78 @@ static void await_sink(struct relay *relay)
 		retry_later(relay);
 }
 
+static void close_end(struct relay *relay, struct watch *end)
+{
+	watch_set(end, 0);
+	if (end == relay->container_end)
+		shared_pipe_close(&end->fd);
+	close_fd(&end->fd);
+}
+
 static void release(struct relay *relay)
 {
 	timer_set(&relay->retry, NEVER);
-	watch_close(&relay->source);
-	watch_close(&relay->sink);
+	close_end(relay, &relay->source);
+	close_end(relay, &relay->sink);
 	close_fd(&relay->unopened_fifo);
 	free(relay->buffer);
 	relay->buffer = NULL;
 }
 
+static void end(struct relay *relay)
+{
+	release(relay);
+	relay->ended(relay);
+}
+
+static void pump_ended(void *owner, enum pump_end how)
+{
+	struct relay *relay = owner;
+
+	relay->moved_at_ms = relay_moved_at_ms(relay);
+	relay->pump = NULL;
+	if (how == PUMP_SINK_FAILED)
+		close_end(relay, &relay->sink);
+	if (how == PUMP_SOURCE_ENDED)
+		end(relay);
+	else
+		await_source(relay, false);
+}
+
+static short source_state(const struct relay *relay)
+{
+	struct pollfd source = { .fd = relay->source.fd, .events = POLLIN };
+
+	poll(&source, 1, 0);
+	return source.revents;
+}
+
+static void stop_waiting(struct relay *relay)
+{
+	timer_set(&relay->retry, NEVER);
+	watch_set(&relay->source, 0);
+	watch_set(&relay->sink, 0);
+}
+
+/* Returns false if there is no process to be had. The loop then moves the bytes, lest the writer wait. */
+static bool leave_to_pump(struct relay *relay)
+{
+	short state = source_state(relay);
+
+	if (state & POLLIN) {
+		stop_waiting(relay);
+		relay->pump = pump_start(relay->source.fd, relay->sink.fd, pump_ended, relay);
+		return relay->pump != NULL;
+	}
+	if (state & POLLHUP)
+		end(relay);
+	else
+		await_source(relay, false);
+	return true;
+}
+
 /* `source_events` is 0 unless the source is what woke the relay. */
-static void pump(struct relay *relay, uint32_t source_events)
+static void step(struct relay *relay, uint32_t source_events)
 {
 	enum flow flow;
 
@@ -133,6 +196,8 @@ static void pump(struct relay *relay, uint32_t source_events)
 		retry_later(relay);
 		return;
 	}
+	if (relay->container_end && leave_to_pump(relay))
+		return;
 	flow = move(relay);
 	if (flow == FLOW_BLOCKED && source_events == EPOLLHUP)
 		flow = FLOW_END;
@@ -140,14 +205,13 @@ static void pump(struct relay *relay, uint32_t source_events)
 		flow = source_events ? FLOW_SINK_FULL : FLOW_SOURCE_DRY;
 
 	if (flow == FLOW_END || (flow == FLOW_SOURCE_DRY && relay->ends_when_dry)) {
-		release(relay);
-		relay->ended(relay);
+		end(relay);
 		return;
 	}
 	if (flow == FLOW_MOVED)
 		relay->moved_at_ms = now_ms();
 	if (flow == FLOW_SINK_FAILED)
-		watch_close(&relay->sink);
+		close_end(relay, &relay->sink);
 	/* Between two pipes, the end that was the slower one probably still is. */
 	if (flow == FLOW_SINK_FULL || (flow == FLOW_MOVED && relay->sink.events && !relay->buffer))
 		await_sink(relay);
@@ -159,7 +223,7 @@ static void pump(struct relay *relay, uint32_t source_events)
 
 static void source_ready(struct watch *source, uint32_t events)
 {
-	pump(container_of(source, struct relay, source), events);
+	step(container_of(source, struct relay, source), events);
 }
 
 static void sink_ready(struct watch *sink, uint32_t events)
@@ -170,12 +234,12 @@ static void sink_ready(struct watch *sink, uint32_t events)
 	if (events & EPOLLHUP)
 		retry_later(relay);
 	else
-		pump(relay, 0);
+		step(relay, 0);
 }
 
 static void retry(struct timer *timer)
 {
-	pump(container_of(timer, struct relay, retry), 0);
+	step(container_of(timer, struct relay, retry), 0);
 }
 
 void relay_init(struct relay *relay, void (*ended)(struct relay *relay), void *owner)
@@ -213,15 +277,39 @@ void relay_end_when_dry(struct relay *relay)
 		timer_set(&relay->retry, 0);
 }
 
+static void pass_on_the_rest(struct relay *relay)
+{
+	fcntl(relay->sink.fd, F_SETPIPE_SZ, (int)LAST_PIPE_SIZE);
+	if (relay->container_end && !relay->pump) {
+		if (!(source_state(relay) & POLLIN))
+			return;
+		relay->pump = pump_start(relay->source.fd, relay->sink.fd, pump_ended, relay);
+	}
+	if (relay->pump) {
+		stop_waiting(relay);
+		pump_finish(relay->pump);
+		relay->pump = NULL;
+		relay->source.fd = relay->sink.fd = -1;
+		return;
+	}
+	/* Bounded, since the writer and the reader may both still be at work. */
+	for (size_t page = 0; page < LAST_PIPE_SIZE / (4 * KIB) && move(relay) == FLOW_MOVED;)
+		page++;
+}
+
 void relay_close(struct relay *relay)
 {
 	if (relay_is_open(relay) && relay->unopened_fifo >= 0)
 		open_sink(relay);
-	if (relay_is_open(relay) && relay->sink.fd >= 0) {
-		fcntl(relay->sink.fd, F_SETPIPE_SZ, (int)LAST_PIPE_SIZE);
-		/* Bounded, since the writer and the reader may both still be at work. */
-		for (size_t page = 0; page < LAST_PIPE_SIZE / (4 * KIB) && move(relay) == FLOW_MOVED;)
-			page++;
-	}
+	if (relay_is_open(relay) && relay->sink.fd >= 0 && relay->container_end != &relay->sink)
+		pass_on_the_rest(relay);
+	if (relay->pump)
+		pump_cancel(relay->pump);
+	relay->pump = NULL;
 	release(relay);
+}
+
+uint64_t relay_moved_at_ms(const struct relay *relay)
+{
+	return MAX(relay->moved_at_ms, relay->pump ? pump_moved_at_ms(relay->pump) : 0);
 }

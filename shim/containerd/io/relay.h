@@ -9,6 +9,7 @@
  * under the stock shim, and ctr drops what it has not read by then.
  */
 
+#include "io/pump.h"
 #include "loop/loop.h"
 
 struct relay {
@@ -18,8 +19,10 @@ struct relay {
 	int unopened_fifo;           /* an O_PATH descriptor for a sink that has had no reader yet */
 	struct relay_buffer *buffer; /* NULL between two pipes, where the kernel moves the pages */
 	bool ends_when_dry;          /* for a terminal, which never signals its end */
+	struct watch *container_end; /* the source or the sink, if that is a pipe which the process has too */
+	struct pump *pump;           /* for such a pipe, while there is something to move */
 	struct timer retry;
-	uint64_t moved_at_ms;
+	uint64_t moved_at_ms; /* without the pump's moves */
 };
 
 /* The owner then sets the descriptors, which the relay closes. With no sink, the stream is discarded. */
@@ -29,8 +32,9 @@ int relay_add_buffer(struct relay *relay);
 void relay_start(struct relay *relay);
 /* Passes on what a terminal holds, and then ends. */
 void relay_end_when_dry(struct relay *relay);
-/* Passes on all that a sink can be made to hold, and closes at once. It does not call `ended`. */
+/* Passes on all output that a sink can be made to hold, and closes. It does not wait, or call `ended`. */
 void relay_close(struct relay *relay);
+uint64_t relay_moved_at_ms(const struct relay *relay);
 
 static inline bool relay_is_open(const struct relay *relay)
 {

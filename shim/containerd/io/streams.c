@@ -7,6 +7,7 @@
 
 #include "io/logger.h"
 #include "sys/file.h"
+#include "sys/shared_pipe.h"
 
 /* Draining ends when nothing has moved for a while, and in any case within CRI's ten seconds for a Delete. */
 #define DRAIN_IDLE_MS (2 * SECOND_MS)
@@ -52,8 +53,8 @@ static int open_process_side(struct streams *streams, int stream)
 
 	if (streams->terminal)
 		return relay_add_buffer(relay);
-	return make_pipe(is_output ? &relay->source.fd : &relay->sink.fd, &streams->worker_fds[stream],
-	                 is_output);
+	relay->container_end = is_output ? &relay->source : &relay->sink;
+	return make_pipe(&relay->container_end->fd, &streams->worker_fds[stream], is_output);
 }
 
 static int open_all(struct streams *streams, const struct stdio_config *config, struct error *error)
@@ -106,9 +107,9 @@ static uint64_t drain_deadline(const struct streams *streams)
 
 	for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++)
 		if (relay_is_open(&streams->relays[stream]))
-			deadline = MAX(deadline,
-			               MAX(streams->stage_began_ms, streams->relays[stream].moved_at_ms) +
-			                       DRAIN_IDLE_MS);
+			deadline = MAX(deadline, MAX(streams->stage_began_ms,
+			                             relay_moved_at_ms(&streams->relays[stream])) +
+			                                 DRAIN_IDLE_MS);
 	return MIN(deadline, streams->stage_began_ms + DRAIN_MAX_MS);
 }
 
@@ -322,8 +323,9 @@ void streams_cut(struct streams *streams)
 		return;
 	end_launch(streams);
 	close_fd(&streams->stdin_writer);
-	close_fd(&streams->stdin_reader);
-	watch_close(&streams->relays[STDIN_FILENO].sink);
+	shared_pipe_close(&streams->stdin_reader);
+	if (streams->terminal)
+		watch_close(&streams->relays[STDIN_FILENO].sink);
 	for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
 		relay_close(&streams->relays[stream]);
 }
@@ -340,5 +342,5 @@ void streams_close(struct streams *streams, void (*drained)(void *context), void
 
 bool streams_remain(void)
 {
-	return streams_count > 0;
+	return streams_count > 0 || pumps_are_finishing();
 }

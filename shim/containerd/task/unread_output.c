@@ -20,7 +20,7 @@ static uint64_t backed_up_since_ms(const struct task *task)
 		const struct relay *relay = &task->streams->relays[stream];
 
 		if (relay->sink.fd >= 0 && poll(&(struct pollfd){ relay->sink.fd, POLLOUT }, 1, 0) == 0)
-			since_ms = MIN(since_ms, relay->moved_at_ms);
+			since_ms = MIN(since_ms, relay_moved_at_ms(relay));
 	}
 	return since_ms;
 }
