@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * quietus-access: the one setuid program. It runs a command of `quietus` that only reads, for a member of
- * user_group. So the state stays root's alone, and a member can open nothing in it, not even to lock it.
+ * quietus-access: the one setuid program. For a member of user_group, it runs a command of `quietus` that
+ * only reads, or the admission of their job. So the state stays root's alone, and a member can open nothing
+ * in it, not even to lock it.
  */
 #include <grp.h>
 #include <stdio.h>
@@ -17,13 +18,14 @@
 static const char usage[] =
 	"Usage: quietus-access [COMMAND [ARGUMENT...]]\n"
 	"\n"
-	"Runs `quietus ps`, `why`, `events`, `metrics` or `gpu list` for a member of user_group.\n"
+	"Runs `quietus ps`, `why`, `events`, `metrics`, `gpu list` or `gpu usage` for a member of\n"
+	"user_group, or with `run` admits the job of their `quietus run`.\n"
 	"Without a command, its exit status says whether the caller is one. quietus runs it by itself.\n";
 
 static bool only_reads(int count, char **words)
 {
 	if (streq(words[0], "gpu"))
-		return count >= 2 && streq(words[1], "list");
+		return count >= 2 && (streq(words[1], "list") || streq(words[1], "usage"));
 	if (streq(words[0], "metrics"))
 		return count == 1;
 	return streq(words[0], "ps") || streq(words[0], "why") || streq(words[0], "events");
@@ -47,6 +49,8 @@ static int check_caller(struct error *error)
 	if (geteuid() != 0)
 		return fail(error, -EPERM,
 		            ACCESS_HELPER_PATH " is not setuid root, or that has no effect here");
+	if (getuid() == 0)
+		return 0;
 	settings_load(&settings, CONFIG_PATH);
 	/* The bad line may be the one that was meant to keep this caller out. Its text is not theirs to see.
 	 */
@@ -60,11 +64,12 @@ static int check_caller(struct error *error)
 }
 
 /* Of the caller's environment, only the wish for no colour is passed on. */
-static int run_reader(char **argv)
+static int run_command(char **argv, bool admits)
 {
-	static char name[] = "quietus", reader[] = READER_VARIABLE "=1", no_colour[] = "NO_COLOR=1";
+	static char name[] = "quietus", reader[] = READER_VARIABLE "=1", admitter[] = ADMITTER_VARIABLE "=1",
+		    no_colour[] = "NO_COLOR=1";
 	bool plain = (getenv("NO_COLOR") ?: "")[0] || streq(getenv("TERM") ?: "", "dumb");
-	char *environment[] = { reader, plain ? no_colour : NULL, NULL };
+	char *environment[] = { admits ? admitter : reader, plain ? no_colour : NULL, NULL };
 
 	close_other_fds(NULL, 0);
 	reset_signals();
@@ -76,20 +81,22 @@ static int run_reader(char **argv)
 
 int main(int argc, char **argv)
 {
+	bool admits = argc == 2 && streq(argv[1], "run");
 	struct error error;
 
 	if (argc == 2 && (streq(argv[1], "--help") || streq(argv[1], "--version")))
 		return fputs(streq(argv[1], "--help") ? usage : "quietus-access " VERSION "\n", stdout) < 0;
-	if (argc > 1 && !only_reads(argc - 1, argv + 1)) {
+	if (argc > 1 && !admits && !only_reads(argc - 1, argv + 1)) {
 		log_line("that needs root; try it with sudo");
 		return EXIT_NOT_ROOT;
 	}
 	if (check_caller(&error) < 0) {
-		log_line("cannot read the host's containers: %s; try it with sudo", error.text);
+		log_line("cannot %s: %s; try it with sudo",
+		         admits ? "run a job" : "read the host's containers", error.text);
 		return EXIT_NOT_ROOT;
 	}
 	if (argc <= 1)
 		return EXIT_SUCCESS;
-	log_line("cannot run " COMMAND_PATH ": %s", strerror(-run_reader(argv)));
+	log_line("cannot run " COMMAND_PATH ": %s", strerror(-run_command(argv, admits)));
 	return EXIT_FAILURE;
 }

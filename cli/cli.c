@@ -20,7 +20,7 @@ int usage_error(const char *format, ...)
 
 	text_add_varargs(&message, format);
 	log_line("%s (see `quietus %s%s--help`)", buffer, current ? current->name : "", current ? " " : "");
-	return EXIT_USAGE;
+	return current && current->takes_command ? EXIT_NOT_RUN : EXIT_USAGE;
 }
 
 int report_error(const struct error *error)
@@ -64,7 +64,7 @@ static int bad_option(const char *given, const struct option *options)
 
 int next_option(int argc, char **argv, const struct option *options)
 {
-	int option = getopt_long(argc, argv, ":", options, NULL);
+	int option = getopt_long(argc, argv, current->takes_command ? "+:" : ":", options, NULL);
 	char letter[] = { '-', (char)optopt, '\0' };
 	const char *given;
 

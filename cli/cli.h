@@ -14,6 +14,7 @@ enum exit_status {
 	EXIT_USAGE = 2,
 	EXIT_STUCK = 3,
 	EXIT_NOT_ROOT = 4,
+	EXIT_NOT_RUN = 125, /* of `run`, since any lower status could be its command's */
 };
 
 struct command {
@@ -22,13 +23,14 @@ struct command {
 	const char *help;    /* for `quietus NAME --help`, from "Usage:" on */
 	/* argv[0] is the command's name. Returns an exit status. */
 	int (*run)(struct host *host, int argc, char **argv);
-	unsigned needs;   /* enum host_needs */
-	bool for_members; /* without root it may run quietus-access, which confinement would disarm */
-	bool unconfined;  /* it runs other programs, or confines itself later */
+	unsigned needs;     /* enum host_needs */
+	bool for_members;   /* without root it may run quietus-access, which confinement would disarm */
+	bool takes_command; /* its options end at the first operand */
+	bool unconfined;    /* it runs other programs, or confines itself later */
 };
 
 extern const struct command doctor_command, events_command, gpu_command, kill_command, metrics_command,
-	ps_command, recover_command, setup_command, unstick_command, why_command;
+	ps_command, recover_command, run_command, setup_command, unstick_command, why_command;
 
 /* Names the command whose help the functions below refer to. */
 void cli_begin(const struct command *command);

@@ -1,16 +1,23 @@
 bin_PROGRAMS += quietus
 quietus_SOURCES = \
+	cli/admitter.c \
+	cli/admitter.h \
 	cli/cli.c \
 	cli/cli.h \
 	cli/commands/events.c \
 	cli/commands/gpu.c \
 	cli/commands/gpu_list.c \
 	cli/commands/gpu_list.h \
+	cli/commands/gpu_usage.c \
+	cli/commands/gpu_usage.h \
 	cli/commands/kill.c \
 	cli/commands/metrics.c \
 	cli/commands/ps.c \
 	cli/commands/recover.c \
+	cli/commands/run.c \
 	cli/commands/unstick.c \
+	cli/commands/waiters.c \
+	cli/commands/waiters.h \
 	cli/commands/why.c \
 	cli/commands/why_lookup.c \
 	cli/commands/why_lookup.h \

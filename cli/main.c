@@ -2,14 +2,17 @@
 /* quietus: the operator's command. */
 #include <signal.h>
 
+#include "admitter.h"
 #include "cli.h"
 #include "member.h"
 #include "sys/child.h"
 
 static const struct command *const commands[] = {
-	&ps_command,      &why_command,     &events_command, &kill_command,   &unstick_command,
-	&recover_command, &metrics_command, &gpu_command,    &doctor_command, &setup_command,
+	&ps_command,      &why_command, &events_command, &kill_command,   &unstick_command, &recover_command,
+	&metrics_command, &run_command, &gpu_command,    &doctor_command, &setup_command,
 };
+
+static struct host host;
 
 static int print_help(FILE *out)
 {
@@ -27,7 +30,6 @@ static int print_help(FILE *out)
 
 static int run(const struct command *command, int argc, char **argv)
 {
-	static struct host host;
 	struct error error;
 
 	cli_begin(command);
@@ -73,6 +75,8 @@ int main(int argc, char **argv)
 	int status;
 
 	ensure_stdio();
+	if (is_admitter())
+		return admitter_main(&host);
 	status = dispatch(argc - 1, argv + 1);
 	if ((fflush(stdout) == 0 && !ferror(stdout)) || status != EXIT_OK)
 		return status;

@@ -20,6 +20,8 @@ libcommon_a_SOURCES = \
 	libcommon/sys/dir.h \
 	libcommon/sys/file.c \
 	libcommon/sys/file.h \
+	libcommon/sys/inherited.c \
+	libcommon/sys/inherited.h \
 	libcommon/sys/installation.c \
 	libcommon/sys/installation.h \
 	libcommon/sys/kernel_log.c \
@@ -44,6 +46,8 @@ libcommon_a_SOURCES = \
 	libcommon/sys/shared_pipe.h \
 	libcommon/sys/unix_socket.c \
 	libcommon/sys/unix_socket.h \
+	libcommon/sys/users.c \
+	libcommon/sys/users.h \
 	libcommon/format/fields.c \
 	libcommon/format/fields.h \
 	libcommon/format/file_set.c \
@@ -67,6 +71,8 @@ libcommon_a_SOURCES = \
 	libcommon/cgroup/cgroup.h \
 	libcommon/cgroup/control.c \
 	libcommon/cgroup/control.h \
+	libcommon/cgroup/create.c \
+	libcommon/cgroup/create.h \
 	libcommon/cgroup/members.c \
 	libcommon/cgroup/members.h \
 	libcommon/cgroup/ownership.c \
@@ -216,6 +222,10 @@ libcommon_a_SOURCES = \
 	libcommon/lifecycle/admit.h \
 	libcommon/lifecycle/adopt.c \
 	libcommon/lifecycle/adopt.h \
+	libcommon/lifecycle/job.c \
+	libcommon/lifecycle/job.h \
+	libcommon/lifecycle/job_request.c \
+	libcommon/lifecycle/job_request.h \
 	libcommon/lifecycle/previous_runs.c \
 	libcommon/lifecycle/previous_runs.h \
 	libcommon/lifecycle/reconcile.c \
@@ -225,7 +235,9 @@ libcommon_a_SOURCES = \
 	libcommon/lifecycle/stop.c \
 	libcommon/lifecycle/stop.h \
 	libcommon/lifecycle/unstick.c \
-	libcommon/lifecycle/unstick.h
+	libcommon/lifecycle/unstick.h \
+	libcommon/lifecycle/waiters.c \
+	libcommon/lifecycle/waiters.h
 
 include libcommon/gpu/local.mk
 

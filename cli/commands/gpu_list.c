@@ -2,6 +2,7 @@
 #include "commands/gpu_list.h"
 
 #include "cli.h"
+#include "gpu/registry/user_limit.h"
 #include "output/terminal.h"
 #include "report/report.h"
 #include "sys/clock.h"
@@ -21,18 +22,29 @@ static bool is_owner(const struct gpu_snapshot *snapshot, const struct lease *le
 	return gpu_snapshot_overlap(snapshot, lease->place, gpu);
 }
 
+static void add_once(struct json *list, const char *name)
+{
+	json_foreach(other, list)
+		if (streq(json_string_or(other, ""), name))
+			return;
+	if (name[0])
+		json_add_string(list, NULL, name);
+}
+
 static void add_users(struct json *entry, const struct gpu_snapshot *snapshot, unsigned gpu)
 {
 	struct json *owners = json_add(entry, "owners", JSON_ARRAY);
 	struct json *names = json_add(entry, "owner_names", JSON_ARRAY);
 	struct json *holders = json_add(entry, "foreign_holders", JSON_ARRAY);
 	struct json *waiting = json_add(entry, "waiting", JSON_ARRAY);
+	struct json *users = json_add(entry, "users", JSON_ARRAY);
 	struct gpu_set wanted;
 
 	for (const struct lease *lease = snapshot->leases; lease; lease = lease->next)
 		if (is_owner(snapshot, lease, gpu) && lease->run.id[0]) {
 			json_add_string(owners, NULL, lease->run.id);
 			json_add_string(names, NULL, or_null(lease->name));
+			add_once(users, lease->person.name);
 		}
 	for (unsigned i = 0; i < snapshot->holders->count; i++) {
 		const struct holder *holder = &snapshot->holders->list[i];
@@ -43,6 +55,7 @@ static void add_users(struct json *entry, const struct gpu_snapshot *snapshot, u
 		item = json_add(holders, NULL, JSON_OBJECT);
 		json_add_integer(item, "pid", holder->pid);
 		json_add_string(item, "comm", holder->comm);
+		json_add_string(item, "user", or_null(holder->user));
 	}
 	for (const struct waiter *waiter = snapshot->waiters; waiter; waiter = waiter->next)
 		if (gpu_candidates(&waiter->request, &snapshot->inventory, &wanted) && wanted.has[gpu])
@@ -98,13 +111,13 @@ static void add_age_cell(struct table *table, uint64_t since_ms)
 static const char *note_of(const struct gpu_snapshot *snapshot, unsigned gpu, const struct lease *first_owner)
 {
 	const char *reason = snapshot->status[gpu].reason, *rest;
-	char plain[ID_SIZE + NAME_SIZE + 16];
+	char plain[OWNER_LABEL_SIZE + 16];
 	struct text text = TEXT(plain);
 
 	if (!first_owner)
 		return reason;
 	text_add(&text, first_owner->mode == GPU_MODE_SHARED ? "shared by " : "in use by ");
-	text_add_container(&text, first_owner->run.id, first_owner->name);
+	text_add_owner(&text, first_owner->run.id, first_owner->name, &first_owner->person);
 	rest = skip_prefix(reason, plain);
 	if (!rest)
 		return reason;
@@ -135,6 +148,7 @@ static void add_gpu_row(struct table *table, const struct gpu_snapshot *snapshot
 	table_add(table, COLOUR_NONE, gpu->index);
 	table_add(table, COLOUR_NONE, gpu->model);
 	table_add(table, colours[status->state], choice_name(GPU_STATE_NAMES, status->state, word));
+	table_add(table, COLOUR_NONE, first ? first->person.name : "");
 	table_add(table, COLOUR_NONE, owners);
 	add_age_cell(table, status->since_ms);
 	table_add(table, COLOUR_NONE, note_of(snapshot, place, first));
@@ -146,15 +160,20 @@ static int print_waiters(const struct gpu_snapshot *snapshot)
 	struct table table;
 
 	putchar('\n');
-	table_init(&table, "WAITING|WANTS|FOR");
+	table_init(&table, "WAITING|USER|WANTS|FOR|WHY");
 	for (const struct waiter *waiter = snapshot->waiters; waiter; waiter = waiter->next) {
 		struct text text = TEXT(cell);
 
 		text_add_container(&text, waiter->id, waiter->name);
 		table_add(&table, COLOUR_NONE, cell);
+		table_add(&table, COLOUR_NONE, waiter->person.name);
 		FORMAT(cell, "any %d", waiter->request.count);
 		table_add(&table, COLOUR_NONE, waiter->request.count > 0 ? cell : waiter->request.ids);
 		add_age_cell(&table, waiter->since_ms);
+		table_add(&table, COLOUR_NONE,
+		          user_allowance(snapshot, &waiter->person, &waiter->request) >= ALLOWED_LATER
+		                  ? "at gpu_user_limit"
+		                  : "");
 	}
 	return table_finish(&table);
 }
@@ -169,7 +188,7 @@ int gpu_list_as_table(const struct gpu_snapshot *snapshot)
 		     " adds any other.");
 		return EXIT_OK;
 	}
-	table_init(&table, "GPU|INDEX|MODEL|STATE|OWNER|FOR|WHY");
+	table_init(&table, "GPU|INDEX|MODEL|STATE|USER|OWNER|FOR|WHY");
 	for (unsigned i = 0; i < snapshot->inventory.count; i++)
 		add_gpu_row(&table, snapshot, i);
 	r = table_finish(&table);

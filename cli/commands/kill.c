@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "cli.h"
+#include "commands/waiters.h"
 #include "engine/docker.h"
 #include "lifecycle/reconcile.h"
 #include "lifecycle/stop.h"
@@ -95,6 +96,13 @@ static int kill_one(struct host *host, const char *wanted, uint64_t grace_ms)
 	struct error error;
 	int status, r = find_live(host, wanted, &record, &error);
 
+	if (r < 0 || record.state == STATE_EXITED || match_record(&record, wanted) < MATCH_NAME) {
+		status = kill_waiter(host, wanted);
+		if (status != -ENOENT)
+			return status;
+		/* It may have been a waiter that has just been served. */
+		r = find_live(host, wanted, &record, &error);
+	}
 	if (r == -ENOENT && host->store.rootless)
 		error_set(&error, 0, "you have no rootless container '%s', and the host's need root", wanted);
 	if (r < 0)
@@ -140,6 +148,7 @@ const struct command kill_command = {
 		"\n"
 		"Sends the stop signal, waits, kills every process and removes what stands in the way.\n"
 		"Exits with 0 when the container is gone, and with 3 when it is stuck.\n"
+		"One that is still waiting for GPUs leaves the queue, and does not start.\n"
 		"It says so if Docker's restart policy will bring the container back.\n"
 		"\n"
 		"  --grace=DURATION  how long to wait after the stop signal (default: its stop_grace); 0 "

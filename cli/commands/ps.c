@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "cli.h"
+#include "commands/waiters.h"
 #include "member.h"
 #include "output/terminal.h"
 #include "report/report.h"
@@ -22,7 +23,7 @@ struct listing {
 	bool all;
 };
 
-static void add_row(struct table *table, const struct record *record, bool unwatched)
+static void add_row(struct table *table, const struct record *record, bool unwatched, bool waiting)
 {
 	char buffer[REPORT_SIZE], word[32];
 	struct text text;
@@ -31,8 +32,9 @@ static void add_row(struct table *table, const struct record *record, bool unwat
 	text = TEXT(buffer);
 	add_container_name(&text, record);
 	table_add(table, COLOUR_NONE, buffer);
-	FORMAT(buffer, "%s%s", record_word(record, "status", "state", word), unwatched ? " (unwatched)" : "");
-	table_add(table, unwatched ? COLOUR_RED : container_colour(record), buffer);
+	FORMAT(buffer, "%s%s", waiting ? WAITING_STATE : record_word(record, "status", "state", word),
+	       unwatched ? " (unwatched)" : "");
+	table_add(table, unwatched ? COLOUR_RED : waiting ? COLOUR_YELLOW : container_colour(record), buffer);
 	COPY(buffer, record_word(record, "status", "cause", word));
 	table_add(table, COLOUR_NONE, streq(buffer, "none") ? "" : buffer);
 	text = TEXT(buffer);
@@ -59,13 +61,15 @@ static void add_end_cells(struct table *table, const struct record *record)
 	table_add(table, COLOUR_NONE, buffer);
 }
 
-static void add(struct listing *listing, bool watched)
+/* `waiter` is NULL for a run that has started. */
+static void add(struct listing *listing, bool watched, const struct waiter *waiter)
 {
 	const struct record *record = listing->record;
 	struct json *object = json_add(listing->json, NULL, JSON_OBJECT);
 
 	if (!listing->json) {
-		add_row(&listing->table, record, !watched && record->state != STATE_EXITED);
+		add_row(&listing->table, record, !watched && !waiter && record->state != STATE_EXITED,
+		        waiter);
 		if (listing->all)
 			add_end_cells(&listing->table, record);
 		return;
@@ -73,7 +77,9 @@ static void add(struct listing *listing, bool watched)
 	report_add_summary(object, record);
 	json_add_bool(object, "watched", watched);
 	json_add_integer(object, "oom_kills", (int64_t)record->oom.kills);
-	if (record->step_count > 0)
+	if (waiter)
+		waiter_add_summary(object, waiter);
+	if (record->step_count > 0 && !waiter)
 		report_add_time(object, "started_at", record->steps[0].at_ms);
 	else
 		json_add(object, "started_at", JSON_NULL);
@@ -85,7 +91,7 @@ static int add_live(const struct run *run, void *context)
 	int r = live_load(listing->store, run, listing->record);
 
 	if (r == 0 && (listing->all || listing->record->state != STATE_EXITED))
-		add(listing, live_is_watched(listing->store, run));
+		add(listing, live_is_watched(listing->store, run), NULL);
 	else if (r < 0 && r != -ENOENT)
 		log_line("the record of %s cannot be read; `quietus recover` says more", run->id);
 	return 0;
@@ -99,7 +105,7 @@ static bool add_unwatched(const struct unwatched *container, void *context)
 		record_clear(listing->record);
 		COPY(listing->record->run.id, container->id);
 		listing->record->init = container->init;
-		add(listing, false);
+		add(listing, false, NULL);
 	}
 	return false;
 }
@@ -109,8 +115,19 @@ static int add_finished(const struct history_entry *entry, void *context)
 	struct listing *listing = context;
 
 	if (record_load(entry->dir, entry->name, listing->record) == 0)
-		add(listing, false);
+		add(listing, false, NULL);
 	return 0;
+}
+
+static void add_waiters(struct listing *listing)
+{
+	cleanup_arena struct arena arena = { .limit = 256 * MIB };
+	struct waiter *waiter = NULL;
+
+	for (queue_load(listing->store, &arena, false, &waiter); waiter; waiter = waiter->next) {
+		waiter_as_record(waiter, listing->record);
+		add(listing, false, waiter);
+	}
 }
 
 static int list(struct listing *listing, struct error *error)
@@ -120,6 +137,7 @@ static int list(struct listing *listing, struct error *error)
 	if (r < 0)
 		return store_fail(listing->store, STORE_RUN, r, error);
 	unwatched_each(listing->store, add_unwatched, listing);
+	add_waiters(listing);
 	r = listing->all ? history_each_newest_first(listing->store, add_finished, listing) : 0;
 	if (r == -ETIMEDOUT)
 		return store_fail(listing->store, STORE_LIB, r, error);
@@ -174,7 +192,7 @@ const struct command ps_command = {
 	.summary = "list the containers under quietus",
 	.help = "Usage: quietus ps [--all] [--json]\n"
 		"\n"
-		"Lists the containers that are running, stopping or stuck.\n"
+		"Lists the containers and jobs that are running, stopping, stuck or waiting for GPUs.\n"
 		"\n"
 		"  --all   also those that have exited, newest first, with the image and when each ended\n"
 		"  --json  print JSON\n",

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "cli.h"
+#include "commands/waiters.h"
 #include "commands/why_lookup.h"
 #include "diagnose/waiting.h"
 #include "output/autopsy.h"
@@ -242,11 +243,15 @@ static int run(struct host *host, int argc, char **argv)
 	static struct record record;
 	struct error error;
 	bool json = false;
+	int status;
 
 	while (next_option(argc, argv, options) == 'j')
 		json = true;
 	if (argc - optind > 1)
 		return usage_error("name one container at most");
+	if (optind < argc && !host->store.rootless &&
+	    (status = why_waiter(host, argv[optind], json)) != -ENOENT)
+		return status;
 	if (why_lookup(host, argv, argv[optind], &record, &error) < 0)
 		return report_error(&error);
 	earlier_runs_load(&earlier, &host->store, &record);
@@ -276,6 +281,6 @@ const struct command why_command = {
 		"\n"
 		"  --json  print JSON\n",
 	.run = run,
-	.needs = HOST_NEEDS_WATCHERS,
+	.needs = HOST_NEEDS_WATCHERS | HOST_NEEDS_NVML,
 	.for_members = true,
 };

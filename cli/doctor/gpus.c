@@ -50,8 +50,10 @@ static void check_users(struct checkup *checkup, const struct gpu_snapshot *snap
 	for (const struct lease *lease = snapshot->leases; lease; lease = lease->next)
 		if (gpu_snapshot_overlap(snapshot, lease->place, gpu)) {
 			all_agreed &= lease->mode == GPU_MODE_SHARED || lease->place != gpu;
+			/* A job and the container that has its ticket are one owner. */
+			owners -= lease->by_ticket && owners > 1;
 			text_separate(&lessees, ", ");
-			text_add_container(&lessees, lease->run.id, lease->name);
+			text_add_owner(&lessees, lease->run.id, lease->name, &lease->person);
 		}
 	for (unsigned i = 0; i < snapshot->holders->count; i++) {
 		const struct holder *holder = &snapshot->holders->list[i];

@@ -2,7 +2,7 @@ quietus-access(8)
 
 # NAME
 
-quietus-access - lets members of user_group read what quietus knows
+quietus-access - lets members of user_group read what quietus knows, and run jobs
 
 # SYNOPSIS
 
@@ -11,9 +11,10 @@ quietus-access - lets members of user_group read what quietus knows
 # DESCRIPTION
 
 The state of quietus is root's alone. When another user runs *quietus ps*, *why*,
-*events*, *metrics* or *gpu list*, the command starts this setuid program. It
+*events*, *metrics*, *gpu list* or *gpu usage*, the command starts this setuid program. It
 checks that the caller is in *user_group*, and then runs the command with the
-right to read, and none to signal. Without a command, it only checks. It is not
+right to read, and none to signal. For *quietus run* it starts the process
+that leases GPUs to the caller and watches the job. Without a command, it only checks. It is not
 run by hand.
 
 Without its setuid bit, those commands need root and all else works as before.

@@ -22,8 +22,8 @@ engine when it started, or its Compose service. Where two live containers match,
 listed; choose one by adding *@* and its containerd namespace, runtime root,
 bundle or pid, as in *web@default*.
 
-Members of *user_group* can run *ps*, *why*, *events*, *metrics* and *gpu list*
-without root, through *quietus-access*(8). Their own rootless containers show
+Members of *user_group* can run *ps*, *why*, *events*, *metrics*, *run*, *gpu list*
+and *gpu usage* without root, through *quietus-access*(8). Their own rootless containers show
 beside the host's.
 
 A _DURATION_ is such as *250ms*, *10s* or
@@ -33,7 +33,7 @@ JSON in later releases.
 # COMMANDS
 
 *ps* [*--all*] [*--json*]
-	List the live containers, and with *--all* the finished ones too, each with
+	List the live containers and jobs, and those that wait for GPUs, and with *--all* the finished ones too, each with
 	its image and when it ended.
 
 *why* [*--json*] [_ID_]
@@ -49,7 +49,7 @@ JSON in later releases.
 *kill* [*--grace*=_DURATION_] _ID_...
 	End containers, and return when they are gone or stuck. *--grace* is the time
 	between the stop signal and SIGKILL. It says so if Docker's restart policy will
-	bring a container back.
+	bring a container back. One that waits for GPUs leaves the queue.
 
 *unstick* [*--force*] [*--dry-run*] _ID_
 	Find the dead FUSE or NFS mount that a killed container provably waits on,
@@ -67,8 +67,19 @@ JSON in later releases.
 	Print metrics in the text format of Prometheus, or replace _FILE_ with them
 	atomically. quietus-metrics.timer does that for node_exporter.
 
+*run* [*--gpus*=_SPEC_] [*--wait*=_DURATION_] [*--time*=_DURATION_] [*--name*=_NAME_] [--] _COMMAND_...
+	Wait for GPUs, and become _COMMAND_, which has them until it ends. What it
+	leaves running gets SIGTERM, and SIGKILL after *stop_grace*. _SPEC_ is a
+	count, by default 1, or *all*, or *device=*_GPU_,... Without *--wait* it
+	waits for as long as it takes, or until Ctrl-C. *--time* stops the job after
+	that long. A container that is started with the job's *QUIETUS_TICKET* in its
+	environment takes the GPUs over.
+
 *gpu list* [*--json*]
-	Show each GPU's state, its owners and the reason.
+	Show each GPU's state, who has it and the reason, and who is waiting.
+
+*gpu usage* [*--since*=_DURATION_] [*--json*]
+	Show GPU-hours by person, by default for the last 30 days.
 
 *gpu disable* [*--reason*=_TEXT_] _GPU_..., *gpu enable* _GPU_...
 	Withhold a GPU from new containers, also across reboots, or give it back.
@@ -124,6 +135,9 @@ JSON in later releases.
 *4*
 	The command needs root.
 
+*125*
+	*run* did not run its command. Otherwise it exits as the command does.
+
 # ENVIRONMENT
 
 *NO_COLOR*
@@ -141,7 +155,7 @@ _/run/quietus_
 	Live records, counters and GPU leases.
 
 _/var/lib/quietus_
-	The history, disabled GPUs, and what *setup* needs to undo an edit.
+	The history, GPU usage, disabled GPUs, and what *setup* needs to undo an edit.
 
 # SEE ALSO
 

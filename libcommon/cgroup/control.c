@@ -2,6 +2,7 @@
 #include "cgroup/control.h"
 
 #include "base/parse.h"
+#include "base/text.h"
 
 /* A setting that can stand in a kill's way: how to tell that it does, and how to undo it. */
 struct obstacle {
@@ -106,4 +107,12 @@ uint64_t cgroup_dir_throttled_periods(int dir, bool v2)
 	file_read(dir, "cpu.stat", stat, sizeof(stat));
 	keyed_u64(stat, "nr_throttled", &periods);
 	return periods;
+}
+
+int cgroup_dir_move(int dir, pid_t pid)
+{
+	char number[16];
+
+	FORMAT(number, "%d", pid);
+	return file_write(dir, "cgroup.procs", number);
 }

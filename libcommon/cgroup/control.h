@@ -20,3 +20,5 @@ bool cgroup_enable_oom_killer(const struct cgroup *cgroup);
 bool cgroup_dir_freezes(int dir, bool v2);
 /* NEVER without a CPU quota. */
 uint64_t cgroup_dir_throttled_periods(int dir, bool v2);
+/* The kernel waits out a grace period for this, with all cgroup changes on hold. */
+int cgroup_dir_move(int dir, pid_t pid);

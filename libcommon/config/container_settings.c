@@ -28,8 +28,8 @@ static void collect(struct requested_settings *requested, struct requested_value
 
 	FORMAT(key, "%.*s", given.key_length, given.key);
 	setting = setting_find(key);
-	/* quietus sets these two itself. */
-	if (streq(key, "ASSIGNED_GPUS") || streq(key, "assigned-gpus"))
+	/* quietus sets these itself. */
+	if (streq(key, "TICKET") || streq(key, "ASSIGNED_GPUS") || streq(key, "assigned-gpus"))
 		return;
 	if (setting)
 		requested->list[setting - setting_table] = given;

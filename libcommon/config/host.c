@@ -32,7 +32,7 @@ static const char *const start_scope[] = {
 void host_init(struct host *host)
 {
 	store_locate(&host->store);
-	host->nvml = host->stuck_program = host->scope = LAUNCHER_NONE;
+	host->nvml = host->users = host->stuck_program = host->scope = LAUNCHER_NONE;
 }
 
 void host_open(struct host *host)
@@ -45,6 +45,12 @@ void host_open(struct host *host)
 		host->settings.watcher.unstick = UNSTICK_OFF;
 }
 
+static bool may_have_gpus(const struct host *host)
+{
+	return host->settings.gpu.devices[0] || access(NVIDIA_PROC_PATH, F_OK) == 0 ||
+	       access(KFD_SYS_PATH, F_OK) == 0;
+}
+
 void host_open_launchers(struct host *host, unsigned needs)
 {
 	const char *stuck_program = host->settings.watcher.stuck_program;
@@ -55,6 +61,9 @@ void host_open_launchers(struct host *host, unsigned needs)
 	if ((needs & HOST_NEEDS_NVML) && host->nvml.fd < 0 && root && gpu_nvml_is_installed())
 		launcher_open(&host->nvml, (const char *[]){ INSTALLED(NVML_HELPER_PATH), NULL },
 		              NVML_LIMIT_MS);
+	if (host->users.fd < 0 &&
+	    ((needs & HOST_NEEDS_USERS) || ((needs & HOST_NEEDS_NVML) && root && may_have_gpus(host))))
+		users_open(&host->users);
 	if ((needs & HOST_NEEDS_STUCK_PROGRAM) && host->stuck_program.fd < 0 && stuck_program[0])
 		launcher_open(&host->stuck_program, (const char *[]){ stuck_program, NULL },
 		              STUCK_PROGRAM_LIMIT_MS);

@@ -14,7 +14,7 @@
 /* Large, and mostly never written: give it static storage. */
 struct host {
 	struct store store;
-	struct launcher nvml, stuck_program, scope;
+	struct launcher nvml, users, stuck_program, scope;
 	bool confined;
 	struct settings settings;
 };
@@ -29,6 +29,7 @@ enum host_needs {
 	HOST_NEEDS_STUCK_PROGRAM = 1 << 1,
 	HOST_NEEDS_SCOPE = 1 << 2,
 	HOST_NEEDS_FUSECTL = 1 << 3,
+	HOST_NEEDS_USERS = 1 << 4, /* people's names, also on a host without GPUs */
 	/* It may start watchers. */
 	HOST_NEEDS_WATCHERS = HOST_NEEDS_STUCK_PROGRAM | HOST_NEEDS_SCOPE | HOST_NEEDS_FUSECTL,
 };

@@ -6,5 +6,7 @@
 #define ACCESS_HELPER_PATH PKGLIBEXECDIR "/quietus-access"
 #define COMMAND_PATH BINDIR "/quietus"
 
-/* Set for a command that the helper runs. It only ever takes rights away. */
+/* Set for the process that admits a job. It means nothing to one that is not root. */
+#define ADMITTER_VARIABLE "_QUIETUS_ADMITTER"
+/* Set for any other command that the helper runs. It only ever takes rights away. */
 #define READER_VARIABLE "_QUIETUS_READER"

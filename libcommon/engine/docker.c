@@ -3,6 +3,10 @@
 
 #include "base/parse.h"
 #include "engine/paths.h"
+#include "sys/process.h"
+
+/* How long dockerd may take to get to its containers. */
+#define DAEMON_START_S 300
 
 /* Every storage driver has its root file systems three levels below the data root. */
 static const char *directory_by_rootfs(const struct json *spec, const char *id)
@@ -41,6 +45,35 @@ struct json *docker_load_config(struct arena *arena, const char *directory)
 struct json *docker_load_host_config(struct arena *arena, const char *directory)
 {
 	return load(arena, directory, "hostconfig.json");
+}
+
+static bool dockerd_is_young(void)
+{
+	cleanup_dir struct dir proc;
+	struct process_id id, self;
+	char comm[COMM_SIZE];
+
+	dir_open(&proc, AT_FDCWD, "/proc");
+	if (process_identify(getpid(), &self) < 0)
+		return false;
+	for (pid_t pid; (pid = dir_next_pid(&proc));) {
+		proc_read_comm(pid, comm);
+		if (streq(comm, "dockerd") && process_identify(pid, &id) == 0 &&
+		    id.start_ticks + DAEMON_START_S * (uint64_t)sysconf(_SC_CLK_TCK) > self.start_ticks)
+			return true;
+	}
+	return false;
+}
+
+bool docker_may_be_restoring(const char *directory)
+{
+	cleanup_arena struct arena arena = JSON_ARENA;
+	const char *policy = json_string_or(
+		json_path(docker_load_host_config(&arena, directory), "RestartPolicy.Name"), "");
+
+	return parse_choice(DOCKER_RESTART_NAMES, policy) > DOCKER_RESTART_NO &&
+	       json_is_true(json_get(docker_load_config(&arena, directory), "HasBeenStartedBefore")) &&
+	       dockerd_is_young();
 }
 
 enum docker_restart docker_restart_policy(const char *directory)

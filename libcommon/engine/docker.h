@@ -24,3 +24,5 @@ enum docker_restart {
 
 /* The policy for the next exit that Docker did not ask for. One that has used up its retries is "no". */
 enum docker_restart docker_restart_policy(const char *directory);
+/* Whether this may be one of the containers that dockerd starts before it answers anybody. */
+bool docker_may_be_restoring(const char *directory);

@@ -4,6 +4,7 @@
 #include "format/oci.h"
 #include "gpu/devices/nodes.h"
 #include "gpu/registry/claim.h"
+#include "gpu/registry/ticket.h"
 #include "gpu/spec/inject.h"
 #include "policy/mode.h"
 #include "store/events.h"
@@ -173,6 +174,19 @@ static enum gpu_conflict conflict_policy(const struct container_gpus *container)
 	                                                  : container->admission->options->conflict;
 }
 
+/* Podman runs in its caller's login, also under sudo. A daemon's containers are nobody's. */
+static void name_podman_user(const struct container_gpus *container)
+{
+	uint64_t uid =
+		container->admission->caller ? process_login_uid(container->admission->caller) : UINT64_MAX;
+	struct person *person = &container->record->person;
+
+	if (uid == UINT64_MAX || person->name[0])
+		return;
+	person->uid = uid;
+	user_name(container->context->users, uid, person->name);
+}
+
 /* Returns how many GPUs it adds. Not inlined, so that a container without GPUs never touches this stack. */
 __attribute__((noinline)) static int claim_gpus(struct container_gpus *container, struct error *error)
 {
@@ -201,14 +215,51 @@ __attribute__((noinline)) static int claim_gpus(struct container_gpus *container
 		return 0;
 	if (container->context->refusal)
 		return refuse_all(container->context, error);
+	if (r == 0)
+		name_podman_user(container);
 	r = r ?: gpu_claim(snapshot, &claim, &granted, error);
 	if (r == 0 && container->picks)
 		r = inject(container, &granted, error);
 	return r ?: (int)gpu_set_count(&granted);
 }
 
+/* What a vendor's variable names is replaced by the ticket's GPUs, where the spec can be edited. */
+__attribute__((noinline)) static int redeem_ticket(struct container_gpus *container, const char *ticket,
+                                                   struct error *error)
+{
+	const struct gpu_admission *admission = container->admission;
+	struct ticket_claim claim = { ticket, container->record, admission->creator,
+		                      .only_given = !admission->edits_spec };
+	cleanup_gpu_snapshot struct gpu_snapshot *snapshot = NULL;
+	struct spec_requests *requests = &container->requests;
+	struct gpu_set granted;
+	int r = gpu_snapshot_new(container->context, GPU_DEPTH_NVML, &snapshot, error);
+
+	if (r < 0)
+		return r;
+	container->snapshot = snapshot;
+	if (admission->edits_spec) {
+		gpu_eject(admission->spec, &snapshot->inventory);
+		requests->nvidia_names = requests->amd_names = NULL;
+	}
+	claim.given = spec_requests_by_device(requests, &snapshot->inventory);
+	r = spec_requests_by_name(requests, &snapshot->inventory, &claim.given, error)
+	            ?: ticket_redeem(snapshot, &claim, &granted, error);
+	if (r == 0 && admission->edits_spec)
+		r = inject(container, &granted, error);
+	return r ?: (int)gpu_set_count(&granted);
+}
+
+/* The shim reads the spec a second time, when the ticket is spent. */
+static const char *find_ticket(const struct gpu_admission *admission, const struct record *record)
+{
+	const char *ticket = oci_env(admission->spec, TICKET_VARIABLE);
+
+	return ticket && ticket[0] && !record->gpus[0] && !oci_under_cri(admission->spec) ? ticket : NULL;
+}
+
 static int check_options(const struct gpu_context *context, const struct gpu_admission *admission,
-                         struct error *error)
+                         bool has_ticket, struct error *error)
 {
 	if (oci_under_cri(admission->spec))
 		return fail(error, -EINVAL,
@@ -220,7 +271,7 @@ static int check_options(const struct gpu_context *context, const struct gpu_adm
 		            "gpus: a container with gpu_exempt claims nothing; set only one of them");
 	if (context->refusal)
 		return refuse_all(context, error);
-	if (!admission->edits_spec)
+	if (!admission->edits_spec && !has_ticket)
 		return fail(
 			error, -EOPNOTSUPP,
 			"gpus: a hook cannot add GPUs to a container; run it with quietus-runc or the shim");
@@ -231,7 +282,7 @@ int gpu_admit(const struct gpu_context *context, struct gpu_admission *admission
               struct error *error)
 {
 	const struct store *store = context->store;
-	const char *gpus = admission->options->gpus;
+	const char *gpus = admission->options->gpus, *ticket;
 	struct container_gpus container = { context, admission, record };
 	struct spec_requests *requests = &container.requests;
 	int adopted = admission->edits_spec || store->rootless ? 0 : (int)leases_adopt(store, record), r;
@@ -243,14 +294,16 @@ int gpu_admit(const struct gpu_context *context, struct gpu_admission *admission
 		requests->nvidia_names = requests->nvidia_cli_names = requests->amd_names = NULL;
 	/* A pod's annotations reach its sandbox too, but are meant for its containers. */
 	container.picks = adopted == 0 && gpus[0] && !streq(gpus, "none") && !oci_is_sandbox(admission->spec);
-	if (container.picks)
-		r = check_options(context, admission, error);
+	ticket = find_ticket(admission, record);
+	if (container.picks || ticket)
+		r = check_options(context, admission, ticket, error);
 	else if (store->rootless || admission->options->exempt ||
 	         !(requests->has_devices || spec_requests_have_names(requests)))
 		return adopted;
 	else
 		r = context->settings->unknown && context->refusal ? refuse_all(context, error) : 0;
-	r = r ?: claim_gpus(&container, error);
+	if (r == 0)
+		r = ticket ? redeem_ticket(&container, ticket, error) : claim_gpus(&container, error);
 	if (r < 0)
 		gpu_release(store, &record->run);
 	return r < 0 ? r : adopted + r;

@@ -18,9 +18,10 @@ struct gpu_admission {
 };
 
 /*
- * Claims what the spec grants, or picks and injects what the options ask for. Without `edits_spec` it takes
- * over the unbound leases of the same id and bundle, with their token, and adds the GPUs that the runtime has
- * put into the spec since. Returns how many GPUs `record->gpus` has, or a refusal that leaves no lease.
+ * Claims what the spec grants, or picks and injects what the options or a ticket ask for. Without
+ * `edits_spec` it takes over the unbound leases of the same id and bundle, with their token, and adds the
+ * GPUs that the runtime has put into the spec since. Returns how many GPUs `record->gpus` has, or a refusal
+ * that leaves no lease.
  */
 int gpu_admit(const struct gpu_context *context, struct gpu_admission *admission, struct record *record,
               struct error *error);

@@ -29,6 +29,8 @@ libcommon_a_SOURCES += \
 	libcommon/gpu/registry/lease.h \
 	libcommon/gpu/registry/lifetime.c \
 	libcommon/gpu/registry/lifetime.h \
+	libcommon/gpu/registry/obstacles.c \
+	libcommon/gpu/registry/obstacles.h \
 	libcommon/gpu/registry/owners.c \
 	libcommon/gpu/registry/owners.h \
 	libcommon/gpu/registry/queue.c \
@@ -42,6 +44,14 @@ libcommon_a_SOURCES += \
 	libcommon/gpu/registry/snapshot.h \
 	libcommon/gpu/registry/status.c \
 	libcommon/gpu/registry/status.h \
+	libcommon/gpu/registry/ticket.c \
+	libcommon/gpu/registry/ticket.h \
+	libcommon/gpu/registry/user_limit.c \
+	libcommon/gpu/registry/user_limit.h \
 	libcommon/gpu/conmon.c \
 	libcommon/gpu/container.c \
-	libcommon/gpu/container.h
+	libcommon/gpu/container.h \
+	libcommon/gpu/job.c \
+	libcommon/gpu/job.h \
+	libcommon/gpu/usage.c \
+	libcommon/gpu/usage.h

@@ -2,6 +2,7 @@
 #include "lifecycle/admit.h"
 
 #include "engine/describe.h"
+#include "engine/docker.h"
 #include "format/oci.h"
 #include "lifecycle/previous_runs.h"
 #include "lifecycle/reconcile.h"
@@ -13,6 +14,9 @@
 #include "sys/clock.h"
 #include "sys/log.h"
 #include "watcher/process.h"
+
+/* The longest wait for GPUs while an engine is starting, and answers nobody. */
+#define RESTORE_WAIT_MS (20 * SECOND_MS)
 
 void admit_cancel(struct host *host, const struct record *record)
 {
@@ -106,6 +110,9 @@ static int choose_settings(struct candidate *candidate, struct error *error)
 		event_emit(&candidate->host->store, LOG_WARNING, record->run.id, record->name, "bad-config",
 		           settings->problem.text);
 	}
+	if (candidate->settings.gpu.wait_ms > RESTORE_WAIT_MS && record->engine.directory[0] &&
+	    docker_may_be_restoring(record->engine.directory))
+		candidate->settings.gpu.wait_ms = RESTORE_WAIT_MS;
 	candidate->admission->must_be_watched =
 		settings->on_error == ON_ERROR_REFUSE && mode_enforces(&record->settings);
 	if (r < 0 && candidate->admission->adopted) {
@@ -136,9 +143,12 @@ static int claim_gpus(struct candidate *candidate, bool edits_spec, struct error
 	};
 	int r;
 
+	if (!candidate->spec)
+		return 0;
 	host_open_launchers(candidate->host, HOST_NEEDS_NVML);
 	r = gpu_admit(&context, &request, candidate->record, error);
 	launcher_close(&candidate->host->nvml);
+	launcher_close(&candidate->host->users);
 	if (r < 0)
 		return r;
 	if (candidate->record->gpus[0])
@@ -220,20 +230,20 @@ static int attach(struct candidate *candidate, pid_t init, struct error *error)
 	r = r ?: check_lengths(admission, record, error);
 	/* Taking over a wrapper's leases changes the token, so a cgroup that was taken early is taken again.
 	 */
-	if (r == 0 && (record->cgroup.count == 0 || record->gpus[0]))
+	if (r == 0 && !admission->integration->makes_cgroup && (record->cgroup.count == 0 || record->gpus[0]))
 		r = previous_runs_take_cgroup(candidate->host, record, error);
 	/* To name an init that does not exist is bad input, not a failure of quietus. */
 	if ((r == -ESRCH && admission->init) || (r == -EBUSY && mode_enforces(&record->settings)))
 		return refuse(candidate->host, record,
 		              fail(error, r, "container %s: %s", record->run.id, error->text), error);
-	r = r ?: gpu_bind(&context, record, error);
-	if (r < 0)
-		return start_unwatched(candidate->host, admission, record, r, error);
 	/* A pod's annotations reach its sandbox too, which must last for as long as the pod. */
 	if (!oci_is_sandbox(candidate->spec))
 		time_limit_tighten(
 			&record->time_limit,
 			time_limit_from(now_ms(), candidate->settings.max_runtime_ms, LIMIT_MAX_RUNTIME));
+	r = r ?: gpu_bind(&context, record, error);
+	if (r < 0)
+		return start_unwatched(candidate->host, admission, record, r, error);
 	if (record->settings.announce)
 		find_logs(candidate);
 	return ADMITTED;

@@ -229,6 +229,7 @@ struct gpu_context reconcile_gpu_context(struct host *host)
 		.store = &host->store,
 		.settings = &host->settings.gpu,
 		.nvml = &host->nvml,
+		.users = &host->users,
 		.reconcile = reconcile_owner,
 		.reconcile_data = host,
 		.refusal = host->settings.broken ? host->settings.problem.text : NULL,

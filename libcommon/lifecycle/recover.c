@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "lifecycle/recover.h"
 
+#include "gpu/usage.h"
 #include "lifecycle/reconcile.h"
 #include "store/cgroup_owner.h"
 #include "store/counters.h"
@@ -139,6 +140,8 @@ static void tidy(struct host *host, struct recovery_report *report)
 	if (counters_read(&host->store, counts, NULL) == -EBADMSG)
 		counter_add(&host->store, COUNTER_OOM_KILLS, 0);
 	report->leases_dropped = gpu_sweep(&context);
+	/* So that a crash of the host loses only the time since. */
+	gpu_usage_store(&host->store);
 	live_tidy(&host->store);
 	watcher_cgroup_tidy();
 	cgroup_owner_tidy(&host->store);

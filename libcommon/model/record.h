@@ -8,6 +8,7 @@
 #include "format/fields.h"
 #include "model/autopsy.h"
 #include "model/time_limit.h"
+#include "sys/users.h"
 
 #define TOKEN_SIZE 17
 
@@ -37,6 +38,8 @@ struct integration {
 	bool needs_hooks; /* it does not stay, so quietus-hook must finish the admission */
 	bool hosts_watcher;  /* it polls the watcher in a loop of its own, which must never block */
 	bool reports_exit;   /* the engine learns of the exit from it, so it can abandon a stuck container */
+	bool makes_cgroup;   /* its `create` puts a new one in the record, and init's others are not the run's
+	                      */
 	bool reports_delete; /* it always sends REQUEST_DELETED, before which the cgroup must stay */
 };
 
@@ -159,7 +162,6 @@ enum step_kind {
 #define SURVIVORS_MAX 64
 #define NAMESPACE_SIZE 512
 #define NAME_SIZE 256
-#define USER_NAME_SIZE 96
 #define GPU_LIST_SIZE (16 * KIB)
 #define BUNDLE_SIZE 1024
 

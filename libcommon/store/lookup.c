@@ -7,15 +7,6 @@
 #define SHORT_ID_LENGTH 12
 #define LONG_ID_LENGTH 32
 
-enum match {
-	MATCH_NONE,
-	MATCH_POD,
-	MATCH_PREFIX,
-	MATCH_SERVICE,
-	MATCH_NAME,
-	MATCH_ID
-};
-
 struct search {
 	const struct store *store;
 	const char *wanted;
@@ -64,7 +55,7 @@ static bool ends_path(const char *path, const char *wanted)
 	       (streq(path, wanted) || path[strlen(path) - strlen(wanted) - 1] == '/');
 }
 
-static enum match match_record(const struct record *record, const char *wanted)
+enum match match_record(const struct record *record, const char *wanted)
 {
 	char buffer[sizeof(record->pod) + sizeof(record->name)];
 	struct text name = TEXT(buffer);

@@ -11,6 +11,18 @@
  */
 int find_container(const struct store *store, const char *wanted, struct record *ret, struct error *error);
 
+/* How well a name fits a run, from worst to best. */
+enum match {
+	MATCH_NONE,
+	MATCH_POD,
+	MATCH_PREFIX,
+	MATCH_SERVICE,
+	MATCH_NAME,
+	MATCH_ID
+};
+
+enum match match_record(const struct record *record, const char *wanted);
+
 /* An engine's long hexadecimal id is cut to its usual twelve digits. */
 const char *short_id(const char *id, char buffer[static ID_SIZE]);
 #define CONTAINER_LABEL_SIZE 1024

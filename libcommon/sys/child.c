@@ -163,6 +163,12 @@ int fork_detached(void)
 	return 1;
 }
 
+void wait_for_children(uint64_t limit_ms)
+{
+	for (uint64_t began = now_ms(); waitpid(-1, NULL, WNOHANG) >= 0 && now_ms() - began < limit_ms;)
+		sleep_ms(backoff_ms(now_ms() - began, 100));
+}
+
 static bool is_other_program(const char *path)
 {
 	struct stat found, self;

@@ -46,3 +46,5 @@ void reset_signals(void);
 int fork_detached(void);
 /* Searches PATH and the usual system directories. The running program itself is passed over. */
 int find_program(const char *name, char *path, size_t size);
+/* Until none is left, or for that long. */
+void wait_for_children(uint64_t limit_ms);

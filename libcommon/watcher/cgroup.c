@@ -5,21 +5,13 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
-#include "cgroup/cgroup.h"
+#include "cgroup/control.h"
 #include "sys/clock.h"
 
 #define OWN_NAME "quietus-watchers"
 #define SCOPE_PATH "/system.slice/" WATCHERS_SCOPE
 #define ENTRY_ATTEMPTS 3
 #define SCOPE_STARTS_MAX 3
-
-static int move_into(int dir, pid_t pid)
-{
-	char number[16];
-
-	FORMAT(number, "%d", pid);
-	return file_write(dir, "cgroup.procs", number);
-}
 
 /* The highest cgroup on this path that the caller may write: the root, or a user's delegated subtree. */
 static int open_top(const char *controllers, const char *path)
@@ -43,7 +35,7 @@ static int join_scope(const char *controllers, pid_t pid)
 	uint64_t inode;
 	cleanup_close int scope = cgroup_path_open(controllers, SCOPE_PATH, &inode);
 
-	return scope < 0 ? scope : move_into(scope, pid);
+	return scope < 0 ? scope : cgroup_dir_move(scope, pid);
 }
 
 /* False if systemd has no such scope at the moment. */
@@ -69,14 +61,14 @@ static void enter(const struct cgroup_id *id, const struct cgroup_dir *dir, pid_
 	top = open_top(dir->controllers, path);
 	/* The other hierarchies only limit, and their roots have no limits. */
 	if (!tracks_services) {
-		move_into(top, pid);
+		cgroup_dir_move(top, pid);
 		return;
 	}
 	/* A watcher that leaves can remove it between the two steps. */
 	for (int attempt = 0; top >= 0 && attempt < ENTRY_ATTEMPTS; attempt++) {
 		cleanup_close int own = subdir_ensure(top, OWN_NAME);
 
-		if (!cgroup_error_means_gone(own < 0 ? own : move_into(own, pid)))
+		if (!cgroup_error_means_gone(own < 0 ? own : cgroup_dir_move(own, pid)))
 			return;
 	}
 }
@@ -135,8 +127,8 @@ void watcher_cgroup_leave(pid_t companion)
 			cleanup_close int own = cgroup_dir_open(&id, &id.dirs[i]),
 					  top = subdir_open(own, "..");
 
-			if (move_into(top, getpid()) == 0 && companion > 0)
-				move_into(top, companion);
+			if (cgroup_dir_move(top, getpid()) == 0 && companion > 0)
+				cgroup_dir_move(top, companion);
 		}
 }
 

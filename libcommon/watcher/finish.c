@@ -5,6 +5,7 @@
 
 #include "cgroup/control.h"
 #include "cgroup/members.h"
+#include "gpu/usage.h"
 #include "store/cgroup_owner.h"
 #include "store/history.h"
 #include "sys/clock.h"
@@ -83,8 +84,10 @@ static bool archive(struct watcher *watcher)
 		sleep_ms(backoff_ms(now_ms() - began, 50));
 	}
 	/* Again, for a watcher that died between noting the exit and this. */
-	if (record->gpus[0])
+	if (record->gpus[0]) {
 		gpu_release(store, &record->run);
+		gpu_usage_store(store);
+	}
 	done = done && history_add(store, record) == 0;
 	if (done) {
 		cgroup_owner_clear(store, &record->cgroup, &record->run);

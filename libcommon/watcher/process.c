@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 
 #include "sys/child.h"
 #include "sys/clock.h"
@@ -80,9 +79,7 @@ static void run_to_end(struct watcher *watcher, struct host *host, int ready)
 	watcher_cgroup_leave(launcher_pid(&host->stuck_program));
 	launcher_close(&host->stuck_program);
 	/* A helper that is still trimming the history would keep the cgroup from being removed. */
-	for (uint64_t began = now_ms();
-	     waitpid(-1, NULL, WNOHANG) >= 0 && now_ms() - began < HELPERS_WAIT_MS;)
-		sleep_ms(backoff_ms(now_ms() - began, 100));
+	wait_for_children(HELPERS_WAIT_MS);
 	watcher_cgroup_tidy();
 }
 
@@ -97,7 +94,7 @@ static _Noreturn void become_watcher(struct host *host, struct run_lock lock, st
 	int r;
 
 	close_other_fds(keep, ARRAY_SIZE(keep));
-	host->nvml = LAUNCHER_NONE;
+	host->nvml = host->users = LAUNCHER_NONE;
 	setsid();
 	prctl(PR_SET_NAME, "quietus-watch");
 	detach_stdio();

@@ -1,5 +1,6 @@
 # `make check` replays each target's corpus. tests/fuzz/run builds the same programs with libFuzzer.
 FUZZ_TARGETS = \
+	tests/fuzz/fuzz_job \
 	tests/fuzz/fuzz_kernel \
 	tests/fuzz/fuzz_nri \
 	tests/fuzz/fuzz_oom_report \
@@ -20,6 +21,9 @@ LINT_CPPFLAGS += -DCORPORA=__FILE__
 FUZZ_LINKING = $(FUZZ_ENGINE) -Wl,-u,__wrap_arena_alloc,--wrap=arena_alloc,--wrap=arena_copy,--wrap=arena_done
 FUZZ_LIBS = tests/fuzz/libfuzz.a libcommon.a $(YAJL_LIBS) $(CONFINE_LIBS)
 
+tests_fuzz_fuzz_job_CFLAGS = $(COMMON_CFLAGS)
+tests_fuzz_fuzz_job_LDFLAGS = $(FUZZ_LINKING)
+tests_fuzz_fuzz_job_LDADD = $(FUZZ_LIBS)
 
 tests_fuzz_fuzz_kernel_CFLAGS = $(COMMON_CFLAGS)
 tests_fuzz_fuzz_kernel_LDFLAGS = $(FUZZ_LINKING)

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
@@ -75,6 +76,23 @@ static void hogs(char **arguments)
 		usleep(40000);
 	}
 	hog(arguments);
+}
+
+/* The kernel drops these locks at a death and refuses a second taker, whatever quietus believes. */
+static void witness(char **arguments)
+{
+	char *gpus = getenv("QUIETUS_ASSIGNED_GPUS");
+
+	if (!gpus || chdir(arguments[0]) < 0)
+		errx(1, "no GPUs, or no directory");
+	for (const char *gpu; (gpu = strsep(&gpus, ","));)
+		if (flock(open(gpu, O_RDONLY), LOCK_EX | LOCK_NB) < 0)
+			dprintf(STDOUT_FILENO, "doubled %s\n", gpu);
+	announce();
+	/* What is left behind takes its time to stop. */
+	signal(SIGTERM, SIG_IGN);
+	if (fork() == 0)
+		usleep((useconds_t)number(arguments[1]) * 1000);
 }
 
 static volatile sig_atomic_t warned;
@@ -283,6 +301,8 @@ static const struct {
 	{ "hold", "MIB: keeps that much memory", 1, hold },
 	{ "hog", ": takes memory until it is killed", 0, hog },
 	{ "hogs", "COUNT: one hog after another, and itself as the last", 1, hogs },
+	{ "witness", "DIRECTORY MS: locks a file for each of its GPUs, and leaves a child with them", 2,
+	  witness },
 	{ "leak", "[MS]: takes a MiB every MS until SIGUSR1, and then 4 more to print \"saved\"", 0, leak },
 	{ "reread", "FILE: maps it, and reads its pages round and round", 1, reread },
 	{ "hang", "PATH [DEVICE]: opens DEVICE and blocks on PATH; see COMM and KEEP_OUTPUT", 1, hang },

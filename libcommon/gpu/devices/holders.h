@@ -5,6 +5,7 @@
 
 #include "cgroup/cgroup.h"
 #include "gpu/devices/inventory.h"
+#include "sys/users.h"
 
 #define HOLDERS_MAX 2048
 
@@ -15,6 +16,7 @@ struct holder {
 	bool ignored;            /* by `gpu_ignore_holder`, or as quietus's own */
 	bool from_nvml;          /* the driver counts it, even if it has gone */
 	char comm[COMM_SIZE];
+	char user[USER_NAME_SIZE]; /* "" if it has gone */
 	struct cgroup_id cgroup;
 };
 

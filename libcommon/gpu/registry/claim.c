@@ -1,8 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "gpu/registry/claim.h"
 
+#include <sys/stat.h>
+
+#include "gpu/registry/obstacles.h"
 #include "gpu/registry/select.h"
 #include "gpu/registry/status.h"
+#include "gpu/registry/user_limit.h"
 #include "store/events.h"
 #include "sys/clock.h"
 
@@ -13,7 +17,13 @@
 #define EXAMINATION_LIFE_MS SECOND_MS
 #define REEXAMINATION_MS (5 * SECOND_MS)
 #define RECONCILE_INTERVAL_MS SECOND_MS
-#define POLL_MAX_MS 200
+/* A waiter sees this soon that leases or waiters have come or gone. */
+#define TICK_MS 100
+/* It tries this often all the same, since an owner can end without a trace in the registry. */
+#define RETRY_MS 500
+/* All but the first in the queue do that, and look at the devices, so many times less often. */
+#define BEHIND_FACTOR 10
+#define WAITERS_OF_ONE_PERSON_MAX 256
 
 enum outcome {
 	GRANTED,
@@ -29,77 +39,41 @@ struct attempt {
 	uint64_t began_ms;
 	uint64_t warned_ms; /* since when a GPU has been withheld for a warning alone, or 0 */
 	bool just_examined;
+	uint64_t registry_stamp; /* as it was before the latest try */
+	uint64_t told;           /* a hash of what on_wait was last told */
 	struct gpu_set granted;
 };
 
-static void add_obstacles(struct text *text, const struct gpu_snapshot *snapshot,
-                          const struct gpu_request *request, const struct gpu_set *gpus)
-{
-	const char *separator = "";
-	char state[32];
-
-	gpu_set_foreach(i, gpus) {
-		const struct gpu_status *status = &snapshot->status[i];
-
-		if (gpu_availability(status, request->mode) == AVAILABLE_NOW)
-			continue;
-		text_addf(text, "%sGPU %s is %s: %s", separator, snapshot->inventory.gpus[i].id,
-		          choice_name(GPU_STATE_NAMES, status->state, state), status->reason);
-		if (status->reserved && status->owners > 0)
-			text_add(text, ", and another container is waiting for it");
-		separator = "; ";
-	}
-}
-
 static int refuse(const struct attempt *attempt, struct error *error)
 {
-	const struct gpu_snapshot *snapshot = attempt->snapshot;
-	const struct gpu_request *request = &attempt->claim->request;
-	struct gpu_set candidates, free_gpus = { 0 };
+	const struct gpu_claim *claim = attempt->claim;
 	char message[sizeof(error->text)];
 	struct text text = TEXT(message);
-	bool exist = gpu_candidates(request, &snapshot->inventory, &candidates);
+	int code;
 
-	for (unsigned i = 0; i < snapshot->inventory.count; i++)
-		if (snapshot->status[i].state == GPU_FREE && (request->count == 0 || candidates.has[i]))
-			free_gpus.has[i] = true;
-	if (attempt->entry.fd >= 0 && attempt->claim->wait_ms > 0) {
+	if (attempt->entry.fd >= 0 && claim->wait_ms > 0) {
 		text_add(&text, "after a wait of ");
 		text_add_age(&text, now_ms() - attempt->began_ms);
 		text_add(&text, ", ");
 	}
-	if (request->count > 0 && !exist) {
-		text_addf(&text, "%d GPU%s asked for, but this host has %u%s", request->count,
-		          plural((uint64_t)request->count), gpu_set_count(&candidates),
-		          gpu_set_count(&candidates) ? ": " : "");
-		text_add_gpu_ids(&text, &snapshot->inventory, &candidates, ", ");
-		return fail(error, -ENODEV, "%s", message);
-	}
-	if (!exist)
-		return fail(error, -ENODEV, "%sone of the GPUs %s has disappeared", message, request->ids);
-	if (request->count > 0)
-		text_addf(&text, "%d GPU%s asked for, but %u of %u free: ", request->count,
-		          plural((uint64_t)request->count), gpu_set_count(&free_gpus),
-		          gpu_set_count(&candidates));
-	add_obstacles(&text, snapshot, request, &candidates);
-	if (gpu_set_count(&free_gpus) > 0) {
-		text_add(&text, "; free: ");
-		text_add_gpu_ids(&text, &snapshot->inventory, &free_gpus, ", ");
-	}
-	return fail(error, -EBUSY, "%s", message);
+	code = text_add_refusal(&text, attempt->snapshot, &claim->request, &claim->record->person);
+	text_mark_cut(&text);
+	return fail(error, code, "%s", message);
 }
 
 static int write_leases(const struct attempt *attempt, struct error *error)
 {
 	const struct gpu_snapshot *snapshot = attempt->snapshot;
 	struct record *record = attempt->claim->record;
-	struct text ids = { record->gpus, sizeof(record->gpus), strlen(record->gpus) };
 	struct lease lease;
 
 	lease_init(&lease, record);
 	lease.mode = attempt->claim->request.mode;
 	lease.since_ms = wall_ms();
 	lease.process = attempt->creator;
+	time_limit_tighten(
+		&lease.time_limit,
+		time_limit_from(now_ms(), snapshot->context->settings->time_limit_ms, LIMIT_GPU_TIME));
 	lease.claim_size = (int32_t)gpu_set_count(&attempt->granted);
 	for (const struct lease *held = snapshot->leases; held; held = held->next)
 		lease.claim_size += streq(held->run.token, record->run.token);
@@ -118,10 +92,18 @@ static int write_leases(const struct attempt *attempt, struct error *error)
 			return fail_because(error, r, "cannot write the lease of GPU %s in %s", gpu->id,
 			                    snapshot->context->store->run_path);
 		}
-		text_separate(&ids, ",");
-		text_add(&ids, gpu->id);
+		lease_add_to_record(&lease, record);
 	}
 	return GRANTED;
+}
+
+static enum user_allowance allowance_of(const struct attempt *attempt)
+{
+	const struct gpu_claim *claim = attempt->claim;
+
+	return claim->conflict == GPU_CONFLICT_OBSERVE
+	               ? ALLOWED_NOW
+	               : user_allowance(attempt->snapshot, &claim->record->person, &claim->request);
 }
 
 /* When waiting is over, some claims are granted although they conflict. */
@@ -134,7 +116,7 @@ static int grant_anyway_or_refuse(struct attempt *attempt, struct error *error)
 	char message[sizeof(error->text)];
 	struct text text = TEXT(message);
 
-	if (!(observed || reported) ||
+	if (!(observed || reported) || allowance_of(attempt) != ALLOWED_NOW ||
 	    !gpu_select(attempt->snapshot, &claim->request,
 	                observed ? UNAVAILABLE_DISABLED : UNAVAILABLE_HELD, &attempt->granted))
 		return refuse(attempt, error);
@@ -143,7 +125,7 @@ static int grant_anyway_or_refuse(struct attempt *attempt, struct error *error)
 		if (!observed && attempt->snapshot->status[i].state == GPU_QUARANTINED)
 			return refuse(attempt, error);
 	text_add(&text, observed ? "would be refused: " : "granted although ");
-	add_obstacles(&text, attempt->snapshot, &claim->request, &attempt->granted);
+	text_add_obstacles(&text, attempt->snapshot, &claim->request, &attempt->granted);
 	event_emit(attempt->snapshot->context->store, LOG_WARNING, claim->record->run.id, claim->record->name,
 	           "gpu-conflict", message);
 	return write_leases(attempt, error);
@@ -168,9 +150,10 @@ static uint64_t wait_limit_ms(const struct attempt *attempt)
 	struct gpu_set gpus;
 	uint64_t settled_ms;
 
-	if (!gpu_select(attempt->snapshot, &claim->request, UNAVAILABLE_QUARANTINED, &gpus))
+	if (!gpu_select(attempt->snapshot, &claim->request, UNAVAILABLE_QUARANTINED, &gpus) ||
+	    allowance_of(attempt) == ALLOWED_NEVER)
 		return 0;
-	if (claim->conflict == GPU_CONFLICT_OBSERVE)
+	if (claim->conflict == GPU_CONFLICT_OBSERVE || allowance_of(attempt) == ALLOWED_LATER)
 		return claim->wait_ms;
 	if (gpu_select(attempt->snapshot, &claim->request, AVAILABLE_SOON, &gpus))
 		return MAX(claim->wait_ms, STOPPING_LIMIT_MS);
@@ -182,20 +165,51 @@ static int join_queue(struct attempt *attempt, struct error *error)
 {
 	const struct gpu_claim *claim = attempt->claim;
 	const struct store *store = attempt->snapshot->context->store;
+	unsigned waiting = 0;
 	struct waiter waiter;
 	int r;
 
 	if (attempt->entry.fd >= 0)
 		return 0;
+	for (const struct waiter *other = attempt->snapshot->waiters; other; other = other->next)
+		waiting += is_same_person(&other->person, &claim->record->person);
+	if (waiting >= WAITERS_OF_ONE_PERSON_MAX)
+		return fail(error, -EDQUOT, "%s has %u jobs in the queue, which is the most",
+		            claim->record->person.name, waiting);
 	waiter = (struct waiter){
 		.since_ms = wall_ms(),
-		.deadline_ms = attempt->began_ms + MAX(claim->wait_ms, STOPPING_LIMIT_MS),
+		.deadline_ms = claim->wait_ms == NEVER
+		                       ? NEVER
+		                       : attempt->began_ms + MAX(claim->wait_ms, STOPPING_LIMIT_MS),
+		.renews = true,
+		.integration = claim->record->integration,
+		.person = claim->record->person,
 		.request = claim->request,
 	};
 	COPY(waiter.id, claim->record->run.id);
 	COPY(waiter.name, claim->record->name);
 	r = queue_join(store, &waiter, &attempt->entry);
 	return r < 0 ? fail_because(error, r, "cannot join the queue in %s/" QUEUE_DIR, store->run_path) : 0;
+}
+
+static uint64_t slowness(const struct attempt *attempt)
+{
+	const struct waiter *first = attempt->snapshot->waiters;
+
+	return first && first->number < attempt->entry.number ? BEHIND_FACTOR : 1;
+}
+
+static int check_still_wanted(const struct attempt *attempt, struct error *error)
+{
+	const struct gpu_claim *claim = attempt->claim;
+
+	if (queue_renew(&attempt->entry) < 0)
+		return fail(error, -ECANCELED, "the wait for GPUs was cancelled by `quietus kill`");
+	if (!process_id_alive(&attempt->creator) ||
+	    (attempt->caller.pid && !process_id_alive(&attempt->caller)) ||
+	    (claim->on_wait && claim->on_wait(NULL) < 0))
+		return fail(error, -ECANCELED, "the container's creator ended during the wait for a GPU");
+	return 0;
 }
 
 /* Under the lock. Returns an enum outcome, or a refusal. */
@@ -206,19 +220,37 @@ static int decide(struct attempt *attempt, struct error *error)
 	bool settling;
 
 	gpu_status_update(snapshot, attempt->entry.number);
-	if (gpu_select(snapshot, &attempt->claim->request, AVAILABLE_NOW, &attempt->granted))
+	if (allowance_of(attempt) == ALLOWED_NOW &&
+	    gpu_select(snapshot, &attempt->claim->request, AVAILABLE_NOW, &attempt->granted))
 		return age > EXAMINATION_LIFE_MS ? NEEDS_EXAMINATION : write_leases(attempt, error);
 	attempt->warned_ms = is_withheld_for_warning(attempt) ? attempt->warned_ms ?: now : 0;
 	if (now - attempt->began_ms >= wait_limit_ms(attempt))
 		return grant_anyway_or_refuse(attempt, error);
 	settling = attempt->warned_ms && now - attempt->warned_ms < SETTLING_LIMIT_MS;
-	return age > (settling ? SETTLING_LIMIT_MS / 4 : REEXAMINATION_MS) ? NEEDS_EXAMINATION : WAITING;
+	return age > (settling ? SETTLING_LIMIT_MS / 4 : REEXAMINATION_MS * slowness(attempt))
+	               ? NEEDS_EXAMINATION
+	               : WAITING;
+}
+
+static uint64_t registry_stamp(const struct attempt *attempt)
+{
+	const int dirs[] = { attempt->snapshot->dir, attempt->entry.dir };
+	uint64_t stamp = 0;
+	struct stat status;
+
+	for (size_t i = 0; i < ARRAY_SIZE(dirs); i++)
+		if (fstat(dirs[i], &status) == 0)
+			stamp += (uint64_t)status.st_mtim.tv_sec * SECOND_MS * MILLION +
+			         (uint64_t)status.st_mtim.tv_nsec;
+	return stamp;
 }
 
 static int try_once(struct attempt *attempt, struct error *error)
 {
-	int r = gpu_snapshot_lock(attempt->snapshot, REGISTRY_LOCK_LIMIT_MS, error);
+	int r;
 
+	attempt->registry_stamp = registry_stamp(attempt);
+	r = gpu_snapshot_lock(attempt->snapshot, REGISTRY_LOCK_LIMIT_MS, error);
 	if (r < 0)
 		return r;
 	r = decide(attempt, error);
@@ -239,6 +271,36 @@ static void reconcile_owners(const struct gpu_context *context, const struct lea
 			context->reconcile(&lease->run, context->reconcile_data);
 }
 
+static void tell_waiting(struct attempt *attempt)
+{
+	const struct gpu_claim *claim = attempt->claim;
+	char status[sizeof(struct error)];
+	struct text text = TEXT(status);
+
+	text_add_wait(&text, attempt->snapshot, attempt->entry.number, &claim->request,
+	              &claim->record->person);
+	if (string_hash(HASH_SEED, status) != attempt->told)
+		claim->on_wait(status);
+	attempt->told = string_hash(HASH_SEED, status);
+}
+
+/* Sleeps until another try is worth its cost, which with a long queue is not small. */
+static int await_change(struct attempt *attempt, struct error *error)
+{
+	uint64_t waited_ms = now_ms() - attempt->began_ms, limit_ms = wait_limit_ms(attempt);
+	uint64_t until_ms = now_ms() + MIN(backoff_ms(waited_ms, RETRY_MS * slowness(attempt)),
+	                                   limit_ms - MIN(limit_ms, waited_ms));
+	int r;
+
+	if (attempt->claim->on_wait)
+		tell_waiting(attempt);
+	do {
+		sleep_ms(backoff_ms(waited_ms, TICK_MS));
+		r = check_still_wanted(attempt, error);
+	} while (r == 0 && now_ms() < until_ms && registry_stamp(attempt) == attempt->registry_stamp);
+	return r;
+}
+
 static int try_until_done(struct attempt *attempt, struct error *error)
 {
 	struct gpu_snapshot *snapshot = attempt->snapshot;
@@ -255,14 +317,10 @@ static int try_until_done(struct attempt *attempt, struct error *error)
 		if (r <= GRANTED)
 			return r;
 		attempt->just_examined = r == NEEDS_EXAMINATION;
-		if (r == WAITING)
-			sleep_ms(backoff_ms(now_ms() - attempt->began_ms, POLL_MAX_MS));
-		else if ((r = gpu_snapshot_examine(snapshot, GPU_DEPTH_HOLDERS, error)) < 0)
+		r = r == WAITING ? await_change(attempt, error)
+			: gpu_snapshot_examine(snapshot, GPU_DEPTH_HOLDERS, error) ?: check_still_wanted(attempt, error);
+		if (r < 0)
 			return r;
-		if (!process_id_alive(&attempt->creator) ||
-		    (attempt->caller.pid && !process_id_alive(&attempt->caller)))
-			return fail(error, -ECANCELED,
-			            "the container's creator ended during the wait for a GPU");
 	}
 }
 

@@ -5,11 +5,15 @@
 
 #include "gpu/registry/snapshot.h"
 
+/* Called often during a wait: with a line when that changes, and else with NULL. An error ends the wait. */
+typedef int (*gpu_wait_fn)(const char *status);
+
 struct gpu_claim {
-	struct record *record; /* for its run, name and bundle */
+	struct record *record; /* for its run, name, bundle and person */
 	pid_t creator;         /* the leases hold while it lives, until gpu_bind() */
 	pid_t caller;          /* a wait ends with this process too; 0 for none */
-	uint64_t wait_ms;
+	uint64_t wait_ms;      /* may be NEVER */
+	gpu_wait_fn on_wait;   /* or NULL */
 	enum gpu_conflict conflict;
 	struct gpu_request request;
 };

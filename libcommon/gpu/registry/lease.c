@@ -31,16 +31,33 @@ static const struct field lease_fields[] = {
 
 #define BINDING_FIELDS (lease_fields + 8)
 
+static const struct field grant_fields[] = {
+	FIELD("user", FIELD_STRING, struct lease, person.name),
+	FIELD("uid", FIELD_U64, struct lease, person.uid),
+	FIELD("by-ticket", FIELD_BOOL, struct lease, by_ticket),
+	FIELD("deadline", FIELD_U64, struct lease, time_limit.deadline_ms),
+	FIELD("limit", FIELD_U64, struct lease, time_limit.length_ms),
+	CHOICE_FIELD("source", struct lease, time_limit.source, TIME_LIMIT_NAMES),
+	{},
+};
+
 static int print_owner(const struct lease *lease, const struct field *fields, struct text *text)
 {
 	fields_print(text, "owner", fields, lease);
+	if (lease->person.name[0] || lease->time_limit.deadline_ms)
+		fields_print(text, "grant", grant_fields, lease);
 	cgroup_lines_print(text, &lease->cgroup, NULL);
 	return document_end(text);
 }
 
 void lease_init(struct lease *lease, const struct record *record)
 {
-	*lease = (struct lease){ .run = record->run, .claim_size = 1 };
+	*lease = (struct lease){
+		.run = record->run,
+		.claim_size = 1,
+		.person = record->person,
+		.time_limit = record->time_limit,
+	};
 	COPY(lease->name, record->name);
 	COPY(lease->bundle, record->bundle);
 	boot_id_read(lease->boot_id);
@@ -58,6 +75,8 @@ static int parse_line(const char *tag, char *pairs, void *context)
 
 	if (streq(tag, "owner"))
 		return fields_parse(pairs, lease_fields, lease);
+	if (streq(tag, "grant"))
+		return fields_parse(pairs, grant_fields, lease);
 	return streq(tag, "cgroup") ? cgroup_line_parse(pairs, &lease->cgroup, NULL) : 0;
 }
 
@@ -153,8 +172,9 @@ void leases_tidy(const struct store *store, int dir)
 
 	dir_open(&listing, dir, ".");
 	for (const char *name; (name = dir_next(&listing));)
-		if (name[0] == '.' || (skip_prefix(name, REVOKED_PREFIX) && !token_in(name) &&
-		                       live_each(store, NULL, has_token_of, (void *)name) == 0))
+		if (name[0] == '.' ||
+		    ((skip_prefix(name, REVOKED_PREFIX) || skip_prefix(name, TICKET_PREFIX)) &&
+		     !token_in(name) && live_each(store, NULL, has_token_of, (void *)name) == 0))
 			unlinkat(dir, name, 0);
 }
 
@@ -206,11 +226,21 @@ int leases_load(int dir, struct arena *arena, struct lease **ret)
 	return listing.error;
 }
 
+void lease_add_to_record(const struct lease *lease, struct record *record)
+{
+	struct text gpus = { record->gpus, sizeof(record->gpus), strlen(record->gpus) };
+
+	text_separate(&gpus, ",");
+	text_add(&gpus, lease->gpu);
+	record->person = lease->person;
+	record->gpus_since_ms = record->gpus_since_ms ?: lease->since_ms;
+	time_limit_tighten(&record->time_limit, lease->time_limit);
+}
+
 unsigned leases_adopt(const struct store *store, struct record *record)
 {
 	cleanup_close int dir = store_open(store, STORE_RUN, LEASES_DIR);
 	cleanup_arena struct arena arena = { .limit = 256 * MIB };
-	struct text gpus = TEXT(record->gpus);
 	struct lease *lease = NULL;
 	unsigned count = 0;
 
@@ -221,8 +251,9 @@ unsigned leases_adopt(const struct store *store, struct record *record)
 		    !process_id_alive(&lease->process))
 			continue;
 		record->run = lease->run;
-		text_separate(&gpus, ",");
-		text_add(&gpus, lease->gpu);
+		if (count == 0)
+			record->gpus[0] = '\0';
+		lease_add_to_record(lease, record);
 		count++;
 	}
 	return count;
@@ -247,4 +278,11 @@ void text_add_container(struct text *text, const char *id, const char *name)
 		text_addf(text, "%.*s", strspn(id, "0123456789abcdef") == 64 ? 12 : ID_SIZE, id);
 	if (name[0] && !streq(name, id))
 		text_addf(text, " (%s)", name);
+}
+
+void text_add_owner(struct text *text, const char *id, const char *name, const struct person *person)
+{
+	text_add_container(text, id, name);
+	if (person->name[0])
+		text_addf(text, " of %s", person->name);
 }

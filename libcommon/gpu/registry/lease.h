@@ -8,6 +8,8 @@
 #include "store/record.h"
 
 #define LEASES_DIR "gpus"
+/* Like a revoked lease's note, a ticket ends in its run's token, and goes with the run. */
+#define TICKET_PREFIX "ticket-"
 
 enum lease_state {
 	LEASE_GONE,       /* the owner is provably dead */
@@ -30,6 +32,9 @@ struct lease {
 	enum gpu_mode mode;
 	int32_t claim_size; /* how many GPUs were granted together */
 	uint64_t since_ms;  /* wall clock */
+	struct person person;
+	struct time_limit time_limit;
+	bool by_ticket; /* it stands beside the lease of the job whose ticket it was */
 	bool bound;
 	struct process_id process; /* the creator until the lease is bound, and then init */
 	struct cgroup_id cgroup;
@@ -47,7 +52,8 @@ int lease_print(const struct lease *lease, struct text *text);
 /* Parses in place. Gives -EBADMSG for damage and -EPROTONOSUPPORT for a newer format. */
 int lease_parse(char *data, struct lease *lease);
 
-/* These need the registry's lock. With `binding`, only the process and its cgroup are written. */
+/* These need the registry's lock. With `binding`, only the process, its cgroup and its time limit are
+ * written. */
 int lease_save(int dir, const struct lease *lease, bool binding);
 int lease_remove(int dir, const struct lease *lease);
 /* Leaves a note in its place, so that it is not restored from the record. */
@@ -69,5 +75,11 @@ unsigned gpu_release(const struct store *store, const struct run *run);
 unsigned leases_adopt(const struct store *store, struct record *record);
 
 bool lease_covers(const struct lease *lease, pid_t pid, const struct cgroup_id *cgroup_of_pid);
+/* Adds it to the record's GPUs, and gives the record its person and its time limit. */
+void lease_add_to_record(const struct lease *lease, struct record *record);
+
 /* As engines show it: a long hexadecimal id is cut to 12 digits. The name follows if there is one. */
 void text_add_container(struct text *text, const char *id, const char *name);
+#define OWNER_LABEL_SIZE (ID_SIZE + NAME_SIZE + USER_NAME_SIZE + 8)
+/* The same, and whose it is. */
+void text_add_owner(struct text *text, const char *id, const char *name, const struct person *person);

@@ -18,6 +18,7 @@ static int bind_leases(struct gpu_snapshot *snapshot, const struct record *recor
 		lease->bound = true;
 		lease->process = record->init;
 		lease->cgroup = record->cgroup;
+		lease->time_limit = record->time_limit;
 		r = lease_save(snapshot->dir, lease, true);
 		if (r < 0)
 			return fail_because(error, r, "cannot update the lease of GPU %s", lease->gpu);

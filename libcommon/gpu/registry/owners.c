@@ -79,7 +79,7 @@ static int add_missing(const struct probe *probe, const char *gpu)
 	lease_init(lease, record);
 	COPY(lease->gpu, gpu);
 	COPY(lease->boot_id, record->boot_id);
-	lease->since_ms = record->steps[0].at_ms;
+	lease->since_ms = record->gpus_since_ms ?: record->steps[0].at_ms;
 	lease->bound = lease->missing = true;
 	lease->process = record->init;
 	lease->cgroup = record->cgroup;

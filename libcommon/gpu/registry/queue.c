@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 
 #include "format/fields.h"
 #include "sys/clock.h"
@@ -10,6 +11,8 @@
 #define WAITER_KIND "quietus-waiter"
 #define WAITER_VERSION 1
 #define WAITER_TEXT_MAX (GPU_IDS_SIZE + 4 * KIB)
+/* Longer than a look at the GPUs and a wait for the registry's lock together. */
+#define RENEWAL_LIFE_MS (30 * SECOND_MS)
 
 static const struct field waiter_fields[] = {
 	FIELD("id", FIELD_STRING, struct waiter, id),
@@ -20,6 +23,10 @@ static const struct field waiter_fields[] = {
 	FIELD("count", FIELD_I32, struct waiter, request.count),
 	CHOICE_FIELD("vendor", struct waiter, request.vendor, GPU_VENDOR_NAMES),
 	FIELD("gpus", FIELD_STRING, struct waiter, request.ids),
+	FIELD("renews", FIELD_BOOL, struct waiter, renews),
+	CHOICE_FIELD("via", struct waiter, integration, INTEGRATION_NAMES),
+	FIELD("user", FIELD_STRING, struct waiter, person.name),
+	FIELD("uid", FIELD_U64, struct waiter, person.uid),
 	{},
 };
 
@@ -78,6 +85,14 @@ void queue_leave(struct queue_entry *entry)
 	*entry = QUEUE_ENTRY_NONE;
 }
 
+int queue_renew(const struct queue_entry *entry)
+{
+	if (entry->fd < 0)
+		return 0;
+	futimens(entry->fd, NULL);
+	return lseek(entry->fd, 0, SEEK_END) == 0 ? -ECANCELED : 0;
+}
+
 static int parse_line(const char *tag, char *pairs, void *waiter)
 {
 	return streq(tag, "waiter") ? fields_parse(pairs, waiter_fields, waiter) : 0;
@@ -88,6 +103,31 @@ int waiter_parse(char *data, struct waiter *waiter)
 	int r = document_parse(data, WAITER_KIND, WAITER_VERSION, parse_line, waiter);
 
 	return r == 0 && waiter->request.count < 0 ? -EBADMSG : r;
+}
+
+/* It empties the file. A name could not be removed safely, since the next waiter may have it by now. */
+int queue_cancel(const struct store *store, const struct waiter *waiter)
+{
+	cleanup_close int dir = store_open(store, STORE_RUN, QUEUE_DIR), fd = -1;
+	char data[WAITER_TEXT_MAX], name[24];
+	struct waiter found = {};
+
+	FORMAT(name, "%" PRIu64, waiter->number);
+	fd = file_open(dir, name, O_RDWR | O_NOFOLLOW | O_NONBLOCK);
+	if (fd < 0 || file_reread(fd, data, sizeof(data)) <= 0 || waiter_parse(data, &found) < 0 ||
+	    !streq(found.id, waiter->id) || found.since_ms != waiter->since_ms)
+		return -ENOENT;
+	return or_errno(ftruncate(fd, 0)) ?: take_fd(&fd);
+}
+
+static bool is_awake(int fd, const struct waiter *waiter)
+{
+	struct stat status;
+
+	if (waiter->renews && fstat(fd, &status) == 0 &&
+	    wall_age_ms((uint64_t)status.st_mtime * SECOND_MS) > RENEWAL_LIFE_MS)
+		return false;
+	return now_ms() <= waiter->deadline_ms;
 }
 
 static void insert_in_order(struct waiter **list, struct waiter *waiter)
@@ -123,7 +163,7 @@ int queue_load(const struct store *store, struct arena *arena, bool tidy, struct
 		if (!waiter)
 			return -ENOMEM;
 		if (parse_u64(name, &waiter->number) == 0 && file_reread(fd, data, sizeof(data)) > 0 &&
-		    waiter_parse(data, waiter) == 0 && now_ms() <= waiter->deadline_ms)
+		    waiter_parse(data, waiter) == 0 && is_awake(fd, waiter))
 			insert_in_order(ret, waiter);
 	}
 	return dir.error;

@@ -32,6 +32,17 @@ void gpu_snapshot_free(struct gpu_snapshot **snapshot)
 	*snapshot = NULL;
 }
 
+static void name_users(const struct gpu_snapshot *snapshot)
+{
+	for (unsigned i = 0; i < snapshot->holders->count; i++) {
+		struct holder *holder = &snapshot->holders->list[i];
+		uint64_t uid = holder->ignored ? UINT64_MAX : process_real_uid(holder->pid);
+
+		if (uid != UINT64_MAX)
+			user_name(snapshot->context->users, uid, holder->user);
+	}
+}
+
 int gpu_snapshot_examine(struct gpu_snapshot *snapshot, enum gpu_depth depth, struct error *error)
 {
 	const struct gpu_settings *settings = snapshot->context->settings;
@@ -61,6 +72,7 @@ int gpu_snapshot_examine(struct gpu_snapshot *snapshot, enum gpu_depth depth, st
 		snapshot->depth = GPU_DEPTH_HOLDERS;
 	if (snapshot->depth == GPU_DEPTH_HOLDERS && inventory->count > 0)
 		holders_scan(snapshot->holders, inventory, settings->ignored_holders);
+	name_users(snapshot);
 	snapshot->examined_ms = now_ms();
 	return 0;
 }

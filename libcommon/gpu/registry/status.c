@@ -2,6 +2,7 @@
 #include "gpu/registry/status.h"
 
 #include "gpu/registry/select.h"
+#include "gpu/registry/user_limit.h"
 
 #define FOREIGN_NAMED_MAX 3
 
@@ -33,7 +34,7 @@ static void apply_lease(struct gpu_status *status, const struct lease *lease, co
 	if (!streq(lease->gpu, gpu_id))
 		text_addf(&text, "%s is ", lease->gpu);
 	text_add(&text, lease->mode == GPU_MODE_SHARED ? "shared by " : "in use by ");
-	text_add_container(&text, lease->run.id, lease->name);
+	text_add_owner(&text, lease->run.id, lease->name, &lease->person);
 	text_add(&text, doing[lease->state]);
 	if (!process_id_is_visible(&lease->process))
 		text_add(&text, "; " NOT_VISIBLE);
@@ -62,8 +63,10 @@ static void add_foreign_holders(struct text *text, const struct gpu_snapshot *sn
 				doubt = MAX(doubt, holder->works_on.has[held] ? DOUBT_JOB : DOUBT_OPEN);
 		status->doubt = MAX(status->doubt, doubt);
 		if (doubt && ++count <= FOREIGN_NAMED_MAX)
-			text_addf(text, "%s pid %d (%s)", count == 1 ? "open in foreign" : ",", holder->pid,
-			          streq(holder->comm, "?") ? "known only to the driver" : holder->comm);
+			text_addf(text, "%s pid %d (%s)%s%s", count == 1 ? "open in foreign" : ",",
+			          holder->pid,
+			          streq(holder->comm, "?") ? "known only to the driver" : holder->comm,
+			          holder->user[0] ? " of " : "", holder->user);
 	}
 	if (count > FOREIGN_NAMED_MAX)
 		text_addf(text, " and %u more", count - FOREIGN_NAMED_MAX);
@@ -168,19 +171,21 @@ static void apply_leak_action(struct gpu_snapshot *snapshot)
 
 /*
  * A waiter that can be served keeps what it will take. One that cannot keeps all that could serve it, so that
- * a request for many is not starved by requests for few. One that needs a quarantined GPU keeps nothing.
+ * a request for many is not starved by requests for few. One that needs a quarantined GPU keeps nothing, and
+ * neither does one at gpu_user_limit.
  */
 static void keep_for_waiter(struct gpu_snapshot *snapshot, const struct waiter *waiter)
 {
-	char who[ID_SIZE + NAME_SIZE + 8];
+	char who[OWNER_LABEL_SIZE];
 	struct text text = TEXT(who);
 	struct gpu_set kept;
 
-	if (!gpu_select(snapshot, &waiter->request, UNAVAILABLE_HELD, &kept))
+	if (user_allowance(snapshot, &waiter->person, &waiter->request) >= ALLOWED_LATER ||
+	    !gpu_select(snapshot, &waiter->request, UNAVAILABLE_HELD, &kept))
 		return;
 	if (!gpu_select(snapshot, &waiter->request, AVAILABLE_NOW, &kept))
 		gpu_candidates(&waiter->request, &snapshot->inventory, &kept);
-	text_add_container(&text, waiter->id, waiter->name);
+	text_add_owner(&text, waiter->id, waiter->name, &waiter->person);
 	gpu_set_foreach(gpu, &kept)
 		for (unsigned i = 0; i < snapshot->inventory.count; i++) {
 			if (!gpu_snapshot_overlap(snapshot, i, gpu))

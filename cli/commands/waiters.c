@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "commands/waiters.h"
+
+#include "cli.h"
+#include "gpu/registry/obstacles.h"
+#include "gpu/registry/status.h"
+#include "lifecycle/reconcile.h"
+#include "output/terminal.h"
+#include "report/report.h"
+#include "store/lookup.h"
+#include "sys/clock.h"
+
+#define QUEUE_ARENA ((struct arena){ .limit = 256 * MIB })
+
+void waiter_add_summary(struct json *object, const struct waiter *waiter)
+{
+	json_add_string(object, "state", WAITING_STATE);
+	json_add_string(object, "message", "Waiting for GPUs.");
+	report_add_time(object, "waiting_since", waiter->since_ms);
+}
+
+static void explain(struct host *host, const struct waiter *waiter, struct text *text)
+{
+	const struct gpu_context context = reconcile_gpu_context(host);
+	cleanup_gpu_snapshot struct gpu_snapshot *snapshot = NULL;
+
+	text_add(text, "It is ");
+	if (gpu_inspect(&context, GPU_DEPTH_HOLDERS, &snapshot, NULL) == 0) {
+		gpu_status_update(snapshot, waiter->number);
+		text_add_wait(text, snapshot, waiter->number, &waiter->request, &waiter->person);
+	} else {
+		text_add(text, "waiting for GPUs");
+	}
+	text_add(text, ".");
+}
+
+int why_waiter(struct host *host, const char *wanted, bool json)
+{
+	cleanup_arena struct arena arena = QUEUE_ARENA;
+	const struct waiter *waiter = waiter_find(&host->store, &arena, wanted);
+	char message[4 * KIB], label[CONTAINER_LABEL_SIZE], age[32], advice[ID_SIZE + 64];
+	struct text text = TEXT(message);
+	static struct record record;
+	struct json *object;
+
+	if (!waiter)
+		return -ENOENT;
+	waiter_as_record(waiter, &record);
+	explain(host, waiter, &text);
+	FORMAT(advice, "`sudo quietus kill %s` cancels the wait.", short_id(waiter->id, label));
+	if (!json) {
+		text = TEXT(age);
+		text_add_age(&text, wall_age_ms(waiter->since_ms));
+		print_line(COLOUR_YELLOW, "%s: " WAITING_STATE " for %s", container_label(&record, label),
+		           age);
+		print_text(COLOUR_NONE, message);
+		putchar('\n');
+		print_line(COLOUR_NONE, "%s", advice);
+		return EXIT_OK;
+	}
+	record.step_count = 0;
+	object = report_json(&arena, &record);
+	waiter_add_summary(object, waiter);
+	json_add_string(object, "message", message);
+	json_add_string(object, "advice", advice);
+	json_add(object, "waiting_tasks", JSON_ARRAY);
+	json_add_integer(object, "earlier_total", 0);
+	json_add(object, "earlier", JSON_ARRAY);
+	return print_json(object);
+}
+
+int kill_waiter(struct host *host, const char *wanted)
+{
+	cleanup_arena struct arena arena = QUEUE_ARENA;
+	const struct waiter *waiter = waiter_find(&host->store, &arena, wanted);
+	int r = waiter ? waiter_cancel(&host->store, waiter) : -ENOENT;
+
+	if (r == -ENOENT)
+		return r;
+	if (r < 0)
+		return report_failure(
+			0, "%s has lost its place in the queue, but has not given up; it may be stopped",
+			waiter->id);
+	return EXIT_OK;
+}

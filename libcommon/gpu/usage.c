@@ -1,0 +1,286 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "gpu/usage.h"
+
+#include <stdio.h>
+
+#include "gpu/devices/inventory.h"
+#include "store/live.h"
+#include "sys/clock.h"
+
+#define USAGE_KIND "quietus-gpu-usage"
+#define USAGE_VERSION 1
+#define PERIODS_MAX 40000
+#define USAGE_TEXT_MAX (32 * MIB)
+#define HOURLY_FOR_MS (2 * DAY_MS)
+#define LOCK_LIMIT_MS (5 * SECOND_MS)
+
+/* A person's time on one GPU. */
+struct hold {
+	struct person person;
+	char gpu[GPU_ID_SIZE];
+	uint64_t from_ms, to_ms;
+	bool is_live;
+	struct hold *next;
+};
+
+struct ledger {
+	struct arena *arena;
+	uint64_t now_ms;
+	struct usage *periods; /* about the newest first */
+	/* Up to when each was counted. So no time counts twice: not after a crash, and not for both a job and
+	 * the container that has its ticket. */
+	struct hold *counted;
+	struct hold *live; /* the oldest first */
+};
+
+static const struct field period_fields[] = {
+	FIELD("user", FIELD_STRING, struct usage, person.name),
+	FIELD("uid", FIELD_U64, struct usage, person.uid),
+	FIELD("from", FIELD_U64, struct usage, from_ms),
+	FIELD("to", FIELD_U64, struct usage, to_ms),
+	FIELD("gpu_ms", FIELD_U64, struct usage, gpu_ms),
+	{},
+};
+
+static const struct field counted_fields[] = {
+	FIELD("user", FIELD_STRING, struct hold, person.name),
+	FIELD("uid", FIELD_U64, struct hold, person.uid),
+	FIELD("gpu", FIELD_STRING, struct hold, gpu),
+	FIELD("to", FIELD_U64, struct hold, to_ms),
+	{},
+};
+
+static bool same_account(const struct person *a, const struct person *b)
+{
+	return is_same_person(a, b) || (!a->name[0] && !b->name[0]);
+}
+
+/* Hours merge into days as they age. */
+static uint64_t period_length_ms(const struct ledger *ledger, uint64_t at_ms)
+{
+	return at_ms / DAY_MS * DAY_MS + DAY_MS + HOURLY_FOR_MS < ledger->now_ms ? DAY_MS : HOUR_MS;
+}
+
+static int add_period(struct ledger *ledger, const struct usage *usage)
+{
+	uint64_t length_ms = period_length_ms(ledger, usage->from_ms),
+		 start_ms = usage->from_ms / length_ms * length_ms;
+	struct usage **place = &ledger->periods, *period;
+
+	if (usage->to_ms <= usage->from_ms || usage->to_ms + USAGE_KEPT_MS < ledger->now_ms)
+		return 0;
+	while (*place && (*place)->from_ms >= start_ms + length_ms)
+		place = &(*place)->next;
+	for (period = *place; period && period->from_ms >= start_ms; period = period->next)
+		if (same_account(&period->person, &usage->person)) {
+			period->from_ms = MIN(period->from_ms, usage->from_ms);
+			period->to_ms = MAX(period->to_ms, usage->to_ms);
+			period->gpu_ms += usage->gpu_ms;
+			return 0;
+		}
+	period = arena_alloc(ledger->arena, sizeof(*period));
+	if (!period)
+		return -ENOMEM;
+	*period = *usage;
+	period->next = *place;
+	*place = period;
+	return 0;
+}
+
+static int insert_hold(struct ledger *ledger, struct hold **place, const struct hold *hold)
+{
+	struct hold *copy = arena_alloc(ledger->arena, sizeof(*copy));
+
+	if (!copy)
+		return -ENOMEM;
+	while (*place && (*place)->from_ms < hold->from_ms)
+		place = &(*place)->next;
+	*copy = *hold;
+	copy->next = *place;
+	*place = copy;
+	return 0;
+}
+
+static int parse_line(const char *tag, char *pairs, void *ledger)
+{
+	struct usage period = {};
+	struct hold counted = {};
+
+	if (streq(tag, "period"))
+		return fields_parse(pairs, period_fields, &period) ?: add_period(ledger, &period);
+	if (streq(tag, "counted"))
+		return fields_parse(pairs, counted_fields, &counted)
+		               ?: insert_hold(ledger, &((struct ledger *)ledger)->counted, &counted);
+	return 0;
+}
+
+static int load(struct ledger *ledger, int dir)
+{
+	char *data = NULL;
+	int r = dir < 0 ? dir : file_load_at(ledger->arena, dir, USAGE_FILE, USAGE_TEXT_MAX, &data, NULL);
+
+	if (r < 0)
+		return r == -ENOENT ? 0 : r;
+	return document_parse(data, USAGE_KIND, USAGE_VERSION, parse_line, ledger);
+}
+
+struct live_search {
+	const struct store *store;
+	struct ledger *ledger;
+	struct record *record;
+};
+
+static int add_live_run(const struct run *run, void *context)
+{
+	const struct live_search *search = context;
+	const struct record *record = search->record;
+	const struct step *end;
+	struct hold hold = {};
+	int r = 0;
+
+	if (live_load(search->store, run, search->record) < 0 || record->step_count == 0 ||
+	    boot_is_earlier(record->boot_id))
+		return 0;
+	end = record_step(record, STEP_EXIT);
+	hold.is_live = true;
+	hold.person = record->person;
+	hold.from_ms = record->gpus_since_ms ?: record->steps[0].at_ms;
+	hold.to_ms = MIN(end ? end->at_ms : NEVER, search->ledger->now_ms);
+	for (const char *ids = record->gpus; r == 0 && next_word(&ids, ",", hold.gpu, sizeof(hold.gpu));)
+		r = insert_hold(search->ledger, &search->ledger->live, &hold);
+	return r;
+}
+
+static int find_live_runs(const struct store *store, struct ledger *ledger)
+{
+	cleanup_record struct record *record = record_new();
+
+	return record ? live_each(store, NULL, add_live_run, &(struct live_search){ store, ledger, record })
+	              : -ENOMEM;
+}
+
+static int count_hold(struct ledger *ledger, const struct hold *hold)
+{
+	struct usage usage = { hold->person,
+		               MAX(hold->from_ms, ledger->now_ms - MIN(ledger->now_ms, USAGE_KEPT_MS)) };
+	struct hold *counted = ledger->counted;
+	int r = 0;
+
+	while (counted && !(streq(counted->gpu, hold->gpu) && same_account(&counted->person, &hold->person)))
+		counted = counted->next;
+	if (counted) {
+		usage.from_ms = MAX(usage.from_ms, counted->to_ms);
+		counted->is_live = true;
+		/* The clock may have been set back. */
+		counted->to_ms = MIN(MAX(counted->to_ms, hold->to_ms), ledger->now_ms);
+	} else {
+		r = insert_hold(ledger, &ledger->counted, hold);
+	}
+	for (; r == 0 && usage.from_ms < hold->to_ms; usage.from_ms = usage.to_ms) {
+		usage.to_ms = MIN(hold->to_ms, (usage.from_ms / HOUR_MS + 1) * HOUR_MS);
+		usage.gpu_ms = usage.to_ms - usage.from_ms;
+		r = add_period(ledger, &usage);
+	}
+	return r;
+}
+
+static int count_live_runs(struct ledger *ledger)
+{
+	int r = 0;
+
+	for (const struct hold *hold = ledger->live; r == 0 && hold; hold = hold->next)
+		r = count_hold(ledger, hold);
+	return r;
+}
+
+/* The oldest comes first in the file, so that loading only ever adds to the front of the list. */
+static int save(struct ledger *ledger, int dir)
+{
+	char *data = arena_alloc(ledger->arena, USAGE_TEXT_MAX);
+	struct text text = { data, USAGE_TEXT_MAX };
+	struct usage *oldest = NULL, *next;
+
+	if (!data)
+		return -ENOMEM;
+	for (unsigned count = 0; ledger->periods && count < PERIODS_MAX; count++, ledger->periods = next) {
+		next = ledger->periods->next;
+		ledger->periods->next = oldest;
+		oldest = ledger->periods;
+	}
+	document_begin(&text, USAGE_KIND, USAGE_VERSION);
+	for (; oldest; oldest = oldest->next)
+		fields_print(&text, "period", period_fields, oldest);
+	for (const struct hold *counted = ledger->counted; counted; counted = counted->next)
+		if (counted->is_live || counted->to_ms + HOURLY_FOR_MS > ledger->now_ms)
+			fields_print(&text, "counted", counted_fields, counted);
+	return document_end(&text) ?: file_replace(dir, USAGE_FILE, data, text.length, 0600, REPLACE_SYNC);
+}
+
+int gpu_usage_store(const struct store *store)
+{
+	cleanup_arena struct arena arena = { .limit = 8 * USAGE_TEXT_MAX };
+	struct ledger ledger = { &arena, wall_ms() };
+	cleanup_close int dir = -1;
+	int r = store->rootless ? 0 : find_live_runs(store, &ledger);
+
+	if (r < 0 || !ledger.live)
+		return r;
+	dir = store_ensure(store, STORE_LIB, ".");
+	r = dir < 0 ? dir : file_lock(dir, now_ms() + LOCK_LIMIT_MS);
+	/* Again, since time that others have counted meanwhile must not seem to lie ahead. */
+	ledger = (struct ledger){ &arena, wall_ms() };
+	r = r ?: find_live_runs(store, &ledger) ?: load(&ledger, dir);
+	/* What could be read of a damaged file goes on in the new one. */
+	if (r == -EBADMSG)
+		r = or_errno(renameat(dir, USAGE_FILE, dir, USAGE_FILE ".damaged"));
+	return r ?: count_live_runs(&ledger) ?: save(&ledger, dir);
+}
+
+/* Of a period that lies across `since_ms`, a share counts. */
+static int add_to_totals(struct arena *arena, struct usage **totals, const struct usage *period,
+                         uint64_t since_ms)
+{
+	uint64_t from_ms = MAX(period->from_ms, since_ms);
+	struct usage *total = *totals;
+
+	while (total && !same_account(&total->person, &period->person))
+		total = total->next;
+	if (total)
+		list_remove(totals, total);
+	else if ((total = arena_alloc(arena, sizeof(*total))))
+		*total = (struct usage){ period->person, NEVER };
+	else
+		return -ENOMEM;
+	total->from_ms = MIN(total->from_ms, from_ms);
+	total->to_ms = MAX(total->to_ms, period->to_ms);
+	total->gpu_ms += period->gpu_ms * (period->to_ms - from_ms) / (period->to_ms - period->from_ms);
+	while (*totals && (*totals)->gpu_ms > total->gpu_ms)
+		totals = &(*totals)->next;
+	total->next = *totals;
+	*totals = total;
+	return 0;
+}
+
+int gpu_usage_read(const struct store *store, uint64_t since_ms, struct arena *arena, struct usage **ret,
+                   struct error *error)
+{
+	cleanup_close int dir = store_open(store, STORE_LIB, ".");
+	struct ledger ledger = { arena, wall_ms() };
+	/* Live first: a run that finishes meanwhile is then in the file. */
+	int r = find_live_runs(store, &ledger);
+
+	if (r < 0)
+		return store_fail(store, STORE_RUN, r, error);
+	if (dir < 0 && dir != -ENOENT)
+		return store_fail(store, STORE_LIB, dir, error);
+	r = load(&ledger, dir) ?: count_live_runs(&ledger);
+	*ret = NULL;
+	for (const struct usage *period = ledger.periods; r == 0 && period; period = period->next)
+		if (period->to_ms > since_ms)
+			r = add_to_totals(arena, ret, period, since_ms);
+	if (r == -EBADMSG || r == -EPROTONOSUPPORT)
+		return fail(error, r, "%s/" USAGE_FILE " %s", store->lib_path,
+		            r == -EBADMSG ? "is damaged; the end of the next job with a GPU mends it"
+		                          : "is from a newer release of quietus");
+	return r < 0 ? fail_because(error, r, "cannot read %s/" USAGE_FILE, store->lib_path) : 0;
+}

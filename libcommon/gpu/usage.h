@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* GPU time by person, in one bounded file that outlasts a reboot. docs/gpus.md has its format. */
+
+#include "store/record.h"
+
+#define USAGE_FILE "gpu-usage"
+#define USAGE_KEPT_MS (400 * DAY_MS)
+
+/* So much GPU time, at some times between two instants of the wall clock. */
+struct usage {
+	struct person person; /* without a name for the containers that are nobody's */
+	uint64_t from_ms, to_ms, gpu_ms;
+	struct usage *next;
+};
+
+/* Adds to the file what the live runs have used since the last time. It can block on the disk. */
+int gpu_usage_store(const struct store *store);
+/* One total for each person, largest first, as a list in the arena. It writes and locks nothing. */
+int gpu_usage_read(const struct store *store, uint64_t since_ms, struct arena *arena, struct usage **ret,
+                   struct error *error);

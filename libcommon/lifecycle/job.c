@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "lifecycle/job.h"
+
+#include "cgroup/create.h"
+#include "gpu/job.h"
+#include "gpu/registry/ticket.h"
+#include "lifecycle/admit.h"
+#include "lifecycle/reconcile.h"
+#include "sys/clock.h"
+
+static const struct integration bare_job = { INTEGRATION_JOB, .makes_cgroup = true };
+
+struct job_admission {
+	struct admission admission;
+	struct host *host;
+	const struct job *job;
+	struct record *record;
+};
+
+static void describe(const struct job_admission *admission)
+{
+	struct record *record = admission->record;
+
+	COPY(record->name, admission->job->request->name);
+	record->person.uid = admission->job->uid;
+	user_name(&admission->host->users, record->person.uid, record->person.name);
+	/* Whoever runs a job has asked for its limits. It has no memory cgroup to watch. */
+	record->settings.mode = MODE_ENFORCE;
+	record->settings.stops_all = true;
+	record->settings.warning.signal = 0;
+	record->settings.thrash_timeout_ms = 0;
+}
+
+static int create(struct admission *base, struct json *spec, struct error *error)
+{
+	const struct job_admission *admission = container_of(base, struct job_admission, admission);
+	const struct gpu_context context = reconcile_gpu_context(admission->host);
+	const struct job *job = admission->job;
+	struct record *record = admission->record;
+	struct gpu_claim claim = {
+		.record = record,
+		.creator = job->pid,
+		.wait_ms = job->request->wait_ms,
+		.on_wait = job->on_wait,
+	};
+	char name[ID_SIZE + 16];
+	int r;
+
+	describe(admission);
+	base->must_be_watched = true;
+	r = gpu_claim_for_job(&context, &claim, job->request->gpus, job->environment, error);
+	time_limit_tighten(&record->time_limit,
+	                   time_limit_from(now_ms(), job->request->time_ms, LIMIT_JOB_TIME));
+	FORMAT(name, "quietus-%s", record->run.id);
+	return r ?: cgroup_create_for(job->pid, name, &record->cgroup, error) ?: job->pid;
+}
+
+/* Without a ticket the job still has its GPUs, and a container that needs one is refused. */
+static void add_ticket(const struct store *store, const struct run *run, bool has_gpus,
+                       struct text *environment)
+{
+	char ticket[TICKET_SIZE];
+
+	if (!has_gpus)
+		text_add(environment, TICKET_VARIABLE "\n");
+	else
+		text_addf(environment, TICKET_VARIABLE "=%s\n",
+		          ticket_issue(store, run, ticket) == 0 ? ticket : "missing");
+}
+
+int job_admit(struct host *host, const struct job *job, struct error *error)
+{
+	cleanup_record struct record *record = record_new();
+	struct job_admission admission = {
+		{ &bare_job, .bundle = "", .namespace_name = "", .creator = job->pid, .create = create },
+		host,
+		job,
+		record,
+	};
+	struct run random;
+	char id[16];
+	int r;
+
+	if (!record)
+		return fail_because(error, -ENOMEM, "cannot admit the job");
+	run_init(&random, "");
+	FORMAT(id, "job-%.8s", random.token);
+	admission.admission.id = id;
+	r = admit(host, &admission.admission, record, error);
+	admission.admission.log = job->log;
+	r = r ?: admit_watch(host, &admission.admission, record, NULL, error);
+	if (r < 0) {
+		cgroup_undo_create(job->pid, &record->cgroup);
+		return r;
+	}
+	add_ticket(&host->store, &record->run, record->gpus[0], job->environment);
+	return 0;
+}

@@ -1,0 +1,172 @@
+#!/usr/bin/env bats
+# `quietus run`: a command with GPUs, as its caller, and what a member cannot do with it.
+# shellcheck disable=SC2016,SC2030,SC2031
+
+load lib/common
+load lib/gpus
+load lib/jobs
+
+ACCESS=/usr/libexec/quietus/quietus-access
+HOLD=(sh -c 'echo ready; exec sleep 600')
+
+setup() { use_integration runc && two_gpus "$LAB_GROUP" && cd /; }
+teardown() { unplug && clean_up; }
+
+# bats test_tags=short-vm
+@test "the command is the caller's process, with their environment, limits, descriptors and exit status" {
+	probe='id -u; id -G; echo "$LD_LIBRARY_PATH $PWD"; ulimit -n; ulimit -v; umask; nice; cat; cat <&7
+		grep -E "^(Sig(Blk|Ign)|CapEff|NoNewPrivs|Seccomp):" /proc/self/status; ls /proc/$$/fd; exit 7'
+	around=(sh -c 'ulimit -Sn 50; ulimit -Sv 4000000; umask 77; trap "" HUP; echo input | nice env LD_LIBRARY_PATH=/x "$@" 7</etc/debian_version' -)
+	run as games "${around[@]}" sh -c "$probe"
+	expected="$status $output"
+	contains "$expected" '7 5'
+	run as games "${around[@]}" quietus run sh -c "$probe"
+	equal "$status $output" "$expected"
+}
+
+@test "it keeps its terminal, also at the end of a pipeline whose start has gone" {
+	run python3 - <<-'END'
+		import os, pty
+		pid, terminal = pty.fork()
+		if pid == 0:
+		    os.execvp("bash", ["bash", "-mc", "true | (sleep 0.2; exec quietus run sh -c 'read -r word </dev/tty; echo got $word; exec sleep 600'); exit $?"])
+		os.write(terminal, b"typed\n")
+		said = b""
+		while b"got typed" not in said:
+		    said += os.read(terminal, 100)
+		os.write(terminal, b"\x03")
+		print("interrupted", os.waitpid(pid, 0)[1] != 0)
+	END
+	equal "$output" 'interrupted True'
+}
+
+@test "the list, a refusal, ps and why name the person and the job" {
+	submit train games --gpus=device=gpu1 -- "${HOLD[@]}"
+	eventually has_said train ready
+	users_are ,games
+	[[ $(as bin quietus gpu list) =~ gpu1.*held\ +games\ +job-[0-9a-f]{8}\ \(train\) ]]
+	refused '(train) of games' --device "$NODES/gpu1"
+	why_is train '[.user, .door, .gpus[], .pid] | join(" ")' "games job gpu1 $!"
+}
+
+@test "names come from whatever the host's user database is, also for a process without a lease" {
+	# As a directory server would, this knows people that /etc/passwd does not.
+	printf '%s\n' '#!/bin/sh' '[ "$2" = 4400 ] && echo "remote.user:*:4400:1::/:"' >/usr/local/bin/getent
+	chmod 755 /usr/local/bin/getent && chmod 666 "$NODES/gpu1"
+	REPLACE=yes background as 4400 sh -c "exec sleep 600 <$NODES/gpu1"
+	eventually gpu_field_is gpu1 '.foreign_holders[].comm' sleep
+	submit named 4400 -- "${HOLD[@]}"
+	eventually has_said named ready
+	run as 4401 quietus run --gpus=device=gpu1 quietus gpu list --json
+	said=$(quietus gpu list)
+	rm /usr/local/bin/getent
+	equal "$(jq -r '[.[].users[], .[1].foreign_holders[].user] | join(" ")' <<<"$output")" 'remote.user 4401 remote.user'
+	contains "$said" '(sleep) of remote.user'
+}
+
+@test "CUDA and ROCm are told the leased GPUs by UUID, and no others" {
+	configure "$LAB_GROUP" && plug_in nvidia amd
+	variables='echo "$QUIETUS_ASSIGNED_GPUS/$CUDA_VISIBLE_DEVICES/$CUDA_DEVICE_ORDER/$ROCR_VISIBLE_DEVICES/${HIP_VISIBLE_DEVICES-unset}"'
+	prints "$GPU1,$GPU2/$UUID1,2/PCI_BUS_ID//unset" \
+		as games env CUDA_VISIBLE_DEVICES=0 HIP_VISIBLE_DEVICES=3 quietus run "--gpus=device=$GPU1,$GPU2" sh -c "$variables"
+	prints '0000:83:00.0//PCI_BUS_ID/GPU-1a1a1a1a1a1a1a1a/0' as games quietus run --gpus=device=0000:83:00.0 sh -c "$variables"
+	prints '//PCI_BUS_ID//unset' as games quietus run --gpus=0 sh -c "$variables"
+}
+
+# bats test_tags=short-vm
+@test "what a killed job leaves behind gets SIGTERM, and the GPU returns only when that has gone" {
+	mkdir -m 777 "$WORK/leftover"
+	submit leaver games --gpus=2 -- sh -c "cd $WORK/leftover"'; setsid sh -c "trap \"touch told\" TERM; echo ready; until [ -e go ]; do sleep 0.05; done" & wait'
+	job=$!
+	eventually has_said leaver ready
+	kill -KILL "$job"
+	eventually test -e "$WORK/leftover/told"
+	submit next bin -- echo started
+	eventually has_said next 'waiting at place 1 in the queue: 1 GPU asked for, but 0 of 2 free: GPU gpu0 is held: in use by job-'
+	has_said next '(leaver) of games, which is stopping'
+	touch "$WORK/leftover/go"
+	eventually has_said next started
+}
+
+@test "without its watcher too, a GPU stays leased until the job's last process has gone" {
+	two_gpus "$LAB_GROUP" 'stop_grace = 100ms'
+	submit deaf games --gpus=2 -- sh -c '(trap "" TERM; echo ready; exec sleep 600) & wait'
+	job=$!
+	eventually has_said deaf ready
+	watcher=$(watcher_of "$(why deaf .id)")
+	kill -KILL "$watcher"
+	eventually not is_alive "$watcher"
+	kill -KILL "$job"
+	eventually gpu_is gpu0 quarantined
+	prints 1 as bin quietus run sh -c 'pgrep -u games -x sleep; echo $?' 2>/dev/null
+}
+
+@test "--time gives every process its stop signal, and the job's own output says why" {
+	submit timed games --time=2s -- sh -c 'sh -c "trap \"sleep 0.2; echo saved; exit\" TERM; sleep 600 & wait"; echo unreached'
+	status_of $!
+	equal "$status" 143
+	eventually has_said timed saved
+	has_said timed 'quietus: Out of time: it reached its time limit of 2s (--time), so quietus is stopping the job.'
+	eventually why_is timed '[.state, .cause] | join(" ")' 'exited timeout'
+}
+
+@test "a command that is not run gives 125, and says why" {
+	while IFS='|' read -r options message; do
+		read -ra words <<<"$options"
+		run as games quietus run "${words[@]}" </dev/null
+		contains "$status $output" "125 quietus: $message"
+	done <<-'END'
+		--gpus=3 true|3 GPUs asked for, but this host has 2
+		--gpus=device=nope true|gpus: unknown GPU 'nope'
+		--gpus=two true|--gpus cannot be 'two'
+		--wait=soon true|--wait cannot be 'soon'
+		--time=0 true|--time cannot be '0'
+		--tmie=1h true|unknown option '--tmie'; did you mean '--time'?
+		no-such-program|cannot run 'no-such-program'
+		--gpus=1|name a command
+	END
+	run setpriv --reuid=4302 --regid=65534 --clear-groups quietus run true
+	equal "$status $output" "125 quietus: cannot run a job: this login is not in the group '4301'; try it with sudo"
+}
+
+@test "a member cannot have root adopt another's process, or write where the member cannot" {
+	# Here the helper's parent is root's, and the leader of its process group.
+	run python3 - <<-END
+		import os, socket, subprocess
+		os.setpgid(0, 0)
+		ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+		ours.send(b"quietus-job 1\njob gpus=1\nend\n")
+		subprocess.run(["$ACCESS", "run"], stdin=theirs, user=4300, extra_groups=[4301])
+		print(ours.recv(100).decode())
+	END
+	equal "$output" 'Ronly `quietus run` can ask for this'
+	echo kept >"$WORK/roots" && mkfifo -m 644 "$WORK/roots.pipe"
+	exec {pipe}<>"$WORK/roots.pipe"
+	for file in roots roots.pipe; do
+		run as games sh -c "exec quietus run --name=$file --time=200ms sleep 600 2<$WORK/$file"
+		eventually state_is $file exited
+	done
+	prints kept cat "$WORK/roots"
+	not read -rt 0 <&$pipe
+	exec {pipe}>&-
+}
+
+@test "a member can neither signal nor freeze root's side of a job, and the job keeps the member's cgroups" {
+	submit holder bin --gpus=2 -- "${HOLD[@]}"
+	holder=$!
+	eventually has_said holder ready
+	own=$(realpath -m "$(cgroup_of $$ freezer)/tests/member")
+	mkdir -p "$own"
+	background sh -c 'echo $$ >"$0/cgroup.procs"; exec "$@"' "$own" \
+		setpriv --reuid=games --regid=65534 --groups=4301 quietus run --name=waiter -- "${HOLD[@]}" >"$WORK/waiter.log" 2>&1
+	job=$!
+	eventually has_said waiter waiting
+	not as games kill -0 "$(pgrep -P $job)"
+	prints "$job" cat "$own/cgroup.procs"
+	kill "$holder"
+	eventually has_said waiter ready
+	contains "$(cgroup_of $job freezer)" "$own/quietus-job-"
+	is_v2 || equal "$(cgroup_of $job memory)" "$(cgroup_of $$ memory)"
+	kill "$job"
+	eventually rmdir "$own"
+}

@@ -1,0 +1,56 @@
+#!/usr/bin/env bats
+# max_runtime and gpu_time_limit stop a container gracefully, and say so.
+
+load lib/common
+load lib/gpus
+
+SAVER='trap "echo saved; exit 0" TERM; echo ready; sleep 600 & wait'
+
+setup() { use_integration runc; }
+teardown() { clean_up; }
+teardown_file() { stop_engines; }
+
+@test "max_runtime sends the stop signal, and the log and why give the cause" {
+	for engine in runc wrapper ctr; do
+		use_integration "$engine"
+		start "saver-$engine" --env QUIETUS_MAX_RUNTIME=3s -- sh -c "$SAVER"
+	done
+	for INTEGRATION in runc wrapper ctr; do
+		name=saver-$INTEGRATION
+		equal "$(exit_code_of "$name")" 0
+		eventually why_is "$name" '[.state, .cause, .steps[1:3][].step] | join(" ")' 'exited timeout timeout stop'
+		why_is "$name" .message 'Out of time: it reached its time limit of 3s (max_runtime), so quietus stopped the container.'
+		contains "$(output_of "$name")" saved
+	done
+	contains "$(output_of saver-ctr)" 'quietus: Out of time: it reached its time limit of 3s (max_runtime)'
+}
+
+@test "one that ignores the signal is killed after the grace period, also by a watcher that took over" {
+	configure 'max_runtime = 2s' 'stop_grace = 200ms'
+	launch deaf -- workload hold 1
+	if watcher=$(watcher_of deaf); then kill -KILL "$watcher" && eventually not is_alive "$watcher"; fi
+	quietus recover
+	equal "$(exit_code_of deaf)" 137
+	eventually why_is deaf '[.state, .cause] | join(" ")' 'exited timeout'
+}
+
+@test "a container that is only observed, and a pod's sandbox, outlive the limit" {
+	SPEC_EDIT='.annotations["io.kubernetes.cri.container-type"] = "sandbox"' idle sandbox --env QUIETUS_MAX_RUNTIME=1s
+	configure 'mode = observe'
+	idle observed --env QUIETUS_MAX_RUNTIME=1s
+	eventually why_is observed '[.state, .steps[1:][].step] | join(" ")' 'running timeout would-stop'
+	why_is sandbox '[.state, .steps[].step] | join(" ")' 'running start'
+}
+
+@test "gpu_time_limit ends what holds a GPU, whatever it asks for, and nothing else" {
+	two_gpus 'gpu_time_limit = 1s' 'stop_grace = 0s'
+	idle bystander
+	for engine in runc wrapper; do
+		use_integration "$engine"
+		idle "holder-$engine" --device "$NODES/gpu0" --env QUIETUS_MAX_RUNTIME=1h
+		eventually why_is "holder-$engine" '[.state, .cause] | join(" ")' 'exited timeout'
+		contains "$(why "holder-$engine" .message)" '1s (gpu_time_limit)'
+		gpu_is gpu0 free
+	done
+	why_is bystander .state running
+}
