@@ -79,6 +79,7 @@ libcommon_a_SOURCES = \
 	libcommon/cgroup/ownership.h \
 	libcommon/model/autopsy.c \
 	libcommon/model/autopsy.h \
+	libcommon/model/gpu_errors.h \
 	libcommon/model/record.c \
 	libcommon/model/record.h \
 	libcommon/model/request.h \
@@ -179,6 +180,8 @@ libcommon_a_SOURCES = \
 	libcommon/report/container_log.h \
 	libcommon/report/dead_mount.c \
 	libcommon/report/dead_mount.h \
+	libcommon/report/gpu_errors.c \
+	libcommon/report/gpu_errors.h \
 	libcommon/report/log_lines.c \
 	libcommon/report/log_lines.h \
 	libcommon/report/memory.c \
@@ -202,6 +205,8 @@ libcommon_a_SOURCES = \
 	libcommon/watcher/finish.h \
 	libcommon/watcher/flush.c \
 	libcommon/watcher/flush.h \
+	libcommon/watcher/gpu_errors.c \
+	libcommon/watcher/gpu_errors.h \
 	libcommon/watcher/idle.c \
 	libcommon/watcher/idle.h \
 	libcommon/watcher/memory.c \

@@ -51,6 +51,8 @@ libcommon_a_SOURCES += \
 	libcommon/gpu/conmon.c \
 	libcommon/gpu/container.c \
 	libcommon/gpu/container.h \
+	libcommon/gpu/errors.c \
+	libcommon/gpu/errors.h \
 	libcommon/gpu/job.c \
 	libcommon/gpu/job.h \
 	libcommon/gpu/usage.c \

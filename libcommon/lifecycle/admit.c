@@ -4,6 +4,7 @@
 #include "engine/describe.h"
 #include "engine/docker.h"
 #include "format/oci.h"
+#include "gpu/errors.h"
 #include "lifecycle/previous_runs.h"
 #include "lifecycle/reconcile.h"
 #include "report/termination_log.h"
@@ -244,6 +245,7 @@ static int attach(struct candidate *candidate, pid_t init, struct error *error)
 	r = r ?: gpu_bind(&context, record, error);
 	if (r < 0)
 		return start_unwatched(candidate->host, admission, record, r, error);
+	gpu_errors_prepare(record, context.settings);
 	if (record->settings.announce)
 		find_logs(candidate);
 	return ADMITTED;

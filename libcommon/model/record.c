@@ -59,6 +59,7 @@ void record_clear(struct record *record)
 	memset(record, 0, offsetof(struct record, cgroup.paths));
 	memory_assign(record->gpus, NULL, 1);
 	memory_assign(&record->autopsy, NULL, sizeof(record->autopsy));
+	memory_assign(&record->gpu_errors, NULL, offsetof(struct gpu_errors, watched) + 1);
 	memory_assign(&record->unknown, NULL, offsetof(struct unknown_fields, entries));
 	memory_assign(&record->survivors, NULL, offsetof(struct survivors, list));
 	record->wait_status = -1;
@@ -69,6 +70,8 @@ void record_copy(struct record *to, const struct record *from)
 	memcpy(to, from, offsetof(struct record, cgroup.paths) + from->cgroup.paths_length);
 	memory_assign(to->gpus, from->gpus, strlen(from->gpus) + 1);
 	memory_assign(&to->autopsy, &from->autopsy, sizeof(to->autopsy));
+	memory_assign(&to->gpu_errors, &from->gpu_errors,
+	              offsetof(struct gpu_errors, watched) + strlen(from->gpu_errors.watched) + 1);
 	memory_assign(&to->unknown, &from->unknown,
 	              offsetof(struct unknown_fields, entries) + from->unknown.length);
 	memory_assign(&to->survivors, &from->survivors,

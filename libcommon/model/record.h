@@ -7,6 +7,7 @@
 #include "cgroup/cgroup.h"
 #include "format/fields.h"
 #include "model/autopsy.h"
+#include "model/gpu_errors.h"
 #include "model/time_limit.h"
 #include "sys/users.h"
 
@@ -117,7 +118,7 @@ enum warning_target {
 };
 
 #define STEP_NAMES                                                                                           \
-	"start|cannot-warn|would-warn|oom-warning|"                                                          \
+	"start|cannot-warn|would-warn|oom-warning|gpu-error|gpu-fault|"                                      \
 	"oom|oom-hang|thrash|timeout|would-kill|would-stop|engine-stop|stop|core-dump|kill|freeze|"          \
 	"freeze-timeout|thaw|"                                                                               \
 	"lift-cpu-quota|enable-oom-killer|release-memory|unstick|stuck|quarantine|stuck-program|abandon|"    \
@@ -127,6 +128,8 @@ enum step_kind {
 	STEP_CANNOT_WARN,
 	STEP_WOULD_WARN,
 	STEP_OOM_WARNING,
+	STEP_GPU_ERROR,
+	STEP_GPU_FAULT,
 	STEP_OOM,
 	STEP_OOM_HANG,
 	STEP_THRASH,
@@ -297,6 +300,7 @@ struct record {
 	struct cgroup_id cgroup;
 	char gpus[GPU_LIST_SIZE];
 	struct autopsy autopsy; /* the latest */
+	struct gpu_errors gpu_errors;
 	struct unknown_fields unknown;
 	struct survivors survivors;
 };

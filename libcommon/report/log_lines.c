@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "report/log_lines.h"
 
+#include "report/gpu_errors.h"
 #include "report/memory.h"
 #include "report/report.h"
 
@@ -54,6 +55,11 @@ void report_log_headline(struct text *lines, const struct record *record, enum s
 		report_step(&text, record, kind);
 		break;
 	case STEP_CANNOT_WARN:
+		report_step(&text, record, kind);
+		break;
+	case STEP_GPU_ERROR:
+	case STEP_GPU_FAULT:
+		text_add(&text, kind == STEP_GPU_FAULT ? "GPU fault: " : "GPU error: ");
 		report_step(&text, record, kind);
 		break;
 	case STEP_THRASH:
@@ -111,6 +117,10 @@ void report_log_details(struct text *lines, const struct record *record, enum st
 
 	if (kind == STEP_CANNOT_WARN)
 		return;
+	if (kind == STEP_GPU_ERROR || kind == STEP_GPU_FAULT) {
+		report_log_sentence(lines, report_gpu_advice(kind));
+		return;
+	}
 	if (kind != STEP_STUCK && kind != STEP_TIMEOUT && record->cause != CAUSE_TIMEOUT)
 		add_autopsy(lines, &text, &record->autopsy);
 	report_advice(&text, record);

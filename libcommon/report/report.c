@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <sys/wait.h>
 
+#include "report/gpu_errors.h"
 #include "report/memory.h"
 #include "report/warning.h"
 
@@ -170,6 +171,10 @@ void report_message(struct text *text, const struct record *record)
 		text_add(text, "; as a warning, quietus had ");
 		report_warning(text, record);
 	}
+	if (report_gravest_gpu_step(record) != STEP_KINDS) {
+		text_add(text, "; ");
+		report_gpu_error(text, record, report_gravest_gpu_step(record));
+	}
 	if (record->state == STATE_STUCK) {
 		text_add(text, ", but ");
 		add_survivor(text, record);
@@ -217,6 +222,8 @@ void report_step(struct text *text, const struct record *record, enum step_kind 
 		report_warning(text, record);
 	else if (kind == STEP_CANNOT_WARN)
 		report_cannot_warn(text, record);
+	else if (kind == STEP_GPU_ERROR || kind == STEP_GPU_FAULT)
+		report_gpu_error(text, record, kind);
 	else if (kind == STEP_TIMEOUT)
 		report_time_limit(text, &record->time_limit);
 	else if (kind == STEP_STUCK)
@@ -263,6 +270,8 @@ void report_advice(struct text *text, const struct record *record)
 		               "limit only puts the next OOM off.");
 	else if (record_step(record, STEP_THRASH))
 		text_add(text, for_limits[OOM_LIMIT_CONTAINER]);
+	else if (record->oom.limit == OOM_LIMIT_NONE && report_gravest_gpu_step(record) != STEP_KINDS)
+		text_add(text, report_gpu_advice(report_gravest_gpu_step(record)));
 	else
 		text_add(text, for_limits[record->oom.limit]);
 }

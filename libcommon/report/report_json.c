@@ -78,6 +78,22 @@ static void add_oom(struct json *object, const struct record *record)
 	report_add_autopsy(object, &record->autopsy);
 }
 
+static void add_gpu_error(struct json *list, const struct gpu_error *error, bool fatal)
+{
+	struct json *object;
+
+	if (error->count == 0)
+		return;
+	object = json_add(list, NULL, JSON_OBJECT);
+	json_add_integer(object, "xid", error->xid);
+	json_add_bool(object, "fatal", fatal);
+	json_add_string(object, "gpu", error->address);
+	report_add_time(object, "at", error->at_ms);
+	json_add_integer(object, "count", (int64_t)error->count);
+	add_number_or_null(object, "pid", error->pid, error->pid > 0);
+	add_text_or_null(object, "comm", error->comm);
+}
+
 void report_add_task(struct json *object, const struct survivor *survivor)
 {
 	json_add_integer(object, "pid", survivor->pid);
@@ -98,6 +114,9 @@ void report_add_run(struct json *object, const struct record *record)
 	report_advice(&advice, record);
 	add_text_or_null(object, "advice", buffer);
 	add_oom(json_add(object, "oom", JSON_OBJECT), record);
+	list = json_add(object, "gpu_errors", JSON_ARRAY);
+	add_gpu_error(list, &record->gpu_errors.fatal, true);
+	add_gpu_error(list, &record->gpu_errors.application, false);
 	list = json_add(object, "steps", JSON_ARRAY);
 	for (unsigned i = 0; i < record->step_count; i++) {
 		struct json *step = json_add(list, NULL, JSON_OBJECT);

@@ -109,6 +109,21 @@ static const struct field owner_fields[] = {
 	{},
 };
 
+static const struct field gpu_log_fields[] = {
+	FIELD("gpus", FIELD_STRING, struct gpu_errors, watched),
+	{},
+};
+
+static const struct field gpu_error_fields[] = {
+	FIELD("count", FIELD_U64, struct gpu_error, count),
+	FIELD("at_ms", FIELD_U64, struct gpu_error, at_ms),
+	FIELD("xid", FIELD_I32, struct gpu_error, xid),
+	FIELD("gpu", FIELD_STRING, struct gpu_error, address),
+	FIELD("pid", FIELD_I32, struct gpu_error, pid),
+	FIELD("comm", FIELD_STRING, struct gpu_error, comm),
+	{},
+};
+
 static const struct field step_fields[] = {
 	CHOICE_FIELD_OR("kind", struct step, kind, STEP_NAMES, STEP_UNKNOWN),
 	FIELD("at_ms", FIELD_U64, struct step, at_ms),
@@ -158,6 +173,7 @@ const char *record_step_name(const struct record *record, unsigned index, char w
 int record_print(const struct record *record, struct text *text)
 {
 	const struct unknown_fields *unknown = &record->unknown;
+	const struct gpu_errors *errors = &record->gpu_errors;
 	const struct survivor *survivors = record->survivors.list;
 
 	document_begin(text, RECORD_KIND, RECORD_VERSION);
@@ -172,6 +188,12 @@ int record_print(const struct record *record, struct text *text)
 		fields_print_kept(text, "owner", 0, owner_fields, record, unknown);
 	if (record->time_limit.deadline_ms)
 		fields_print_kept(text, "time-limit", 0, time_limit_fields, &record->time_limit, unknown);
+	if (errors->watched[0])
+		fields_print_kept(text, "gpu-log", 0, gpu_log_fields, errors, unknown);
+	if (errors->application.count > 0)
+		fields_print_kept(text, "gpu-error", 0, gpu_error_fields, &errors->application, unknown);
+	if (errors->fatal.count > 0)
+		fields_print_kept(text, "gpu-fault", 0, gpu_error_fields, &errors->fatal, unknown);
 	cgroup_lines_print(text, &record->cgroup, unknown);
 	for (unsigned i = 0; i < record->step_count; i++)
 		fields_print_kept(text, "step", i, step_fields, &record->steps[i], unknown);
@@ -190,6 +212,7 @@ static int parse_line(const char *tag, char *pairs, void *context)
 {
 	struct record *record = context;
 	struct unknown_fields *unknown = &record->unknown;
+	struct gpu_errors *errors = &record->gpu_errors;
 	int r;
 
 	for (size_t i = 0; i < ARRAY_SIZE(sections); i++)
@@ -204,6 +227,12 @@ static int parse_line(const char *tag, char *pairs, void *context)
 		return fields_parse_keeping(pairs, tag, 0, owner_fields, record, unknown);
 	if (streq(tag, "time-limit"))
 		return fields_parse_keeping(pairs, tag, 0, time_limit_fields, &record->time_limit, unknown);
+	if (streq(tag, "gpu-log"))
+		return fields_parse_keeping(pairs, tag, 0, gpu_log_fields, errors, unknown);
+	if (streq(tag, "gpu-error"))
+		return fields_parse_keeping(pairs, tag, 0, gpu_error_fields, &errors->application, unknown);
+	if (streq(tag, "gpu-fault"))
+		return fields_parse_keeping(pairs, tag, 0, gpu_error_fields, &errors->fatal, unknown);
 	if (streq(tag, "cgroup"))
 		return cgroup_line_parse(pairs, &record->cgroup, unknown);
 	if (streq(tag, "step") && record->step_count < STEPS_MAX) {

@@ -12,7 +12,7 @@ int kernel_log_open(void)
 	return file_open(AT_FDCWD, "/dev/kmsg", O_RDONLY | O_NONBLOCK);
 }
 
-void kernel_log_read(int fd, unsigned most, void (*visit)(char *record, void *context), void *context)
+bool kernel_log_read(int fd, unsigned most, void (*visit)(char *record, void *context), void *context)
 {
 	char buffer[8 * KIB];
 
@@ -23,11 +23,12 @@ void kernel_log_read(int fd, unsigned most, void (*visit)(char *record, void *co
 		if (length == -EPIPE)
 			continue;
 		if (length <= 0)
-			return;
+			return false;
 		buffer[length] = '\0';
 		for (char *rest = buffer, *line; (line = strsep(&rest, "\n"));)
 			visit(line, context);
 	}
+	return fd >= 0;
 }
 
 /* In place. The log writes a backslash, and every byte outside printable ASCII, as \xNN. */

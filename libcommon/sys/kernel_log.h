@@ -7,7 +7,7 @@
 
 /* At its oldest record. That needs CAP_SYSLOG; reading does not. */
 int kernel_log_open(void);
-/* Calls `visit` for each record that is new, up to `most` reads. */
-void kernel_log_read(int fd, unsigned most, void (*visit)(char *record, void *context), void *context);
+/* Calls `visit` for each record that is new, up to `most` reads. Returns whether more may be left. */
+bool kernel_log_read(int fd, unsigned most, void (*visit)(char *record, void *context), void *context);
 /* A record's text, unescaped in place, or NULL if a program wrote it. `ret_sequence` may be NULL. */
 char *kernel_log_message(char *record, uint64_t *ret_sequence);

@@ -24,6 +24,7 @@ static void count(const struct watcher *watcher, enum step_kind kind)
 static int priority_of(enum step_kind kind)
 {
 	switch (kind) {
+	case STEP_GPU_FAULT:
 	case STEP_STUCK:
 	case STEP_QUARANTINE:
 	case STEP_ORPHAN:
@@ -32,6 +33,7 @@ static int priority_of(enum step_kind kind)
 	case STEP_CANNOT_WARN:
 	case STEP_WOULD_WARN:
 	case STEP_OOM_WARNING:
+	case STEP_GPU_ERROR:
 	case STEP_OOM:
 	case STEP_OOM_HANG:
 	case STEP_THRASH:
@@ -62,8 +64,9 @@ static void emit(const struct watcher *watcher, enum step_kind kind)
 void watcher_flush(struct watcher *watcher)
 {
 	/* The start is in the record already, and the others are events each time, even in a full one. */
-	uint64_t announced = watcher->new_steps & (step_bit(STEP_START) | step_bit(STEP_OOM) |
-	                                           step_bit(STEP_OOM_WARNING) | step_bit(STEP_CANNOT_WARN));
+	uint64_t announced =
+		watcher->new_steps & (step_bit(STEP_START) | step_bit(STEP_OOM) | step_bit(STEP_OOM_WARNING) |
+	                              step_bit(STEP_CANNOT_WARN) | step_bit(STEP_GPU_ERROR));
 
 	if (watcher->new_oom_kills > 0 || (announced & step_bit(STEP_START)))
 		counter_add(&watcher->host->store, COUNTER_OOM_KILLS, watcher->new_oom_kills);

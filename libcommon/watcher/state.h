@@ -25,6 +25,7 @@ struct watcher {
 	const struct integration *integration;
 	bool resumed;
 	int epoll;
+	int gpu_log; /* the kernel's log, for a run with NVIDIA's GPUs; else -1 */
 	struct run_lock lock;
 	struct termination termination;
 	uint64_t now_ms, wake_ms, next_check_ms;

@@ -8,6 +8,7 @@
 #include "watcher/autopsy.h"
 #include "watcher/finish.h"
 #include "watcher/flush.h"
+#include "watcher/gpu_errors.h"
 #include "watcher/idle.h"
 #include "watcher/memory.h"
 #include "watcher/stuck.h"
@@ -30,6 +31,7 @@ struct run_lock watcher_close(struct watcher *watcher)
 	container_log_close(&watcher->announce.log, false);
 	close_fd(&watcher->finish.helper.fd);
 	close_fd(&watcher->idle.cpu_time);
+	close_fd(&watcher->gpu_log);
 	close_fd(&watcher->epoll);
 	pages_free(watcher, sizeof(*watcher));
 	return lock;
@@ -87,7 +89,7 @@ int watcher_open(struct host *host, const struct integration *integration, struc
 	watcher->host = host;
 	watcher->integration = integration ?: &none;
 	watcher->lock = lock;
-	watcher->epoll = watcher->idle.cpu_time = -1;
+	watcher->epoll = watcher->gpu_log = watcher->idle.cpu_time = -1;
 	watcher->stuck.helper = watcher->finish.helper = HELPER_NONE;
 	record_copy(&watcher->record, record);
 	r = arm(watcher) ?: watcher_open_warning(watcher);
@@ -96,6 +98,7 @@ int watcher_open(struct host *host, const struct integration *integration, struc
 		return r;
 	}
 	watcher_open_idle(watcher);
+	watcher_open_gpu_log(watcher);
 	if (takes_over)
 		take_over(watcher);
 	else
@@ -300,6 +303,7 @@ unsigned watcher_poll(struct watcher *watcher)
 	watcher->wake_ms = NEVER;
 	if (watcher->record.state != STATE_EXITED)
 		check(watcher, periodic);
+	watcher_check_gpu_log(watcher);
 	watcher_flush(watcher);
 	if (watcher->record.state == STATE_EXITED)
 		watcher_clean_up(watcher);

@@ -3,6 +3,7 @@
 
 load lib/common
 load lib/gpus
+load lib/jobs
 
 BUS0=00000000:0F:00.0 BUS1=00000000:15:00.0 BUS2=00000000:51:00.0 BUS3=00010000:01:00.0
 
@@ -11,8 +12,9 @@ setup() {
 	plug_in nvidia
 	private_kernel_log
 	nvml init.error 0
-	configure "$ALLOW_GPUS" 'user_group = 4301' 'check_interval = 100ms'
+	configure "$ALLOW_GPUS" "$LAB_GROUP" 'check_interval = 100ms'
 }
+teardown_file() { stop_engines; }
 teardown() { unplug && clean_up; }
 
 # withheld GPU REASON
@@ -63,14 +65,14 @@ states() { query_json "$@" quietus gpu list --json -- 'map(select(.index).state)
 	xid "$GPU0" '79, pid=<unknown>, name=<unknown>, GPU has fallen off the bus.'
 	xid "$GPU1" '79, GPU has fallen off the bus.' 12
 	xid "$GPU2" '31, pid=4000000, name=python, MMU Fault'
-	prints 'quarantined free free free' states setpriv --reuid=4300 --regid=4301 --clear-groups
+	prints 'quarantined free free free' states as 4300
 	[[ ! -e /run/quietus/gpu-faults ]]
 	refused "logged Xid 79 (it fell off the bus); reset it, then run \`quietus gpu enable $GPU0\`" --env QUIETUS_GPUS=device=0
 	cp "$WORK/kmsg" "$WORK/kmsg.whole" && : >"$WORK/kmsg"
 	withheld "$GPU0" 'the driver logged Xid 79'
 	cat "$WORK/kmsg.whole" >"$WORK/kmsg"
 	quietus gpu enable 0
-	prints 'free free free free' states setpriv --reuid=4300 --regid=4301 --clear-groups
+	prints 'free free free free' states as 4300
 	xid "$GPU0" '48, An uncorrectable double bit error'
 	withheld "$GPU0" 'the driver logged Xid 48'
 }
@@ -162,4 +164,80 @@ states() { query_json "$@" quietus gpu list --json -- 'map(select(.index).state)
 	idle with --env QUIETUS_GPUS=1
 	grep -qx 'nvidia-modprobe -u -c=0' "$WORK/vendor.log"
 	prints $'195:255\n498:0\n498:1' stat -c %Hr:%Lr "/proc/$(pid_of with)"/root/dev/nvidia{ctl,-uvm,-uvm-tools}
+}
+
+# tells_of_xids INTEGRATION
+tells_of_xids() {
+	use_integration "$1"
+	node nvidia2 195 2
+	idle job --device "$NODES/nvidia2"
+	xid "$GPU1" '13, pid=4000000, name=neighbour, Graphics Exception'
+	xid "$GPU0" '13, pid=1, name=foreign, Graphics Exception'
+	xid "$GPU0" "31, pid=$(pid_of job), name=py\\x1b[2J, Ch 00000008, MMU Fault"
+	xid "$GPU0" '43, pid=4000000, name=python, Ch 00000008'
+	eventually why_is job '.gpu_errors | map([.xid, .fatal, .gpu, .count] | join(" ")) | join("|")' "31 false $GPU0 2"
+	said="the driver logged Xid 31 (an illegal memory access) on GPU $GPU0 for 'py\\x1b[2J'"
+	contains "$(quietus why job)" "$said"
+	eventually has_printed job "quietus: GPU error: $said"
+	gpu_is "$GPU0" held
+
+	xid "$GPU0" '79, GPU has fallen off the bus.'
+	eventually has_printed job "quietus: GPU fault: the driver logged Xid 79 (it fell off the bus) on GPU $GPU0"
+	: >"$WORK/kmsg"
+	remove job
+	eventually why_is job '.state + " " + (.gpu_errors | map(.xid) | join(" "))' 'exited 79 31'
+	withheld "$GPU0" 'the driver logged Xid 79'
+}
+
+@test "a container is told of its own Xid, which withholds nothing, and of a fatal one: hook" { tells_of_xids runc; }
+@test "a container is told of its own Xid, which withholds nothing, and of a fatal one: shim" { tells_of_xids ctr; }
+
+@test "an Xid is told to the slice that had it, also by a new watcher, and to a GPU that gpu_device names" {
+	"$BATS_TEST_DIRNAME/../fixtures/gpu-host" "$WORK/drivers" mig
+	idle one --env QUIETUS_GPUS=device=1:0
+	idle two --env QUIETUS_GPUS=device=1:1
+	node nvidia2 195 2
+	configure "gpu_device = mine $NODES/nvidia2" 'check_interval = 100ms'
+	idle named --device "$NODES/nvidia2"
+	watcher=$(watcher_of two)
+	kill -KILL "$watcher"
+	eventually not is_alive "$watcher"
+	quietus recover
+	xid "${GPU1%.0} GPU-I:02 GPU-CI:00" '31, pid=4000000, name=python, MMU Fault'
+	xid "$GPU1" '95, Uncontained: FBHUB'
+	xid "$GPU0" '13, Graphics Exception'
+	eventually why_is one '.gpu_errors | map(.xid) | join(" ")' 95
+	eventually why_is two '.gpu_errors | map(.xid) | join(" ")' '95 31'
+	eventually why_is named '.gpu_errors | map(.xid) | join(" ")' 13
+}
+
+@test "a member's job is told of its Xid, also if it ends at once" {
+	configure "$LAB_GROUP" 'check_interval = 1h' && cd /
+	mkfifo -m 666 "$WORK/go"
+	# shellcheck disable=SC2016
+	submit train games --gpus=device=1 -- sh -c 'echo ready; read -r _ <"$0"; exit 1' "$WORK/go"
+	eventually has_said train ready
+	xid "$GPU1" "31, pid=$!, name=python, MMU Fault"
+	echo >"$WORK/go"
+	said="the driver logged Xid 31 (an illegal memory access) on GPU $GPU1 for 'python' (host pid $!)"
+	eventually has_said train "quietus: GPU error: $said."
+	eventually why_is train .message "Its command exited with code 1; $said."
+	contains "$(why train .advice)" compute-sanitizer
+	eventually gpu_is "$GPU1" free
+}
+
+# wakes_for_log NAME
+wakes_for_log() {
+	local pid
+	pid=$(watcher_of "$1") || return 2
+	grep -qs "^tfd:.* ino:$(printf %x "$(stat -c %i /dev/kmsg)") " "/proc/$pid"/fdinfo/*
+}
+
+@test "the kernel's log wakes the watcher of a GPU's owner, and no other" {
+	# Unlike a file, a FIFO can be waited for.
+	mkfifo "$WORK/kmsg.fifo" && mount --bind "$WORK/kmsg.fifo" /dev/kmsg && echo /dev/kmsg >>"$WORK/plugged"
+	idle with --env QUIETUS_GPUS=1
+	idle without
+	wakes_for_log with
+	not wakes_for_log without
 }
