@@ -38,5 +38,5 @@ TESTS += $(UNIT_TESTS)
 endif
 LOG_DRIVER = env CMOCKA_MESSAGE_OUTPUT=TAP AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/tap-driver.sh
 
-EXTRA_DIST += tests/host tests/hosts tests/integration tests/install-packages tests/packages tests/run tests/stage \
-	tests/stage-release
+EXTRA_DIST += tests/host tests/hosts tests/integration tests/install-packages tests/packages tests/run tests/soak \
+	tests/stage tests/stage-release
