@@ -54,6 +54,21 @@ static void a_live_record_opens_with_every_field(void **state)
 	assert_string_equal(printed, original);
 }
 
+static void a_jobs_record_opens_with_every_field(void **state)
+{
+	static char original[RECORD_TEXT_MAX], printed[RECORD_TEXT_MAX];
+	static struct record copy;
+	struct text text = TEXT(printed);
+
+	assert_int_equal(record_load(AT_FDCWD, FIXTURES "/state-1/job-record", &record), 0);
+	assert_int_equal(record.integration, INTEGRATION_JOB);
+	assert_int_equal(record.unknown.length, 0);
+	record_copy(&copy, &record);
+	assert_true(file_read(AT_FDCWD, FIXTURES "/state-1/job-record", original, sizeof(original)) > 0);
+	assert_int_equal(record_print(&copy, &text), 0);
+	assert_string_equal(printed, original);
+}
+
 static void a_record_cut_anywhere_is_damaged(void **state)
 {
 	char data[4096];
@@ -218,6 +233,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_live_record_opens_with_every_field),
+		cmocka_unit_test(a_jobs_record_opens_with_every_field),
 		cmocka_unit_test(a_record_cut_anywhere_is_damaged),
 		cmocka_unit_test(additions_are_passed_over_and_a_new_version_is_not_guessed_at),
 		cmocka_unit_test(what_a_later_release_adds_is_stored_again),

@@ -180,7 +180,7 @@ static void sharers_do_not_starve_a_waiter(void **state)
 	rig.options.mode = GPU_MODE_SHARED;
 	assert_int_equal(rig_ask("a", "device=0"), 1);
 	entry = wait_for(0, GPU0, NEVER);
-	assert_refused(rig_ask("b", "device=0"), "another container is waiting for it");
+	assert_refused(rig_ask("b", "device=0"), "another is waiting for it");
 	queue_leave(&entry);
 	assert_int_equal(rig_ask("b", "device=0"), 1);
 }
