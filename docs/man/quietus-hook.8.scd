@@ -6,15 +6,15 @@ quietus-hook - the OCI hooks of quietus
 
 # SYNOPSIS
 
-*/usr/libexec/quietus/quietus-hook* *prestart*|*poststop*
+*/usr/libexec/quietus/quietus-hook* *prestart*|*createRuntime*|*poststop*
 
 # DESCRIPTION
 
 An OCI runtime runs this program with the container's state on standard input.
 
-*prestart*
+*prestart*, *createRuntime*
 	Claims the GPUs that the spec grants, and starts the container's watcher
-	before the workload's first instruction. It also serves as createRuntime.
+	before the workload's first instruction.
 
 *poststop*
 	Verifies that the container is gone, and releases what it held.

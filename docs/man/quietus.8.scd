@@ -12,15 +12,16 @@ quietus - see and finish the end of a container
 
 # DESCRIPTION
 
-quietus notices an OOM kill anywhere in a container, finishes kills that would
-hang, says why a process cannot die, and hands a GPU on only when it is free.
-It has no daemon. An engine reaches it through one of three integrations:
-*containerd-shim-quietus-v2*(8), *quietus-runc*(8) or *quietus-hook*(8).
+quietus warns a container before it runs out of memory, notices an OOM kill
+anywhere in it, finishes kills that would hang, says why a process cannot die,
+and hands a GPU on only when it is free. It has no daemon. An engine reaches it
+through one of three integrations: *containerd-shim-quietus-v2*(8),
+*quietus-runc*(8) or *quietus-hook*(8), which *quietus-nri*(8) adds to pods.
 
-An _ID_ is a container's id, a unique prefix of it, the name that it had in its
-engine when it started, or its Compose service. Where two live containers match, both are
-listed; choose one by adding *@* and its containerd namespace, runtime root,
-bundle or pid, as in *web@default*.
+An _ID_ is the id of a container or a job, a unique prefix of it, the name that
+it had when it started, its Compose service, or [_NAMESPACE_/]_POD_/_NAME_.
+Where two live containers match, both are listed; choose one by adding *@* and
+its containerd namespace, runtime root, bundle or pid, as in *web@default*.
 
 Members of *user_group* can run *ps*, *why*, *events*, *metrics*, *run*, *gpu list*
 and *gpu usage* without root, through *quietus-access*(8). Their own rootless containers show
@@ -82,7 +83,8 @@ JSON in later releases.
 	Show GPU-hours by person, by default for the last 30 days.
 
 *gpu disable* [*--reason*=_TEXT_] _GPU_..., *gpu enable* _GPU_...
-	Withhold a GPU from new containers, also across reboots, or give it back.
+	Withhold a GPU from new containers and jobs, also across reboots, or give it
+	back. *enable* also says that a GPU has been reset after a fatal Xid.
 
 *gpu release* [*--force*] _GPU_...
 	Drop the leases on a GPU. It takes *--force* if an owner still has processes.
@@ -133,7 +135,7 @@ JSON in later releases.
 	*kill* or *unstick* left a container stuck.
 
 *4*
-	The command needs root.
+	The command needs root, or membership of *user_group*.
 
 *125*
 	*run* did not run its command. Otherwise it exits as the command does.
@@ -159,4 +161,4 @@ _/var/lib/quietus_
 
 # SEE ALSO
 
-*quietus.conf*(5)
+*quietus.conf*(5), and the manual in _/usr/share/doc/quietus_

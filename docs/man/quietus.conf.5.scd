@@ -8,10 +8,12 @@ quietus.conf - the settings of quietus
 
 _/etc/quietus/quietus.conf_ holds lines of _key_ = _value_, and comments that
 start with #. No file is needed. A container keeps the settings that it started
-with, so there is nothing to reload.
+with, so there is nothing to reload. A job of *quietus run* takes the file's
+values alone.
 
 While the file has a bad line, the other lines apply, new containers are only
-observed, and requests for GPUs are refused. *quietus doctor* names the line.
+observed, requests for GPUs are refused, and *user_group* grants nothing.
+*quietus doctor* names the line.
 
 A duration is such as *250ms*, *10s* or *1h30m*. Each key is shown with its
 default.
@@ -53,11 +55,15 @@ value, or a key that *container_settings* does not list, refuses its start.
 	first. The cause is *timeout*.
 
 *announce* = true
-	Tell the container's standard error of an OOM kill, thrashing or a process
-	that cannot die. Under Kubernetes, also fill an empty termination message.
+	Tell the container's standard error of an OOM kill or its warning, thrashing,
+	a time limit, a GPU's error or a process that cannot die. Under Kubernetes,
+	also fill an empty termination message.
 
 *gpu_wait* = 0s
-	How long a start may queue for a GPU. A container may ask for up to 10m.
+	How long a start may queue for a GPU. Keep it to seconds, since the engine
+	holds its locks meanwhile: *podman ps* hangs for everybody, as does *docker rm*
+	of that container. For a longer wait, use *quietus run*. A container may ask
+	for up to 10m.
 
 *gpu_mode* = exclusive
 	Or *shared*, with other containers that say *shared*.
@@ -97,7 +103,7 @@ The host must add the next three to *container_settings*.
 	Where a kill starts: *auto* with cgroup.kill where the kernel has it,
 	*freezer* with a bounded freeze, *loop* with plain sweeps.
 
-*stuck_program*
+*stuck_program* = none
 	A program that is run once for a container that stays stuck, with the JSON
 	of *quietus why* on its input.
 
@@ -113,7 +119,8 @@ The host must add the next three to *container_settings*.
 
 *user_group* = docker
 	A group, by name or number, or *none*. Its members may run *quietus ps*, *why*,
-	*events*, *metrics* and *gpu list* without root.
+	*events*, *metrics*, *gpu list* and *gpu usage* without root, and lease GPUs
+	with *quietus run*.
 
 *runtime* = runc
 	The OCI runtime behind the shim and the wrapper, unless the engine names one.
@@ -121,7 +128,8 @@ The host must add the next three to *container_settings*.
 
 *gpu_runtime* = auto
 	The runtime for containers whose GPUs quietus picked. *auto* takes
-	nvidia-container-runtime where it is installed.
+	nvidia-container-runtime, and *none* is for containers that bring the driver's
+	libraries.
 
 *gpu_device* = _NAME_ _PATH_...
 	One GPU and its device nodes. Repeat it for each. Without it, NVIDIA and AMD
@@ -132,7 +140,8 @@ The host must add the next three to *container_settings*.
 	Kubernetes the default is *report*.
 
 *gpu_foreign_holders* = report
-	With *quarantine*, a GPU that any other process has open is withheld.
+	With *quarantine*, a GPU that a process without a lease may be using is
+	withheld.
 
 *gpu_ignore_holder* = _PATH_
 	A program that may keep GPUs open. Repeat it for each. The default is the
@@ -142,7 +151,8 @@ The host must add the next three to *container_settings*.
 	The most GPUs that one person holds at once.
 
 *gpu_time_limit* = off
-	The longest that a job or container may hold a GPU.
+	The longest that a job or container may hold a GPU. It is then stopped as by
+	*max_runtime*.
 
 *gpu_leak_action* = quarantine
 	With *refuse-all*, every request for a GPU fails while one is quarantined.
