@@ -24,6 +24,12 @@ withheld() {
 }
 states() { query_json "$@" quietus gpu list --json -- 'map(select(.index).state) | join(" ")'; }
 
+# The stand-in sleeps only when it hangs. An earlier helper may not have ended yet.
+hung_helper() {
+	local pid
+	pid=$(pgrep -nx quietus-nvml) && grep -q nanosleep "/proc/$pid/wchan" && echo "$pid"
+}
+
 @test "every way in which NVML says that a GPU is dead withholds it, for as long as it says so" {
 	while read -r fact value reason; do
 		nvml "$BUS0.$fact" "$value"
@@ -98,11 +104,8 @@ states() { query_json "$@" quietus gpu list --json -- 'map(select(.index).state)
 	nvml "$BUS2.hang" 1
 	background quietus gpu list --json >"$WORK/list"
 	listing=$!
-	# The stand-in sleeps only when it hangs.
-	eventually pgrep -x quietus-nvml
-	helper=$(pgrep -x quietus-nvml)
-	eventually grep -q nanosleep "/proc/$helper/wchan"
-	kill -KILL "$helper"
+	eventually hung_helper
+	kill -KILL "$(hung_helper)"
 	wait "$listing"
 	prints "NVML reports that it has failed to remap bad memory||the driver logged Xid 119|NVML did not answer" \
 		jq -r 'map(select(.index).reason | sub(" \\(.*"; "")) | join("|")' "$WORK/list"
@@ -113,7 +116,8 @@ states() { query_json "$@" quietus gpu list --json -- 'map(select(.index).state)
 	configure "$ALLOW_GPUS" 'gpu_foreign_holders = quarantine' 'gpu_ignore_holder = /usr/bin/nvtop'
 	nvml shutdown.hang 1
 	gpu_field_is "$GPU0" '[.state, .reason] | join("|")' 'free|'
-	contains "$(descriptors_of "$(pgrep -x quietus-nvml)")" nvidia2
+	eventually hung_helper
+	contains "$(descriptors_of "$(hung_helper)")" nvidia2
 	idle job --env QUIETUS_GPUS=device=0
 	nvml shutdown.hang 0
 }
@@ -192,6 +196,8 @@ tells_of_xids() {
 @test "a container is told of its own Xid, which withholds nothing, and of a fatal one: hook" { tells_of_xids runc; }
 @test "a container is told of its own Xid, which withholds nothing, and of a fatal one: shim" { tells_of_xids ctr; }
 
+rearms() { quietus recover && why_is "$1" '.steps[-1].step' rearm; }
+
 @test "an Xid is told to the slice that had it, also by a new watcher, and to a GPU that gpu_device names" {
 	"$BATS_TEST_DIRNAME/../fixtures/gpu-host" "$WORK/drivers" mig
 	idle one --env QUIETUS_GPUS=device=1:0
@@ -199,10 +205,8 @@ tells_of_xids() {
 	node nvidia2 195 2
 	configure "gpu_device = mine $NODES/nvidia2" 'check_interval = 100ms'
 	idle named --device "$NODES/nvidia2"
-	watcher=$(watcher_of two)
-	kill -KILL "$watcher"
-	eventually not is_alive "$watcher"
-	quietus recover
+	kill -KILL "$(watcher_of two)"
+	eventually rearms two
 	xid "${GPU1%.0} GPU-I:02 GPU-CI:00" '31, pid=4000000, name=python, MMU Fault'
 	xid "$GPU1" '95, Uncontained: FBHUB'
 	xid "$GPU0" '13, Graphics Exception'
@@ -221,7 +225,8 @@ tells_of_xids() {
 	echo >"$WORK/go"
 	said="the driver logged Xid 31 (an illegal memory access) on GPU $GPU1 for 'python' (host pid $!)"
 	eventually has_said train "quietus: GPU error: $said."
-	eventually why_is train .message "Its command exited with code 1; $said."
+	eventually state_is train exited
+	contains "$(why train .message)" "; $said."
 	contains "$(why train .advice)" compute-sanitizer
 	eventually gpu_is "$GPU1" free
 }

@@ -62,7 +62,7 @@ offered_by_zsh() {
 		for command in $(commands); do
 			contains "$offered" "$command"
 			actions=('')
-			[[ $command == gpu ]] && actions=(list disable release)
+			[[ $command == gpu ]] && actions=(list usage disable release)
 			flags=$(for action in "${actions[@]}"; do "offered_by_$shell" "$command" ${action:+"$action"} --; done)
 			for option in $(options_of "$command"); do contains "$shell $command: $flags" "$option"; done
 		done
