@@ -44,6 +44,9 @@ int parse_u64(const char *string, uint64_t *ret)
 	return 0;
 }
 
+/* Low enough that a few can be added to a time. */
+#define DURATION_MAX_MS (UINT32_MAX * DAY_MS)
+
 /* One term, such as "1.5m". Only a duration's sole term may go without a unit. */
 static int parse_duration_term(const char **cursor, bool first, uint64_t *ret_ms)
 {
@@ -64,7 +67,7 @@ static int parse_duration_term(const char **cursor, bool first, uint64_t *ret_ms
 	const char *at = *cursor;
 	size_t length;
 
-	if (parse_digits(&at, 10, &whole) < 0 || whole > UINT32_MAX)
+	if (parse_digits(&at, 10, &whole) < 0)
 		return -EINVAL;
 	if (*at == '.' && digit_value(at[1]) < 10)
 		for (uint64_t scale = 100; digit_value(*++at) < 10; scale /= 10)
@@ -76,7 +79,7 @@ static int parse_duration_term(const char **cursor, bool first, uint64_t *ret_ms
 	for (size_t i = 0; i < ARRAY_SIZE(units); i++)
 		if (strlen(units[i].name) == length && strncasecmp(at, units[i].name, length) == 0)
 			unit_ms = units[i].ms;
-	if (unit_ms == 0)
+	if (unit_ms == 0 || whole > DURATION_MAX_MS / unit_ms)
 		return -EINVAL;
 	*cursor = at + length + strspn(at + length, " ");
 	*ret_ms = whole * unit_ms + thousandths * unit_ms / 1000;
@@ -89,9 +92,9 @@ int parse_duration(const char *string, uint64_t *ret_ms)
 	bool first = true;
 
 	do {
-		if (parse_duration_term(&string, first, &term) < 0 ||
-		    __builtin_add_overflow(total, term, &total))
+		if (parse_duration_term(&string, first, &term) < 0 || term > DURATION_MAX_MS - total)
 			return -EINVAL;
+		total += term;
 		first = false;
 	} while (*string);
 	*ret_ms = total;

@@ -32,10 +32,23 @@ static void durations_are_read_as_people_write_them(void **state)
 	static const struct {
 		const char *text;
 		uint64_t ms;
-	} good[] = { { "0", 0 },       { "10", 10000 },   { "250ms", 250 },
-		     { "1.5s", 1500 }, { "10 S", 10000 }, { "1h30m", 5400000 } };
-	static const char *const bad[] = { "",     "s",  "-1s", "1,5s",
-		                           "1m30", "5x", "1.s", "99999999999999999999s" };
+	} good[] = { { "0", 0 },
+		     { "10", 10000 },
+		     { "250ms", 250 },
+		     { "1.5s", 1500 },
+		     { "10 S", 10000 },
+		     { "1h30m", 5400000 },
+		     { "4320000001ms", 4320000001 } };
+	static const char *const bad[] = { "",
+		                           "s",
+		                           "-1s",
+		                           "1,5s",
+		                           "1m30",
+		                           "5x",
+		                           "1.s",
+		                           "99999999999999999999s",
+		                           "9999999999999999s",
+		                           "4294967295d1ms" };
 	uint64_t ms;
 
 	for (size_t i = 0; i < ARRAY_SIZE(good); i++) {
