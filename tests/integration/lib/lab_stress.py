@@ -19,6 +19,7 @@ from pathlib import Path
 WORK, GRANTS = Path(sys.argv[1]), int(sys.argv[2])
 WITNESS = WORK / "witness"
 TEMPLATE = (WORK / "bundles/template/config.json").read_text()
+KINDS = ("jobs", "tickets", "containers")
 tally, numbers, victims = Counter(), itertools.count(), set()
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
@@ -79,11 +80,15 @@ def container():
 
 
 def granted():
-    return tally["jobs"] + tally["tickets"] + tally["containers"]
+    return sum(tally[kind] for kind in KINDS)
+
+
+def is_enough():
+    return granted() >= GRANTS and all(tally[kind] for kind in KINDS)
 
 
 def work():
-    while granted() < GRANTS:
+    while not is_enough():
         random.choice([job, job, job, ticket, container])()
 
 
@@ -106,12 +111,11 @@ for worker in workers:
 seen, progress = 0, time.monotonic()
 while any(worker.is_alive() for worker in workers):
     time.sleep(random.random() / 2)
-    if granted() < GRANTS:
+    if not is_enough():
         kill_one()
     if granted() > seen:
         seen, progress = granted(), time.monotonic()
     if time.monotonic() - progress > 120:
         sys.exit(f"nothing was granted for two minutes: {tally}")
-print(f"{granted()} grants:", ", ".join(f"{tally[key]} {key}" for key in
-                                        ("jobs", "tickets", "containers", "refused", "kills", "doubled")))
-sys.exit(tally["doubled"] > 0 or not all(tally[kind] for kind in ("jobs", "tickets", "containers")))
+print(f"{granted()} grants:", ", ".join(f"{tally[key]} {key}" for key in (*KINDS, "refused", "kills", "doubled")))
+sys.exit(tally["doubled"] > 0 or not is_enough())
