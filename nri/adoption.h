@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
 /* Gives containers that run already to `quietus-hook adopt`, in a worker, since the engine must not wait. */

@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
 /* The one connection to the engine, made again whenever it ends. */

@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* SPDX-License-Identifier: Apache-2.0 */
 /* quietus-nri: has containerd or CRI-O add quietus-hook to every pod's containers. */
 #include <getopt.h>
 #include <signal.h>

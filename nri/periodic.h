@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
 /* The work of quietus-recover.timer and quietus-metrics.timer, for a node that has neither. */

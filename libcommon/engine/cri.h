@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
 /* The containers of a pod, as containerd and CRI-O run them. */

@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
 /* Whether the NRI plugin is connected, for its readiness probe and for `quietus doctor`. */

@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* SPDX-License-Identifier: Apache-2.0 */
 /* The input is what an engine sends to the NRI plugin. Every request must get one reply, and never an error.
  */
 #include "engine/cri.h"
