@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Finds the cgroups that are provably a new container's alone. */
+/* Finds the cgroups that are provably a container's alone. */
 
 #include "cgroup/cgroup.h"
 
@@ -11,6 +11,17 @@
  * in it, which `ret` then names, or else -EPERM.
  */
 int cgroup_check_ownership(pid_t init, struct cgroup_id *ret, struct error *error);
+
+/*
+ * The outermost cgroup on init's paths that has the container's id as a word of its name, as a pod's
+ * containers have. Gives -ENOENT if there is none.
+ */
+int cgroup_find_named(pid_t init, const char *id, char ret[static CGROUP_PATH_SIZE]);
+/*
+ * Takes that name as the proof, for a container that has run for a while. Ancestry says nothing of one that
+ * has been exec'd in or shares its PID namespace, and its init may have moved down or be exiting.
+ */
+int cgroup_check_name(pid_t init, const char *id, struct cgroup_id *ret, struct error *error);
 
 /* crun under systemd runs the workload in this child of the container's scope, with limits on both. */
 #define CGROUP_PAYLOAD "container"

@@ -3,7 +3,7 @@
 
 #include "base/parse.h"
 #include "base/text.h"
-#include "cgroup/cgroup.h"
+#include "cgroup/ownership.h"
 
 bool cri_handler_is_sandboxed(const char *handler, const char *sandboxed)
 {
@@ -17,15 +17,9 @@ bool cri_handler_is_sandboxed(const char *handler, const char *sandboxed)
 
 bool cri_init_is_native(pid_t init, const char *id)
 {
-	const struct cgroup_dir *members;
-	struct cgroup_id cgroups;
-	char path[32];
+	char path[CGROUP_PATH_SIZE];
 
-	FORMAT(path, "/proc/%d/cgroup", init);
-	if (cgroup_id_read(AT_FDCWD, path, &cgroups) < 0)
-		return false;
-	members = cgroup_id_role(&cgroups, CGROUP_MEMBERS);
-	return members && strstr(cgroup_dir_path(&cgroups, members), id);
+	return cgroup_find_named(init, id, path) == 0;
 }
 
 /* Init's parent is conmon, which works in the bundle, or a shim, which works in the sandbox's beside it. */

@@ -173,7 +173,7 @@ static int prepare(struct candidate *candidate, struct error *error)
 			return ADMITTED_ALREADY;
 		/* Now, or an earlier run would take init for a leftover of its own. attach() reports a
 		 * failure. */
-		previous_runs_take_cgroup(host, record, &(struct error){});
+		previous_runs_take_cgroup(host, record, admission->adopted, &(struct error){});
 	}
 	r = r ?: choose_settings(candidate, error);
 	if (r == 0 && edits_spec)
@@ -232,7 +232,7 @@ static int attach(struct candidate *candidate, pid_t init, struct error *error)
 	/* Taking over a wrapper's leases changes the token, so a cgroup that was taken early is taken again.
 	 */
 	if (r == 0 && !admission->integration->makes_cgroup && (record->cgroup.count == 0 || record->gpus[0]))
-		r = previous_runs_take_cgroup(candidate->host, record, error);
+		r = previous_runs_take_cgroup(candidate->host, record, admission->adopted, error);
 	/* To name an init that does not exist is bad input, not a failure of quietus. */
 	if ((r == -ESRCH && admission->init) || (r == -EBUSY && mode_enforces(&record->settings)))
 		return refuse(candidate->host, record,

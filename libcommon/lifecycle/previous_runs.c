@@ -82,9 +82,10 @@ int previous_runs_wait(struct host *host, const struct record *record, struct er
 	return r == -EBUSY ? r : 0;
 }
 
-int previous_runs_take_cgroup(struct host *host, struct record *record, struct error *error)
+int previous_runs_take_cgroup(struct host *host, struct record *record, bool adopted, struct error *error)
 {
-	int r = cgroup_check_ownership(record->init.pid, &record->cgroup, error);
+	int r = adopted ? cgroup_check_name(record->init.pid, record->run.id, &record->cgroup, error)
+	                : cgroup_check_ownership(record->init.pid, &record->cgroup, error);
 	struct run holder;
 
 	if (r == -EEXIST && cgroup_owner_get(&host->store, &record->cgroup, &holder) == 0)

@@ -16,4 +16,4 @@ int previous_runs_wait(struct host *host, const struct record *record, struct er
  * Proves the cgroup of `record->init` and makes it the record's. Gives -EBUSY if it is another container's;
  * any other failure is only quietus's inability to supervise.
  */
-int previous_runs_take_cgroup(struct host *host, struct record *record, struct error *error);
+int previous_runs_take_cgroup(struct host *host, struct record *record, bool adopted, struct error *error);
