@@ -12,6 +12,7 @@
 /* While the container goes on, this much of the rate limit is kept for the report of its end. */
 #define LINES_FOR_THE_END 6
 #define WRITE_LIMIT_MS (10 * SECOND_MS)
+#define MESSAGE_WAIT_MS 500
 
 struct log_write {
 	const struct container_log *log;
@@ -117,10 +118,13 @@ __attribute__((noinline)) static void write_first_line(struct watcher *watcher)
 
 static void fill_termination_log(void *context)
 {
-	const struct record *record = &((const struct watcher *)context)->record;
+	struct record *record = &((struct watcher *)context)->record;
 	char message[REPORT_SIZE], buffer[LOG_LINES_SIZE];
 	struct text text = TEXT(message), lines = TEXT(buffer);
 
+	/* This is the helper's own copy, and the message will be read after the end. */
+	if (record->state == STATE_STOPPING)
+		record->state = STATE_EXITED;
 	report_message(&text, record);
 	report_log_sentence(&lines, message);
 	report_log_details(&lines, record, record->state == STATE_STUCK ? STEP_STUCK : STEP_EXIT);
@@ -128,12 +132,28 @@ static void fill_termination_log(void *context)
 }
 
 /* Only once the workload can write no more, and only where the kubelet's own reason says too little. */
-static bool deserves_termination_message(const struct record *record, uint64_t steps)
+static bool deserves_termination_message(const struct watcher *watcher, uint64_t steps)
 {
+	const struct record *record = &watcher->record;
 	bool by_quietus = record->cause == CAUSE_OOM || record->initiator == INITIATOR_POLICY;
+	/* Without the shim, the engine tells the kubelet as soon as init has ended. */
+	uint64_t ends = step_bit(STEP_EXIT) | (watcher->integration->reports_exit ? 0 : step_bit(STEP_KILL));
 
 	return record->termination_log.inode &&
-	       ((steps & step_bit(STEP_ABANDON)) || ((steps & step_bit(STEP_EXIT)) && by_quietus));
+	       ((steps & step_bit(STEP_ABANDON)) || ((steps & ends) && by_quietus));
+}
+
+static void write_termination_message(struct watcher *watcher)
+{
+	struct helper helper = HELPER_NONE;
+
+	helper_start(&helper, WRITE_LIMIT_MS, fill_termination_log, watcher, NULL, 0);
+	/* The engine waits for poststop, and that for the record, which is saved after this. */
+	if (helper_is_running(&helper) && !watcher->integration->hosts_watcher) {
+		helper.deadline_ms = now_ms() + MESSAGE_WAIT_MS;
+		helper_wait(&helper);
+	}
+	close_fd(&helper.fd);
 }
 
 /* Whether the engine has been told of the end, or is to be told no more, and so may wait for the stream. */
@@ -160,7 +180,6 @@ void watcher_prepare_log(struct watcher *watcher)
 void watcher_announce_steps(struct watcher *watcher, uint64_t steps)
 {
 	uint64_t due = watcher->announce.untold;
-	struct helper helper = HELPER_NONE;
 
 	watcher_prepare_log(watcher);
 	if (watcher->announce.at_limit && watcher->announce.log.type && !(steps & step_bit(STEP_OOM)))
@@ -173,9 +192,8 @@ void watcher_announce_steps(struct watcher *watcher, uint64_t steps)
 	for (enum step_kind kind = 0; due && kind < STEP_KINDS; kind++)
 		if (due & step_bit(kind))
 			watcher_announce(watcher, kind);
-	if (deserves_termination_message(&watcher->record, steps))
-		helper_start(&helper, WRITE_LIMIT_MS, fill_termination_log, watcher, NULL, 0);
-	close_fd(&helper.fd);
+	if (deserves_termination_message(watcher, steps))
+		write_termination_message(watcher);
 	if (is_over(watcher))
 		container_log_close(&watcher->announce.log, watcher->record.state != STATE_EXITED);
 }

@@ -168,6 +168,20 @@ bundle() (
 	done
 }
 
+@test "the termination message does not wait for a process that outlasts the kill" {
+	use_integration runc
+	dead_filesystem
+	file=$WORK/pods/uid/containers/job/1
+	install -D /dev/null "$file"
+	launch lasting --memory 16 --mount "$file" --mount "$DEAD" -- \
+		sh -c "trap 'workload hog' USR1; workload hang $DEAD/x & while :; do wait; done"
+	eventually pgrep -x hung-worker
+	eventually request_was_taken "$(pgrep -x hung-worker)" "$DEAD_SERVER"
+	kill -USR1 "$(pid_of lasting)"
+	eventually grep -q 'Out of memory: .* killed the whole container\.$' "$file"
+	why_is lasting '.state != "exited"' true
+}
+
 @test "a termination log that was swapped for a link is not followed" {
 	mkdir -p "$WORK/swapped" && : >"$WORK/swapped/log" && : >"$WORK/target"
 	SPEC_EDIT=".mounts += [{source: \"$WORK/swapped/log\", destination: \"/dev/termination-log\", options: [\"rbind\"]}]" \

@@ -159,6 +159,9 @@ dead_filesystem() {
 	eventually grep -q ready "$DEAD.log"
 }
 
+# request_was_taken WORKER SERVER: until the server has read it and sleeps again, the worker can still be killed.
+request_was_taken() { grep -q 'request_wait\|fuse_' "/proc/$1/wchan" && grep -q '^State:.S' "/proc/$2/status"; }
+
 revive_filesystem() {
 	[[ -n ${DEAD_SERVER:-} ]] || return 0
 	kill -KILL "$DEAD_SERVER"
