@@ -43,6 +43,12 @@ void adoption_add(const Nri__SynchronizeRequest *running)
 		log_line("cannot adopt %zu containers: %s", running->n_containers, strerror(-r));
 }
 
+void adoption_forget(void)
+{
+	adoption.wanted = false;
+	close_fd(&adoption.collected);
+}
+
 static void adopt_one(const Nri__SynchronizeRequest *running, const Nri__Container *container)
 {
 	cleanup_arena struct arena arena = JSON_ARENA;
@@ -84,8 +90,7 @@ static void start_if_wanted(struct timer *timer)
 		timer_set(&adoption.retry, now_ms() + RETRY_MS);
 		return;
 	}
-	adoption.wanted = false;
-	close_fd(&adoption.collected);
+	adoption_forget();
 }
 
 static void finished(struct job *job, struct outcome *outcome)

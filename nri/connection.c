@@ -19,9 +19,8 @@
 
 #define HOW_TO_ENABLE                                                                                        \
 	"If the engine runs, its NRI is off. For containerd, set `disable = false` under "                   \
-	"[plugins.\"io.containerd.nri.v1.nri\"] in its config.toml. For CRI-O, set `enable_nri = true` "     \
-	"under "                                                                                             \
-	"[crio.nri]. Then restart the engine."
+	"[plugins.\"io.containerd.nri.v1.nri\"] in its config.toml. "                                        \
+	"For CRI-O, set `enable_nri = true` under [crio.nri]. Then restart the engine."
 
 static struct {
 	const struct service *service;
@@ -53,6 +52,8 @@ static void disconnect(int code)
 {
 	watch_close(&connection.watch);
 	mux_reader_reset(&connection.reader);
+	if (!connection.synchronized)
+		adoption_forget();
 	connection.synchronized = false;
 	report("the connection to %s has ended: %s", connection.path, strerror(-code));
 	timer_set(&connection.timer, now_ms() + RECONNECT_MS);

@@ -120,12 +120,13 @@ int install_on_node(const char *directory, struct error *error)
 	if (r < 0 || (r = target = open_target(directory, error)) < 0)
 		return r;
 	remove_unfinished_files(target);
-	r = install_file(target, CONFIG_NAME, config, config_length, 0644);
-	if (r < 0)
-		return fail_because(error, r, "cannot write %s/" CONFIG_NAME, directory);
 	for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
 		if ((r = install_program(source, target, programs[i])) < 0)
 			return fail_because(error, r, "cannot install %s in %s", programs[i], directory);
+	/* Last, since an upgrade may bring a setting that the old hook does not know. */
+	r = install_file(target, CONFIG_NAME, config, config_length, 0644);
+	if (r < 0)
+		return fail_because(error, r, "cannot write %s/" CONFIG_NAME, directory);
 	if (faccessat(target, "quietus-hook", X_OK, 0) < 0)
 		return fail(error, -EACCES,
 		            "programs cannot run from %s: choose a directory that is not mounted noexec",

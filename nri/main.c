@@ -62,7 +62,13 @@ static int install_and_run(const char *directory, char **command)
 	return EXIT_FAILURE;
 }
 
-/* Nothing is left to undo at the end: the engine drops a plugin whose socket closes. */
+/* The engine needs no farewell: it drops a plugin whose socket closes. */
+static _Noreturn void stop(void)
+{
+	periodic_stop();
+	_exit(EXIT_SUCCESS);
+}
+
 static void signalled(struct watch *watch, uint32_t events)
 {
 	struct signalfd_siginfo signal;
@@ -72,7 +78,7 @@ static void signalled(struct watch *watch, uint32_t events)
 	if (signal.ssi_signo == SIGCHLD)
 		reaper_collect();
 	else if (signal.ssi_signo != SIGPIPE)
-		_exit(EXIT_SUCCESS);
+		stop();
 }
 
 static int open_loop(void)

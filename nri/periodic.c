@@ -50,12 +50,18 @@ static void due(struct timer *timer)
 		finish(periodic, r);
 }
 
+static struct periodic recovery = { "recover", NULL, 5 * MINUTE_MS, 30 * MINUTE_MS, true, { due } };
+static struct periodic metrics = { "metrics", NULL, 30 * SECOND_MS, MINUTE_MS, false, { due } };
+
 void periodic_start(const char *metrics_file)
 {
-	static struct periodic recovery = { "recover", NULL, 5 * MINUTE_MS, 30 * MINUTE_MS, true, { due } };
-	static struct periodic metrics = { "metrics", NULL, 30 * SECOND_MS, MINUTE_MS, false, { due } };
-
 	metrics.output = metrics_file;
 	timer_set(&recovery.timer, 0);
 	timer_set(&metrics.timer, metrics_file ? 0 : NEVER);
+}
+
+void periodic_stop(void)
+{
+	if (metrics.output)
+		unlink(metrics.output);
 }

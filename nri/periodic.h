@@ -5,3 +5,5 @@
 
 /* `metrics_file` may be NULL. */
 void periodic_start(const char *metrics_file);
+/* Removes that file, which a node_exporter would go on serving after an uninstall. */
+void periodic_stop(void);

@@ -16,6 +16,7 @@ teardown_file() { stop_engines; }
 setup() { export INTEGRATION=ctr; }
 
 teardown() {
+	[[ -z ${HUNG:-} ]] || abort_mount_of "$HUNG"
 	remove_pods
 	rm -rf "$WORK/plugin.log" "$NODE_DIRECTORY"
 	clean_up
@@ -24,6 +25,13 @@ teardown() {
 init_of() { ctr --namespace k8s.io task ls | awk -v id="$(id_of "$1")" '$1 == id { print $2 }'; }
 spec_of() { query_json ctr --namespace k8s.io container info "$(id_of "$1")" -- -c ".Spec | $2"; }
 runs_of() { query_json quietus ps --json -- --arg id "$(id_of "$1")" 'map(select(.id == $id)) | length'; }
+
+# Only if a test has failed is that process still there.
+abort_mount_of() {
+	local connection
+	connection=$(awk '/ - fuse.deadfs / { print substr($3, 3) }' "/proc/$1/mountinfo" 2>/dev/null) || return 0
+	unshare --mount sh -c "mount -t fusectl none /mnt && echo 1 >/mnt/$connection/abort"
+}
 
 lose_worker() {
 	eventually has_printed "$1" ready
@@ -51,7 +59,7 @@ run_plugin_pod() {
 	fi
 	mkdir -p "$WORK/settings"
 	printf '%s\n' "$@" >"$WORK/settings/quietus.conf"
-	cri run plugin --image localhost/quietus:1 --privileged --mount "/etc/quietus=$WORK/settings" \
+	cri run plugin --image localhost/quietus:1 --privileged --host-pid --mount "/etc/quietus=$WORK/settings" \
 		--env "PATH=$NODE_DIRECTORY:/bin" -- /bin/quietus-nri "--install=$NODE_DIRECTORY" -- quietus-nri
 }
 
@@ -102,6 +110,35 @@ run_plugin_pod() {
 	contains "$(quietus why default/old/job)" 'memory limit of 32 MiB'
 	lose_worker old
 	ends_explained old
+}
+
+@test "a container is adopted whole, with what was exec'd in it and though its init has moved down" {
+	cri run entered --memory 32 -- sleep 3600
+	cri exec entered -- workload hold 1 >/dev/null 2>&1 3>&- &
+	eventually pgrep -x workload
+	init=$(init_of entered)
+	for cgroup in /sys/fs/cgroup/{,memory/,freezer/}tests/"$(id_of entered)"; do
+		if [[ -d $cgroup ]]; then mkdir "$cgroup/init.scope" && echo "$init" >"$cgroup/init.scope/cgroup.procs"; fi
+	done
+	grep -q init.scope "/proc/$init/cgroup"
+	start_plugin
+	eventually watcher_of entered
+	run cri exec entered -- workload hog
+	eventually why_is entered '.oom.kills > 0' true
+	not grep -q init.scope "/run/quietus/containers/$(id_of entered)"/*.record
+}
+
+@test "a pod that was stuck on its own dead mount before the plugin came goes away" {
+	configure 'stuck_timeout = 1s' 'check_interval = 100ms'
+	cri run hung --privileged -- workload deadfs /tmp workload hang /tmp/x
+	init=$(init_of hung)
+	eventually pgrep --parent "$init" -x hung-worker
+	HUNG=$(pgrep --parent "$init")
+	eventually request_was_taken "$HUNG" "$init"
+	kill -KILL "$init"
+	eventually grep -q '^State:.D' "/proc/$HUNG/status"
+	start_plugin
+	eventually why_is hung '"\(.state) \(any(.steps[]; .step == "unstick"))"' 'exited true'
 }
 
 @test "a container is supervised once beside the shim, and across restarts of the plugin" {
@@ -187,6 +224,9 @@ run_plugin_pod() {
 	start_plugin --metrics="$WORK/metrics/quietus.prom"
 	eventually watcher_of bare
 	eventually grep -qx 'quietus_containers{state="running"} 1' "$WORK/metrics/quietus.prom"
+	eventually not pgrep --parent "$PLUGIN"
+	stop_plugin
+	[[ ! -e $WORK/metrics/quietus.prom ]]
 }
 
 @test "the image installs into one directory, and its pod can go without harm to any container" {

@@ -38,7 +38,7 @@ def pairs(words: list[str]) -> list[Fields]:
 
 def create(options: argparse.Namespace) -> None:
     name, limit = options.name, options.memory << 20
-    namespaces = {1: NODE, 2: NODE if options.privileged else CONTAINER}
+    namespaces = {1: NODE, 2: NODE if options.host_pid else CONTAINER}
     message = WORK / f"{name}.message"
     message.write_text("")
     (WORK / f"{name}.log").write_text("")
@@ -59,7 +59,8 @@ def main() -> None:
     parser.add_argument("--image", default="localhost/workload:1")
     parser.add_argument("--handler", default="")
     parser.add_argument("--memory", type=int, default=0, metavar="MIB")
-    parser.add_argument("--privileged", action="store_true", help="and in the node's PID namespace")
+    parser.add_argument("--privileged", action="store_true")
+    parser.add_argument("--host-pid", action="store_true")
     parser.add_argument("--timed", action="store_true", help="print the milliseconds spent in containerd")
     for repeated in "--annotation", "--env", "--mount":
         parser.add_argument(repeated, action="append", default=[], metavar="KEY=VALUE")
