@@ -1,5 +1,8 @@
 hooksdir = $(pkgdatadir)/hooks.d
 kubernetesdir = $(pkgdatadir)/kubernetes
+chartdir = $(kubernetesdir)/chart
+chartfilesdir = $(chartdir)/files
+charttemplatesdir = $(chartdir)/templates
 prometheusdir = $(pkgdatadir)/prometheus
 systemdunitdir = $(prefix)/lib/systemd/system
 bashcompletiondir = $(datadir)/bash-completion/completions
@@ -18,7 +21,21 @@ dist_kubernetes_DATA = \
 	contrib/kubernetes/containerd.toml \
 	contrib/kubernetes/installer.yaml \
 	contrib/kubernetes/runtimeclass.yaml
-dist_kubernetes_SCRIPTS = contrib/kubernetes/kubectl-quietus
+dist_kubernetes_SCRIPTS = contrib/kubernetes/kubectl-quietus contrib/kubernetes/make-image
+dist_chart_DATA = \
+	contrib/kubernetes/chart/Chart.yaml \
+	contrib/kubernetes/chart/values.schema.json \
+	contrib/kubernetes/chart/values.yaml
+dist_chartfiles_DATA = \
+	contrib/kubernetes/chart/files/alerts.yml \
+	contrib/kubernetes/chart/files/grafana-dashboard.json
+dist_charttemplates_DATA = \
+	contrib/kubernetes/chart/templates/NOTES.txt \
+	contrib/kubernetes/chart/templates/_helpers.tpl \
+	contrib/kubernetes/chart/templates/configmap.yaml \
+	contrib/kubernetes/chart/templates/daemonset.yaml \
+	contrib/kubernetes/chart/templates/monitoring.yaml \
+	contrib/kubernetes/chart/templates/runtimeclass.yaml
 dist_prometheus_DATA = contrib/prometheus/alerts.yml contrib/prometheus/grafana-dashboard.json
 dist_bashcompletion_DATA = contrib/completions/bash/quietus
 dist_fishcompletion_DATA = contrib/completions/fish/quietus.fish
@@ -34,9 +51,7 @@ EXTRA_DIST += \
 	contrib/demo \
 	contrib/install \
 	contrib/kubernetes/Containerfile \
-	contrib/kubernetes/chart \
 	contrib/kubernetes/install-on-node \
-	contrib/kubernetes/make-image \
 	contrib/packaging/quietus.spec \
 	contrib/prometheus/alerts_test.yml \
 	debian/changelog \

@@ -33,10 +33,16 @@ refuses() { not render daemonset <<<"$1" && contains "$(<"$BATS_TEST_TMPDIR/erro
 	contains "$output" 'quietus.conf is valid'
 }
 
+@test "a tag that YAML reads as a number keeps its digits" {
+	contains "$(render daemonset <<<'{image: {tag: 20300101}, podLabels: null}')" 'quietus:20300101"'
+}
+
 @test "the schema refuses a misspelt key and a value of the wrong kind" {
 	refuses 'hostDirectroy: /opt/q' hostDirectroy
+	refuses 'settings: {oom_polcy: kill}' oom_polcy
+	refuses 'settings: {oom_policy: explode}' report
 	refuses 'hostDirectory: opt/q' hostDirectory
-	refuses 'settings: {mode: "observe\nruntime = x"}' settings
+	refuses 'settings: {stop_grace: "1s\nruntime = x"}' settings
 	refuses 'metrics: {podMonitor: {enabled: true}}' 'needs metrics.enabled'
 }
 

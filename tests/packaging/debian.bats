@@ -58,6 +58,12 @@ start_both() {
 	grep -x "appVersion: $version" contrib/kubernetes/chart/Chart.yaml
 }
 
+@test "the package has the chart, and makes its image" {
+	diff --recursive contrib/kubernetes/chart /usr/share/quietus/kubernetes/chart
+	/usr/share/quietus/kubernetes/make-image localhost/quietus:1 /usr/bin/quietus-nri | tar -xO layer.tar | tar -xC "$WORK"
+	contains "$(chroot "$WORK" /bin/quietus-nri --version)" quietus-nri
+}
+
 @test "the package serves Docker" { walk_docker; }
 @test "the package serves containerd" { walk_containerd; }
 @test "the package serves Podman" { walk_podman; }

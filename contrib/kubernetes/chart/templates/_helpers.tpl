@@ -13,7 +13,7 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
-{{- /* YAML reads a bare `off` as false, so that is what false must become again. */}}
+{{- /* YAML reads a bare `off` as false, so that is what false must become again. A number needs all its digits. */}}
 {{- define "quietus.value" -}}
 {{ if kindIs "bool" . }}{{ ternary "on" "off" . }}{{ else if kindIs "string" . }}{{ . }}{{ else }}{{ toJson . }}{{ end }}
 {{- end }}
@@ -23,7 +23,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- range $key, $value := .Values.settings }}
 {{- if not (kindIs "slice" $value) }}
 {{ $key }} = {{ include "quietus.value" $value }}
-{{- else if eq (snakecase $key) "container_settings" }}
+{{- else if eq $key "container_settings" }}
 {{ $key }} = {{ join " " $value | default "none" }}
 {{- else }}
 {{- range $value }}
@@ -35,7 +35,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 
 {{- /* A container that installs quietus and then runs its `args` on the node, as does whatever is exec'd in it. */}}
 {{- define "quietus.onNode" -}}
-image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion | include "quietus.value" }}"
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 command: [/bin/quietus-nri, "--install={{ .Values.hostDirectory }}", --]
 env:

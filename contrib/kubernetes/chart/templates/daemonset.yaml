@@ -14,7 +14,7 @@ spec:
       maxUnavailable: {{ .Values.maxUnavailable }}
   template:
     metadata:
-      labels: {{- merge (include "quietus.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      labels: {{- merge (include "quietus.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       annotations:
         checksum/settings: {{ include "quietus.conf" . | sha256sum | quote }}
         kubectl.kubernetes.io/default-container: quietus
