@@ -191,7 +191,7 @@ const struct command gpu_command = {
 		"  list      each GPU's state, its owner and why, and who is waiting\n"
 		"  usage     GPU-hours by person\n"
 		"  disable   grant it to nobody new, also after a reboot; its owner keeps it\n"
-		"  enable    undo that\n"
+		"  enable    undo that, and forget a fatal Xid\n"
 		"  release   drop its lease; refused while a process of the owner lives\n"
 		"\n"
 		"  --json            print JSON\n"
