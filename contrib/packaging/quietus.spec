@@ -4,7 +4,7 @@
 %{!?_unitdir: %global _unitdir /usr/lib/systemd/system}
 
 Name:           quietus
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        Dependable end of life for containers
 License:        Apache-2.0
