@@ -16,25 +16,31 @@ static bool stays_in_hierarchy(const char *path)
 	return path[0] == '/' && !strstr(path, "/../") && !has_suffix(path, "/..");
 }
 
+/* Returns the string's offset, which is that of an equal one if there is any. */
+static int add_string(struct cgroup_id *id, const char *string, size_t size_max)
+{
+	size_t offset = 0, size = strlen(string) + 1;
+
+	while (offset < id->strings_length && !streq(id->strings + offset, string))
+		offset += strlen(id->strings + offset) + 1;
+	if (size > size_max || offset + size > sizeof(id->strings))
+		return -ENAMETOOLONG;
+	memcpy(id->strings + offset, string, size);
+	id->strings_length = MAX(id->strings_length, offset + size);
+	return (int)offset;
+}
+
 int cgroup_id_add(struct cgroup_id *id, const char *controllers, const char *path, uint64_t inode)
 {
-	size_t offset = 0, size = strlen(path) + 1;
-	struct cgroup_dir *dir;
+	int controllers_at, path_at;
 
 	if (!stays_in_hierarchy(path) || strchr(controllers, '/'))
 		return -EINVAL;
-	while (offset < id->paths_length && !streq(id->paths + offset, path))
-		offset += strlen(id->paths + offset) + 1;
-	if (id->count >= CGROUP_DIRS_MAX || size > CGROUP_PATH_SIZE || offset + size > sizeof(id->paths))
+	controllers_at = add_string(id, controllers, CGROUP_CONTROLLERS_SIZE);
+	path_at = add_string(id, path, CGROUP_PATH_SIZE);
+	if (id->count >= CGROUP_DIRS_MAX || controllers_at < 0 || path_at < 0)
 		return -ENAMETOOLONG;
-	dir = &id->dirs[id->count];
-	if (!COPY(dir->controllers, controllers))
-		return -ENAMETOOLONG;
-	memcpy(id->paths + offset, path, size);
-	id->paths_length = MAX(id->paths_length, offset + size);
-	dir->path = (uint16_t)offset;
-	dir->inode = inode;
-	id->count++;
+	id->dirs[id->count++] = (struct cgroup_dir){ inode, (uint16_t)controllers_at, (uint16_t)path_at };
 	return 0;
 }
 
@@ -43,7 +49,7 @@ int cgroup_id_parse(int fd, struct cgroup_id *ret)
 	struct lines lines = { .fd = fd };
 
 	ret->count = 0;
-	ret->paths_length = 0;
+	ret->strings_length = 0;
 	for (char *path; (path = lines_next(&lines));) {
 		const char *controllers;
 
@@ -106,7 +112,8 @@ int cgroup_path_open(const char *controllers, const char *path, uint64_t *ret_in
 int cgroup_dir_open(const struct cgroup_id *id, const struct cgroup_dir *dir)
 {
 	uint64_t inode = 0;
-	cleanup_close int fd = cgroup_path_open(dir->controllers, cgroup_dir_path(id, dir), &inode);
+	cleanup_close int fd =
+		cgroup_path_open(cgroup_dir_controllers(id, dir), cgroup_dir_path(id, dir), &inode);
 
 	if (fd < 0)
 		return fd;
@@ -132,8 +139,8 @@ int cgroup_id_of(pid_t pid, struct cgroup_id *ret)
 		return r;
 	for (unsigned i = 0; i < ret->count; i++) {
 		struct cgroup_dir *dir = &ret->dirs[i];
-		cleanup_close int fd =
-			cgroup_path_open(dir->controllers, cgroup_dir_path(ret, dir), &dir->inode);
+		cleanup_close int fd = cgroup_path_open(cgroup_dir_controllers(ret, dir),
+		                                        cgroup_dir_path(ret, dir), &dir->inode);
 
 		if (fd >= 0)
 			ret->dirs[mounted++] = *dir;
@@ -147,8 +154,8 @@ int cgroup_id_of(pid_t pid, struct cgroup_id *ret)
 const struct cgroup_dir *cgroup_id_find(const struct cgroup_id *id, const char *controller)
 {
 	for (unsigned i = 0; i < id->count; i++)
-		if (streq(id->dirs[i].controllers, controller) ||
-		    has_word(id->dirs[i].controllers, ",", controller))
+		if (streq(cgroup_dir_controllers(id, &id->dirs[i]), controller) ||
+		    has_word(cgroup_dir_controllers(id, &id->dirs[i]), ",", controller))
 			return &id->dirs[i];
 	return NULL;
 }
@@ -178,7 +185,7 @@ int cgroup_open(struct cgroup *cgroup, const struct cgroup_id *id)
 	for (enum cgroup_role role = 0; role < CGROUP_ROLES; role++) {
 		const struct cgroup_dir *dir = cgroup_id_role(id, role);
 
-		cgroup->v2[role] = dir && cgroup_dir_is_v2(dir);
+		cgroup->v2[role] = dir && cgroup_dir_is_v2(id, dir);
 		cgroup->dirs[role] = dir ? cgroup_dir_open(id, dir) : -ENOENT;
 		if (cgroup->dirs[role] < 0 && cgroup->dirs[role] != -ENOENT)
 			r = cgroup->dirs[role];
@@ -252,7 +259,7 @@ int cgroup_walk_up(const struct cgroup *cgroup, enum cgroup_role role, cgroup_an
 		uint64_t inode;
 
 		slash[slash == path] = '\0';
-		dir = cgroup_path_open(own->controllers, path, &inode);
+		dir = cgroup_path_open(cgroup_dir_controllers(cgroup->id, own), path, &inode);
 		r = visit(dir, path, context);
 	}
 	return r;
@@ -281,7 +288,7 @@ int cgroup_remove(const struct cgroup_id *id)
 
 		if (own == -ENOENT)
 			continue;
-		mount = own < 0 ? own : cgroup_mount_open(id->dirs[i].controllers);
+		mount = own < 0 ? own : cgroup_mount_open(cgroup_dir_controllers(id, &id->dirs[i]));
 		r = (mount < 0 ? mount : remove_tree(mount, cgroup_dir_path(id, &id->dirs[i]) + 1, 0)) ?: r;
 	}
 	return r;
@@ -295,7 +302,8 @@ bool cgroup_path_is_unused(const char *path)
 	if (!stays_in_hierarchy(path) || cgroup_id_read(AT_FDCWD, "/proc/self/cgroup", &own) < 0)
 		return false;
 	for (unsigned i = 0; i < own.count; i++) {
-		cleanup_close int dir = cgroup_path_open(own.dirs[i].controllers, path, &inode);
+		cleanup_close int dir =
+			cgroup_path_open(cgroup_dir_controllers(&own, &own.dirs[i]), path, &inode);
 
 		if (dir != -ENOENT)
 			return false;
@@ -311,7 +319,7 @@ int cgroup_remove_path(const char *path)
 	if (r < 0)
 		return r;
 	for (unsigned i = 0; i < own.count; i++) {
-		cleanup_close int mount = cgroup_mount_open(own.dirs[i].controllers);
+		cleanup_close int mount = cgroup_mount_open(cgroup_dir_controllers(&own, &own.dirs[i]));
 
 		if (mount >= 0 && unlinkat(mount, path + strspn(path, "/"), AT_REMOVEDIR) < 0 &&
 		    errno != ENOENT)

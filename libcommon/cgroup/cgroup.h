@@ -25,13 +25,11 @@ enum cgroup_role {
 struct cgroup_id {
 	unsigned count;
 	struct cgroup_dir {
-		char controllers[CGROUP_CONTROLLERS_SIZE]; /* as in /proc/PID/cgroup: "cpu,cpuacct", or "" for
-		                                              v2 */
 		uint64_t inode;
-		uint16_t path; /* an offset into `paths`, since most hierarchies share one */
+		uint16_t controllers_at, path_at; /* in `strings`, since most hierarchies share a path */
 	} dirs[CGROUP_DIRS_MAX];
-	size_t paths_length;
-	char paths[2 * CGROUP_PATH_SIZE];
+	size_t strings_length;
+	char strings[2 * CGROUP_PATH_SIZE + CGROUP_DIRS_MAX * CGROUP_CONTROLLERS_SIZE];
 };
 
 /* Every cgroup that a process is in. It proves nothing about whose they are. */
@@ -47,12 +45,18 @@ const struct cgroup_dir *cgroup_id_role(const struct cgroup_id *id, enum cgroup_
 
 static inline const char *cgroup_dir_path(const struct cgroup_id *id, const struct cgroup_dir *dir)
 {
-	return id->paths + dir->path;
+	return id->strings + dir->path_at;
 }
 
-static inline bool cgroup_dir_is_v2(const struct cgroup_dir *dir)
+/* As in /proc/PID/cgroup: "cpu,cpuacct", or "" for v2. */
+static inline const char *cgroup_dir_controllers(const struct cgroup_id *id, const struct cgroup_dir *dir)
 {
-	return !dir->controllers[0];
+	return id->strings + dir->controllers_at;
+}
+
+static inline bool cgroup_dir_is_v2(const struct cgroup_id *id, const struct cgroup_dir *dir)
+{
+	return !cgroup_dir_controllers(id, dir)[0];
 }
 
 /* A file that was open when its cgroup was removed gives ENODEV. */

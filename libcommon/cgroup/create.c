@@ -39,7 +39,7 @@ int cgroup_create_for(pid_t pid, const char *name, struct cgroup_id *ret, struct
 		return fail_because(error, r ?: -ENOENT, "cannot find the cgroup of process %d", pid);
 	parent_path = cgroup_dir_path(&present, members);
 	r = FORMAT(path, "%s/%s", parent_path[1] ? parent_path : "", name)
-	            ? cgroup_id_add(ret, members->controllers, path, 0)
+	            ? cgroup_id_add(ret, cgroup_dir_controllers(&present, members), path, 0)
 	            : -ENAMETOOLONG;
 	parent = r ?: cgroup_dir_open(&present, members);
 	r = parent < 0 ? parent : make_and_enter(parent, name, pid, &ret->dirs[0].inode);

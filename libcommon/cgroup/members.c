@@ -69,7 +69,8 @@ static int task_is_member(const struct cgroup *cgroup, int dir, const char *task
 	r = cgroup_id_read(dir, path, &found);
 	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(roles); i++) {
 		const struct cgroup_dir *own = cgroup_id_role(cgroup->id, roles[i]);
-		const struct cgroup_dir *its = own ? cgroup_id_find(&found, own->controllers) : NULL;
+		const struct cgroup_dir *its =
+			own ? cgroup_id_find(&found, cgroup_dir_controllers(cgroup->id, own)) : NULL;
 
 		r = its && path_is_within(cgroup_dir_path(&found, its), cgroup_dir_path(cgroup->id, own));
 	}

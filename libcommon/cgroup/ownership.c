@@ -54,6 +54,7 @@ static bool is_root_or_callers(const struct cgroup_id *callers, const char *cont
 static int check_dir(const struct cgroup_id *all, const struct cgroup_dir *dir,
                      const struct cgroup_id *callers, struct foreign_search *search, struct cgroup_id *owned)
 {
+	const char *controllers = cgroup_dir_controllers(all, dir);
 	cleanup_close int fd = -1;
 	char path[CGROUP_PATH_SIZE];
 	uint64_t inode = 0;
@@ -62,13 +63,13 @@ static int check_dir(const struct cgroup_id *all, const struct cgroup_dir *dir,
 	COPY(path, cgroup_dir_path(all, dir));
 	if (has_suffix(path, ".scope/" CGROUP_PAYLOAD))
 		path[strlen(path) - strlen("/" CGROUP_PAYLOAD)] = '\0';
-	if (is_root_or_callers(callers, dir->controllers, path))
+	if (is_root_or_callers(callers, controllers, path))
 		return 0;
-	fd = cgroup_path_open(dir->controllers, path, &inode);
+	fd = cgroup_path_open(controllers, path, &inode);
 	r = fd < 0 ? fd : cgroup_dir_each_pid(fd, find_foreign, search);
 	if (r != 0)
 		return r > 0 || r == -ENOENT ? 0 : r;
-	return cgroup_id_add(owned, dir->controllers, path, inode);
+	return cgroup_id_add(owned, controllers, path, inode);
 }
 
 int cgroup_check_ownership(pid_t init, struct cgroup_id *ret, struct error *error)
@@ -81,7 +82,7 @@ int cgroup_check_ownership(pid_t init, struct cgroup_id *ret, struct error *erro
 
 	FORMAT(path, "/proc/%d/cgroup", init);
 	ret->count = 0;
-	ret->paths_length = 0;
+	ret->strings_length = 0;
 	r = cgroup_id_read(AT_FDCWD, path, &all);
 	if (r == 0)
 		r = cgroup_id_read(AT_FDCWD, "/proc/self/cgroup", &callers);
@@ -142,7 +143,7 @@ int cgroup_check_name(pid_t init, const char *id, struct cgroup_id *ret, struct 
 	ret->paths_length = 0;
 	/* A runtime uses one path in every hierarchy. */
 	for (unsigned i = 0; r == 0 && i < callers.count; i++) {
-		const char *controllers = callers.dirs[i].controllers;
+		const char *controllers = cgroup_dir_controllers(&callers, &callers.dirs[i]);
 		uint64_t inode = 0;
 		cleanup_close int fd = cgroup_path_open(controllers, path, &inode);
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The host's file, as people save it. */
+#include "base/memory.h"
 #include "config/setting_table.h"
 
 #define UTF8_BOM "\xef\xbb\xbf"
@@ -23,7 +24,7 @@ static void set_defaults(struct settings *settings)
 
 	settings->broken = settings->gpu.unknown = false;
 	settings->set = 0;
-	settings->problem.text[0] = '\0';
+	memory_assign(settings->problem.text, NULL, 1);
 	for (size_t i = 0; i < setting_count; i++) {
 		const struct setting *setting = &setting_table[i];
 		char *place = place_of(settings, setting);

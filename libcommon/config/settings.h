@@ -49,8 +49,8 @@ struct settings {
 	char user_group[128]; /* a name or a number; "" for none */
 	struct watcher_settings watcher;
 	struct container_settings container;
-	struct error problem; /* the first bad line */
 	struct gpu_settings gpu;
+	struct error problem; /* the first bad line */
 };
 
 /* Starts from the defaults. A missing file is fine. */

@@ -19,7 +19,7 @@ void cgroup_lines_print(struct text *text, const struct cgroup_id *id, const str
 	for (unsigned i = 0; i < id->count; i++) {
 		struct cgroup_line line = { .inode = id->dirs[i].inode };
 
-		COPY(line.controllers, id->dirs[i].controllers);
+		COPY(line.controllers, cgroup_dir_controllers(id, &id->dirs[i]));
 		COPY(line.path, cgroup_dir_path(id, &id->dirs[i]));
 		fields_print_kept(text, "cgroup", i, line_fields, &line, unknown);
 	}

@@ -97,7 +97,7 @@ static bool cgroup_is_gone(const char *name)
 		return true;
 	if (cgroup_id_of(getpid(), &own) < 0 || !(members = cgroup_id_role(&own, CGROUP_MEMBERS)))
 		return false;
-	mount = cgroup_mount_open(members->controllers);
+	mount = cgroup_mount_open(cgroup_dir_controllers(&own, members));
 	top = subdir_open(mount, ".");
 	return top >= 0 && cgroup_walk(top, has_inode, &inode) <= 0;
 }

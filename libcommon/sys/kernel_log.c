@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "sys/kernel_log.h"
 
+#include <poll.h>
+
 #include "base/parse.h"
 #include "base/text.h"
 #include "sys/file.h"
@@ -12,11 +14,12 @@ int kernel_log_open(void)
 	return file_open(AT_FDCWD, "/dev/kmsg", O_RDONLY | O_NONBLOCK);
 }
 
-bool kernel_log_read(int fd, unsigned most, void (*visit)(char *record, void *context), void *context)
+__attribute__((noinline)) static bool read_records(int fd, unsigned most,
+                                                   void (*visit)(char *record, void *context), void *context)
 {
 	char buffer[8 * KIB];
 
-	for (unsigned i = 0; fd >= 0 && i < most; i++) {
+	for (unsigned i = 0; i < most; i++) {
 		int length = or_errno(read(fd, buffer, sizeof(buffer) - 1));
 
 		/* The log has wrapped past our place; the next read goes on from its oldest record. */
@@ -28,7 +31,18 @@ bool kernel_log_read(int fd, unsigned most, void (*visit)(char *record, void *co
 		for (char *rest = buffer, *line; (line = strsep(&rest, "\n"));)
 			visit(line, context);
 	}
-	return fd >= 0;
+	return true;
+}
+
+bool kernel_log_has_news(int fd)
+{
+	return poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, 0) != 0;
+}
+
+/* It asks first, because the buffer would cost every watcher a page of stack. */
+bool kernel_log_read(int fd, unsigned most, void (*visit)(char *record, void *context), void *context)
+{
+	return kernel_log_has_news(fd) && read_records(fd, most, visit, context);
 }
 
 /* In place. The log writes a backslash, and every byte outside printable ASCII, as \xNN. */

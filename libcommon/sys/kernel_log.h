@@ -9,5 +9,6 @@
 int kernel_log_open(void);
 /* Calls `visit` for each record that is new, up to `most` reads. Returns whether more may be left. */
 bool kernel_log_read(int fd, unsigned most, void (*visit)(char *record, void *context), void *context);
+bool kernel_log_has_news(int fd);
 /* A record's text, unescaped in place, or NULL if a program wrote it. `ret_sequence` may be NULL. */
 char *kernel_log_message(char *record, uint64_t *ret_sequence);

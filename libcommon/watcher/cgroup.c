@@ -52,13 +52,14 @@ static bool join_watchers_scope(pid_t pid)
 static void enter(const struct cgroup_id *id, const struct cgroup_dir *dir, pid_t pid)
 {
 	const char *path = cgroup_dir_path(id, dir);
-	bool tracks_services = cgroup_dir_is_v2(dir) || streq(dir->controllers, "name=systemd");
+	bool tracks_services =
+		cgroup_dir_is_v2(id, dir) || streq(cgroup_dir_controllers(id, dir), "name=systemd");
 	cleanup_close int top = -1;
 
 	if (has_suffix(path, "/" OWN_NAME) || streq(path, SCOPE_PATH) ||
 	    (!tracks_services && streq(path, "/")))
 		return;
-	top = open_top(dir->controllers, path);
+	top = open_top(cgroup_dir_controllers(id, dir), path);
 	/* The other hierarchies only limit, and their roots have no limits. */
 	if (!tracks_services) {
 		cgroup_dir_move(top, pid);
@@ -139,7 +140,8 @@ void watcher_cgroup_tidy(void)
 	if (cgroup_id_of(getpid(), &id) < 0)
 		return;
 	for (unsigned i = 0; i < id.count; i++) {
-		cleanup_close int top = open_top(id.dirs[i].controllers, cgroup_dir_path(&id, &id.dirs[i]));
+		cleanup_close int top =
+			open_top(cgroup_dir_controllers(&id, &id.dirs[i]), cgroup_dir_path(&id, &id.dirs[i]));
 
 		unlinkat(top, OWN_NAME, AT_REMOVEDIR);
 	}

@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "watcher/idle.h"
 
-#include <poll.h>
-
 #include "base/parse.h"
+#include "sys/kernel_log.h"
 
 #define V2_KEY "usage_usec "
 
@@ -47,9 +46,7 @@ bool watcher_can_idle(const struct watcher *watcher)
 bool watcher_is_still_idle(struct watcher *watcher)
 {
 	/* Left unread, a neighbour's OOM kill could later be taken for the container's. */
-	struct pollfd kernel_log = { .fd = watcher->memory.watch.log.fd, .events = POLLIN };
-
-	if (!watcher_cpu_time_stood_still(watcher) || poll(&kernel_log, 1, 0) != 0)
+	if (!watcher_cpu_time_stood_still(watcher) || kernel_log_has_news(watcher->memory.watch.log.fd))
 		return false;
 	/* The v1 freezer stops a sleeper without waking it, and only the shim tells of a pause. */
 	return watcher->integration->hosts_watcher ||

@@ -29,11 +29,12 @@ static void try_cgroups(int fd)
 
 	if (cgroup_id_parse(fd, &id) < 0)
 		return;
-	require(id.count <= CGROUP_DIRS_MAX && id.paths_length <= sizeof(id.paths));
+	require(id.count <= CGROUP_DIRS_MAX && id.strings_length <= sizeof(id.strings));
 	for (unsigned i = 0; i < id.count; i++) {
 		const char *path = cgroup_dir_path(&id, &id.dirs[i]);
 
-		require(is_terminated(id.dirs[i].controllers) && strlen(path) < CGROUP_PATH_SIZE);
+		require(strlen(cgroup_dir_controllers(&id, &id.dirs[i])) < CGROUP_CONTROLLERS_SIZE &&
+		        strlen(path) < CGROUP_PATH_SIZE);
 		require(path_is_within(path, path));
 	}
 	for (enum cgroup_role role = 0; role < CGROUP_ROLES; role++)

@@ -262,7 +262,8 @@ unsigned leases_adopt(const struct store *store, struct record *record)
 bool lease_covers(const struct lease *lease, pid_t pid, const struct cgroup_id *cgroup_of_pid)
 {
 	const struct cgroup_dir *own = cgroup_id_role(&lease->cgroup, CGROUP_MEMBERS);
-	const struct cgroup_dir *other = own ? cgroup_id_find(cgroup_of_pid, own->controllers) : NULL;
+	const struct cgroup_dir *other =
+		own ? cgroup_id_find(cgroup_of_pid, cgroup_dir_controllers(&lease->cgroup, own)) : NULL;
 
 	if (pid == lease->process.pid)
 		return true;

@@ -99,7 +99,7 @@ static int join_cgroup(const char *path, struct error *error)
 		r = -ENAMETOOLONG;
 	/* As with the stock shim, it need not exist in every v1 hierarchy. */
 	for (unsigned i = 0; r >= 0 && i < own.count; i++) {
-		cleanup_close int root = cgroup_mount_open(own.dirs[i].controllers);
+		cleanup_close int root = cgroup_mount_open(cgroup_dir_controllers(&own, &own.dirs[i]));
 		int written = root < 0 ? -ENOENT : file_write(root, procs, "0");
 
 		joined |= written == 0;

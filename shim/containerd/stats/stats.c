@@ -9,7 +9,8 @@
 static bool has_v1(const struct cgroup_id *cgroup)
 {
 	for (unsigned i = 0; i < cgroup->count; i++)
-		if (!cgroup_dir_is_v2(&cgroup->dirs[i]) && !skip_prefix(cgroup->dirs[i].controllers, "name="))
+		if (!cgroup_dir_is_v2(cgroup, &cgroup->dirs[i]) &&
+		    !skip_prefix(cgroup_dir_controllers(cgroup, &cgroup->dirs[i]), "name="))
 			return true;
 	return false;
 }
