@@ -52,8 +52,7 @@ static int check_caller(struct error *error)
 	if (getuid() == 0)
 		return 0;
 	settings_load(&settings, CONFIG_PATH);
-	/* The bad line may be the one that was meant to keep this caller out. Its text is not theirs to see.
-	 */
+	/* The bad line, which is not theirs to see, may be the one meant to keep this caller out. */
 	if (settings.broken)
 		return fail(error, -EPERM, "user_group does not count while " CONFIG_PATH " has an error");
 	if (!settings.user_group[0])

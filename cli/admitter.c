@@ -58,8 +58,7 @@ static int identify_job(struct job *job, struct error *error)
 	return 0;
 }
 
-/* Only where the member can write, that has no server of theirs to wait for, and that tells nobody who wrote.
- */
+/* Only a stream that the member can write, with no server to wait for, and that hides who wrote. */
 static int find_log(void)
 {
 	int flags = fcntl(STDERR_FILENO, F_GETFL);
@@ -80,8 +79,7 @@ static bool sleep_for(void *context, uint64_t ms)
 	return false;
 }
 
-/* Afterwards the member can neither signal this process nor freeze it, as they could in a cgroup of their
- * own. */
+/* Afterwards the member can neither signal this process, nor freeze it in a cgroup of theirs. */
 static int leave_member(struct host *host, struct error *error)
 {
 	int r = or_errno(setgroups(0, NULL)) ?: or_errno(setresgid(0, 0, 0)) ?: or_errno(setresuid(0, 0, 0)) ?: reset_inherited();

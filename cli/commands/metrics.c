@@ -160,8 +160,7 @@ static int run(struct host *host, int argc, char **argv)
 	if (r != EXIT_OK)
 		return r;
 	with_host = host->store.rootless && is_member();
-	/* The file is written here, with the user's own rights. Whoever may not read hears why from the
-	 * helper. */
+	/* The file is written with the user's own rights. The helper tells a non-member why not. */
 	if (!has_state(host) && !(with_host && output))
 		reader_exec((char *[]){ "metrics", NULL });
 	status = add_containers(&text, &host->store) ?: add_gpus(&text, host);

@@ -60,8 +60,7 @@ static void read_runtimes(struct config *config, bool ask, struct runtimes *ret)
 	ret->rest = answer;
 }
 
-/* With the default's runtime_root too: pods that exist are driven through whichever handler is the default.
- */
+/* With the default's runtime_root too, since existing pods are driven through the default handler. */
 static void add_runtime(struct config *config, const struct runtimes *now)
 {
 	const struct json *model =

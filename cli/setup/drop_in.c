@@ -53,8 +53,7 @@ void drop_ins_remove(struct config *config, const char *table, const char *key)
 		if (config->option && file != config->main)
 			continue;
 		toml_revert(file);
-		/* What is left was written by hand, or has lost its comments to a tool that rewrote the file.
-		 */
+		/* What is left was written by hand, or a tool has dropped its comments. */
 		toml_remove(file, config_format(config, "%s/runtimes/" RUNTIME_NAME, table));
 		toml_remove(file, config_format(config, "%s/runtimes_flags/" RUNTIME_NAME, table));
 		if (streq(json_string_or(toml_get(file->toml.root, path), ""), RUNTIME_NAME))

@@ -20,8 +20,7 @@ static void open_files(struct config *config)
 	const char *only = getenv("CONTAINERS_CONF");
 	struct config_file *last = only ? file_set_add(config->files, only) : NULL;
 
-	/* It looks a container's runtime up by name for every command, so it is lent a file that has the
-	 * name. */
+	/* Every command looks the runtime up by name, so it is lent a file that has the name. */
 	config->client = config_format(config, "CONTAINERS_CONF%s=" PKGDATADIR "/podman.conf podman",
 	                               engine_is_at_least(config, 4, 5) ? "_OVERRIDE" : "");
 	config->option = config->option ?: only;

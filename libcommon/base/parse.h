@@ -13,8 +13,7 @@ int parse_u64(const char *string, uint64_t *ret);
 int parse_digits(const char **cursor, unsigned base, uint64_t *ret);
 /* "250ms", "1.5s", "10m", "1h30m", "2d". A bare number is seconds. */
 int parse_duration(const char *string, uint64_t *ret_ms);
-/* "64m", "64M", "64Mi", "64 MB", "1.5GiB": all in powers of 1024, as Docker has it. A bare number is bytes.
- */
+/* "64m", "64Mi", "64 MB", "1.5GiB": all in powers of 1024, as Docker has it. A bare number is bytes. */
 int parse_size(const char *string, uint64_t *ret_bytes);
 /* "10%", "2.5 %" */
 int parse_percentage(const char *string, uint64_t *ret_per_million);

@@ -15,8 +15,7 @@
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define container_of(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 #define printf_like(format_index, first) __attribute__((format(printf, format_index, first)))
-/* For a large global that is mostly never written. It goes after all other data, and parts no two used pages.
- */
+/* For a large global that is mostly never written. It goes last, and so parts no two used pages. */
 #define sparse_global __attribute__((common))
 
 #define KIB ((size_t)1024)

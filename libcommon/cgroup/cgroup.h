@@ -34,8 +34,7 @@ struct cgroup_id {
 
 /* Every cgroup that a process is in. It proves nothing about whose they are. */
 int cgroup_id_of(pid_t pid, struct cgroup_id *ret);
-/* The same from a /proc/PID/cgroup file, with paths but no inodes. Paths too long to hold give -ENAMETOOLONG.
- */
+/* The same from a /proc/PID/cgroup file, without inodes. A path that is too long gives -ENAMETOOLONG. */
 int cgroup_id_read(int dir, const char *path, struct cgroup_id *ret);
 int cgroup_id_parse(int fd, struct cgroup_id *ret);
 int cgroup_id_add(struct cgroup_id *id, const char *controllers, const char *path, uint64_t inode);

@@ -93,8 +93,7 @@ bool cgroup_contains(const struct cgroup *cgroup, const struct process *process)
 		dir_open(&threads, process->proc_dir, "task");
 	for (const char *thread; r <= 0 && r != -ENAMETOOLONG && (thread = dir_next(&threads));)
 		r = task_is_member(cgroup, threads.fd, thread);
-	/* Cgroups nest deeper than /proc can spell. A pid that is listed while its process lives is proof
-	 * too. */
+	/* Cgroups nest deeper than /proc can spell. A pid listed while its process lives is proof too. */
 	if (r == -ENAMETOOLONG)
 		return cgroup_each_pid(cgroup, is_pid, &pid) > 0 && !process_is_dead(process);
 	return r > 0;

@@ -192,8 +192,7 @@ uint64_t blockage_device(int task, const struct mount_entry *mounts)
 	                            : call.fd == AT_FDCWD ? "cwd"
 	                                                  : fd,
 	                            call.path, mounts);
-	/* The rest of the path may lead on to another server, and NFS does not say whether it has requests.
-	 */
+	/* The rest of the path may lead to another server, and NFS does not show its requests. */
 	mount = mounts_find_device(mounts, device);
 	return mount && mount_is_nfs(mount) ? 0 : device;
 }

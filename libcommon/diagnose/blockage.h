@@ -19,8 +19,7 @@ enum wait_type {
 enum wait_type blockage_wait_type(const char *wchan);
 /* Whether the task sleeps where no signal can reach it. */
 bool blockage_holds(const struct task_status *status, const char *wchan);
-/* The file system that the task's system call leads to, by the kernel's word and not by names. 0 if unknown.
- */
+/* The file system that the task's system call leads to, by the kernel's word. 0 if unknown. */
 uint64_t blockage_device(int task, const struct mount_entry *mounts);
 /* The same for as long as the task does not run again. */
 uint64_t blockage_wait_id(int task);

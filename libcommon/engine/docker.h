@@ -1,13 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* What Docker keeps on disk about a container. Its API cannot be asked, since it holds locks during a start.
- */
+/* What Docker keeps on disk about a container. Its API holds locks during a start, so it is not asked. */
 
 #include "format/json.h"
 
-/* The container's directory under Docker's data root, if the spec is Docker's. It may not exist. Else NULL.
- */
+/* The container's directory under Docker's data root, which may not exist. NULL for other engines. */
 const char *docker_directory(const struct json *spec, const char *id);
 
 /* config.v2.json and hostconfig.json, or NULL. `directory` may be NULL. */

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Edits that leave the rest of a TOML file as it is. A path is keys with "/" between them, as keys have dots.
- */
+/* Edits that leave the rest of a TOML file as it is. Keys have dots, so a path joins them with "/". */
 
 #include "format/file_set.h"
 

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* A container's GPUs: from its spec and its settings to a claim, and from what was picked back to the spec.
- */
+/* A container's GPUs: from its spec and settings to a claim, and from the pick back to the spec. */
 
 #include "format/json.h"
 #include "gpu/registry/lifetime.h"

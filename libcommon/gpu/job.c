@@ -50,8 +50,7 @@ static void add_environment(struct text *text, const struct inventory *inventory
 
 	text_add(text, ASSIGNED_VARIABLE "=");
 	text_add_gpu_ids(text, inventory, granted, ",");
-	/* CUDA counts from the fastest GPU unless it is told otherwise. That matters where there is no UUID.
-	 */
+	/* By default CUDA counts from the fastest GPU, which matters where there is no UUID. */
 	text_add(text, "\nCUDA_DEVICE_ORDER=PCI_BUS_ID\n");
 	add_variable(text, "CUDA_VISIBLE_DEVICES", inventory, granted, GPU_VENDOR_NVIDIA);
 	add_variable(text, NVIDIA_VARIABLE, inventory, granted, GPU_VENDOR_NVIDIA);

@@ -171,8 +171,7 @@ static int prepare(struct candidate *candidate, struct error *error)
 	if (r == 0 && admission->init && process_identify(admission->init, &record->init) == 0) {
 		if (previous_runs_have_init(host, record->run.id, &record->init))
 			return ADMITTED_ALREADY;
-		/* Now, or an earlier run would take init for a leftover of its own. attach() reports a
-		 * failure. */
+		/* Now, or an earlier run would take init for its leftover. attach() reports a failure. */
 		previous_runs_take_cgroup(host, record, admission->adopted, &(struct error){});
 	}
 	r = r ?: choose_settings(candidate, error);
@@ -229,8 +228,7 @@ static int attach(struct candidate *candidate, pid_t init, struct error *error)
 		error_set(error, r, "cannot find its init, process %d", init);
 	record->init.pid = init;
 	r = r ?: check_lengths(admission, record, error);
-	/* Taking over a wrapper's leases changes the token, so a cgroup that was taken early is taken again.
-	 */
+	/* Taking over a wrapper's leases changes the token, so the cgroup is taken again. */
 	if (r == 0 && !admission->integration->makes_cgroup && (record->cgroup.count == 0 || record->gpus[0]))
 		r = previous_runs_take_cgroup(candidate->host, record, admission->adopted, error);
 	/* To name an init that does not exist is bad input, not a failure of quietus. */

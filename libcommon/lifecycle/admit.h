@@ -5,8 +5,7 @@
 
 #include "watcher/watcher.h"
 
-/* Set for the runtime by an integration that supervises, so that a wrapper further down only passes through.
- */
+/* A supervising integration sets it for the runtime, so that a wrapper further down only passes through. */
 #define SUPERVISED_VARIABLE "_QUIETUS_SUPERVISED"
 
 struct admission {

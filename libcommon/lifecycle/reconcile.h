@@ -31,8 +31,7 @@ enum state reconcile_wait(struct host *host, const struct container_key *key, ui
 
 /* The runtime has deleted the container. It can block on the history. */
 void reconcile_deleted(struct host *host, const struct container_key *key);
-/* The integration that hosted its watcher has died: kills it. Returns whether it is gone after a short wait.
- */
+/* Kills a run whose watcher died with its integration. Returns whether it is gone after a short wait. */
 bool reconcile_lost(struct host *host, const struct container_key *key);
 /* After that, sleeps for as long as it has a watcher. */
 void reconcile_await_end(struct host *host, const struct container_key *key);

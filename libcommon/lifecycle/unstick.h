@@ -9,6 +9,5 @@
 /* Examines the run afresh, and aborts what `scope` allows. Gives -ETIMEDOUT if it could not be examined. */
 int unstick_run(struct host *host, const struct record *record, enum abort_scope scope,
                 struct unsticking *ret);
-/* After an abort: waits while the run's processes may still be leaving. Returns whether they have all gone.
- */
+/* After an abort: waits while the run's processes may be leaving. Returns whether all have gone. */
 bool unstick_await_end(struct host *host, const struct record *record);

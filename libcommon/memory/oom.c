@@ -196,8 +196,7 @@ static int64_t read_counters(struct oom_watch *watch, struct oom_facts *facts, u
 		keyed_u64(text, "oom", &facts->events);
 	watch->hanging = strstr(text, "oom_kill_disable 1") && strstr(text, "under_oom 1");
 
-	/* v1 counts a kill only in the victim's own cgroup. So does v2 before 5.2, or with
-	 * memory_localevents. */
+	/* v1 counts a kill only in the victim's cgroup. So does v2 before 5.2, or with memory_localevents. */
 	cgroup_walk(memory_dir(watch), add_nested_kills, &nested);
 	if (nested.count > 0)
 		nested.count += watch->v2 ? read_local_event(memory_dir(watch), "oom_kill") : kills;

@@ -20,8 +20,7 @@ struct oom_watch {
 		uint64_t events, hits[OOM_LIMIT_HOST];
 	} baseline;
 
-	/* The kills since the last quiet spell. The counters and the log each miss some, so the larger
-	 * counts. */
+	/* The kills since the last quiet spell. Counters and log each miss some, so the larger counts. */
 	struct oom_burst {
 		uint64_t counted, logged, reported;
 		uint64_t last_ms; /* of the latest sign of an OOM, or 0 */

@@ -105,8 +105,7 @@ static void parse_summary(struct oom_log *log, char *line)
 	const char *limit_path = cut_at(line, ",oom_memcg=", false);
 
 	log->summarised = pid;
-	/* A neighbour can spell our path in its own cgroups' names, but not so that its limit lies above us.
-	 */
+	/* A neighbour can spell our path in its cgroups' names, but not put its limit above us. */
 	log->kill_follows = name && task_path && below_container(log, task_path) &&
 	                    (!limit_path || path_is_within(task_path, limit_path));
 	/* The table of a parent's limit, or the host's, has the neighbours' processes too. */

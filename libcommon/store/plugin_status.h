@@ -7,8 +7,7 @@
 
 #define PLUGIN_STATUS_SIZE 512
 
-/* For the plugin. The status holds while the descriptor is open. Gives -EWOULDBLOCK if another plugin runs.
- */
+/* The status holds while the descriptor is open. Gives -EWOULDBLOCK if another plugin runs. */
 int plugin_status_open(const struct store *store);
 void plugin_status_set(int fd, bool connected, const char *message);
 

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Which runtime created a container. Every later command must reach the same one, whatever the settings say.
- */
+/* Which runtime created a container. Every later command must reach it, whatever the settings say. */
 
 #include "store/store.h"
 

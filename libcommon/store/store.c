@@ -148,8 +148,7 @@ static void run_probe(void *context)
 		futimens(dir, NULL);
 }
 
-/* The lasting area can be on a dead server or a frozen disk. A child finds that out, so that we never hang.
- */
+/* The lasting area can be on a dead server or a frozen disk, so only a child risks the hang. */
 static bool lib_answers(const struct store *store, const char *name, bool writes)
 {
 	static struct {

@@ -6,8 +6,7 @@
 
 /* argv[0] is a path. `stdio` is three descriptors, with -1 for /dev/null, or NULL for the caller's own. */
 _Noreturn void program_exec(const char *const *argv, const int *stdio);
-/* These two give the wait status. At the time limit, the child's process group is killed and not waited for.
- */
+/* These two give the wait status. At the time limit the child's group is killed, and not waited for. */
 int program_run(const char *const *argv, const int *stdio);
 int program_wait(pid_t pid, uint64_t limit_ms);
 /* All that a program has written to a file, trimmed, or NULL. */

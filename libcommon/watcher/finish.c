@@ -144,8 +144,7 @@ void watcher_clean_up(struct watcher *watcher)
 		watcher->finish.tried = true;
 		if (watcher_start_helper(watcher, helper, ARCHIVE_LIMIT_MS, archive_and_trim,
 		                         watcher->lock.dir) < 0) {
-			/* A process of its own holds up nobody else. A shared loop waits until it can fork.
-			 */
+			/* A process of its own holds nobody up. A shared loop waits until it can fork. */
 			if (!watcher->integration->hosts_watcher)
 				archive(watcher);
 			after_attempt(watcher);

@@ -17,8 +17,7 @@ static void check_kills(struct watcher *watcher)
 	watcher->unsaved |= fresh.at_limit;
 	watcher_wake_by(watcher, fresh.next_ms);
 	if (fresh.kills == 0) {
-		/* The kernel is choosing a victim, or only failing an allocation, which can happen in a
-		 * storm. */
+		/* The kernel is choosing a victim, or only failing allocations, perhaps in a storm. */
 		if (fresh.at_own_limit && !watcher_oom_is_recent(watcher) &&
 		    wall_age_ms(record->autopsy.at_ms) >= SECOND_MS) {
 			watcher_take_autopsy(watcher);

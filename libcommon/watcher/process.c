@@ -26,8 +26,7 @@ bool watcher_run_until(struct watcher *watcher, uint64_t deadline_ms)
 	struct pollfd ready = { .fd = watcher->epoll, .events = POLLIN };
 
 	for (unsigned events; !((events = watcher_poll(watcher)) & WATCHER_FINISHED);) {
-		/* crun in the foreground adopts the watcher, and deletes the container only after that has
-		 * ended. */
+		/* crun in the foreground adopts the watcher, and waits for it before the delete. */
 		if ((events & WATCHER_EXITED) && getppid() == runtime) {
 			sleep_ms(FOREGROUND_DELETE_MS);
 			watcher_request(watcher, (struct request){ REQUEST_DELETED });
@@ -83,8 +82,7 @@ static void run_to_end(struct watcher *watcher, struct host *host, int ready)
 	watcher_cgroup_tidy();
 }
 
-/* It opens the watcher only after it has closed what it inherited, so it need not know what a watcher holds.
- */
+/* It closes what it inherited before it opens the watcher, so it need not know what a watcher holds. */
 static _Noreturn void become_watcher(struct host *host, struct run_lock lock, struct record *record,
                                      const struct request *takeover, int log, int ready)
 {
@@ -102,8 +100,7 @@ static _Noreturn void become_watcher(struct host *host, struct run_lock lock, st
 	r = watcher_open(host, NULL, lock, record, takeover, &watcher);
 	if (r == 0)
 		watcher_take_log(watcher, log);
-	/* The move blocks for longer than a warning can wait, so with oom_signal the workload starts after
-	 * it. */
+	/* The move blocks longer than a warning can wait, so with oom_signal the workload starts after it. */
 	if (r < 0 || takeover || !watcher->warning)
 		report_ready(&ready, r);
 	if (r < 0)

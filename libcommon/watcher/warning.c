@@ -122,8 +122,7 @@ static void follow_limit(struct watcher *watcher, uint64_t limit_bytes, uint64_t
 		watcher->unsaved = true;
 		watcher_note(watcher, STEP_CANNOT_WARN);
 	} else if (!warning->hurried && mode_enforces(&watcher->record.settings)) {
-		/* v2 has the throttle, and there a real-time task can keep the cpu controller from being
-		 * enabled. */
+		/* v2 has the throttle, and there a real-time task can block enabling the cpu controller. */
 		priority_raise(!warning->headroom.v2);
 		warning->hurried = true;
 	}

@@ -245,8 +245,7 @@ static void check(struct watcher *watcher, bool periodic)
 	check_time_limit(watcher);
 	await_expected_kill(watcher);
 	steps = termination_step(termination, watcher->now_ms, periodic);
-	/* Being stuck is noted once the survivors have been examined, and the exit once its cause is known.
-	 */
+	/* Being stuck is noted once the survivors are examined, and the exit once its cause is known. */
 	watcher->new_steps |= steps & ~(step_bit(STEP_STUCK) | step_bit(STEP_EXIT));
 	if (termination->escalation.phase == ESCALATION_GONE) {
 		watcher_record_exit(watcher);

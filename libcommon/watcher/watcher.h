@@ -20,11 +20,9 @@ void watcher_take_log(struct watcher *watcher, int fd);
 /* Returns the lock, still held. */
 struct run_lock watcher_close(struct watcher *watcher);
 
-/* Call it when `epoll` is readable or `wake_ms` has come; early calls are harmless. Returns watcher_events.
- */
+/* Call it when `epoll` is readable or `wake_ms` has come, or earlier. Returns watcher_events. */
 unsigned watcher_poll(struct watcher *watcher);
-/* For when only `wake_ms` has come. Returns true, with a new `wake_ms`, if an idle container needs no poll.
- */
+/* For when only `wake_ms` has come. Returns true, with a new `wake_ms`, if no poll is needed. */
 bool watcher_skip_poll(struct watcher *watcher);
 
 /* Both take effect in the next watcher_poll(). */

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The input is what an engine sends to the NRI plugin. Every request must get one reply, and never an error.
- */
+/* The input is what an engine sends to the plugin. Every request must get one reply, and never an error. */
 #include "engine/cri.h"
 #include "format/json.h"
 #include "fuzz.h"

@@ -249,8 +249,7 @@ static void reply(int fuse, uint64_t unique, const void *body, size_t size)
 		err(1, "cannot answer the kernel");
 }
 
-/* A file system that can be mounted and bound, and whose "file" can be opened. Other requests get no answer.
- */
+/* A file system that can be mounted and bound, and whose "file" can be opened. The rest gets no answer. */
 static void deadfs(char **arguments)
 {
 	static const struct fuse_init_out hello = { .major = 7, .minor = 31, .max_write = 4096 };

@@ -261,8 +261,7 @@ struct gpu_set inventory_all(const struct inventory *inventory, enum gpu_vendor 
 
 		if (gpu->is_slice && inventory_find_address(inventory, gpu->address) >= 0)
 			continue;
-		/* AMD's own tools count it. To quietus it is a last resort, for a host that has nothing else.
-		 */
+		/* AMD's own tools count it. Here it is only for a host that has nothing else. */
 		if (gpu->integrated && vendor == GPU_VENDOR_NONE && !has_only_integrated(inventory))
 			continue;
 		if (!gpu->excluded && !gpu->missing && !gpu->lacks_slices &&

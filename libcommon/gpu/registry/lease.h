@@ -52,8 +52,7 @@ int lease_print(const struct lease *lease, struct text *text);
 /* Parses in place. Gives -EBADMSG for damage and -EPROTONOSUPPORT for a newer format. */
 int lease_parse(char *data, struct lease *lease);
 
-/* These need the registry's lock. With `binding`, only the process, its cgroup and its time limit are
- * written. */
+/* These need the registry's lock. `binding` writes only the process, its cgroup and its time limit. */
 int lease_save(int dir, const struct lease *lease, bool binding);
 int lease_remove(int dir, const struct lease *lease);
 /* Leaves a note in its place, so that it is not restored from the record. */

@@ -150,8 +150,7 @@ int queue_load(const struct store *store, struct arena *arena, bool tidy, struct
 		cleanup_close int fd = file_open(dir.fd, name, O_RDONLY | O_NONBLOCK);
 		struct waiter *waiter;
 
-		/* An empty one is about to be locked by its waiter, which a stopped reader must not prevent.
-		 */
+		/* Its waiter is about to lock an empty one, which a stopped reader must not prevent. */
 		if (fd < 0 || (!tidy && lseek(fd, 0, SEEK_END) == 0))
 			continue;
 		if (flock(fd, LOCK_SH | LOCK_NB) == 0) {

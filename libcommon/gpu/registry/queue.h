@@ -32,8 +32,7 @@ int queue_join(const struct store *store, const struct waiter *waiter, struct qu
 void queue_leave(struct queue_entry *entry);
 /* Shows that the waiter is awake. Gives -ECANCELED after queue_cancel(). */
 int queue_renew(const struct queue_entry *entry);
-/* Has a waiter from queue_load() give up. It takes no lock. Returns the entry, open, or -ENOENT if the waiter
- * has left. */
+/* Has a waiter give up, and takes no lock. Returns the entry, open, or -ENOENT if the waiter has left. */
 int queue_cancel(const struct store *store, const struct waiter *waiter);
 
 /* The living waiters in order, as a list in the arena. With the lock, `tidy` removes the dead ones' files. */

@@ -267,8 +267,7 @@ void spec_requests_find(const struct json *spec, const char *runtime, struct spe
 	ret->only_monitors = oci_env(spec, NVIDIA_VARIABLE) && wants_only_utility(spec);
 	if ((ret->has_nvidia_hook || nvidia_acts) && !ret->only_monitors)
 		ret->nvidia_names = find_nvidia_names(spec, nvidia_acts);
-	/* Without Docker's hook, "all" is only what the image says, and a privileged container has them
-	 * anyway. */
+	/* Without Docker's hook, "all" is the image's, and a privileged container has them anyway. */
 	if (ret->privileged && !ret->has_nvidia_hook && streq(ret->nvidia_names ?: "", "all"))
 		ret->nvidia_names = NULL;
 	if (amd_acts)
@@ -346,8 +345,7 @@ struct gpu_set spec_requests_by_device(const struct spec_requests *requests,
 			set = (struct gpu_set){ 0 };
 		add_device(inventory, device_of_rule(rule), &set);
 	}
-	/* A privileged container has every node. What it asked for by name, as through CDI, has a rule too.
-	 */
+	/* A privileged container has every node. What it named, as through CDI, has a rule too. */
 	json_foreach(node, requests->privileged ? NULL : json_path(requests->spec, "linux.devices"))
 		add_device(inventory, oci_device_number(node), &set);
 	/* A slice comes with the node of its whole GPU. */

@@ -16,8 +16,7 @@ enum pump_end {
 
 struct pump;
 
-/* Both descriptors stay the caller's. With no sink the bytes are discarded. `ended` follows the pump's end.
- */
+/* Both descriptors stay the caller's. With no sink the bytes are discarded. `ended` follows its end. */
 struct pump *pump_start(int source, int sink, void (*ended)(void *owner, enum pump_end end), void *owner);
 /* When it last passed something on, or 0. It can be asked until `ended` returns. */
 uint64_t pump_moved_at_ms(const struct pump *pump);

@@ -11,7 +11,6 @@ static inline bool docker_is_namespace(const char *name)
 	return streq(name, "moby") || skip_prefix(name, "moby-");
 }
 
-/* Makes Docker's read-only bind mounts recursive, as they are under the stock shim. Returns whether it did.
- */
+/* Makes Docker's read-only bind mounts recursive, as under the stock shim. Returns whether it did. */
 bool docker_restore_recursive_ro(struct json *spec, const char *namespace_name, const char *id,
                                  const struct runtime *runtime);
