@@ -140,7 +140,7 @@ int cgroup_check_name(pid_t init, const char *id, struct cgroup_id *ret, struct 
 	int r = cgroup_find_named(init, id, path) ?: cgroup_id_read(AT_FDCWD, "/proc/self/cgroup", &callers);
 
 	ret->count = 0;
-	ret->paths_length = 0;
+	ret->strings_length = 0;
 	/* A runtime uses one path in every hierarchy. */
 	for (unsigned i = 0; r == 0 && i < callers.count; i++) {
 		const char *controllers = cgroup_dir_controllers(&callers, &callers.dirs[i]);
