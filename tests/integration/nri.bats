@@ -179,11 +179,27 @@ run_plugin_pod() {
 }
 
 @test "a plugin that hangs fails no pod, and catches up" {
+	stop_daemon containerd
+	NRI_TIMEOUT=1s start_cri
 	start_plugin
 	kill -STOP "$PLUGIN"
 	cri run hurried -- sleep 3600
+	prints null spec_of hurried .hooks
 	kill -CONT "$PLUGIN"
 	eventually watcher_of hurried
+	stop_daemon containerd
+	start_cri
+}
+
+@test "a plugin that dies with a request unread fails no pod" {
+	start_plugin
+	kill -STOP "$PLUGIN"
+	cri run waiting -- sleep 3600 3>&- &
+	starter=$!
+	has_unread() { ss --unix --processes | grep -q "ESTAB  *[1-9].*pid=$PLUGIN,"; }
+	eventually has_unread
+	kill -KILL "$PLUGIN"
+	wait "$starter"
 }
 
 @test "it says when NRI is off, and connects once the engine has it" {

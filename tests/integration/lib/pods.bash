@@ -6,13 +6,16 @@ POD_LIBRARY=${BASH_SOURCE[0]%/*}
 # cri VERB NAME [OPTION...] [-- COMMAND...]: see cri.py.
 cri() { WORK=$WORK PATIENCE=$PATIENCE python3 -BS "$POD_LIBRARY/cri.py" "$@"; }
 
-# The handler "kata-qemu" is runc under another name, since no test host can run a sandboxed runtime.
+# The handler "kata-qemu" is runc under another name, since no test host can run a sandboxed runtime. With its usual
+# timeouts, the engine would drop a plugin that a busy machine has kept waiting.
 start_cri() {
 	build_image
 	cat >"$WORK/containerd.toml" <<-TOML
 		version = 2
 		[plugins."io.containerd.nri.v1.nri"]
 		disable = ${NRI_OFF:-false}
+		plugin_registration_timeout = "60s"
+		plugin_request_timeout = "${NRI_TIMEOUT:-60s}"
 		[plugins."io.containerd.grpc.v1.cri"]
 		sandbox_image = "localhost/pause:1"
 		restrict_oom_score_adj = true
