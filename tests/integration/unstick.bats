@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # A dead FUSE mount is aborted only on proof, and only with consent if others have it.
-# shellcheck disable=SC2016,SC2030,SC2031
+# shellcheck disable=SC2016,SC2030,SC2031,SC2034
 
 load lib/common
 load lib/cgroups
