@@ -6,6 +6,7 @@
 #include "gpu/devices/inventory.h"
 #include "store/live.h"
 #include "sys/clock.h"
+#include "sys/dir.h"
 
 #define USAGE_KIND "quietus-gpu-usage"
 #define USAGE_VERSION 1
@@ -213,6 +214,7 @@ static int save(struct ledger *ledger, int dir)
 	for (const struct hold *counted = ledger->counted; counted; counted = counted->next)
 		if (counted->is_live || counted->to_ms + HOURLY_FOR_MS > ledger->now_ms)
 			fields_print(&text, "counted", counted_fields, counted);
+	remove_unfinished_files(dir);
 	return document_end(&text) ?: file_replace(dir, USAGE_FILE, data, text.length, 0600, REPLACE_SYNC);
 }
 

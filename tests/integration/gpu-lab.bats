@@ -173,7 +173,9 @@ seconds_of() { query_json quietus gpu usage --json "${@:2}" -- "map(select(.user
 	run quietus gpu usage
 	contains "$status $output" '1 quietus: /var/lib/quietus/gpu-usage is damaged'
 	idle nobodys --env QUIETUS_GPUS=1
+	touch /var/lib/quietus/.new.9999999 # as from a writer that was killed
 	quietus recover
+	[[ ! -e /var/lib/quietus/.new.9999999 ]]
 	prints 'early 28800,late 14400,null' query_json quietus gpu usage --json --since=1000d -- \
 		'map(if .user then "\(.user) \(.gpu_seconds)" else "null" end) | join(",")'
 	prints 0 seconds_of '"early"' --since=7d
