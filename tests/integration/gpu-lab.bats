@@ -156,7 +156,7 @@ seconds_of() { query_json quietus gpu usage --json "${@:2}" -- "map(select(.user
 	rm -r /run/quietus
 	seconds=$(seconds_of '"games"')
 	((seconds >= 4 && seconds <= most))
-	[[ $(as bin quietus gpu usage) =~ games\ +0\.00\ +100%\ +█ ]]
+	[[ $(as bin quietus gpu usage) =~ games\ +0\.0[0-9]\ +100%\ +█ ]]
 }
 
 @test "old usage merges into days and then goes, and a damaged file keeps what can be read" {

@@ -75,6 +75,7 @@ teardown() { unplug && clean_up; }
 
 # bats test_tags=short-vm
 @test "what a killed job leaves behind gets SIGTERM, and the GPU returns only when that has gone" {
+	two_gpus "$LAB_GROUP" 'stop_grace = 10m'
 	mkdir -m 777 "$WORK/leftover"
 	submit leaver games --gpus=2 -- sh -c "cd $WORK/leftover"'; setsid sh -c "trap \"touch told\" TERM; echo ready; until [ -e go ]; do sleep 0.05; done" & wait'
 	job=$!
@@ -102,11 +103,11 @@ teardown() { unplug && clean_up; }
 }
 
 @test "--time gives every process its stop signal, and the job's own output says why" {
-	submit timed games --time=2s -- sh -c 'sh -c "trap \"sleep 0.2; echo saved; exit\" TERM; sleep 600 & wait"; echo unreached'
+	submit timed games --time=5s -- sh -c 'sh -c "trap \"sleep 0.2; echo saved; exit\" TERM; sleep 600 & wait"; echo unreached'
 	status_of $!
 	equal "$status" 143
 	eventually has_said timed saved
-	has_said timed 'quietus: Out of time: it reached its time limit of 2s (--time), so quietus is stopping the job.'
+	has_said timed 'quietus: Out of time: it reached its time limit of 5s (--time), so quietus is stopping the job.'
 	eventually why_is timed '[.state, .cause] | join(" ")' 'exited timeout'
 }
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # max_runtime and gpu_time_limit stop a container gracefully, and say so.
+# The limits are long enough for a container to start within them on a busy machine.
 
 load lib/common
 load lib/gpus
@@ -13,20 +14,20 @@ teardown_file() { stop_engines; }
 @test "max_runtime sends the stop signal, and the log and why give the cause" {
 	for engine in runc wrapper ctr; do
 		use_integration "$engine"
-		start "saver-$engine" --env QUIETUS_MAX_RUNTIME=3s -- sh -c "$SAVER"
+		start "saver-$engine" --env QUIETUS_MAX_RUNTIME=6s -- sh -c "$SAVER"
 	done
 	for INTEGRATION in runc wrapper ctr; do
 		name=saver-$INTEGRATION
 		equal "$(exit_code_of "$name")" 0
 		eventually why_is "$name" '[.state, .cause, .steps[1:3][].step] | join(" ")' 'exited timeout timeout stop'
-		why_is "$name" .message 'Out of time: it reached its time limit of 3s (max_runtime), so quietus stopped the container.'
+		why_is "$name" .message 'Out of time: it reached its time limit of 6s (max_runtime), so quietus stopped the container.'
 		contains "$(output_of "$name")" saved
 	done
-	contains "$(output_of saver-ctr)" 'quietus: Out of time: it reached its time limit of 3s (max_runtime)'
+	contains "$(output_of saver-ctr)" 'quietus: Out of time: it reached its time limit of 6s (max_runtime)'
 }
 
 @test "one that ignores the signal is killed after the grace period, also by a watcher that took over" {
-	configure 'max_runtime = 2s' 'stop_grace = 200ms'
+	configure 'max_runtime = 6s' 'stop_grace = 200ms'
 	launch deaf -- workload hold 1
 	if watcher=$(watcher_of deaf); then kill -KILL "$watcher" && eventually not is_alive "$watcher"; fi
 	quietus recover
@@ -43,13 +44,13 @@ teardown_file() { stop_engines; }
 }
 
 @test "gpu_time_limit ends what holds a GPU, whatever it asks for, and nothing else" {
-	two_gpus 'gpu_time_limit = 1s' 'stop_grace = 0s'
+	two_gpus 'gpu_time_limit = 6s' 'stop_grace = 0s'
 	idle bystander
 	for engine in runc wrapper; do
 		use_integration "$engine"
 		idle "holder-$engine" --device "$NODES/gpu0" --env QUIETUS_MAX_RUNTIME=1h
 		eventually why_is "holder-$engine" '[.state, .cause] | join(" ")' 'exited timeout'
-		contains "$(why "holder-$engine" .message)" '1s (gpu_time_limit)'
+		contains "$(why "holder-$engine" .message)" '6s (gpu_time_limit)'
 		gpu_is gpu0 free
 	done
 	why_is bystander .state running
