@@ -28,7 +28,8 @@ has_no_shim() { not pgrep -f containerd-shim-quietus; }
 @test "a pod of two containers starts, execs and logs through one shim" {
 	create_pod pair '.spec.containers = [container("first"; "echo one; " + serve), container("second"; "echo two; " + serve)]'
 	patiently pod_is pair '[.status.containerStatuses[].ready] | all' true
-	equal "$(pgrep -fc containerd-shim-quietus)" 1
+	# A relay has the shim's arguments too, and stays for some seconds after the last output.
+	eventually prints 1 pgrep -fc containerd-shim-quietus
 	equal "$(quietus ps --json | jq length)" 3
 	patiently has_logged pair first one
 	patiently has_logged pair second two
