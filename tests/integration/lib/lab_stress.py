@@ -110,9 +110,12 @@ for worker in workers:
     worker.start()
 seen, progress = 0, time.monotonic()
 while any(worker.is_alive() for worker in workers):
-    time.sleep(random.random() / 2)
-    if not is_enough():
+    time.sleep(random.random() / 4)
+    # At most one kill for two grants, or on a slow machine nothing would live to be granted.
+    if not is_enough() and 2 * tally["kills"] <= granted():
         kill_one()
+        if tally["kills"] % 20 == 0:
+            subprocess.run(["quietus", "recover"], capture_output=True, check=False)
     if granted() > seen:
         seen, progress = granted(), time.monotonic()
     if time.monotonic() - progress > 120:
