@@ -2,6 +2,7 @@
 #include "report/termination_log.h"
 
 #include <fnmatch.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "format/oci.h"
@@ -66,5 +67,7 @@ void termination_log_fill(const struct termination_log *log, const char *message
 	    status.st_ino != log->inode || status.st_size > 0)
 		return;
 	fd = file_reopen(found, O_WRONLY | O_APPEND);
-	write_all(fd, message, strlen(message));
+	/* The helpers of a kill and of the exit after it can be here together. */
+	if (flock(fd, LOCK_EX) == 0 && lseek(fd, 0, SEEK_END) == 0)
+		write_all(fd, message, strlen(message));
 }

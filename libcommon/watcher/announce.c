@@ -148,8 +148,9 @@ static void write_termination_message(struct watcher *watcher)
 	struct helper helper = HELPER_NONE;
 
 	helper_start(&helper, WRITE_LIMIT_MS, fill_termination_log, watcher, NULL, 0);
-	/* The engine waits for poststop, and that for the record, which is saved after this. */
-	if (helper_is_running(&helper) && !watcher->integration->hosts_watcher) {
+	/* The engine waits for poststop, and that for the record of the exit, which is saved after this. */
+	if (helper_is_running(&helper) && !watcher->integration->hosts_watcher &&
+	    watcher->record.state == STATE_EXITED) {
 		helper.deadline_ms = now_ms() + MESSAGE_WAIT_MS;
 		helper_wait(&helper);
 	}
