@@ -3,14 +3,13 @@
 #include <getopt.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/signalfd.h>
 
 #include "connection.h"
 #include "engine/cri.h"
 #include "format/oci.h"
 #include "install.h"
 #include "loop/loop.h"
-#include "loop/reaper.h"
+#include "loop/signals.h"
 #include "periodic.h"
 #include "store/plugin_status.h"
 #include "sys/child.h"
@@ -69,33 +68,6 @@ static _Noreturn void stop(void)
 	_exit(EXIT_SUCCESS);
 }
 
-static void signalled(struct watch *watch, uint32_t events)
-{
-	struct signalfd_siginfo signal;
-
-	if (read(watch->fd, &signal, sizeof(signal)) != sizeof(signal))
-		return;
-	if (signal.ssi_signo == SIGCHLD)
-		reaper_collect();
-	else if (signal.ssi_signo != SIGPIPE)
-		stop();
-}
-
-static int open_loop(void)
-{
-	static const int handled[] = { SIGCHLD, SIGTERM, SIGINT, SIGPIPE };
-	static struct watch watch = { .ready = signalled };
-	sigset_t signals;
-
-	sigemptyset(&signals);
-	for (size_t i = 0; i < ARRAY_SIZE(handled); i++)
-		sigaddset(&signals, handled[i]);
-	signal(SIGCHLD, SIG_DFL);
-	sigprocmask(SIG_SETMASK, &signals, NULL);
-	watch.fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-	return watch.fd < 0 || loop_open() < 0 ? last_error() : watch_set(&watch, EPOLLIN);
-}
-
 /* Returns the descriptor of its status. */
 static int prepare(const struct store *store, struct error *error)
 {
@@ -103,7 +75,7 @@ static int prepare(const struct store *store, struct error *error)
 
 	if (store->rootless)
 		return fail(error, -EPERM, "quietus-nri needs root");
-	r = open_loop();
+	r = loop_open() ?: loop_handle_signals(stop, (const int[]){ SIGPIPE, 0 });
 	if (r < 0)
 		return fail_because(error, r, "cannot start");
 	r = plugin_status_open(store);

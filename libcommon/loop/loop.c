@@ -6,7 +6,8 @@ static struct timer *timers; /* soonest first */
 
 int loop_open(void)
 {
-	return epoll_fd = or_errno(epoll_create1(EPOLL_CLOEXEC));
+	epoll_fd = or_errno(epoll_create1(EPOLL_CLOEXEC));
+	return MIN(epoll_fd, 0);
 }
 
 void loop_turn(void)

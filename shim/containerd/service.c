@@ -3,8 +3,8 @@
 
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
 
+#include "loop/signals.h"
 #include "shim.h"
 #include "task/control.h"
 #include "task/create.h"
@@ -21,7 +21,6 @@
 
 static struct {
 	struct server server;
-	struct watch signals;
 	struct timer trim, no_clients, flush;
 	bool had_clients, closing;
 	uint64_t closed_at_ms;
@@ -153,19 +152,11 @@ static void check_no_clients(struct timer *timer)
 		stop_listening();
 }
 
-static void signalled(struct watch *watch, uint32_t events)
+/* As when the shim is killed, containerd now runs `delete` for each container. */
+static _Noreturn void stop(void)
 {
-	struct signalfd_siginfo signal;
-
-	if (read(watch->fd, &signal, sizeof(signal)) != sizeof(signal))
-		return;
-	if (signal.ssi_signo == SIGCHLD) {
-		reaper_collect();
-	} else if (signal.ssi_signo == SIGTERM || signal.ssi_signo == SIGINT) {
-		/* As when the shim is killed, containerd now runs `delete` for each container. */
-		stop_listening();
-		_exit(EXIT_SUCCESS);
-	}
+	stop_listening();
+	_exit(EXIT_SUCCESS);
 }
 
 static void trim(struct timer *timer)
@@ -179,21 +170,11 @@ static void wake(struct timer *timer)
 
 int service_open(int listener)
 {
-	static const int handled[] = { SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGPIPE, SIGUSR1, SIGXFSZ };
-	sigset_t signals;
-	int r = loop_open();
+	static const int ignored[] = { SIGHUP, SIGPIPE, SIGUSR1, SIGXFSZ, 0 };
+	int r = loop_open() ?: loop_handle_signals(stop, ignored) ?: or_errno(prctl(PR_SET_CHILD_SUBREAPER, 1));
 
 	if (r < 0)
 		return r;
-	sigemptyset(&signals);
-	for (size_t i = 0; i < ARRAY_SIZE(handled); i++)
-		sigaddset(&signals, handled[i]);
-	signal(SIGCHLD, SIG_DFL); /* were it ignored, no exit status would be kept */
-	sigprocmask(SIG_SETMASK, &signals, NULL);
-	service.signals = (struct watch){ .fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK),
-		                          .ready = signalled };
-	if (service.signals.fd < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
-		return last_error();
 	host_init(&shim.host);
 	service.server = (struct server){ &task_service, serve };
 	service.trim.fire = trim;
@@ -201,8 +182,7 @@ int service_open(int listener)
 	service.flush.fire = wake;
 	timer_set(&service.no_clients, now_ms() + FIRST_CLIENT_MS);
 	job_raise_own_limits();
-	r = watch_set(&service.signals, EPOLLIN);
-	return r < 0 ? r : server_listen(&service.server, listener);
+	return server_listen(&service.server, listener);
 }
 
 static bool is_finished(void)
