@@ -191,6 +191,13 @@ seconds_of() { query_json quietus gpu usage --json "${@:2}" -- "map(select(.user
 	contains "$(docker inspect -f '{{.State.Error}}' always)" 'after a wait of 2'
 }
 
+# What a runtime or an admitter had made when it was killed is nobody's to remove.
+is_tidy_after_recovery() {
+	pkill -KILL -f '^runc init' || true
+	quietus recover &&
+		find /sys/fs/cgroup -depth -type d \( -name 'quietus-job-*' -o -path '*/tests/*' \) -delete && nothing_is_left
+}
+
 # For the long run, set GRANTS=5000.
 @test "jobs, tickets and containers of five people are never given one GPU twice, under random kills" {
 	lines=()
@@ -204,7 +211,5 @@ seconds_of() { query_json quietus gpu usage --json "${@:2}" -- "map(select(.user
 	echo "# note: $result" >&3
 	quietus recover
 	eventually prints 'free' query_json quietus gpu list --json -- 'map(.state) | unique | join(" ")'
-	# What a runtime or an admitter had made when it was killed is nobody's to remove.
-	pkill -KILL -f '^runc init' || true
-	eventually sh -c 'quietus recover && find /sys/fs/cgroup -depth -type d \( -name "quietus-job-*" -o -path "*/tests/*" \) -delete'
+	eventually is_tidy_after_recovery
 }

@@ -8,6 +8,7 @@ import itertools
 import json
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -57,7 +58,7 @@ def run_container(kind, *variables):
     (bundle / "config.json").write_text(json.dumps(spec))
     finish(kind, subprocess.Popen(["quietus-runc", "run", "--bundle", bundle, name], **PIPES))
     subprocess.run(["quietus-runc", "delete", "--force", name], capture_output=True, check=False)
-    (bundle / "config.json").unlink()
+    shutil.rmtree(bundle)
 
 
 def job():
