@@ -126,7 +126,20 @@ static const char *note_of(const struct gpu_snapshot *snapshot, unsigned gpu, co
 	return skip_prefix(rest, ", which is ") ?: skip_prefix(rest, ", which ") ?: rest + strspn(rest, ",:; ");
 }
 
-static void add_gpu_row(struct table *table, const struct gpu_snapshot *snapshot, unsigned place)
+/* A host that only runs containers knows no users, and gets no column of dashes for them. */
+static bool names_users(const struct gpu_snapshot *snapshot)
+{
+	for (const struct lease *lease = snapshot->leases; lease; lease = lease->next)
+		if (lease->person.name[0])
+			return true;
+	for (const struct waiter *waiter = snapshot->waiters; waiter; waiter = waiter->next)
+		if (waiter->person.name[0])
+			return true;
+	return false;
+}
+
+static void add_gpu_row(struct table *table, const struct gpu_snapshot *snapshot, unsigned place,
+                        bool with_users)
 {
 	static const enum colour colours[GPU_STATES] = { COLOUR_GREEN, COLOUR_YELLOW, COLOUR_RED,
 		                                         COLOUR_DIM };
@@ -148,25 +161,27 @@ static void add_gpu_row(struct table *table, const struct gpu_snapshot *snapshot
 	table_add(table, COLOUR_NONE, gpu->index);
 	table_add(table, COLOUR_NONE, gpu->model);
 	table_add(table, colours[status->state], choice_name(GPU_STATE_NAMES, status->state, word));
-	table_add(table, COLOUR_NONE, first ? first->person.name : "");
 	table_add(table, COLOUR_NONE, owners);
+	if (with_users)
+		table_add(table, COLOUR_NONE, first ? first->person.name : "");
 	add_age_cell(table, status->since_ms);
 	table_add(table, COLOUR_NONE, note_of(snapshot, place, first));
 }
 
-static int print_waiters(const struct gpu_snapshot *snapshot)
+static int print_waiters(const struct gpu_snapshot *snapshot, bool with_users)
 {
 	char cell[ID_SIZE + NAME_SIZE + 8];
 	struct table table;
 
 	putchar('\n');
-	table_init(&table, "WAITING|USER|WANTS|FOR|WHY");
+	table_init(&table, with_users ? "WAITING|USER|WANTS|FOR|WHY" : "WAITING|WANTS|FOR|WHY");
 	for (const struct waiter *waiter = snapshot->waiters; waiter; waiter = waiter->next) {
 		struct text text = TEXT(cell);
 
 		text_add_container(&text, waiter->id, waiter->name);
 		table_add(&table, COLOUR_NONE, cell);
-		table_add(&table, COLOUR_NONE, waiter->person.name);
+		if (with_users)
+			table_add(&table, COLOUR_NONE, waiter->person.name);
 		FORMAT(cell, "any %d", waiter->request.count);
 		table_add(&table, COLOUR_NONE, waiter->request.count > 0 ? cell : waiter->request.ids);
 		add_age_cell(&table, waiter->since_ms);
@@ -180,6 +195,7 @@ static int print_waiters(const struct gpu_snapshot *snapshot)
 
 int gpu_list_as_table(const struct gpu_snapshot *snapshot)
 {
+	bool with_users = names_users(snapshot);
 	struct table table;
 	int r;
 
@@ -188,11 +204,12 @@ int gpu_list_as_table(const struct gpu_snapshot *snapshot)
 		     " adds any other.");
 		return EXIT_OK;
 	}
-	table_init(&table, "GPU|INDEX|MODEL|STATE|USER|OWNER|FOR|WHY");
+	table_init(&table, with_users ? "GPU|INDEX|MODEL|STATE|OWNER|USER|FOR|WHY"
+	                              : "GPU|INDEX|MODEL|STATE|OWNER|FOR|WHY");
 	for (unsigned i = 0; i < snapshot->inventory.count; i++)
-		add_gpu_row(&table, snapshot, i);
+		add_gpu_row(&table, snapshot, i, with_users);
 	r = table_finish(&table);
 	if (r == 0 && snapshot->waiters)
-		r = print_waiters(snapshot);
+		r = print_waiters(snapshot, with_users);
 	return r == 0 ? EXIT_OK : report_failure(r, "cannot print the table");
 }

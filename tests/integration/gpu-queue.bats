@@ -23,7 +23,7 @@ has_gpus() { [[ -e $WORK/bundles/$1/pid && $(gpus_of "$1") == "$2" ]]; }
 	enqueue large 2
 	enqueue small 1
 	refused 'kept for large, which is waiting' --env QUIETUS_GPUS=1
-	[[ $(quietus gpu list) =~ WAITING.*large\ +-\ +any\ 2.*small\ +-\ +any\ 1 ]]
+	[[ $(quietus gpu list) =~ WAITING.*large\ +any\ 2.*small\ +any\ 1 ]]
 	remove holder
 	eventually has_gpus large 'gpu0 gpu1'
 	is_waiting small

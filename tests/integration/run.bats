@@ -44,7 +44,7 @@ teardown() { unplug && clean_up; }
 	submit train games --gpus=device=gpu1 -- "${HOLD[@]}"
 	eventually has_said train ready
 	users_are ,games
-	[[ $(as bin quietus gpu list) =~ gpu1.*held\ +games\ +job-[0-9a-f]{8}\ \(train\) ]]
+	[[ $(as bin quietus gpu list) =~ gpu1.*held\ +job-[0-9a-f]{8}\ \(train\)\ +games ]]
 	refused '(train) of games' --device "$NODES/gpu1"
 	why_is train '[.user, .door, .gpus[], .pid] | join(" ")' "games job gpu1 $!"
 }
