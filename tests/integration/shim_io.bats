@@ -7,6 +7,7 @@ load lib/shim
 teardown() { clean_up; }
 
 @test "a client that opens its FIFO after the exit gets the output" { scenario late_reader; }
+@test "the last output is in the FIFO by the time that Wait returns" { scenario output_precedes_exit; }
 @test "a slow reader holds the writer back, may restart, and loses no byte at the exit" { scenario slow_reader; }
 @test "no more output is buffered than by the stock shim" { scenario little_is_buffered; }
 @test "a background child that holds an exec's output delays its Delete only, and not for ever" { scenario held_pipe; }

@@ -27,6 +27,7 @@ struct pump {
 	int source, sink;
 	int wake; /* an eventfd, raised with `finishing` */
 	atomic_bool finishing;
+	atomic_bool busy; /* from before it takes bytes until it has passed them on */
 	_Atomic uint64_t moved_at_ms;
 
 	struct child child;
@@ -81,14 +82,17 @@ static enum pump_end move_all(struct pump *pump, int source, const int chunk[2],
 
 	for (size_t last_bytes = 0; room > 0 && last_bytes < FINISH_BYTES;) {
 		bool finishing = pump->finishing;
-		ssize_t count = splice(source, NULL, chunk[1], NULL, (size_t)room, SPLICE_F_NONBLOCK);
+		ssize_t count;
 
+		pump->busy = true;
+		count = splice(source, NULL, chunk[1], NULL, (size_t)room, SPLICE_F_NONBLOCK);
+		if (count > 0)
+			room = deliver(pump, chunk[0], (size_t)count, sink_path, wake);
+		pump->busy = false;
 		if (count == 0 || (count < 0 && finishing))
 			break;
 		if (count < 0 && !await(source, POLLIN, wake, IDLE_MS))
 			return PUMP_IDLE;
-		if (count > 0)
-			room = deliver(pump, chunk[0], (size_t)count, sink_path, wake);
 		last_bytes += finishing ? (size_t)count : 0;
 	}
 	return room > 0 ? PUMP_SOURCE_ENDED : PUMP_SINK_FAILED;
@@ -172,6 +176,11 @@ struct pump *pump_start(int source, int sink, void (*ended)(void *owner, enum pu
 uint64_t pump_moved_at_ms(const struct pump *pump)
 {
 	return pump->moved_at_ms;
+}
+
+bool pump_is_busy(const struct pump *pump)
+{
+	return pump->busy;
 }
 
 void pump_cancel(struct pump *pump)

@@ -20,6 +20,8 @@ struct pump;
 struct pump *pump_start(int source, int sink, void (*ended)(void *owner, enum pump_end end), void *owner);
 /* When it last passed something on, or 0. It can be asked until `ended` returns. */
 uint64_t pump_moved_at_ms(const struct pump *pump);
+/* Whether it may hold bytes that have left the source and not reached the sink. */
+bool pump_is_busy(const struct pump *pump);
 
 /* After either of these, `ended` is not called. */
 void pump_cancel(struct pump *pump);

@@ -309,6 +309,15 @@ void relay_close(struct relay *relay)
 	release(relay);
 }
 
+bool relay_is_behind(const struct relay *relay)
+{
+	struct pollfd sink = { .fd = relay->sink.fd, .events = POLLOUT };
+
+	/* In the order that bytes travel, so that none slips between two looks. */
+	return ((source_state(relay) & POLLIN) || (relay->pump && pump_is_busy(relay->pump))) &&
+	       poll(&sink, 1, 0) > 0 && sink.revents == POLLOUT;
+}
+
 uint64_t relay_moved_at_ms(const struct relay *relay)
 {
 	return MAX(relay->moved_at_ms, relay->pump ? pump_moved_at_ms(relay->pump) : 0);

@@ -34,6 +34,8 @@ void relay_start(struct relay *relay);
 void relay_end_when_dry(struct relay *relay);
 /* Passes on all output that a sink can be made to hold, and closes. It does not wait, or call `ended`. */
 void relay_close(struct relay *relay);
+/* Whether there are bytes to pass on, and the sink has room for them. */
+bool relay_is_behind(const struct relay *relay);
 uint64_t relay_moved_at_ms(const struct relay *relay);
 
 static inline bool relay_is_open(const struct relay *relay)

@@ -317,6 +317,12 @@ void streams_process_exited(struct streams *streams)
 		relay_end_when_dry(&streams->relays[STDOUT_FILENO]);
 }
 
+bool streams_are_behind(const struct streams *streams)
+{
+	return streams && (relay_is_behind(&streams->relays[STDOUT_FILENO]) ||
+	                   relay_is_behind(&streams->relays[STDERR_FILENO]));
+}
+
 void streams_cut(struct streams *streams)
 {
 	if (!streams)

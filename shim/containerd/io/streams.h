@@ -50,9 +50,11 @@ int streams_prepare(const struct streams *streams, const struct stdio_config *co
 /* Call it whatever the outcome, even without streams. Returns the outcome's code, or its own failure. */
 int streams_connect(struct streams *streams, const struct stdio_config *config, struct outcome *outcome);
 
-/* Applies a changed size or a closed input. These four take NULL. */
+/* Applies a changed size or a closed input. These five take NULL. */
 int streams_apply(struct streams *streams, const struct stdio_config *config);
 void streams_process_exited(struct streams *streams);
+/* Whether output is still on its way to a client that has room for it. */
+bool streams_are_behind(const struct streams *streams);
 /* Ends the output now, though some process still holds it. */
 void streams_cut(struct streams *streams);
 /*

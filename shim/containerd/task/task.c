@@ -3,6 +3,36 @@
 
 #include "base/parse.h"
 
+#define LAST_OUTPUT_MS SECOND_MS
+
+static void reply_exit(struct task *task, struct call *call)
+{
+	Api__WaitResponse response = API__WAIT_RESPONSE__INIT;
+
+	response.exit_status = task->exit_status;
+	response.exited_at = &task->exited_at;
+	call_reply(call, &response);
+}
+
+static void release_waiters(struct task *task)
+{
+	timer_set(&task->output_timer, NEVER);
+	while (task->waiters)
+		reply_exit(task, call_take(&task->waiters));
+}
+
+/* ctr closes its FIFOs when Wait returns, and what has not reached them by then is lost. */
+static void release_waiters_after_output(struct timer *timer)
+{
+	struct task *task = container_of(timer, struct task, output_timer);
+	uint64_t waited_ms = now_ms() - task->stopped_at_ms;
+
+	if (task->waiters && waited_ms < LAST_OUTPUT_MS && streams_are_behind(task->streams))
+		timer_set(timer, now_ms() + backoff_ms(waited_ms, LAST_OUTPUT_MS - waited_ms));
+	else
+		release_waiters(task);
+}
+
 int task_init(struct task *task, struct container *container, char *container_id, const char *exec_id,
               const struct stdio_config *config)
 {
@@ -13,6 +43,7 @@ int task_init(struct task *task, struct container *container, char *container_id
 		.state = TASK_CREATED,
 		.exited_at = API__TIMESTAMP__INIT,
 		.exit_event = event_reserve(container_id, exec_id[0] ? exec_id : container_id),
+		.output_timer.fire = release_waiters_after_output,
 		.stdio.terminal = config->terminal,
 	};
 	for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
@@ -28,6 +59,7 @@ void task_done(struct task *task)
 		task->pid = 0;
 		task_report_exit(task);
 	}
+	release_waiters(task);
 	task_reply_deleted(task, task_end(task));
 	child_forget(&task->child);
 	streams_close(task->streams, NULL, NULL);
@@ -101,20 +133,12 @@ void task_note_exit(struct task *task, uint32_t exit_status)
 	task->exited_at = timestamp_now();
 }
 
-static void reply_exit(struct task *task, struct call *call)
-{
-	Api__WaitResponse response = API__WAIT_RESPONSE__INIT;
-
-	response.exit_status = task->exit_status;
-	response.exited_at = &task->exited_at;
-	call_reply(call, &response);
-}
-
 void task_report_exit(struct task *task)
 {
 	Api__TaskEvent event = API__TASK_EVENT__INIT;
 
 	task->state = TASK_STOPPED;
+	task->stopped_at_ms = now_ms();
 	streams_process_exited(task->streams);
 	if (task->pid) {
 		event.container_id = task->container_id;
@@ -124,8 +148,7 @@ void task_report_exit(struct task *task)
 		event.exited_at = &task->exited_at;
 		publish(TOPIC_EXIT, &event, &task->exit_event);
 	}
-	while (task->waiters)
-		reply_exit(task, call_take(&task->waiters));
+	release_waiters_after_output(&task->output_timer);
 	if (!task->operation)
 		calls_retry(&task->deferred);
 }

@@ -33,6 +33,8 @@ struct task {
 	Api__Timestamp exited_at;
 	struct queued_event *exit_event;
 	struct call *waiters;
+	struct timer output_timer; /* while the waiters are kept for the last output */
+	uint64_t stopped_at_ms;
 
 	/* One operation at a time changes a task. Those that arrive meanwhile are deferred. */
 	struct call *operation, *deferred;

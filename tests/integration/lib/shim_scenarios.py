@@ -476,6 +476,19 @@ def late_reader(shim: Shim) -> None:
     equal(fifo.read_bytes(), b"last words\n")
 
 
+def output_precedes_exit(shim: Shim) -> None:
+    task = shim.launch("c", IDLE)
+    target = {1: "c", 2: "e"}
+    for attempt in range(30):
+        reader = os.open(shim.fifo(f"out{attempt}"), os.O_RDONLY | os.O_NONBLOCK)
+        task.call("Exec", target | {5: shim.directory / f"out{attempt}", 7: shell("echo last words")})
+        wait = task.send("Wait", target)
+        task.call("Start", target)
+        task.result(wait)
+        equal(os.read(reader, 99), b"last words\n")
+        task.call("Delete", target)
+
+
 def little_is_buffered(shim: Shim) -> None:
     """ctr drops what it has not read when the exit is reported."""
     reader = open_reader(shim.fifo("out"))
