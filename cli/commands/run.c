@@ -200,11 +200,9 @@ static int run(struct host *host, int argc, char **argv)
 const struct command run_command = {
 	.name = "run",
 	.summary = "wait for GPUs, and run a command with them",
-	.help = "Usage: quietus run [--gpus=SPEC] [--wait=DURATION] [--time=DURATION] [--name=NAME] -- "
-	        "COMMAND...\n"
+	.help = "Usage: quietus run [OPTION...] -- COMMAND...\n"
 		"\n"
-		"Waits for its turn, and runs the command as you. What the command leaves running is "
-	        "stopped.\n"
+		"Waits for its turn, and runs the command as you. What that leaves running is stopped.\n"
 		"Exits as the command does, or with 125 if it was not run.\n"
 		"To hand the GPUs to a container: quietus run -- docker run -d -e QUIETUS_TICKET IMAGE\n"
 		"\n"

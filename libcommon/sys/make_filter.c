@@ -23,7 +23,7 @@ static char allowed_calls[] =
 	"fstatfs64 "
 	"chdir access faccessat faccessat2 readlink readlinkat mkdir mkdirat mknodat symlinkat "
 	"unlink unlinkat rmdir renameat renameat2 fchmod fchown fsync fallocate ftruncate ftruncate64 "
-        "utimensat "
+	"utimensat "
 	/* Memory and time */
 	"mmap mmap2 munmap mremap mprotect madvise brk futex getrandom setitimer restart_syscall "
 	"clock_gettime clock_gettime64 clock_nanosleep clock_nanosleep_time64 "
