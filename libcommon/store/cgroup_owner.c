@@ -44,22 +44,13 @@ int cgroup_owner_get(const struct store *store, const struct cgroup_id *cgroup, 
 
 int cgroup_owner_set(const struct store *store, const struct cgroup_id *cgroup, const struct run *run)
 {
-	char name[LINK_NAME_SIZE], target[sizeof(*run)], temporary[32];
+	char name[LINK_NAME_SIZE], target[sizeof(*run)];
 	cleanup_close int dir = open_links(store, cgroup, true, name);
-	int r;
 
 	if (dir < 0)
 		return dir;
 	FORMAT(target, "%s/%s", run->token, run->id);
-	r = or_errno(symlinkat(target, dir, name));
-	if (r != -EEXIST)
-		return r;
-	FORMAT(temporary, UNFINISHED_PREFIX "%d", getpid());
-	unlinkat(dir, temporary, 0);
-	r = or_errno(symlinkat(target, dir, temporary));
-	if (r == 0 && (r = or_errno(renameat(dir, temporary, dir, name))) < 0)
-		unlinkat(dir, temporary, 0);
-	return r;
+	return link_replace(dir, name, target);
 }
 
 bool cgroup_owner_changed(const struct store *store, const struct cgroup_id *cgroup, const struct run *run)

@@ -154,6 +154,28 @@ int file_write(int dir, const char *path, const char *string)
 	return fd < 0 ? fd : write_all(fd, string, strlen(string));
 }
 
+static bool name_temporary(const char *path, char temporary[static PATH_MAX])
+{
+	return string_format(temporary, PATH_MAX, "%.*s" UNFINISHED_PREFIX "%d",
+	                     (int)(base_name(path) - path), path, getpid());
+}
+
+int link_replace(int dir, const char *path, const char *target)
+{
+	char temporary[PATH_MAX];
+	int r = or_errno(symlinkat(target, dir, path));
+
+	if (r != -EEXIST)
+		return r;
+	if (!name_temporary(path, temporary))
+		return -ENAMETOOLONG;
+	unlinkat(dir, temporary, 0);
+	r = or_errno(symlinkat(target, dir, temporary));
+	if (r == 0 && (r = or_errno(renameat(dir, temporary, dir, path))) < 0)
+		unlinkat(dir, temporary, 0);
+	return r;
+}
+
 int file_replace(int dir, const char *path, const void *data, size_t length, mode_t mode, unsigned flags)
 {
 	char temporary[PATH_MAX];
@@ -161,7 +183,7 @@ int file_replace(int dir, const char *path, const void *data, size_t length, mod
 	struct stat old;
 	int r = 0;
 
-	if (!FORMAT(temporary, "%.*s" UNFINISHED_PREFIX "%d", (int)(base_name(path) - path), path, getpid()))
+	if (!name_temporary(path, temporary))
 		return -ENAMETOOLONG;
 	fd = file_open(dir, temporary, O_WRONLY | O_CREAT | O_EXCL);
 	if (fd == -EEXIST && unlinkat(dir, temporary, 0) == 0)

@@ -46,6 +46,8 @@ enum replace_flags {
 
 /* Readers see the old contents or the new, never a part. The temporary file's name starts with a dot. */
 int file_replace(int dir, const char *path, const void *data, size_t length, mode_t mode, unsigned flags);
+/* The same for a symbolic link. */
+int link_replace(int dir, const char *path, const char *target);
 
 /* Reads a file of any length line by line. Start with { .fd = fd }. */
 struct lines {
