@@ -234,7 +234,6 @@ static bool check_plugin(struct checkup *checkup)
 
 void check_engines(struct checkup *checkup)
 {
-	static const struct engine *const engines[] = ENGINES;
 	bool has_plugin = check_plugin(checkup), any = has_plugin;
 
 	for (size_t i = 0; i < ARRAY_SIZE(engines); i++) {

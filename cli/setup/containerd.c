@@ -72,20 +72,16 @@ static struct json *cri_from_engine(struct config *config, struct runtimes *ret)
 	bool is_2 = engine_is_at_least(config, 2, 0);
 	const char *path = config->main->text ? config->main->path : "/dev/null";
 	const char *argv[] = { config->program, "--config", path, "config", is_2 ? "migrate" : "dump", NULL };
-	const char *answer = run_program(config, argv, &ret->complaint);
-	struct json *cri = json_new(&config->files->arena, JSON_OBJECT), *table;
-	struct toml dump = {};
+	struct json *dump = run_for_toml(config, argv, &ret->complaint);
+	struct json *table = toml_get(dump, cri_tables[is_2 ? 2 : 1]);
+	struct json *cri = json_new(&config->files->arena, JSON_OBJECT);
 
-	if (answer && config->files->status == 0)
-		config->files->status = toml_parse(&config->files->arena, answer, "containerd config dump",
-		                                   &dump, &config->files->error);
-	table = toml_get(dump.root, cri_tables[is_2 ? 2 : 1]);
 	json_merge(cri, table);
 	json_remove(toml_get(table, "containerd/runtimes/" RUNTIME_NAME));
 	json_remove(toml_get(table, "containerd/default_runtime_name"));
 	json_remove(toml_get(table, "containerd/default_runtime/runtime_type"));
-	json_remove(json_get(dump.root, "imports"));
-	ret->rest = dump.root;
+	json_remove(json_get(dump, "imports"));
+	ret->rest = dump;
 	return table ? cri : NULL;
 }
 

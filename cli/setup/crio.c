@@ -15,33 +15,19 @@ static void open_files(struct config *config)
 		config->unasked = NOT_ITS_FILE;
 }
 
-static struct json *ask_crio(struct config *config, const char *option, const char **ret_complaint)
-{
-	const char *answer = run_program(config, (const char *[]){ config->program, "config", option, NULL },
-	                                 ret_complaint);
-	struct toml toml = {};
-	struct error error;
-
-	if (answer && toml_parse(&config->files->arena, answer, "crio config", &toml, &error) < 0)
-		*ret_complaint = config_format(config, "%s", error.text);
-	return toml.root;
-}
-
 /* A later file's handler replaces an earlier one whole. */
 static const struct json *handler(const struct config *config, const struct json *built_in, const char *name)
 {
-	const struct json *table = json_get(toml_get(built_in, RUNTIMES), name);
-
-	file_set_foreach(file, config->files)
-		table = json_get(toml_get(file->toml.root, RUNTIMES), name) ?: table;
-	return table;
+	return toml_last_in(config->files, RUNTIMES, name) ?: json_get(toml_get(built_in, RUNTIMES), name);
 }
 
 /* `crio config` comments out whatever is built in, and leaves out some of a handler's keys. */
 static void read_runtimes(struct config *config, bool ask, struct runtimes *ret)
 {
-	const struct json *built_in = ask ? ask_crio(config, "--default", &ret->complaint) : NULL;
-	struct json *answer = built_in ? ask_crio(config, NULL, &ret->complaint) : NULL;
+	const char *defaults[] = { config->program, "config", "--default", NULL };
+	const char *in_effect[] = { config->program, "config", NULL };
+	const struct json *built_in = ask ? run_for_toml(config, defaults, &ret->complaint) : NULL;
+	struct json *answer = built_in ? run_for_toml(config, in_effect, &ret->complaint) : NULL;
 	const struct json *name = answer ? toml_get(answer, DEFAULT_KEY) ?: toml_get(built_in, DEFAULT_KEY)
 	                                 : toml_last(config->files, DEFAULT_KEY, NULL);
 	const struct json *own = handler(config, NULL, RUNTIME_NAME);

@@ -20,6 +20,18 @@ char *run_program(struct config *config, const char *const *argv, const char **r
 	return output;
 }
 
+struct json *run_for_toml(struct config *config, const char *const *argv, const char **ret_complaint)
+{
+	const char *answer = run_program(config, argv, ret_complaint);
+	const char *name = config_format(config, "%s config", config->engine->program);
+	struct toml toml = {};
+	struct error error;
+
+	if (answer && toml_parse(&config->files->arena, answer, name, &toml, &error) < 0)
+		*ret_complaint = config_format(config, "%s", error.text);
+	return toml.root;
+}
+
 void engine_open(struct config *config, const struct engine *engine)
 {
 	const char *answer = NULL, *complaint;

@@ -46,10 +46,7 @@ struct engine {
 
 extern const struct engine docker_engine, containerd_engine, podman_engine, crio_engine;
 #define ENGINE_NAMES "docker|containerd|podman|crio"
-#define ENGINES                                                                                              \
-	{                                                                                                    \
-		&docker_engine, &containerd_engine, &podman_engine, &crio_engine                             \
-	}
+extern const struct engine *const engines[4];
 
 /* Needs `host`, `files` and `patience_ms`, and takes `option`. */
 void engine_open(struct config *config, const struct engine *engine);
@@ -58,6 +55,7 @@ bool engine_is_at_least(const struct config *config, unsigned long major, unsign
 
 /* A program's output. NULL if it fails or hangs, and then *ret_complaint says how. */
 char *run_program(struct config *config, const char *const *argv, const char **ret_complaint);
+struct json *run_for_toml(struct config *config, const char *const *argv, const char **ret_complaint);
 
 bool is_wrapper(const char *program);
 bool is_shim(const char *program);

@@ -41,11 +41,9 @@ static void open_files(struct config *config)
 /* The first of a runtime's paths that exists, as Podman picks it. */
 static const char *path_of(struct config *config, const char *name)
 {
-	const struct json *paths = NULL;
+	const struct json *paths = toml_last_in(config->files, "engine/runtimes", name);
 	char path[PATH_MAX];
 
-	file_set_foreach(file, config->files)
-		paths = json_get(toml_get(file->toml.root, "engine/runtimes"), name) ?: paths;
 	json_foreach(entry, paths)
 		if (access(json_string_or(entry, ""), F_OK) == 0)
 			return entry->text;
@@ -120,7 +118,7 @@ static void add_runtime(struct config *config, const struct runtimes *now)
 {
 	const char *model = now->obstacle || now->is_default ? "runc" : now->default_name;
 	const char *wrapper = toml_quote(config->files, wrapper_for(config, now->default_program));
-	const struct json *flags = NULL;
+	const struct json *flags = toml_last_in(config->files, "engine/runtimes_flags", model);
 
 	if (engine_is_at_least(config, 6, 0) && !config->main->text &&
 	    has_suffix(config->main->path, "/containers.conf"))
@@ -135,8 +133,6 @@ static void add_runtime(struct config *config, const struct runtimes *now)
 			toml_set(config->main, "engine", abilities[i].key, toml_spell(config->files, names),
 			         true);
 	}
-	file_set_foreach(file, config->files)
-		flags = json_get(toml_get(file->toml.root, "engine/runtimes_flags"), model) ?: flags;
 	if (flags)
 		toml_set(config->main, "engine/runtimes_flags", RUNTIME_NAME,
 		         toml_spell(config->files, flags), true);

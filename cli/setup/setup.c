@@ -1,42 +1,34 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Asks the engine what is in effect, edits where that will win, asks again, and rolls back on a surprise. */
-#include <limits.h>
 #include <signal.h>
 #include <sys/stat.h>
 
 #include "cli.h"
 #include "config/edit.h"
+#include "engine/cri.h"
 #include "output/diff.h"
 #include "output/terminal.h"
 #include "setup/docker.h"
 #include "store/lookup.h"
+
+const struct engine *const engines[] = { &docker_engine, &containerd_engine, &podman_engine, &crio_engine };
 
 struct options {
 	const char *oom_policy;
 	bool dry_run, undo, make_default;
 };
 
-static bool names_sandbox(const char *text)
-{
-	const char *cursor = "runsc gvisor kata krun firecracker";
-
-	for (char word[16]; next_word(&cursor, " ", word, sizeof(word));)
-		if (strcasestr(text, word))
-			return true;
-	return false;
-}
-
 /* A sandbox's processes are not the host's. The first line of --version tells one under another name. */
 static bool is_sandbox(struct config *config, const struct runtimes *now)
 {
 	char path[RUNTIME_SIZE], *version = NULL;
-	const char *complaint;
+	const char *complaint, *names;
 
 	if (now->default_program && runtime_resolve(config->host, now->default_program, path, NULL) == 0)
 		version = run_program(config, (const char *[]){ path, "--version", NULL }, &complaint);
-	return names_sandbox(base_name(now->default_name)) ||
-	       names_sandbox(base_name(now->default_program ?: "")) ||
-	       names_sandbox(strsep(&version, "\n") ?: "");
+	names = config_format(config, "%s %s %s", base_name(now->default_name),
+	                      base_name(now->default_program ?: ""), strsep(&version, "\n") ?: "");
+	return cri_handler_is_sandboxed(names, SANDBOXED_RUNTIMES);
 }
 
 static void add_runtime(struct config *config, const struct options *options, struct runtimes *now)
@@ -61,21 +53,6 @@ static void add_runtime(struct config *config, const struct options *options, st
 		engine->add(config, now);
 	if (config->files->status == 0 && takes_over)
 		engine->make_default(config, now);
-}
-
-/* Whoever may start a container must be able to follow it, and it outlives --undo, as containers do. */
-static void make_link(struct config *config)
-{
-	int r = make_parents(config->link, 0755);
-	char target[PATH_MAX];
-
-	if (r >= 0 &&
-	    (link_read(AT_FDCWD, config->link, target, PATH_MAX) < 0 || !streq(target, WRAPPER_PATH))) {
-		unlink(config->link);
-		r = or_errno(symlink(WRAPPER_PATH, config->link));
-	}
-	if (r < 0)
-		config_fail(config, r, "cannot make the link %s: %s", config->link, strerror(-r));
 }
 
 static void verify(struct config *config, const struct options *options, const struct runtimes *before,
@@ -105,13 +82,16 @@ static struct runtimes commit(struct config *config, struct file_set *own, const
 	bool writes = file_set_has_changes(config->files) && !options->dry_run && config->files->status == 0;
 	struct runtimes after;
 	sigset_t all, former;
+	int r;
 
 	/* An interrupt must not leave what has not been checked. */
 	sigfillset(&all);
 	sigprocmask(SIG_BLOCK, &all, &former);
 	umask(022);
-	if (config->link && !options->dry_run && config->files->status == 0)
-		make_link(config);
+	/* Whoever may start a container must be able to follow the link. It outlives --undo, as they do. */
+	if (config->link && !options->dry_run && config->files->status == 0 &&
+	    (r = make_parents(config->link, 0755) ?: link_replace(AT_FDCWD, config->link, WRAPPER_PATH)) < 0)
+		config_fail(config, r, "cannot make the link %s: %s", config->link, strerror(-r));
 	if (writes)
 		file_set_save(config->files, false);
 	after = file_set_has_changes(config->files) ? engine_read(config, writes) : *before;
@@ -287,7 +267,6 @@ static int run(struct host *host, int argc, char **argv)
 		{ "dry-run", no_argument, NULL, 'n' },      { "oom-policy", required_argument, NULL, 'o' },
 		{ "undo", no_argument, NULL, 'u' },         {},
 	};
-	static const struct engine *const engines[] = ENGINES;
 	cleanup_file_set struct file_set files = FILE_SET;
 	struct config config = { .host = host, .files = &files, .patience_ms = MINUTE_MS };
 	struct options options = {};

@@ -29,7 +29,7 @@ container depends on it: it can be stopped at any time. One runs on each node.
 
 *--skip-runtimes*=_LIST_
 	Leave out a pod whose runtime handler contains one of these words. The
-	default is *kata,runsc,gvisor,untrusted*.
+	default is *kata,runsc,gvisor,krun,firecracker,untrusted*.
 
 *--metrics*=_FILE_
 	Run *quietus metrics --output*=_FILE_ every 30 seconds.

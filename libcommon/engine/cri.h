@@ -8,7 +8,7 @@
 
 #include "base/util.h"
 
-#define SANDBOXED_RUNTIMES "kata,runsc,gvisor,untrusted"
+#define SANDBOXED_RUNTIMES "kata,runsc,gvisor,krun,firecracker,untrusted"
 
 /* Whether a runtime handler's name contains one of the words of a list such as that. */
 bool cri_handler_is_sandboxed(const char *handler, const char *sandboxed);

@@ -25,6 +25,15 @@ struct json *toml_last(const struct file_set *set, const char *path, struct conf
 	return value;
 }
 
+struct json *toml_last_in(const struct file_set *set, const char *table, const char *key)
+{
+	struct json *value = NULL;
+
+	file_set_foreach(file, set)
+		value = json_get(toml_get(file->toml.root, table), key) ?: value;
+	return value;
+}
+
 const char *toml_quote(struct file_set *set, const char *string)
 {
 	/* A JSON string is a TOML string. */

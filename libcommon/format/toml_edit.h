@@ -15,6 +15,8 @@ void toml_load(struct config_file *file, const char *text);
 #define toml_get(table, path) json_follow(table, path, "/")
 /* The value in the last file that has one, or NULL. `ret_file` may be NULL. */
 struct json *toml_last(const struct file_set *set, const char *path, struct config_file **ret_file);
+/* The same for a key of that table which may hold any character. */
+struct json *toml_last_in(const struct file_set *set, const char *table, const char *key);
 
 const char *toml_quote(struct file_set *set, const char *string);
 const char *toml_spell(struct file_set *set, const struct json *value);

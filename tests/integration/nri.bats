@@ -76,9 +76,11 @@ run_plugin_pod() {
 	start_plugin
 	run cri run bad --annotation io.quietus.oom-policy=explode -- sleep 3600
 	contains "$output" "io.quietus.oom-policy cannot be 'explode': expected"
-	cri run boxed --handler kata-qemu -- sleep 3600
-	prints null spec_of boxed .hooks
-	prints 0 runs_of boxed
+	for handler in kata-qemu krun; do
+		cri run $handler --handler $handler -- sleep 3600
+		prints null spec_of $handler .hooks
+		prints 0 runs_of $handler
+	done
 }
 
 @test "under crun, which drops a hook's output, the refusal becomes the termination message" {

@@ -15,7 +15,7 @@ settings: {}
 nri:
   socket: /var/run/nri/nri.sock
   # A pod whose runtime handler contains one of these words is left alone.
-  skipRuntimes: [kata, runsc, gvisor, untrusted]
+  skipRuntimes: [kata, runsc, gvisor, krun, firecracker, untrusted]
 
 nodeSelector:
   kubernetes.io/os: linux

@@ -6,8 +6,8 @@ POD_LIBRARY=${BASH_SOURCE[0]%/*}
 # cri VERB NAME [OPTION...] [-- COMMAND...]: see cri.py.
 cri() { WORK=$WORK PATIENCE=$PATIENCE python3 -BS "$POD_LIBRARY/cri.py" "$@"; }
 
-# The handler "kata-qemu" is runc under another name, since no test host can run a sandboxed runtime. With its usual
-# timeouts, the engine would drop a plugin that a busy machine has kept waiting.
+# The handlers "kata-qemu" and "krun" are runc under other names, since no test host can run a sandboxed runtime. With
+# its usual timeouts, the engine would drop a plugin that a busy machine has kept waiting.
 start_cri() {
 	build_image
 	cat >"$WORK/containerd.toml" <<-TOML
@@ -24,6 +24,7 @@ start_cri() {
 		[plugins."io.containerd.grpc.v1.cri".containerd.runtimes]
 		runc.runtime_type = "io.containerd.runc.v2"
 		kata-qemu.runtime_type = "io.containerd.runc.v2"
+		krun.runtime_type = "io.containerd.runc.v2"
 		quietus.runtime_type = "io.containerd.quietus.v2"
 		released = { runtime_type = "io.containerd.runc.v2", runtime_path = "$TOOLS/release/usr/bin/containerd-shim-quietus-v2" }
 	TOML
