@@ -144,8 +144,11 @@ two_dead_filesystems() {
 		eventually waits_for_fuse $way
 		eventually grep -q request_wait "/proc/$bystander/wchan"
 		gets_stuck $way
+		# An older kernel does not say which of the two servers has which connection.
+		server=''
+		if grep -qs fuse_connection "/proc/$DEAD_SERVER"/fdinfo/*; then server=", served by process $DEAD_SERVER (workload)"; fi
 		contains "$(why $way .advice)" \
-			"\`quietus unstick $way\` to abort FUSE connection $(connection_at $$ "$DEAD"), served by process $DEAD_SERVER (workload), mounted at $DEAD on the host"
+			"\`quietus unstick $way\` to abort FUSE connection $(connection_at $$ "$DEAD")$server, mounted at $DEAD on the host"
 		for options in '' '--force --dry-run'; do
 			# shellcheck disable=SC2086
 			run quietus unstick $options $way
