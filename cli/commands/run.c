@@ -191,6 +191,8 @@ static int run(struct host *host, int argc, char **argv)
 	}
 	if (!request.name[0])
 		name_after(argv + optind, &request);
+	/* Podman would take it for a service's promise to look after conmon, and leave that in the job. */
+	unsetenv("INVOCATION_ID");
 	if (get_admitted(&request))
 		report_failure(or_errno(execvp(argv[optind], argv + optind)), "cannot run '%s'",
 		               argv[optind]);

@@ -109,7 +109,7 @@ seconds_of() { query_json quietus gpu usage --json "${@:2}" -- "map(select(.user
 	use_integration podman
 	export PODMAN_RUNTIME=/usr/bin/quietus-runc WORK IMAGE && export -f podman has_systemd
 	echo 'podman heir' >>"$WORK/containers"
-	quietus run --name=starter -- bash -c 'podman run -d --name heir --network=none --ulimit=nofile=1024:1024 \
+	INVOCATION_ID=of-a-service quietus run --name=starter -- bash -c 'podman run -d --name heir --network=none --ulimit=nofile=1024:1024 \
 		--ulimit=nproc=1024:1024 --stop-timeout=0 -e QUIETUS_TICKET "$IMAGE" sleep 600' >"$WORK/heir.id" 3>&-
 	eventually state_is starter exited
 	why_is starter '[.steps[].step] | join(" ")' 'start exit release'
