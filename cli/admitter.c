@@ -5,6 +5,7 @@
 #include <linux/magic.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -97,6 +98,8 @@ static int leave_member(struct host *host, struct error *error)
 /* The last to leave removes the cgroup, which the launchers would keep busy. */
 static void leave_watchers(struct host *host)
 {
+	/* So that the wait covers what the launchers have started, too. */
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	watcher_cgroup_leave(0);
 	launcher_close(&host->nvml);
 	launcher_close(&host->users);

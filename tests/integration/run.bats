@@ -130,6 +130,16 @@ teardown() { unplug && clean_up; }
 	equal "$status $output" "125 quietus: cannot run a job: this login is not in the group '4301'; try it with sudo"
 }
 
+@test "refused jobs leave no cgroup behind" {
+	for _ in {1..30}; do
+		for gpus in 3 device=nope; do
+			run as games quietus run --gpus=$gpus true
+			equal "$status" 125
+		done
+		eventually nothing_is_left
+	done
+}
+
 @test "a member cannot have root adopt another's process, or write where the member cannot" {
 	# Here the helper's parent is root's, and the leader of its process group.
 	run python3 - <<-END
