@@ -174,6 +174,7 @@ static void divide_memory(struct autopsy *autopsy, const struct oom_evidence *ev
 {
 	struct memory_use *use = &autopsy->memory, logged = memory_stat_divide(&evidence->report->stat);
 	const struct process_use *victim = largest_victim(&autopsy->processes);
+	uint64_t limit = MIN(autopsy->limit_bytes ?: UINT64_MAX, evidence->parent_limit_bytes ?: UINT64_MAX);
 	uint64_t missing;
 
 	if (evidence->report->stage == REPORT_OURS && memory_use_held(&logged) > 0) {
@@ -183,13 +184,23 @@ static void divide_memory(struct autopsy *autopsy, const struct oom_evidence *ev
 	/* With init go the container's mounts, and so its files in tmpfs. */
 	if (evidence->init_ending)
 		use->shmem_bytes = MAX(use->shmem_bytes, evidence->sampled.shmem_bytes);
-	missing = autopsy->limit_bytes - MIN(autopsy->limit_bytes, memory_use_total(use));
+	missing = limit - MIN(limit, memory_use_total(use));
 	/* The cgroup was full, so what it lacks now was the victim's. */
-	if (evidence->at_own_limit && !evidence->init_ending)
+	if (evidence->at_own_limit && limit < UINT64_MAX && !evidence->init_ending)
 		use->anon_bytes += missing;
 	else if (victim && use->anon_bytes < victim->rss_bytes)
-		use->anon_bytes += MIN(victim->rss_bytes, autopsy->limit_bytes ? missing : UINT64_MAX);
+		use->anon_bytes += MIN(victim->rss_bytes, missing);
 	use->anon_bytes = MAX(use->anon_bytes, evidence->init_ending ? evidence->sampled.anon_bytes : 0);
+}
+
+bool autopsy_knows_victim(const struct autopsy *autopsy, const struct oom_evidence *evidence)
+{
+	const struct oom_report *report = evidence->report;
+	bool logged = report->victim.pid != 0;
+
+	for (unsigned i = 0; i < MIN(report->unplaced_count, LOGGED_KILLS_MAX); i++)
+		logged |= largest_find(&autopsy->processes, report->unplaced[i].pid) != NULL;
+	return (logged && evidence->same_pids) || largest_victim(&autopsy->processes);
 }
 
 void autopsy_reconstruct(struct autopsy *autopsy, const struct oom_evidence *evidence)

@@ -17,8 +17,11 @@ struct oom_evidence {
 	pid_t init;
 	bool init_ending, init_killed; /* the second: by a SIGKILL that nobody asked quietus for */
 	bool at_own_limit;
+	uint64_t parent_limit_bytes; /* 0 unless a parent's limit was hit */
 };
 
+/* Whether the victim is certain without a look at who has SIGKILL pending. */
+bool autopsy_knows_victim(const struct autopsy *autopsy, const struct oom_evidence *evidence);
 /* `autopsy` comes as a reading taken after the kill. */
 void autopsy_reconstruct(struct autopsy *autopsy, const struct oom_evidence *evidence);
 /* Takes over the command lines that an earlier list has. */

@@ -1,49 +1,76 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "memory/processes.h"
 
-#include <signal.h>
+#include <sys/syscall.h>
 
 #include "base/parse.h"
 #include "base/text.h"
 #include "cgroup/members.h"
 
-static uint64_t next_number(const char **cursor, unsigned base)
+static uint64_t next_number(const char **cursor)
 {
 	uint64_t number = 0;
 
 	*cursor += strspn(*cursor, " \t");
-	parse_digits(cursor, base, &number);
+	parse_digits(cursor, 10, &number);
 	return number;
 }
 
 /* Our own number comes first, then the container's, and then those of namespaces inside it. */
-static pid_t container_pid(const char *numbers)
+static pid_t read_nspid(int dir, const char *path)
 {
-	uint64_t ours = next_number(&numbers, 10), theirs = next_number(&numbers, 10) ?: ours;
+	cleanup_close int fd = file_open(dir, path, O_RDONLY);
+	struct lines lines = { .fd = fd };
 
-	return theirs <= INT_MAX ? (pid_t)theirs : 0;
+	for (const char *line, *numbers; fd >= 0 && (line = lines_next(&lines));) {
+		if ((numbers = skip_prefix(line, "NSpid:"))) {
+			uint64_t ours = next_number(&numbers), theirs = next_number(&numbers) ?: ours;
+
+			return theirs <= INT_MAX ? (pid_t)theirs : 0;
+		}
+	}
+	return 0;
+}
+
+static pid_t container_pid(int proc_dir, pid_t host_pid)
+{
+	cleanup_close int pidfd = (int)syscall(SYS_pidfd_open, host_pid, 0);
+	char path[40];
+
+	FORMAT(path, "/proc/self/fdinfo/%d", pidfd);
+	/* Before Linux 5.5, only the status has it. */
+	return read_nspid(AT_FDCWD, path) ?: read_nspid(proc_dir, "status");
+}
+
+int process_use_check_killed(int proc_dir, struct process_use *process)
+{
+	struct task_status status;
+	int r = task_status_read(proc_dir, ".", &status);
+
+	process->killed = r == 0 && status.process_killed;
+	return r;
 }
 
 int process_use_read(int proc_dir, pid_t host_pid, struct process_use *ret)
 {
-	cleanup_close int fd = file_open(proc_dir, "status", O_RDONLY);
-	struct lines lines = { .fd = fd };
+	char statm[128];
+	const char *pages = statm;
+	int r = file_read(proc_dir, "statm", statm, sizeof(statm));
 
-	*ret = (struct process_use){ .host_pid = host_pid };
-	for (const char *line, *value; fd >= 0 && (line = lines_next(&lines));) {
-		if ((value = skip_prefix(line, "NSpid:"))) {
-			ret->pid = container_pid(value);
-		} else if ((value = skip_prefix(line, "VmRSS:"))) {
-			ret->rss_bytes = next_number(&value, 10) * KIB;
-		} else if ((value = skip_prefix(line, "ShdPnd:"))) {
-			int length = file_read(proc_dir, "comm", ret->comm, sizeof(ret->comm));
-
-			ret->killed = next_number(&value, 16) >> (SIGKILL - 1) & 1;
-			ret->comm[MAX(length, 1) - 1] = '\0';
-			return MIN(length, 0);
-		}
-	}
-	return -ESRCH;
+	if (r < 0)
+		return r;
+	next_number(&pages);
+	*ret = (struct process_use){
+		.host_pid = host_pid,
+		.pid = container_pid(proc_dir, host_pid),
+		.rss_bytes = next_number(&pages) * (uint64_t)getpagesize(),
+	};
+	if (ret->rss_bytes == 0)
+		process_use_check_killed(proc_dir, ret);
+	/* Last, since it fails if the pid has been reused meanwhile. */
+	r = file_read(proc_dir, "comm", ret->comm, sizeof(ret->comm));
+	ret->comm[MAX(r, 1) - 1] = '\0';
+	return MIN(r, 0);
 }
 
 struct search {

@@ -17,6 +17,8 @@
 #define UNLIMITED_SCALE_MIN (1024 * MIB)
 #define FIRST_SAMPLE_MS 100
 #define SAMPLE_GAP_MIN_MS 50
+/* A victim that is free to run has let go of its memory by then. */
+#define VICTIM_EXIT_MS 1
 
 static const struct largest_processes nothing_seen;
 
@@ -170,7 +172,8 @@ static void read_present(struct watcher *watcher)
 		.memory = memory_use_read(cgroup_of(watcher)),
 	};
 	/* The cgroup stops listing a process as soon as it begins to exit. */
-	if (process_use_read(init->proc_dir, init->pid, &process) == 0)
+	if (process_use_read(init->proc_dir, init->pid, &process) == 0 &&
+	    process_use_check_killed(init->proc_dir, &process) == 0)
 		largest_add(&autopsy->processes, &process);
 	/* In a crowd, the quick look could miss those that are known to be large. */
 	for (unsigned i = 0; watcher->usage.seen && i < watcher->usage.seen->count; i++) {
@@ -206,6 +209,17 @@ void watcher_take_autopsy(struct watcher *watcher)
 	add_history(watcher);
 }
 
+static void remember(struct largest_processes *seen, const struct process_use *process)
+{
+	const struct process_use *older = largest_find(seen, process->host_pid);
+
+	if (older && older->rss_bytes >= process->rss_bytes)
+		return;
+	if (older)
+		largest_remove(seen, older);
+	largest_add(seen, process);
+}
+
 /* An autopsy of the last moments may have met the victim alive. */
 static void recall(const struct watcher *watcher, struct largest_processes *seen, struct memory_use *use)
 {
@@ -217,15 +231,23 @@ static void recall(const struct watcher *watcher, struct largest_processes *seen
 		return;
 	if (memory_use_held(&last->memory) > memory_use_held(use))
 		*use = last->memory;
-	for (const struct process_use *process = last->processes.list;
-	     process < last->processes.list + last->processes.count; process++) {
-		const struct process_use *older = largest_find(seen, process->host_pid);
+	for (unsigned i = 0; i < last->processes.count; i++)
+		remember(seen, &last->processes.list[i]);
+}
 
-		if (older && older->rss_bytes >= process->rss_bytes)
-			continue;
-		if (older)
-			largest_remove(seen, older);
-		largest_add(seen, process);
+/* Where the log gives no pid, a pending SIGKILL must show the victim. It is unsafe to look for one at once.
+ */
+static void find_killed(struct largest_processes *present, struct largest_processes *seen)
+{
+	sleep_ms(VICTIM_EXIT_MS);
+	for (unsigned i = present->count; i-- > 0;) {
+		struct process_use *process = &present->list[i];
+		cleanup_close int dir = proc_open(process->host_pid);
+
+		if (process_use_check_killed(dir, process) < 0) {
+			remember(seen, process);
+			largest_remove(present, process);
+		}
 	}
 }
 
@@ -242,11 +264,14 @@ void watcher_take_oom_autopsy(struct watcher *watcher, uint64_t kills)
 		.seen = &seen,
 		.init = record->init.pid,
 		.at_own_limit = record->oom.limit == OOM_LIMIT_CONTAINER,
+		.parent_limit_bytes = record->oom.limit == OOM_LIMIT_PARENT ? record->oom.limit_bytes : 0,
 	};
 
 	collect_survey(watcher);
 	recall(watcher, &seen, &evidence.sampled);
 	read_present(watcher);
+	if (!autopsy_knows_victim(&record->autopsy, &evidence))
+		find_killed(&record->autopsy.processes, &seen);
 	init = largest_find(&record->autopsy.processes, record->init.pid);
 	evidence.init_ending = process_is_dying(&watcher->termination.processes.init);
 	evidence.init_killed = record->initiator == INITIATOR_NONE &&

@@ -66,14 +66,12 @@ static void hog(char **arguments)
 		occupy(MIB);
 }
 
-/* A shell would allocate as soon as a hog has gone, when the kernel may not have freed its memory yet. */
 static void hogs(char **arguments)
 {
 	for (long left = number(arguments[0]); left > 1; left--) {
 		if (fork() == 0)
 			hog(arguments);
 		wait(NULL);
-		usleep(40000);
 	}
 	hog(arguments);
 }

@@ -4,7 +4,9 @@
 
 #include "memory/autopsy.h"
 #include "memory/oom_log.h"
+#include "memory/processes.h"
 #include "report/container_log.h"
+#include "sys/dir.h"
 
 #define PAGES(count) ((uint64_t)(count) * (uint64_t)getpagesize())
 #define FIGURES "memory: usage 32768kB, limit 32768kB, failcnt 9\nanon 4096\\x0afile 9000\\x0ashmem 8000\n"
@@ -72,6 +74,35 @@ static void a_kill_without_a_summary_is_taken_only_if_it_must_be_ours(void **sta
 	assert_int_equal(found.processes.list[0].host_pid, 8);
 }
 
+static void a_victims_memory_is_not_counted_past_a_parents_limit(void **state)
+{
+	struct oom_report report = { .victim = { 8, (uint32_t)(24 * MIB / PAGES(1)), "hog" } };
+	struct autopsy found = { .memory.anon_bytes = 23 * MIB };
+
+	autopsy_reconstruct(&found, &(struct oom_evidence){ &report, .kills = 1, .seen = &none,
+	                                                    .parent_limit_bytes = 24 * MIB });
+	assert_int_equal(found.memory.anon_bytes, 24 * MIB);
+}
+
+static void a_process_that_has_memory_is_read_without_its_status(void **state)
+{
+	char path[] = "/tmp/quietus-proc.XXXXXX";
+	cleanup_close int dir = subdir_open(AT_FDCWD, mkdtemp(path));
+	struct process_use process;
+	int r;
+
+	assert_int_equal(symlinkat("/proc/self/statm", dir, "statm"), 0);
+	assert_int_equal(symlinkat("/proc/self/comm", dir, "comm"), 0);
+	r = process_use_read(dir, getpid(), &process);
+	unlinkat(dir, "statm", 0);
+	unlinkat(dir, "comm", 0);
+	rmdir(path);
+	assert_int_equal(r, 0);
+	assert_int_equal(process.pid, getpid());
+	assert_string_equal(process.comm, "test_autopsy");
+	assert_in_range(process.rss_bytes, PAGES(1), 256 * MIB);
+}
+
 static void the_victim_stays_in_a_full_list(void **state)
 {
 	struct largest_processes largest = {};
@@ -131,6 +162,8 @@ int main(void)
 		cmocka_unit_test(the_kernels_table_gives_sizes_and_our_own_look_the_rest),
 		cmocka_unit_test(a_neighbours_processes_are_never_listed),
 		cmocka_unit_test(a_kill_without_a_summary_is_taken_only_if_it_must_be_ours),
+		cmocka_unit_test(a_victims_memory_is_not_counted_past_a_parents_limit),
+		cmocka_unit_test(a_process_that_has_memory_is_read_without_its_status),
 		cmocka_unit_test(the_victim_stays_in_a_full_list),
 		cmocka_unit_test(a_leak_is_told_from_a_spike),
 		cmocka_unit_test(no_minute_has_more_than_twenty_lines),
