@@ -30,7 +30,7 @@ static int read_state(struct arena *arena, struct oci_state *ret, bool *ret_star
 	struct json *json = NULL;
 	int r = json_read(arena, STDIN_FILENO, "the state on standard input", &json, error)
 	                ?: oci_state_parse(json, ret, error);
-	const char *status = json_string_or(json_get(json, "status"), "");
+	const char *status = json_get_string(json, "status");
 
 	*ret_started = streq(status, "running") || streq(status, "paused");
 	/* A run is found by its bundle, so all must spell that alike. */

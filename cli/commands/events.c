@@ -26,8 +26,8 @@ static void print_as_json(const struct event *event)
 	struct json *object = json_new(&arena, JSON_OBJECT);
 
 	report_add_time(object, "at", event->at_ms);
-	json_add_string(object, "id", event->id[0] ? event->id : NULL);
-	json_add_string(object, "name", event->name[0] ? event->name : NULL);
+	json_add_nonempty(object, "id", event->id);
+	json_add_nonempty(object, "name", event->name);
 	json_add_string(object, "event", event->kind);
 	json_add_string(object, "message", event->message);
 	fputs(json_print(object, NULL) ?: "", stdout);
@@ -35,12 +35,10 @@ static void print_as_json(const struct event *event)
 
 static void print_as_text(const struct event *event)
 {
-	char buffer[ID_SIZE + 64], id[ID_SIZE];
-	struct text time = TEXT(buffer);
+	char buffer[ID_SIZE + 64];
 
-	text_add_time(&time, event->at_ms);
-	print_text(COLOUR_DIM, buffer);
-	FORMAT(buffer, "  %-12s  %-14s  ", event->id[0] ? short_id(event->id, id) : "-", event->kind);
+	print_text(COLOUR_DIM, FORMAT_TIME(event->at_ms));
+	FORMAT(buffer, "  %-12s  %-14s  ", event->id[0] ? SHORT_ID(event->id) : "-", event->kind);
 	print_text(COLOUR_BOLD, buffer);
 	if (event->name[0]) {
 		FORMAT(buffer, "%s: ", event->name);
@@ -81,19 +79,16 @@ static bool parse_event(const char *line, struct event *ret)
 	struct json *object = NULL;
 
 	json_parse(&arena, line, strlen(line), "an event", &object, NULL);
-	COPY(ret->id, json_string_or(json_get(object, "id"), ""));
-	COPY(ret->name, json_string_or(json_get(object, "name"), ""));
-	COPY(ret->kind, json_string_or(json_get(object, "event"), ""));
-	COPY(ret->message, json_string_or(json_get(object, "message"), ""));
-	return parse_time(json_string_or(json_get(object, "at"), ""), &ret->at_ms) == 0;
+	COPY(ret->id, json_get_string(object, "id"));
+	COPY(ret->name, json_get_string(object, "name"));
+	COPY(ret->kind, json_get_string(object, "event"));
+	COPY(ret->message, json_get_string(object, "message"));
+	return parse_time(json_get_string(object, "at"), &ret->at_ms) == 0;
 }
 
 static char *since_option(uint64_t since_ms, char buffer[static 64])
 {
-	struct text option = text_over(buffer, 64);
-
-	text_add(&option, "--since=");
-	text_add_time(&option, since_ms);
+	string_format(buffer, 64, "--since=%s", FORMAT_TIME(since_ms));
 	return buffer;
 }
 

@@ -7,11 +7,6 @@
 #include "report/report.h"
 #include "sys/clock.h"
 
-static const char *or_null(const char *string)
-{
-	return string[0] ? string : NULL;
-}
-
 /* A container with two slices of one GPU is one owner of it. */
 static bool is_owner(const struct gpu_snapshot *snapshot, const struct lease *lease, unsigned gpu)
 {
@@ -43,7 +38,7 @@ static void add_users(struct json *entry, const struct gpu_snapshot *snapshot, u
 	for (const struct lease *lease = snapshot->leases; lease; lease = lease->next)
 		if (is_owner(snapshot, lease, gpu) && lease->run.id[0]) {
 			json_add_string(owners, NULL, lease->run.id);
-			json_add_string(names, NULL, or_null(lease->name));
+			json_add_nonempty(names, NULL, lease->name);
 			add_once(users, lease->person.name);
 		}
 	for (unsigned i = 0; i < snapshot->holders->count; i++) {
@@ -55,7 +50,7 @@ static void add_users(struct json *entry, const struct gpu_snapshot *snapshot, u
 		item = json_add(holders, NULL, JSON_OBJECT);
 		json_add_integer(item, "pid", holder->pid);
 		json_add_string(item, "comm", holder->comm);
-		json_add_string(item, "user", or_null(holder->user));
+		json_add_nonempty(item, "user", holder->user);
 	}
 	for (const struct waiter *waiter = snapshot->waiters; waiter; waiter = waiter->next)
 		if (gpu_candidates(&waiter->request, &snapshot->inventory, &wanted) && wanted.has[gpu])
@@ -66,30 +61,22 @@ int gpu_list_as_json(const struct gpu_snapshot *snapshot)
 {
 	cleanup_arena struct arena arena = JSON_ARENA;
 	struct json *list = json_new(&arena, JSON_ARRAY);
-	char word[32];
 
 	for (unsigned i = 0; i < snapshot->inventory.count; i++) {
 		const struct gpu *gpu = &snapshot->inventory.gpus[i];
 		struct json *entry = json_add(list, NULL, JSON_OBJECT), *devices;
 
 		json_add_string(entry, "id", gpu->id);
-		json_add_string(entry, "state",
-		                choice_name(GPU_STATE_NAMES, snapshot->status[i].state, word));
+		json_add_string(entry, "state", CHOICE_NAME(GPU_STATE_NAMES, snapshot->status[i].state));
 		json_add_string(entry, "reason", snapshot->status[i].reason);
-		if (snapshot->status[i].since_ms)
-			report_add_time(entry, "since", snapshot->status[i].since_ms);
-		else
-			json_add(entry, "since", JSON_NULL);
+		report_add_time(entry, "since", snapshot->status[i].since_ms);
 		add_users(entry, snapshot, i);
 		json_add_string(entry, "vendor",
-		                gpu->vendor ? choice_name(GPU_VENDOR_NAMES, gpu->vendor, word) : NULL);
-		json_add_string(entry, "model", or_null(gpu->model));
-		json_add_string(entry, "index", or_null(gpu->index));
-		json_add_string(entry, "uuid", or_null(gpu->uuid));
-		if (gpu->numa_node >= 0)
-			json_add_integer(entry, "numa_node", gpu->numa_node);
-		else
-			json_add(entry, "numa_node", JSON_NULL);
+		                gpu->vendor ? CHOICE_NAME(GPU_VENDOR_NAMES, gpu->vendor) : NULL);
+		json_add_nonempty(entry, "model", gpu->model);
+		json_add_nonempty(entry, "index", gpu->index);
+		json_add_nonempty(entry, "uuid", gpu->uuid);
+		json_add_integer_if(entry, "numa_node", gpu->numa_node, gpu->numa_node >= 0);
 		devices = json_add(entry, "devices", JSON_ARRAY);
 		for (unsigned n = 0; n < gpu->node_count; n++)
 			json_add_string(devices, NULL, gpu->nodes[n].path);
@@ -99,12 +86,7 @@ int gpu_list_as_json(const struct gpu_snapshot *snapshot)
 
 static void add_age_cell(struct table *table, uint64_t since_ms)
 {
-	char age[32];
-	struct text text = TEXT(age);
-
-	if (since_ms)
-		text_add_age(&text, wall_age_ms(since_ms));
-	table_add(table, COLOUR_NONE, age);
+	table_add(table, COLOUR_NONE, since_ms ? FORMAT_AGE(wall_age_ms(since_ms)) : "");
 }
 
 /* The reason, less what only repeats the OWNER column. */
@@ -146,7 +128,7 @@ static void add_gpu_row(struct table *table, const struct gpu_snapshot *snapshot
 	const struct gpu *gpu = &snapshot->inventory.gpus[place];
 	const struct gpu_status *status = &snapshot->status[place];
 	const struct lease *first = NULL;
-	char owners[ID_SIZE + NAME_SIZE + 16], word[32];
+	char owners[ID_SIZE + NAME_SIZE + 16];
 	struct text text = TEXT(owners);
 	unsigned count = 0;
 
@@ -160,7 +142,7 @@ static void add_gpu_row(struct table *table, const struct gpu_snapshot *snapshot
 	table_add(table, COLOUR_NONE, gpu->id);
 	table_add(table, COLOUR_NONE, gpu->index);
 	table_add(table, COLOUR_NONE, gpu->model);
-	table_add(table, colours[status->state], choice_name(GPU_STATE_NAMES, status->state, word));
+	table_add(table, colours[status->state], CHOICE_NAME(GPU_STATE_NAMES, status->state));
 	table_add(table, COLOUR_NONE, owners);
 	if (with_users)
 		table_add(table, COLOUR_NONE, first ? first->person.name : "");

@@ -16,11 +16,8 @@ static int print_as_json(struct arena *arena, const struct usage *totals)
 	for (const struct usage *total = totals; total; total = total->next) {
 		struct json *entry = json_add(list, NULL, JSON_OBJECT);
 
-		json_add_string(entry, "user", total->person.name[0] ? total->person.name : NULL);
-		if (total->person.name[0])
-			json_add_integer(entry, "uid", (int64_t)total->person.uid);
-		else
-			json_add(entry, "uid", JSON_NULL);
+		json_add_nonempty(entry, "user", total->person.name);
+		json_add_integer_if(entry, "uid", (int64_t)total->person.uid, total->person.name[0]);
 		json_add_integer(entry, "gpu_seconds",
 		                 (int64_t)((total->gpu_ms + SECOND_MS / 2) / SECOND_MS));
 		report_add_time(entry, "first", total->from_ms);
@@ -48,13 +45,12 @@ static void add_row(struct table *table, const struct usage *total, uint64_t mos
 
 static int print_as_table(const struct usage *totals, uint64_t span_ms)
 {
-	char span[32], headings[80];
-	struct text text = TEXT(span);
+	const char *span = FORMAT_AGE(span_ms);
+	char headings[80];
 	uint64_t all_ms = 0;
 	struct table table;
 	int r;
 
-	text_add_age(&text, span_ms);
 	for (const struct usage *total = totals; total; total = total->next)
 		all_ms += total->gpu_ms;
 	if (!totals || totals->gpu_ms == 0) {

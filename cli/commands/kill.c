@@ -16,13 +16,9 @@
 
 static void progress(const struct record *record, uint64_t waited_ms)
 {
-	char id[ID_SIZE], buffer[16];
-	struct text waited = TEXT(buffer);
-
-	text_add_age(&waited, waited_ms);
-	show_progress("%.32s: waiting for %s (%s)",
-	              record->name[0] ? record->name : short_id(record->run.id, id),
-	              record_step(record, STEP_KILL) ? "its processes to die" : "it to stop", buffer);
+	show_progress("%.32s: waiting for %s (%s)", record->name[0] ? record->name : SHORT_ID(record->run.id),
+	              record_step(record, STEP_KILL) ? "its processes to die" : "it to stop",
+	              FORMAT_AGE(waited_ms));
 }
 
 static int find_live(struct host *host, const char *wanted, struct record *record, struct error *error)
@@ -55,19 +51,18 @@ static void read_restart_policy(void *context)
 static void warn_of_restart(const struct record *record, enum docker_restart policy)
 {
 	bool needs_failure = policy == DOCKER_RESTART_ON_FAILURE;
-	char word[32];
 
 	if (policy == DOCKER_RESTART_NO || (needs_failure && record->wait_status == 0))
 		return;
 	log_line("the restart policy '%s' will bring %s back%s; `docker stop %s` keeps it stopped",
-	         choice_name(DOCKER_RESTART_NAMES, policy, word), record->name,
+	         CHOICE_NAME(DOCKER_RESTART_NAMES, policy), record->name,
 	         needs_failure && record->wait_status < 0 ? " unless it exited with 0" : "", record->name);
 }
 
 /* `grace_ms` is NEVER for the container's own stop_grace. */
 static int stop(struct host *host, struct record *record, uint64_t grace_ms)
 {
-	char id[ID_SIZE], label[CONTAINER_LABEL_SIZE], buffer[REPORT_SIZE];
+	char buffer[REPORT_SIZE];
 	struct text survivor = TEXT(buffer);
 	int r;
 
@@ -78,13 +73,14 @@ static int stop(struct host *host, struct record *record, uint64_t grace_ms)
 	show_progress("%s", "");
 	if (r == STATE_EXITED)
 		return EXIT_OK;
-	container_label(record, label);
 	if (r < 0) {
-		log_line("cannot kill %s: %s", label, r == -EREMOTE ? NOT_VISIBLE : strerror(-r));
+		log_line("cannot kill %s: %s", CONTAINER_LABEL(record),
+		         r == -EREMOTE ? NOT_VISIBLE : strerror(-r));
 		return EXIT_FAILED;
 	}
 	report_step(&survivor, record, STEP_STUCK);
-	log_line("%s is stuck: %s; see `quietus why %s`", label, buffer, short_id(record->run.id, id));
+	log_line("%s is stuck: %s; see `quietus why %s`", CONTAINER_LABEL(record), buffer,
+	         SHORT_ID(record->run.id));
 	return EXIT_STUCK;
 }
 

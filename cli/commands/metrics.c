@@ -81,7 +81,6 @@ static int add_containers(struct text *text, const struct store *store)
 	struct tally tally = { store, &record };
 	int r = live_each(store, NULL, count_run, &tally);
 	struct error error;
-	char word[32];
 
 	/* With its state directory out of order, quietus most needs to show the containers that it missed. */
 	unwatched_each(store, count_unwatched, &tally);
@@ -94,8 +93,7 @@ static int add_containers(struct text *text, const struct store *store)
 	}
 	add_family(text, "containers", "Containers under quietus.");
 	for (enum state state = 0; state < STATE_EXITED; state++)
-		add_series(text, "containers", "state", choice_name(STATE_NAMES, state, word),
-		           tally.states[state]);
+		add_series(text, "containers", "state", CHOICE_NAME(STATE_NAMES, state), tally.states[state]);
 	add_single(text, "stuck_containers", "Killed containers with a process that cannot die.",
 	           tally.states[STATE_STUCK]);
 	return add_counters(text, store);
@@ -107,7 +105,6 @@ static int add_gpus(struct text *text, struct host *host)
 	cleanup_gpu_snapshot struct gpu_snapshot *snapshot = NULL;
 	unsigned counts[GPU_STATES] = {};
 	struct error error;
-	char word[32];
 
 	if (!host->store.rootless && gpu_inspect(&context, GPU_DEPTH_NVML, &snapshot, &error) < 0)
 		return report_error(&error);
@@ -115,7 +112,7 @@ static int add_gpus(struct text *text, struct host *host)
 		counts[snapshot->status[i].state]++;
 	add_family(text, "gpus", "GPUs in the registry.");
 	for (enum gpu_state state = 0; state < GPU_STATES; state++)
-		add_series(text, "gpus", "state", choice_name(GPU_STATE_NAMES, state, word), counts[state]);
+		add_series(text, "gpus", "state", CHOICE_NAME(GPU_STATE_NAMES, state), counts[state]);
 	return EXIT_OK;
 }
 

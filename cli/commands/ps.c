@@ -26,10 +26,9 @@ struct listing {
 static void add_row(struct table *table, const struct record *record, bool unwatched, bool waiting)
 {
 	char buffer[REPORT_SIZE], word[32];
-	struct text text;
+	struct text text = TEXT(buffer);
 
-	table_add(table, COLOUR_NONE, short_id(record->run.id, buffer));
-	text = TEXT(buffer);
+	table_add(table, COLOUR_NONE, SHORT_ID(record->run.id));
 	add_container_name(&text, record);
 	table_add(table, COLOUR_NONE, buffer);
 	FORMAT(buffer, "%s%s", waiting ? WAITING_STATE : record_word(record, "status", "state", word),
@@ -37,10 +36,8 @@ static void add_row(struct table *table, const struct record *record, bool unwat
 	table_add(table, unwatched ? COLOUR_RED : waiting ? COLOUR_YELLOW : container_colour(record), buffer);
 	COPY(buffer, record_word(record, "status", "cause", word));
 	table_add(table, COLOUR_NONE, streq(buffer, "none") ? "" : buffer);
-	text = TEXT(buffer);
-	if (record->step_count > 0)
-		text_add_age(&text, wall_age_ms(record->steps[0].at_ms));
-	table_add(table, COLOUR_NONE, buffer);
+	table_add(table, COLOUR_NONE,
+	          record->step_count > 0 ? FORMAT_AGE(wall_age_ms(record->steps[0].at_ms)) : "");
 	table_add(table, COLOUR_NONE, record_word(record, "run", "door", word));
 	FORMAT(buffer, "%" PRIu64, record->oom.kills);
 	table_add(table, record->oom.kills > 0 ? COLOUR_YELLOW : COLOUR_NONE, buffer);
@@ -50,15 +47,12 @@ static void add_row(struct table *table, const struct record *record, bool unwat
 static void add_end_cells(struct table *table, const struct record *record)
 {
 	const struct step *end = record_step(record, STEP_EXIT);
-	char buffer[32];
-	struct text ended = TEXT(buffer);
+	char ended[FIGURE_SIZE] = "";
 
-	if (end) {
-		text_add_age(&ended, wall_age_ms(end->at_ms));
-		text_add(&ended, " ago");
-	}
+	if (end)
+		FORMAT(ended, "%s ago", FORMAT_AGE(wall_age_ms(end->at_ms)));
 	table_add(table, COLOUR_NONE, record->engine.image);
-	table_add(table, COLOUR_NONE, buffer);
+	table_add(table, COLOUR_NONE, ended);
 }
 
 /* `waiter` is NULL for a run that has started. */
@@ -79,10 +73,7 @@ static void add(struct listing *listing, bool watched, const struct waiter *wait
 	json_add_integer(object, "oom_kills", (int64_t)record->oom.kills);
 	if (waiter)
 		waiter_add_summary(object, waiter);
-	if (record->step_count > 0 && !waiter)
-		report_add_time(object, "started_at", record->steps[0].at_ms);
-	else
-		json_add(object, "started_at", JSON_NULL);
+	report_add_time(object, "started_at", record->step_count > 0 && !waiter ? record->steps[0].at_ms : 0);
 }
 
 static int add_live(const struct run *run, void *context)

@@ -38,7 +38,7 @@ int why_waiter(struct host *host, const char *wanted, bool json)
 {
 	cleanup_arena struct arena arena = QUEUE_ARENA;
 	const struct waiter *waiter = waiter_find(&host->store, &arena, wanted);
-	char message[4 * KIB], label[CONTAINER_LABEL_SIZE], age[32], advice[ID_SIZE + 64];
+	char message[4 * KIB], advice[ID_SIZE + 64];
 	struct text text = TEXT(message);
 	static struct record record;
 	struct json *object;
@@ -47,12 +47,10 @@ int why_waiter(struct host *host, const char *wanted, bool json)
 		return -ENOENT;
 	waiter_as_record(waiter, &record);
 	explain(host, waiter, &text);
-	FORMAT(advice, "`sudo quietus kill %s` cancels the wait.", short_id(waiter->id, label));
+	FORMAT(advice, "`sudo quietus kill %s` cancels the wait.", SHORT_ID(waiter->id));
 	if (!json) {
-		text = TEXT(age);
-		text_add_age(&text, wall_age_ms(waiter->since_ms));
-		print_line(COLOUR_YELLOW, "%s: " WAITING_STATE " for %s", container_label(&record, label),
-		           age);
+		print_line(COLOUR_YELLOW, "%s: " WAITING_STATE " for %s", CONTAINER_LABEL(&record),
+		           FORMAT_AGE(wall_age_ms(waiter->since_ms)));
 		print_text(COLOUR_NONE, message);
 		putchar('\n');
 		print_line(COLOUR_NONE, "%s", advice);

@@ -28,11 +28,11 @@ static void print_row(const char *label, const char *text)
 
 static void print_heading(const struct record *record, const struct waiting_tasks *waiting)
 {
-	char buffer[REPORT_SIZE], id[ID_SIZE], word[32];
+	char buffer[REPORT_SIZE], word[32];
 	struct text line = TEXT(buffer);
 
 	add_container_name(&line, record);
-	print_text(COLOUR_BOLD, short_id(record->run.id, id));
+	print_text(COLOUR_BOLD, SHORT_ID(record->run.id));
 	if (line.length > 0) {
 		fputs(" (", stdout);
 		print_text(COLOUR_NONE, buffer);
@@ -64,14 +64,10 @@ static void print_memory(const struct oom_facts *oom)
 		return;
 	text_addf(&line, "%" PRIu64 " OOM kill%s, %" PRIu64 " time%s at a limit", oom->kills,
 	          plural(oom->kills), oom->events, plural(oom->events));
-	if (oom->limit_bytes > 0) {
-		text_add(&line, "; limit ");
-		text_add_size(&line, oom->limit_bytes);
-	}
-	if (oom->peak_bytes > 0) {
-		text_add(&line, "; peak ");
-		text_add_size(&line, oom->peak_bytes);
-	}
+	if (oom->limit_bytes > 0)
+		text_addf(&line, "; limit %s", FORMAT_SIZE(oom->limit_bytes));
+	if (oom->peak_bytes > 0)
+		text_addf(&line, "; peak %s", FORMAT_SIZE(oom->peak_bytes));
 	print_row("Memory", buffer);
 }
 
@@ -83,8 +79,7 @@ static void print_time_left(const struct record *record)
 
 	if (record->state != STATE_RUNNING || record->time_limit.deadline_ms <= now)
 		return;
-	text_add_age(&line, record->time_limit.deadline_ms - now);
-	text_add(&line, " left of ");
+	text_addf(&line, "%s left of ", FORMAT_AGE(record->time_limit.deadline_ms - now));
 	report_time_limit(&line, &record->time_limit);
 	print_row("Time", buffer);
 }
@@ -123,8 +118,7 @@ static void print_steps(const struct record *record)
 		char buffer[REPORT_SIZE], word[32];
 		struct text line = TEXT(buffer);
 
-		text_add_time(&line, step->at_ms);
-		text_add(&line, "  ");
+		text_addf(&line, "%s  ", FORMAT_TIME(step->at_ms));
 		/* The record has the details of the last OOM only, and the survivors stand above. */
 		if (step->kind == STEP_OOM || step->kind == STEP_STUCK)
 			text_add(&line, step->kind == STEP_OOM ? "noticed an OOM kill" : "found it stuck");
@@ -177,8 +171,7 @@ static void print_earlier(const struct earlier_runs *earlier, unsigned first)
 	for (unsigned i = first; i < end; i++) {
 		struct text line = TEXT(buffer);
 
-		text_add_time(&line, record_end_ms(earlier->list[i]));
-		text_add(&line, "  ");
+		text_addf(&line, "%s  ", FORMAT_TIME(record_end_ms(earlier->list[i])));
 		report_message(&line, earlier->list[i]);
 		print_row(i == first ? "Earlier" : "", buffer);
 	}
@@ -192,17 +185,13 @@ static void print_earlier(const struct earlier_runs *earlier, unsigned first)
 static void print_runs(const struct record *record, const struct earlier_runs *earlier,
                        const struct waiting_tasks *waiting)
 {
-	char label[CONTAINER_LABEL_SIZE], buffer[32];
-	struct text age = TEXT(buffer);
-
 	if (record->state != STATE_RUNNING || earlier->count == 0) {
 		print_report(record, waiting);
 		print_earlier(earlier, 0);
 		return;
 	}
-	text_add_age(&age, wall_age_ms(record_end_ms(earlier->list[0])));
-	print_line(COLOUR_YELLOW,
-	           "%s is running again. Its last run ended %s ago:", container_label(record, label), buffer);
+	print_line(COLOUR_YELLOW, "%s is running again. Its last run ended %s ago:", CONTAINER_LABEL(record),
+	           FORMAT_AGE(wall_age_ms(record_end_ms(earlier->list[0]))));
 	print_report(earlier->list[0], NULL);
 	print_earlier(earlier, 1);
 	putchar('\n');

@@ -15,7 +15,6 @@
 static int catch_up(struct host *host, const char *wanted, struct record *record, struct error *error)
 {
 	const struct container_key key = record_key(record);
-	char label[CONTAINER_LABEL_SIZE];
 	bool watched;
 
 	if (record->state == STATE_EXITED || process_id_alive(&record->init))
@@ -28,7 +27,7 @@ static int catch_up(struct host *host, const char *wanted, struct record *record
 	else if (!watched && record->state == STATE_RUNNING && live_exists(&host->store, &record->run))
 		return fail(error, -EROFS,
 		            "%s has ended without a watcher; `sudo quietus recover` records that",
-		            container_label(record, label));
+		            CONTAINER_LABEL(record));
 	reconcile_wait(host, &key, now_ms() + CATCH_UP_MS);
 	return find_container(&host->store, wanted, record, error);
 }
@@ -43,8 +42,7 @@ static bool host_has_better(char *wanted, const struct record *own)
 	if (own->state != STATE_EXITED ||
 	    reader_json(&arena, (char *[]){ "why", "--json", "--", wanted, NULL }, &hosts, NULL) < 0)
 		return false;
-	return parse_time(json_string_or(json_get(hosts, "ended_at"), ""), &ended_ms) < 0 ||
-	       ended_ms > record_end_ms(own);
+	return parse_time(json_get_string(hosts, "ended_at"), &ended_ms) < 0 || ended_ms > record_end_ms(own);
 }
 
 int why_lookup(struct host *host, char **argv, char *wanted, struct record *ret, struct error *error)

@@ -6,7 +6,7 @@
 void add_finding(struct checkup *checkup, enum severity severity, const char *fix, const char *format, ...)
 {
 	struct json *finding = json_add(checkup->findings, NULL, JSON_OBJECT);
-	char *message, name[32];
+	char *message;
 	va_list arguments;
 
 	va_start(arguments, format);
@@ -14,7 +14,7 @@ void add_finding(struct checkup *checkup, enum severity severity, const char *fi
 		message = NULL;
 	va_end(arguments);
 	json_add_string(finding, "check", checkup->check);
-	json_add_string(finding, "status", choice_name(SEVERITY_NAMES, severity, name));
+	json_add_string(finding, "status", CHOICE_NAME(SEVERITY_NAMES, severity));
 	json_add_string(finding, "message", message ?: "out of memory");
 	json_add_string(finding, "fix", fix);
 	checkup->counts[severity]++;

@@ -17,14 +17,14 @@ struct tally {
 static void add_dependent(struct checkup *checkup, const struct record *record)
 {
 	struct json *container = json_add(checkup->dependents, NULL, JSON_OBJECT);
-	char name[32], full_name[512];
+	char full_name[512];
 	struct text text = TEXT(full_name);
 
 	add_container_name(&text, record);
 	json_add_string(container, "id", record->run.id);
 	json_add_string(container, "name", text.length ? full_name : NULL);
-	json_add_string(container, "door", choice_name(INTEGRATION_NAMES, record->integration, name));
-	json_add_string(container, "state", choice_name(STATE_NAMES, record->state, name));
+	json_add_string(container, "door", CHOICE_NAME(INTEGRATION_NAMES, record->integration));
+	json_add_string(container, "state", CHOICE_NAME(STATE_NAMES, record->state));
 }
 
 static int check_run(const struct run *run, void *context)

@@ -23,7 +23,6 @@ static void print_finding(const struct json *finding)
 
 static int print_dependents(const struct json *dependents)
 {
-	char id[ID_SIZE];
 	struct table table;
 
 	if (!json_first(dependents))
@@ -31,7 +30,7 @@ static int print_dependents(const struct json *dependents)
 	printf("\nThese containers depend on quietus. Recreate them without it before you remove it:\n");
 	table_init(&table, "ID|NAME|THROUGH|STATE");
 	json_foreach(container, dependents) {
-		table_add(&table, COLOUR_NONE, short_id(json_get_string(container, "id"), id));
+		table_add(&table, COLOUR_NONE, SHORT_ID(json_get_string(container, "id")));
 		table_add(&table, COLOUR_NONE, json_get_string(container, "name"));
 		table_add(&table, COLOUR_NONE, json_get_string(container, "door"));
 		table_add(&table, COLOUR_NONE, json_get_string(container, "state"));

@@ -52,7 +52,7 @@ static void check_bypass(struct checkup *checkup, struct arena *arena)
 	struct json *ids = json_new(arena, JSON_OBJECT);
 	const char *list = "";
 	unsigned count = 0;
-	char buffer[ID_SIZE], status[PLUGIN_STATUS_SIZE];
+	char status[PLUGIN_STATUS_SIZE];
 	bool has_plugin = plugin_status_read(&checkup->host->store, status) > 0;
 
 	for (const struct host_process *parent = find_processes(arena, "containerd-shim|conmon"); parent;
@@ -68,8 +68,7 @@ static void check_bypass(struct checkup *checkup, struct arena *arena)
 			continue;
 		json_add_bool(ids, id, true);
 		if (count++ < NAMED_MAX)
-			list = arena_format(arena, "%s%s%s", list, list[0] ? ", " : "", short_id(id, buffer))
-			               ?: "";
+			list = arena_format(arena, "%s%s%s", list, list[0] ? ", " : "", SHORT_ID(id)) ?: "";
 	}
 	if (count > 0)
 		add_finding(checkup, checkup->is_a_default ? SEVERITY_WARNING : SEVERITY_NOTE,

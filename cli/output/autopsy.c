@@ -12,12 +12,11 @@ static void print_processes(const struct largest_processes *largest, row_fn prin
 {
 	for (unsigned i = 0; i < largest->count; i++) {
 		const struct process_use *process = &largest->list[i];
-		char buffer[512], size_buffer[32];
-		struct text line = TEXT(buffer), size = TEXT(size_buffer);
+		char buffer[512];
+		struct text line = TEXT(buffer);
 
-		if (process->rss_bytes > 0)
-			text_add_size(&size, process->rss_bytes);
-		text_addf(&line, "%9s  '%s'", size.length > 0 ? size_buffer : "?", process->comm);
+		text_addf(&line, "%9s  '%s'", process->rss_bytes > 0 ? FORMAT_SIZE(process->rss_bytes) : "?",
+		          process->comm);
 		if (process->pid > 0)
 			text_addf(&line, ", pid %d", process->pid);
 		if (process->host_pid > 0 && process->host_pid != process->pid)
@@ -47,20 +46,20 @@ static void print_plot(const struct autopsy *autopsy, row_fn print_row)
 {
 	const struct usage_history *history = &autopsy->history;
 	uint64_t top_kib = autopsy->limit_bytes / KIB;
-	char buffer[512], top_buffer[32];
-	struct text line, top = TEXT(top_buffer);
+	char buffer[512];
 
 	for (unsigned i = 0; i < history->count; i++)
 		top_kib = MAX(top_kib, (uint64_t)MAX(history->kib[i], 1));
-	text_add_size(&top, top_kib * KIB);
 	for (unsigned row = PLOT_ROWS; row-- > 0;) {
-		line = TEXT(buffer);
-		text_addf(&line, "%9s │", row == PLOT_ROWS - 1 ? top_buffer : row == 0 ? "0" : "");
+		struct text line = TEXT(buffer);
+
+		text_addf(&line, "%9s │",
+		          row == PLOT_ROWS - 1 ? FORMAT_SIZE(top_kib * KIB)
+		          : row == 0           ? "0"
+		                               : "");
 		add_bars(&line, history, top_kib, row);
-		if (row == 0) {
-			text_add(&line, " over ");
-			text_add_age(&line, history->count * history->step_ms);
-		}
+		if (row == 0)
+			text_addf(&line, " over %s", FORMAT_AGE(history->count * history->step_ms));
 		print_row("", buffer);
 	}
 }

@@ -154,13 +154,12 @@ static void explain_policy(const struct config *config, const char *given, bool 
 	int policy = given                 ? parse_choice(OOM_POLICY_NAMES, given)
 	             : has_pods && !is_set ? OOM_POLICY_REPORT
 	                                   : (int)config->host->settings.container.run.oom_policy;
-	char name[32];
 
 	print_line(COLOUR_NONE,
 	           "Every new %s %s gets oom_policy = %s: when the OOM killer takes any one process, "
 	           "quietus %s.",
 	           config->engine->title, has_pods ? "pod" : "container",
-	           choice_name(OOM_POLICY_NAMES, (unsigned)policy, name), effects[policy]);
+	           CHOICE_NAME(OOM_POLICY_NAMES, (unsigned)policy), effects[policy]);
 	if (policy != OOM_POLICY_REPORT)
 		print_line(COLOUR_YELLOW, "That ends a service over one worker, query, exec or health check. "
 		                          "For a whole host, add --oom-policy=report.");
@@ -198,7 +197,6 @@ static void advise_on_use(const struct config *config, const struct runtimes *be
 static void advise_on_leaving(struct config *config, const struct json *containers)
 {
 	const char *ids = "";
-	char id[ID_SIZE];
 
 	if (!containers && file_set_has_changes(config->files))
 		print_line(COLOUR_NONE, "Recreate what was made with it; `quietus doctor` lists what runs.");
@@ -207,8 +205,8 @@ static void advise_on_leaving(struct config *config, const struct json *containe
 	print_line(COLOUR_YELLOW,
 	           "These containers were made with quietus, and cannot be started again without it:");
 	json_foreach(container, containers) {
-		print_line(COLOUR_NONE, "  %s  %s", short_id(container->key, id), container->text);
-		ids = config_format(config, "%s %s", ids, short_id(container->key, id));
+		print_line(COLOUR_NONE, "  %s  %s", SHORT_ID(container->key), container->text);
+		ids = config_format(config, "%s %s", ids, SHORT_ID(container->key));
 	}
 	print_line(COLOUR_NONE, "To stop and remove them, before you recreate them:");
 	print_line(COLOUR_BOLD, "  %s stop%s", config->client, ids);

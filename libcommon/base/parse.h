@@ -25,6 +25,7 @@ int parse_signal(const char *string);
 int parse_choice(const char *choices, const char *word);
 /* The reverse: copies out word number `index`, or "" if there is none. */
 const char *choice_name(const char *choices, unsigned index, char name[static 32]);
+#define CHOICE_NAME(choices, index) choice_name(choices, index, (char[32]){ 0 })
 
 /* The characters that runc allows, which also makes an id safe as a file name. */
 bool id_is_valid(const char *id);

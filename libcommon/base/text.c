@@ -112,9 +112,15 @@ void text_add_printable(struct text *text, const char *string)
 	}
 }
 
-void text_add_size(struct text *text, uint64_t bytes)
+static const char *format_figure(char *buffer, uint64_t whole, const char *unit)
 {
-	static const char units[][4] = { "B", "KiB", "MiB", "GiB", "TiB" };
+	string_format(buffer, FIGURE_SIZE, "%" PRIu64 "%s", whole, unit);
+	return buffer;
+}
+
+const char *format_size(uint64_t bytes, char buffer[static FIGURE_SIZE])
+{
+	static const char units[][5] = { " B", " KiB", " MiB", " GiB", " TiB" };
 	size_t unit = 0;
 	uint64_t tenths = 0;
 
@@ -122,36 +128,34 @@ void text_add_size(struct text *text, uint64_t bytes)
 		tenths = bytes % 1024 * 10 / 1024;
 		bytes /= 1024;
 	}
-	text_addf(text, "%" PRIu64, bytes);
-	if (tenths > 0)
-		text_addf(text, ".%" PRIu64, tenths);
-	text_addf(text, " %s", units[unit]);
+	if (tenths == 0)
+		return format_figure(buffer, bytes, units[unit]);
+	string_format(buffer, FIGURE_SIZE, "%" PRIu64 ".%" PRIu64 "%s", bytes, tenths, units[unit]);
+	return buffer;
 }
 
-void text_add_duration(struct text *text, uint64_t ms)
+const char *format_duration(uint64_t ms, char buffer[static FIGURE_SIZE])
 {
 	if (ms > 0 && ms % HOUR_MS == 0)
-		text_addf(text, "%" PRIu64 "h", ms / HOUR_MS);
-	else if (ms > 0 && ms % MINUTE_MS == 0)
-		text_addf(text, "%" PRIu64 "m", ms / MINUTE_MS);
-	else if (ms % SECOND_MS == 0)
-		text_addf(text, "%" PRIu64 "s", ms / SECOND_MS);
-	else
-		text_addf(text, "%" PRIu64 "ms", ms);
+		return format_figure(buffer, ms / HOUR_MS, "h");
+	if (ms > 0 && ms % MINUTE_MS == 0)
+		return format_figure(buffer, ms / MINUTE_MS, "m");
+	return ms % SECOND_MS == 0 ? format_figure(buffer, ms / SECOND_MS, "s")
+	                           : format_figure(buffer, ms, "ms");
 }
 
-void text_add_age(struct text *text, uint64_t ms)
+const char *format_age(uint64_t ms, char buffer[static FIGURE_SIZE])
 {
-	if (ms < 10 * SECOND_MS)
-		text_addf(text, "%" PRIu64 ".%" PRIu64 "s", ms / SECOND_MS, ms % SECOND_MS / 100);
-	else if (ms < 2 * MINUTE_MS)
-		text_addf(text, "%" PRIu64 "s", ms / SECOND_MS);
-	else if (ms < 2 * HOUR_MS)
-		text_addf(text, "%" PRIu64 "m", ms / MINUTE_MS);
-	else if (ms < 48 * HOUR_MS)
-		text_addf(text, "%" PRIu64 "h", ms / HOUR_MS);
-	else
-		text_addf(text, "%" PRIu64 "d", ms / (24 * HOUR_MS));
+	if (ms >= 2 * DAY_MS)
+		return format_figure(buffer, ms / DAY_MS, "d");
+	if (ms >= 2 * HOUR_MS)
+		return format_figure(buffer, ms / HOUR_MS, "h");
+	if (ms >= 2 * MINUTE_MS)
+		return format_figure(buffer, ms / MINUTE_MS, "m");
+	if (ms >= 10 * SECOND_MS)
+		return format_figure(buffer, ms / SECOND_MS, "s");
+	string_format(buffer, FIGURE_SIZE, "%" PRIu64 ".%" PRIu64 "s", ms / SECOND_MS, ms % SECOND_MS / 100);
+	return buffer;
 }
 
 bool string_copy(char *buffer, size_t size, const char *string)

@@ -36,12 +36,19 @@ void text_separate(struct text *text, const char *separator);
 void text_mark_cut(struct text *text);
 /* For untrusted strings: control characters, invalid UTF-8 and direction marks become \xNN. */
 void text_add_printable(struct text *text, const char *string);
+
+/* Each result lasts until the end of the block. */
+#define FIGURE_SIZE 32
+#define FIGURE(format, value) format(value, (char[FIGURE_SIZE]){ 0 })
 /* "32 MiB", "1.5 GiB" */
-void text_add_size(struct text *text, uint64_t bytes);
+#define FORMAT_SIZE(bytes) FIGURE(format_size, bytes)
 /* Exact, as in the settings: "250ms", "90s", "10m". */
-void text_add_duration(struct text *text, uint64_t ms);
+#define FORMAT_DURATION(ms) FIGURE(format_duration, ms)
 /* Rounded, for people: "0.3s", "42s", "5m", "3h", "2d". */
-void text_add_age(struct text *text, uint64_t ms);
+#define FORMAT_AGE(ms) FIGURE(format_age, ms)
+const char *format_size(uint64_t bytes, char buffer[static FIGURE_SIZE]);
+const char *format_duration(uint64_t ms, char buffer[static FIGURE_SIZE]);
+const char *format_age(uint64_t ms, char buffer[static FIGURE_SIZE]);
 
 /* Both return false if the result was cut off. */
 bool string_copy(char *buffer, size_t size, const char *string);

@@ -159,10 +159,8 @@ static bool parse_span(const struct setting *setting, const char *value, enum se
 		*place = ms;
 		return true;
 	}
-	text_add(expected, may_be_off ? "off, or a duration from " : "a duration from ");
-	text_add_duration(expected, setting->least);
-	text_add(expected, " to ");
-	text_add_duration(expected, most);
+	text_addf(expected, "%sa duration from %s to %s", may_be_off ? "off, or " : "",
+	          FORMAT_DURATION(setting->least), FORMAT_DURATION(most));
 	return false;
 }
 
@@ -216,8 +214,7 @@ static bool parse_size_or_share(const struct setting *setting, const char *value
 		*place = amount;
 		return true;
 	}
-	text_add(expected, "a size of at least ");
-	text_add_size(expected, setting->least);
+	text_addf(expected, "a size of at least %s", FORMAT_SIZE(setting->least));
 	return expect(expected, ", such as 64M, or a share between 0% and 100%, such as 10%");
 }
 

@@ -50,9 +50,9 @@ static void consider_spec(struct only_mount *only, const char *bundle)
 	json_foreach(mount, json_get(spec, "mounts")) {
 		const struct mount_entry entry = {
 			.device = "",
-			.point = json_string_or(json_get(mount, "destination"), ""),
-			.type = json_string_or(json_get(mount, "type"), ""),
-			.source = json_string_or(json_get(mount, "source"), ""),
+			.point = json_get_string(mount, "destination"),
+			.type = json_get_string(mount, "type"),
+			.source = json_get_string(mount, "source"),
 		};
 
 		consider(only, &entry, entry.point);

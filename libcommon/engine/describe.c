@@ -12,15 +12,15 @@ static void describe_docker(const struct json *spec, struct record *record)
 	const char *directory = docker_directory(spec, record->run.id);
 	const struct json *container = docker_load_config(spec->arena, directory);
 	const struct json *config = json_get(container, "Config"), *labels = json_get(config, "Labels");
-	const char *name = json_string_or(json_get(container, "Name"), "");
+	const char *name = json_get_string(container, "Name");
 	const char *project = json_string(json_get(labels, "com.docker.compose.project"));
 	const char *service = json_string(json_get(labels, "com.docker.compose.service"));
-	int stop_signal = parse_signal(json_string_or(json_get(config, "StopSignal"), ""));
+	int stop_signal = parse_signal(json_get_string(config, "StopSignal"));
 
 	if (!container)
 		return;
 	ABBREVIATE(record->name, "%s", skip_prefix(name, "/") ?: name);
-	ABBREVIATE(record->engine.image, "%s", json_string_or(json_get(config, "Image"), ""));
+	ABBREVIATE(record->engine.image, "%s", json_get_string(config, "Image"));
 	if (project && service)
 		ABBREVIATE(record->engine.service, "%s/%s", project, service);
 	if (!COPY(record->engine.directory, directory))

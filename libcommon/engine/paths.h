@@ -9,8 +9,8 @@
 static inline const char *mount_source(const struct json *spec, const char *destination)
 {
 	json_foreach(mount, json_get(spec, "mounts"))
-		if (streq(json_string_or(json_get(mount, "destination"), ""), destination))
-			return json_string_or(json_get(mount, "source"), "");
+		if (streq(json_get_string(mount, "destination"), destination))
+			return json_get_string(mount, "source");
 	return "";
 }
 

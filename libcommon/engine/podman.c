@@ -11,7 +11,7 @@ static struct json *find_in_list(struct arena *arena, const char *path, const ch
 	if (!path || json_load(arena, path, &list, NULL) < 0)
 		return NULL;
 	json_foreach(container, list)
-		if (streq(json_string_or(json_get(container, "id"), ""), id))
+		if (streq(json_get_string(container, "id"), id))
 			return container;
 	return NULL;
 }
@@ -54,5 +54,5 @@ const char *podman_image(const struct json *container)
 
 	if (!text || json_parse(container->arena, text, strlen(text), "metadata", &metadata, NULL) < 0)
 		return "";
-	return json_string_or(json_get(metadata, "image-name"), "");
+	return json_get_string(metadata, "image-name");
 }

@@ -126,6 +126,16 @@ struct json *json_add_bool(struct json *parent, const char *key, bool value)
 	return add_scalar(parent, key, JSON_BOOL, value ? "true" : "false");
 }
 
+struct json *json_add_nonempty(struct json *parent, const char *key, const char *string)
+{
+	return json_add_string(parent, key, string[0] ? string : NULL);
+}
+
+struct json *json_add_integer_if(struct json *parent, const char *key, int64_t number, bool known)
+{
+	return known ? json_add_integer(parent, key, number) : json_add(parent, key, JSON_NULL);
+}
+
 struct json *json_ensure(struct json *object, const char *key, enum json_type type)
 {
 	struct json *member = json_get(object, key);

@@ -83,6 +83,9 @@ struct json *json_add(struct json *parent, const char *key, enum json_type type)
 struct json *json_add_string(struct json *parent, const char *key, const char *string);
 struct json *json_add_integer(struct json *parent, const char *key, int64_t number);
 struct json *json_add_bool(struct json *parent, const char *key, bool value);
+/* These add null for "", and for a number that is not known. */
+struct json *json_add_nonempty(struct json *parent, const char *key, const char *string);
+struct json *json_add_integer_if(struct json *parent, const char *key, int64_t number, bool known);
 /* The member if it has this type; else a new, empty one. */
 struct json *json_ensure(struct json *object, const char *key, enum json_type type);
 /* Safe inside json_foreach(). */

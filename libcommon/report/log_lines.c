@@ -63,12 +63,10 @@ void report_log_headline(struct text *lines, const struct record *record, enum s
 		report_step(&text, record, kind);
 		break;
 	case STEP_THRASH:
-		text_add(&text, "Thrashing: the container was stalled on memory for ");
-		text_add_duration(&text, record->settings.thrash_timeout_ms);
-		if (record->autopsy.limit_bytes > 0) {
-			text_add(&text, " under its limit of ");
-			text_add_size(&text, record->autopsy.limit_bytes);
-		}
+		text_addf(&text, "Thrashing: the container was stalled on memory for %s",
+		          FORMAT_DURATION(record->settings.thrash_timeout_ms));
+		if (record->autopsy.limit_bytes > 0)
+			text_addf(&text, " under its limit of %s", FORMAT_SIZE(record->autopsy.limit_bytes));
 		add_consequence(&text, record);
 		break;
 	case STEP_TIMEOUT:
@@ -132,10 +130,8 @@ void report_log_limit(struct text *lines, const struct record *record)
 	char buffer[LINE_SIZE];
 	struct text text = TEXT(buffer);
 
-	text_add(&text, "Out of memory: the container has reached its memory limit of ");
-	text_add_size(&text, record->autopsy.limit_bytes);
-	if (record->autopsy.processes.count > 0)
-		text_add(&text, ". ");
+	text_addf(&text, "Out of memory: the container has reached its memory limit of %s%s",
+	          FORMAT_SIZE(record->autopsy.limit_bytes), record->autopsy.processes.count > 0 ? ". " : "");
 	add_largest(&text, &record->autopsy.processes, 1);
 	add_line(lines, &text);
 }

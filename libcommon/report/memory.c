@@ -8,18 +8,11 @@ bool report_blames_shared_memory(const struct autopsy *autopsy)
 	return shared > MAX(memory_use_total(&autopsy->memory) / 2, autopsy->limit_bytes / 4);
 }
 
-static void add_part(struct text *text, const char *name, uint64_t bytes)
-{
-	text_add(text, name);
-	text_add_size(text, bytes);
-}
-
 void report_memory_use(struct text *text, const struct memory_use *use)
 {
-	add_part(text, "processes ", use->anon_bytes);
-	add_part(text, ", shared memory and tmpfs ", use->shmem_bytes);
-	add_part(text, ", page cache ", use->file_bytes);
-	add_part(text, ", kernel ", use->kernel_bytes);
+	text_addf(text, "processes %s, shared memory and tmpfs %s, page cache %s, kernel %s",
+	          FORMAT_SIZE(use->anon_bytes), FORMAT_SIZE(use->shmem_bytes), FORMAT_SIZE(use->file_bytes),
+	          FORMAT_SIZE(use->kernel_bytes));
 }
 
 void report_process(struct text *text, const struct process_use *process)
@@ -28,49 +21,30 @@ void report_process(struct text *text, const struct process_use *process)
 	if (process->pid > 0)
 		text_addf(text, " (pid %d)", process->pid);
 	if (process->rss_bytes > 0)
-		add_part(text, " ", process->rss_bytes);
+		text_addf(text, " %s", FORMAT_SIZE(process->rss_bytes));
 }
 
 void report_growth(struct text *text, const struct usage_history *history)
 {
 	struct growth growth = usage_history_growth(history);
+	const char *size = FORMAT_SIZE(growth.bytes), *age = FORMAT_AGE(growth.ms);
 
-	switch (growth.trend) {
-	case TREND_NONE:
-		return;
-	case TREND_LEAK:
-		add_part(text, "a steady leak, of ", growth.bytes);
-		text_add(text, " in the last ");
-		break;
-	case TREND_SPIKE:
-		add_part(text, "a spike, of ", growth.bytes);
-		text_add(text, " within ");
-		break;
-	case TREND_PLATEAU:
-		text_add(text, "no leak: it had been this high, off and on, for ");
-		break;
-	case TREND_UNEVEN:
-		add_part(text, "uneven growth, of ", growth.bytes);
-		text_add(text, " in the last ");
-		break;
-	}
-	text_add_age(text, growth.ms);
-}
-
-static void add_if_known(struct json *object, const char *key, uint64_t number)
-{
-	if (number > 0)
-		json_add_integer(object, key, (int64_t)number);
-	else
-		json_add(object, key, JSON_NULL);
+	if (growth.trend == TREND_LEAK)
+		text_addf(text, "a steady leak, of %s in the last %s", size, age);
+	else if (growth.trend == TREND_SPIKE)
+		text_addf(text, "a spike, of %s within %s", size, age);
+	else if (growth.trend == TREND_PLATEAU)
+		text_addf(text, "no leak: it had been this high, off and on, for %s", age);
+	else if (growth.trend == TREND_UNEVEN)
+		text_addf(text, "uneven growth, of %s in the last %s", size, age);
 }
 
 static void add_process(struct json *object, const struct process_use *process)
 {
-	add_if_known(object, "pid", (uint64_t)MAX(process->pid, 0));
-	add_if_known(object, "host_pid", (uint64_t)MAX(process->host_pid, 0));
+	json_add_integer_if(object, "pid", process->pid, process->pid > 0);
+	json_add_integer_if(object, "host_pid", process->host_pid, process->host_pid > 0);
 	json_add_string(object, "comm", process->comm);
-	json_add_string(object, "command", process->command[0] ? process->command : NULL);
+	json_add_nonempty(object, "command", process->command);
 	json_add_integer(object, "rss_bytes", (int64_t)process->rss_bytes);
 	json_add_bool(object, "killed", process->killed);
 }
@@ -79,9 +53,8 @@ static void add_history(struct json *object, const struct usage_history *history
 {
 	enum trend trend = usage_history_growth(history).trend;
 	struct json *list;
-	char word[32];
 
-	json_add_string(object, "trend", trend == TREND_NONE ? NULL : choice_name(TREND_NAMES, trend, word));
+	json_add_string(object, "trend", trend == TREND_NONE ? NULL : CHOICE_NAME(TREND_NAMES, trend));
 	json_add_integer(object, "step_ms", (int64_t)history->step_ms);
 	list = json_add(object, "bytes", JSON_ARRAY);
 	for (unsigned i = 0; i < history->count; i++)

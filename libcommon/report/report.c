@@ -18,10 +18,9 @@ static void add_limit(struct text *text, const struct oom_facts *oom)
 	};
 
 	text_add(text, places[oom->limit]);
-	if (oom->limit_bytes > 0) {
-		text_add(text, oom->limit == OOM_LIMIT_NESTED ? ", of " : " of ");
-		text_add_size(text, oom->limit_bytes);
-	}
+	if (oom->limit_bytes > 0)
+		text_addf(text, "%s of %s", oom->limit == OOM_LIMIT_NESTED ? "," : "",
+		          FORMAT_SIZE(oom->limit_bytes));
 }
 
 void report_oom(struct text *text, const struct record *record, pid_t victim_pid)
@@ -44,10 +43,9 @@ void report_oom(struct text *text, const struct record *record, pid_t victim_pid
 	if (oom->victim[0] && victim_pid > 0)
 		text_addf(text, " (pid %d)", victim_pid);
 	add_limit(text, oom);
-	if (report_blames_shared_memory(&record->autopsy)) {
-		text_add(text, ", while files in /dev/shm or other shared memory held ");
-		text_add_size(text, record->autopsy.memory.shmem_bytes);
-	}
+	if (report_blames_shared_memory(&record->autopsy))
+		text_addf(text, ", while files in /dev/shm or other shared memory held %s",
+		          FORMAT_SIZE(record->autopsy.memory.shmem_bytes));
 }
 
 static void add_oom(struct text *text, const struct record *record)
@@ -57,10 +55,8 @@ static void add_oom(struct text *text, const struct record *record)
 
 void report_time_limit(struct text *text, const struct time_limit *limit)
 {
-	char word[32];
-
-	text_add_duration(text, limit->length_ms);
-	text_addf(text, " (%s)", choice_name(TIME_LIMIT_NAMES, limit->source, word));
+	text_addf(text, "%s (%s)", FORMAT_DURATION(limit->length_ms),
+	          CHOICE_NAME(TIME_LIMIT_NAMES, limit->source));
 }
 
 static void add_exit(struct text *text, const struct record *record)
@@ -84,8 +80,8 @@ static void add_trouble(struct text *text, const struct record *record)
 		text_add(text, "Out of time: ");
 		report_step(text, record, STEP_TIMEOUT);
 	} else {
-		text_add(text, "Thrashing: it was stalled on memory for ");
-		text_add_duration(text, record->settings.thrash_timeout_ms);
+		text_addf(text, "Thrashing: it was stalled on memory for %s",
+		          FORMAT_DURATION(record->settings.thrash_timeout_ms));
 	}
 	if (record->initiator != INITIATOR_POLICY)
 		return;

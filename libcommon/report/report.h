@@ -25,4 +25,5 @@ void report_add_run(struct json *object, const struct record *record);
 /* Its members that describe the container in a list, as `quietus ps --json` does. */
 void report_add_summary(struct json *object, const struct record *record);
 void report_add_task(struct json *object, const struct survivor *survivor);
+/* A time of 0 is null. */
 void report_add_time(struct json *object, const char *key, uint64_t wall_time_ms);

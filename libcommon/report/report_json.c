@@ -11,53 +11,34 @@ static void add_choice(struct json *object, const struct record *record, const c
 	json_add_string(object, key, streq(word, "none") ? NULL : word);
 }
 
-static void add_text_or_null(struct json *object, const char *key, const char *string)
-{
-	json_add_string(object, key, string[0] ? string : NULL);
-}
-
-static void add_number_or_null(struct json *object, const char *key, int64_t number, bool known)
-{
-	if (known)
-		json_add_integer(object, key, number);
-	else
-		json_add(object, key, JSON_NULL);
-}
-
 void report_add_time(struct json *object, const char *key, uint64_t wall_time_ms)
 {
-	char buffer[48];
-	struct text time = TEXT(buffer);
-
-	text_add_time(&time, wall_time_ms);
-	json_add_string(object, key, buffer);
+	json_add_string(object, key, wall_time_ms > 0 ? FORMAT_TIME(wall_time_ms) : NULL);
 }
 
 void report_add_summary(struct json *object, const struct record *record)
 {
+	const struct step *end = record_step(record, STEP_EXIT);
 	char buffer[REPORT_SIZE], gpu[64];
 	struct text message = TEXT(buffer);
 	struct json *gpus;
 
 	json_add_string(object, "id", record->run.id);
-	add_text_or_null(object, "name", record->name);
-	add_text_or_null(object, "user", record->person.name);
-	add_text_or_null(object, "pod", record->pod);
-	add_text_or_null(object, "service", record->engine.service);
-	add_text_or_null(object, "image", record->engine.image);
+	json_add_nonempty(object, "name", record->name);
+	json_add_nonempty(object, "user", record->person.name);
+	json_add_nonempty(object, "pod", record->pod);
+	json_add_nonempty(object, "service", record->engine.service);
+	json_add_nonempty(object, "image", record->engine.image);
 	add_choice(object, record, "status", "state");
 	add_choice(object, record, "status", "cause");
-	add_number_or_null(object, "exit_code", record_exit_code(record), record_exit_code(record) >= 0);
-	if (record_step(record, STEP_EXIT))
-		report_add_time(object, "ended_at", record_step(record, STEP_EXIT)->at_ms);
-	else
-		json_add(object, "ended_at", JSON_NULL);
+	json_add_integer_if(object, "exit_code", record_exit_code(record), record_exit_code(record) >= 0);
+	report_add_time(object, "ended_at", end ? end->at_ms : 0);
 	report_message(&message, record);
 	json_add_string(object, "message", buffer);
 	add_choice(object, record, "run", "door");
-	add_text_or_null(object, "namespace", record->namespace_name);
-	add_text_or_null(object, "bundle", record->bundle);
-	add_number_or_null(object, "pid", record->init.pid, record->init.pid > 0);
+	json_add_nonempty(object, "namespace", record->namespace_name);
+	json_add_nonempty(object, "bundle", record->bundle);
+	json_add_integer_if(object, "pid", record->init.pid, record->init.pid > 0);
 	gpus = json_add(object, "gpus", JSON_ARRAY);
 	for (const char *cursor = record->gpus; next_word(&cursor, ", ", gpu, sizeof(gpu));)
 		json_add_string(gpus, NULL, gpu);
@@ -71,10 +52,10 @@ static void add_oom(struct json *object, const struct record *record)
 	json_add_integer(object, "warnings", (int64_t)record->warnings.count);
 	json_add_integer(object, "events", (int64_t)oom->events);
 	add_choice(object, record, "oom", "limit");
-	add_number_or_null(object, "limit_bytes", (int64_t)oom->limit_bytes, oom->limit_bytes > 0);
-	add_number_or_null(object, "peak_bytes", (int64_t)oom->peak_bytes, oom->peak_bytes > 0);
-	add_text_or_null(object, "victim", oom->victim);
-	add_number_or_null(object, "victim_pid", oom->victim_pid, oom->victim_pid > 0);
+	json_add_integer_if(object, "limit_bytes", (int64_t)oom->limit_bytes, oom->limit_bytes > 0);
+	json_add_integer_if(object, "peak_bytes", (int64_t)oom->peak_bytes, oom->peak_bytes > 0);
+	json_add_nonempty(object, "victim", oom->victim);
+	json_add_integer_if(object, "victim_pid", oom->victim_pid, oom->victim_pid > 0);
 	report_add_autopsy(object, &record->autopsy);
 }
 
@@ -90,8 +71,8 @@ static void add_gpu_error(struct json *list, const struct gpu_error *error, bool
 	json_add_string(object, "gpu", error->address);
 	report_add_time(object, "at", error->at_ms);
 	json_add_integer(object, "count", (int64_t)error->count);
-	add_number_or_null(object, "pid", error->pid, error->pid > 0);
-	add_text_or_null(object, "comm", error->comm);
+	json_add_integer_if(object, "pid", error->pid, error->pid > 0);
+	json_add_nonempty(object, "comm", error->comm);
 }
 
 void report_add_task(struct json *object, const struct survivor *survivor)
@@ -101,7 +82,7 @@ void report_add_task(struct json *object, const struct survivor *survivor)
 	json_add_string(object, "state", survivor->state);
 	json_add_string(object, "wchan", survivor->wchan);
 	json_add_string(object, "reason", survivor->reason);
-	add_text_or_null(object, "remedy", survivor->remedy);
+	json_add_nonempty(object, "remedy", survivor->remedy);
 }
 
 void report_add_run(struct json *object, const struct record *record)
@@ -112,7 +93,7 @@ void report_add_run(struct json *object, const struct record *record)
 
 	report_add_summary(object, record);
 	report_advice(&advice, record);
-	add_text_or_null(object, "advice", buffer);
+	json_add_nonempty(object, "advice", buffer);
 	add_oom(json_add(object, "oom", JSON_OBJECT), record);
 	list = json_add(object, "gpu_errors", JSON_ARRAY);
 	add_gpu_error(list, &record->gpu_errors.fatal, true);

@@ -34,13 +34,13 @@ static const char *find_source(const struct json *spec)
 	const char *wanted = oci_annotation(spec, PATH_ANNOTATION) ?: "/dev/termination-log", *found = NULL;
 
 	json_foreach(mount, json_get(spec, "mounts")) {
-		const char *source = json_string_or(json_get(mount, "source"), "");
+		const char *source = json_get_string(mount, "source");
 
 		if (source[0] != '/' || !is_writable(mount))
 			continue;
 		if (is_kubelets(source))
 			return source;
-		if (streq(json_string_or(json_get(mount, "destination"), ""), wanted))
+		if (streq(json_get_string(mount, "destination"), wanted))
 			found = source;
 	}
 	return found;

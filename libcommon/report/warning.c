@@ -22,10 +22,8 @@ void report_warning(struct text *text, const struct record *record)
 		text_addf(text, " to the largest process, '%s',", facts->comm);
 	else
 		text_add(text, settings->target == WARNING_TO_ALL ? " to every process" : " to init");
-	text_add(text, " with ");
-	text_add_size(text, facts->used_bytes);
-	text_add(text, " in use of the memory limit of ");
-	text_add_size(text, facts->limit_bytes);
+	text_addf(text, " with %s in use of the memory limit of %s", FORMAT_SIZE(facts->used_bytes),
+	          FORMAT_SIZE(facts->limit_bytes));
 }
 
 void report_cannot_warn(struct text *text, const struct record *record)
@@ -34,12 +32,12 @@ void report_cannot_warn(struct text *text, const struct record *record)
 	uint64_t limit_bytes = record->warnings.unfit_limit_bytes;
 
 	text_add(text, "cannot send oom_signal before an OOM");
-	if (limit_bytes == 0) {
+	if (limit_bytes == 0)
 		text_add(text, " while the container has no memory limit of its own");
-		return;
-	}
-	text_add(text, ": oom_reserve must be at least 1 MiB and leave as much, and is ");
-	text_add_size(text, size_of_share(settings->reserve, limit_bytes));
-	text_add(text, " of a memory limit of ");
-	text_add_size(text, limit_bytes);
+	else
+		text_addf(text,
+		          ": oom_reserve must be at least 1 MiB and leave as much, and is %s of a memory "
+		          "limit of %s",
+		          FORMAT_SIZE(size_of_share(settings->reserve, limit_bytes)),
+		          FORMAT_SIZE(limit_bytes));
 }

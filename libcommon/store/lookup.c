@@ -37,9 +37,8 @@ void add_container_name(struct text *text, const struct record *record)
 const char *container_label(const struct record *record, char buffer[static CONTAINER_LABEL_SIZE])
 {
 	struct text label = text_over(buffer, CONTAINER_LABEL_SIZE);
-	char id[ID_SIZE];
 
-	text_add(&label, short_id(record->run.id, id));
+	text_add(&label, SHORT_ID(record->run.id));
 	if (record->name[0] || record->pod[0]) {
 		text_add(&label, " (");
 		add_container_name(&label, record);
@@ -96,10 +95,8 @@ static bool is_at(const struct record *record, const char *place)
 
 static void add_namesake(struct text *text, const struct record *record)
 {
-	char id[ID_SIZE];
-
 	text_separate(text, ", ");
-	text_addf(text, "%s@%s (%s%spid %d)", short_id(record->run.id, id),
+	text_addf(text, "%s@%s (%s%spid %d)", SHORT_ID(record->run.id),
 	          record->namespace_name[0] ? record->namespace_name : record->bundle, record->name,
 	          record->name[0] ? ", " : "", record->init.pid);
 }

@@ -57,7 +57,7 @@ static unsigned days_in_year(uint64_t year)
 }
 
 /* Not gmtime_r(): it loads the time zone onto the heap, and links scanf() into every static program. */
-void text_add_time(struct text *text, uint64_t wall_time_ms)
+const char *format_time(uint64_t wall_time_ms, char buffer[static FIGURE_SIZE])
 {
 	const unsigned days_in_400_years = 146097, ms = (unsigned)(wall_time_ms % (24 * HOUR_MS));
 	uint64_t days = wall_time_ms / (24 * HOUR_MS);
@@ -70,8 +70,9 @@ void text_add_time(struct text *text, uint64_t wall_time_ms)
 	month_days[1] += days_in_year(year) - 365;
 	while (month < 11 && day >= month_days[month])
 		day -= month_days[month++];
-	text_addf(text, "%04u-%02u-%02uT%02u:%02u:%02u.%03uZ", year, month + 1, day + 1, ms / 3600000,
-	          ms / 60000 % 60, ms / 1000 % 60, ms % 1000);
+	string_format(buffer, FIGURE_SIZE, "%04u-%02u-%02uT%02u:%02u:%02u.%03uZ", year, month + 1, day + 1,
+	              ms / 3600000, ms / 60000 % 60, ms / 1000 % 60, ms % 1000);
+	return buffer;
 }
 
 int parse_time(const char *string, uint64_t *ret_wall_ms)

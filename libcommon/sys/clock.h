@@ -16,6 +16,7 @@ int timeout_until(uint64_t deadline_ms);
 uint64_t backoff_ms(uint64_t waited_ms, uint64_t most_ms);
 
 /* RFC 3339 in UTC, with milliseconds. */
-void text_add_time(struct text *text, uint64_t wall_time_ms);
+#define FORMAT_TIME(wall_time_ms) FIGURE(format_time, wall_time_ms)
+const char *format_time(uint64_t wall_time_ms, char buffer[static FIGURE_SIZE]);
 /* RFC 3339, or a date alone, which means its midnight in UTC. */
 int parse_time(const char *string, uint64_t *ret_wall_ms);

@@ -50,7 +50,7 @@ static int priority_of(enum step_kind kind)
 static void emit(const struct watcher *watcher, enum step_kind kind)
 {
 	const struct record *record = &watcher->record;
-	char buffer[REPORT_SIZE], name[32];
+	char buffer[REPORT_SIZE];
 	struct text message = TEXT(buffer);
 
 	if (kind == STEP_EXIT)
@@ -58,7 +58,7 @@ static void emit(const struct watcher *watcher, enum step_kind kind)
 	else
 		report_step(&message, record, kind);
 	event_emit(&watcher->host->store, priority_of(kind), record->run.id, record->name,
-	           choice_name(STEP_NAMES, kind, name), buffer);
+	           CHOICE_NAME(STEP_NAMES, kind), buffer);
 }
 
 void watcher_flush(struct watcher *watcher)

@@ -8,16 +8,12 @@
 
 static void parse_values(const char *string)
 {
-	char buffer[64];
-	struct text text = TEXT(buffer);
 	uint64_t ms = 0, again = 0;
 
 	require(parse_signal(string) < NSIG);
 	parse_time(string, &ms);
-	if (parse_duration(string, &ms) == 0) {
-		text_add_duration(&text, ms);
-		require(parse_duration(buffer, &again) == 0 && again == ms);
-	}
+	if (parse_duration(string, &ms) == 0)
+		require(parse_duration(FORMAT_DURATION(ms), &again) == 0 && again == ms);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -84,15 +84,28 @@ static void signals_have_every_spelling_that_runc_takes(void **state)
 	assert_int_equal(parse_signal("KILLER"), -EINVAL);
 }
 
+static void figures_change_their_unit_at_the_right_value(void **state)
+{
+	assert_string_equal(FORMAT_SIZE(1023), "1023 B");
+	assert_string_equal(FORMAT_SIZE(1536 * MIB), "1.5 GiB");
+	assert_string_equal(FORMAT_SIZE(UINT64_MAX), "16777215.9 TiB");
+	assert_string_equal(FORMAT_DURATION(0), "0s");
+	assert_string_equal(FORMAT_DURATION(1500), "1500ms");
+	assert_string_equal(FORMAT_DURATION(90 * MINUTE_MS), "90m");
+	assert_string_equal(FORMAT_DURATION(2 * DAY_MS), "48h");
+	assert_string_equal(FORMAT_AGE(9999), "9.9s");
+	assert_string_equal(FORMAT_AGE(2 * MINUTE_MS - 1), "119s");
+	assert_string_equal(FORMAT_AGE(2 * HOUR_MS - 1), "119m");
+	assert_string_equal(FORMAT_AGE(2 * DAY_MS - 1), "47h");
+	assert_string_equal(FORMAT_AGE(2 * DAY_MS), "2d");
+}
+
 static void times_round_trip_and_heed_their_offset(void **state)
 {
-	char buffer[48];
-	struct text text = TEXT(buffer);
 	uint64_t ms;
 
 	assert_int_equal(parse_time("2024-02-29T02:00:01.25+02:00", &ms), 0);
-	text_add_time(&text, ms);
-	assert_string_equal(buffer, "2024-02-29T00:00:01.250Z");
+	assert_string_equal(FORMAT_TIME(ms), "2024-02-29T00:00:01.250Z");
 	assert_int_equal(parse_time("2024-02-29T02:00:01", &ms), -EINVAL);
 }
 
@@ -173,6 +186,7 @@ int main(void)
 		cmocka_unit_test(an_id_cannot_leave_its_directory),
 		cmocka_unit_test(a_list_has_only_whole_words),
 		cmocka_unit_test(signals_have_every_spelling_that_runc_takes),
+		cmocka_unit_test(figures_change_their_unit_at_the_right_value),
 		cmocka_unit_test(times_round_trip_and_heed_their_offset),
 		cmocka_unit_test(an_overlong_line_is_cut_and_hides_no_other),
 		cmocka_unit_test(a_task_is_dying_by_any_of_three_signs),

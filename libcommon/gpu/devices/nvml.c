@@ -130,16 +130,10 @@ static void describe_health(struct gpu_health *health, const struct nvml_line *l
 
 static void describe_memory(struct gpu_health *health, const struct nvml_line *line)
 {
-	struct text warning;
-
 	health->holds_memory =
 		line->used_bytes > IDLE_BYTES_MAX + (line->counts_reserve ? RESERVE_BYTES_MAX : 0);
-	if (!health->holds_memory)
-		return;
-	warning = TEXT(health->warning);
-	text_add(&warning, "NVML sees ");
-	text_add_size(&warning, line->used_bytes);
-	text_add(&warning, " in use by no process");
+	if (health->holds_memory)
+		FORMAT(health->warning, "NVML sees %s in use by no process", FORMAT_SIZE(line->used_bytes));
 }
 
 /* A slice's index begins with that of its GPU. */

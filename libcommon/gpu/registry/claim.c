@@ -51,11 +51,8 @@ static int refuse(const struct attempt *attempt, struct error *error)
 	struct text text = TEXT(message);
 	int code;
 
-	if (attempt->entry.fd >= 0 && claim->wait_ms > 0) {
-		text_add(&text, "after a wait of ");
-		text_add_age(&text, now_ms() - attempt->began_ms);
-		text_add(&text, ", ");
-	}
+	if (attempt->entry.fd >= 0 && claim->wait_ms > 0)
+		text_addf(&text, "after a wait of %s, ", FORMAT_AGE(now_ms() - attempt->began_ms));
 	code = text_add_refusal(&text, attempt->snapshot, &claim->request, &claim->record->person);
 	text_mark_cut(&text);
 	return fail(error, code, "%s", message);

@@ -8,7 +8,6 @@ void text_add_obstacles(struct text *text, const struct gpu_snapshot *snapshot,
                         const struct gpu_request *request, const struct gpu_set *gpus)
 {
 	const char *separator = "";
-	char state[32];
 
 	gpu_set_foreach(i, gpus) {
 		const struct gpu_status *status = &snapshot->status[i];
@@ -16,7 +15,7 @@ void text_add_obstacles(struct text *text, const struct gpu_snapshot *snapshot,
 		if (gpu_availability(status, request->mode) == AVAILABLE_NOW)
 			continue;
 		text_addf(text, "%sGPU %s is %s: %s", separator, snapshot->inventory.gpus[i].id,
-		          choice_name(GPU_STATE_NAMES, status->state, state), status->reason);
+		          CHOICE_NAME(GPU_STATE_NAMES, status->state), status->reason);
 		if (status->reserved && status->owners > 0)
 			text_add(text, ", and another is waiting for it");
 		separator = "; ";

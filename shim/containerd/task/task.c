@@ -114,12 +114,10 @@ void task_launch(struct task *task, struct job job)
 
 bool task_refuses(const struct task *task, struct call *call, const char *verb, unsigned states)
 {
-	char state[32];
-
 	if (states & (1U << task->state))
 		return false;
 	call_fail(call, STATUS_UNKNOWN, "cannot %s a %s %s", verb,
-	          choice_name("created|running|stopped|paused|pausing", task->state - TASK_CREATED, state),
+	          CHOICE_NAME("created|running|stopped|paused|pausing", task->state - TASK_CREATED),
 	          task_is_init(task) ? "container" : "process");
 	return true;
 }
