@@ -75,15 +75,13 @@ static int unstick_container(struct host *host, const struct record *record, con
 {
 	enum abort_scope scope = dry_run ? ABORT_NONE : force ? ABORT_SHARED : ABORT_OWN;
 	static struct unsticking result;
-	struct error error;
 
 	/* A process that is freed from one mount can hang on the next, as it closes its files. */
 	for (unsigned round = 0; round < DEAD_MOUNTS_MAX; round++) {
 		int r = unstick_run(host, record, scope, &result);
 
 		if (r < 0) {
-			error_set(&error, r, "cannot examine %s", id);
-			report_error(&error);
+			report_failure(r, "cannot examine %s", id);
 			return r == -ETIMEDOUT ? EXIT_STUCK : EXIT_FAILED;
 		}
 		for (unsigned i = 0; i < result.count; i++)
@@ -98,16 +96,6 @@ static int unstick_container(struct host *host, const struct record *record, con
 			break;
 	}
 	return report_still_stuck(record, id, result.count > 0);
-}
-
-/* Its watcher may not have seen the kill yet. */
-static bool init_is_dying(const struct record *record)
-{
-	struct process init;
-	bool dying = process_open(&init, &record->init) == -ESRCH || process_is_dying(&init);
-
-	process_close(&init);
-	return dying;
 }
 
 static int run(struct host *host, int argc, char **argv)
@@ -133,15 +121,12 @@ static int run(struct host *host, int argc, char **argv)
 		print_line(COLOUR_NONE, "%s is gone.", argv[optind]);
 		return EXIT_OK;
 	}
-	if (!process_id_is_visible(&record.init)) {
-		error_set(&error, 0, "cannot examine %s: " NOT_VISIBLE, argv[optind]);
-		return report_error(&error);
-	}
-	if (record.state == STATE_RUNNING && !init_is_dying(&record)) {
-		error_set(&error, 0, "%s is running, not stuck; to end it, run `quietus kill %s`",
-		          argv[optind], argv[optind]);
-		return report_error(&error);
-	}
+	if (!process_id_is_visible(&record.init))
+		return report_failure(0, "cannot examine %s: " NOT_VISIBLE, argv[optind]);
+	/* Its watcher may not have seen the kill yet. */
+	if (record.state == STATE_RUNNING && !process_id_dying(&record.init))
+		return report_failure(0, "%s is running, not stuck; to end it, run `quietus kill %s`",
+		                      argv[optind], argv[optind]);
 	return unstick_container(host, &record, argv[optind], force, dry_run);
 }
 

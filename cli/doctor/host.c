@@ -10,10 +10,6 @@
 #include "lifecycle/admit.h"
 #include "sys/child.h"
 
-#ifndef SYS_process_mrelease
-#define SYS_process_mrelease 448
-#endif
-
 /* Given no valid argument, a call that exists fails with something other than ENOSYS. */
 static bool has_call(long number)
 {

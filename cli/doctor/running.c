@@ -16,10 +16,10 @@
 static bool is_halted(int proc_dir)
 {
 	struct task_status status = {};
-	char wchan[64] = "";
+	char wchan[WCHAN_SIZE];
 
 	task_status_read(proc_dir, ".", &status);
-	file_read(proc_dir, "wchan", wchan, sizeof(wchan));
+	task_read_wchan(proc_dir, wchan);
 	return status.state == 'T' || status.state == 't' || strstr(wchan, "refrigerator") ||
 	       strstr(wchan, "freezer");
 }

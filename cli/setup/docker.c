@@ -2,6 +2,7 @@
 /* JSON has no comments to mark an edit with, so a backup remembers what was there. */
 #include "setup/docker.h"
 
+#include "engine/docker.h"
 #include "format/wrapper_link.h"
 
 #define DAEMON_JSON "/etc/docker/daemon.json"
@@ -232,13 +233,13 @@ static struct json *list_containers(struct config *config)
 		return NULL;
 	for (const char *id; (id = dir_next(&dir));) {
 		cleanup_arena struct arena arena = JSON_ARENA;
-		struct json *host = NULL, *state = NULL;
+		const char *directory = config_format(config, "%s/%s", path, id);
 
-		json_load(&arena, config_format(config, "%s/%s/hostconfig.json", path, id), &host, NULL);
-		if (!streq(json_get_string(host, "Runtime"), RUNTIME_NAME))
-			continue;
-		json_load(&arena, config_format(config, "%s/%s/config.v2.json", path, id), &state, NULL);
-		json_add_string(containers, id, base_name(json_get_string(state, "Name")));
+		if (streq(json_get_string(docker_load_host_config(&arena, directory), "Runtime"),
+		          RUNTIME_NAME))
+			json_add_string(
+				containers, id,
+				base_name(json_get_string(docker_load_config(&arena, directory), "Name")));
 	}
 	return containers;
 }

@@ -76,22 +76,28 @@ static void verify(struct config *config, const struct options *options, const s
 		            changed->key ?: changed->parent->key);
 }
 
+/* Whoever may start a container must be able to follow it. It outlives --undo, as the containers do. */
+static void make_link(struct config *config)
+{
+	int r = make_parents(config->link, 0755) ?: link_replace(AT_FDCWD, config->link, WRAPPER_PATH);
+
+	if (r < 0)
+		config_fail(config, r, "cannot make the link %s: %s", config->link, strerror(-r));
+}
+
 static struct runtimes commit(struct config *config, struct file_set *own, const struct options *options,
                               struct runtimes *before)
 {
 	bool writes = file_set_has_changes(config->files) && !options->dry_run && config->files->status == 0;
 	struct runtimes after;
 	sigset_t all, former;
-	int r;
 
 	/* An interrupt must not leave what has not been checked. */
 	sigfillset(&all);
 	sigprocmask(SIG_BLOCK, &all, &former);
 	umask(022);
-	/* Whoever may start a container must be able to follow the link. It outlives --undo, as they do. */
-	if (config->link && !options->dry_run && config->files->status == 0 &&
-	    (r = make_parents(config->link, 0755) ?: link_replace(AT_FDCWD, config->link, WRAPPER_PATH)) < 0)
-		config_fail(config, r, "cannot make the link %s: %s", config->link, strerror(-r));
+	if (config->link && !options->dry_run && config->files->status == 0)
+		make_link(config);
 	if (writes)
 		file_set_save(config->files, false);
 	after = file_set_has_changes(config->files) ? engine_read(config, writes) : *before;

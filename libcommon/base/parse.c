@@ -31,6 +31,15 @@ int parse_digits(const char **cursor, unsigned base, uint64_t *ret)
 	return 0;
 }
 
+uint64_t next_number(const char **cursor, unsigned base)
+{
+	uint64_t number = 0;
+
+	*cursor += strspn(*cursor, " \t");
+	parse_digits(cursor, base, &number);
+	return number;
+}
+
 int parse_u64(const char *string, uint64_t *ret)
 {
 	uint64_t value;

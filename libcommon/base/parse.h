@@ -11,6 +11,8 @@
 int parse_u64(const char *string, uint64_t *ret);
 /* Reads the digits at *cursor and moves past them. */
 int parse_digits(const char **cursor, unsigned base, uint64_t *ret);
+/* The same after any blanks, for the kernel's files. Gives 0 if there are none. */
+uint64_t next_number(const char **cursor, unsigned base);
 /* "250ms", "1.5s", "10m", "1h30m", "2d". A bare number is seconds. */
 int parse_duration(const char *string, uint64_t *ret_ms);
 /* "64m", "64Mi", "64 MB", "1.5GiB": all in powers of 1024, as Docker has it. A bare number is bytes. */

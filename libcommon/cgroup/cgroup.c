@@ -127,14 +127,19 @@ int cgroup_id_read(int dir, const char *path, struct cgroup_id *ret)
 	return fd < 0 ? fd : cgroup_id_parse(fd, ret);
 }
 
-int cgroup_id_of(pid_t pid, struct cgroup_id *ret)
+int cgroup_paths_of(pid_t pid, struct cgroup_id *ret)
 {
-	unsigned mounted = 0;
 	char path[32];
-	int r;
 
 	FORMAT(path, "/proc/%d/cgroup", pid);
-	r = cgroup_id_read(AT_FDCWD, path, ret);
+	return cgroup_id_read(AT_FDCWD, path, ret);
+}
+
+int cgroup_id_of(pid_t pid, struct cgroup_id *ret)
+{
+	int r = cgroup_paths_of(pid, ret);
+	unsigned mounted = 0;
+
 	if (r < 0)
 		return r;
 	for (unsigned i = 0; i < ret->count; i++) {
@@ -175,6 +180,14 @@ const struct cgroup_dir *cgroup_id_role(const struct cgroup_id *id, enum cgroup_
 	while (!dir && next_word(&cursor, " ", name, sizeof(name)))
 		dir = cgroup_id_find(id, name);
 	return dir ?: cgroup_id_find(id, "");
+}
+
+bool cgroup_id_contains(const struct cgroup_id *outer, const struct cgroup_id *inner, enum cgroup_role role)
+{
+	const struct cgroup_dir *own = cgroup_id_role(outer, role);
+	const struct cgroup_dir *its = own ? cgroup_id_find(inner, cgroup_dir_controllers(outer, own)) : NULL;
+
+	return its && path_is_within(cgroup_dir_path(inner, its), cgroup_dir_path(outer, own));
 }
 
 int cgroup_open(struct cgroup *cgroup, const struct cgroup_id *id)

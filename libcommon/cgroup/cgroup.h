@@ -37,10 +37,13 @@ int cgroup_id_of(pid_t pid, struct cgroup_id *ret);
 /* The same from a /proc/PID/cgroup file, without inodes. A path that is too long gives -ENAMETOOLONG. */
 int cgroup_id_read(int dir, const char *path, struct cgroup_id *ret);
 int cgroup_id_parse(int fd, struct cgroup_id *ret);
+int cgroup_paths_of(pid_t pid, struct cgroup_id *ret);
 int cgroup_id_add(struct cgroup_id *id, const char *controllers, const char *path, uint64_t inode);
 /* The directory that has a v1 controller, such as "blkio", or the v2 directory for "". */
 const struct cgroup_dir *cgroup_id_find(const struct cgroup_id *id, const char *controller);
 const struct cgroup_dir *cgroup_id_role(const struct cgroup_id *id, enum cgroup_role role);
+/* Whether `inner` is at or below the directory that has this role in `outer`, by their paths. */
+bool cgroup_id_contains(const struct cgroup_id *outer, const struct cgroup_id *inner, enum cgroup_role role);
 
 static inline const char *cgroup_dir_path(const struct cgroup_id *id, const struct cgroup_dir *dir)
 {

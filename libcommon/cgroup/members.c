@@ -60,21 +60,13 @@ bool cgroup_is_populated(const struct cgroup *cgroup)
 
 static int task_is_member(const struct cgroup *cgroup, int dir, const char *task)
 {
-	static const enum cgroup_role roles[] = { CGROUP_MEMBERS, CGROUP_UNIFIED };
 	struct cgroup_id found;
 	char path[48];
-	int r;
 
 	FORMAT(path, "%s/cgroup", task);
-	r = cgroup_id_read(dir, path, &found);
-	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(roles); i++) {
-		const struct cgroup_dir *own = cgroup_id_role(cgroup->id, roles[i]);
-		const struct cgroup_dir *its =
-			own ? cgroup_id_find(&found, cgroup_dir_controllers(cgroup->id, own)) : NULL;
-
-		r = its && path_is_within(cgroup_dir_path(&found, its), cgroup_dir_path(cgroup->id, own));
-	}
-	return r;
+	return cgroup_id_read(dir, path, &found)
+	               ?: cgroup_id_contains(cgroup->id, &found, CGROUP_MEMBERS) ||
+	                          cgroup_id_contains(cgroup->id, &found, CGROUP_UNIFIED);
 }
 
 static int is_pid(pid_t pid, void *wanted)
@@ -108,14 +100,12 @@ struct sweep {
 static int signal_member(pid_t pid, void *context)
 {
 	struct sweep *sweep = context;
-	struct process process;
+	cleanup_process struct process process;
 
 	/* The pid may have been reused since it was listed. */
-	if (pid != getpid() && process_open_pid(&process, pid) == 0) {
-		if (cgroup_contains(sweep->cgroup, &process) && process_signal(&process, sweep->signal) == 0)
-			sweep->count++;
-		process_close(&process);
-	}
+	if (process_open_pid(&process, pid) == 0 && pid != getpid() &&
+	    cgroup_contains(sweep->cgroup, &process) && process_signal(&process, sweep->signal) == 0)
+		sweep->count++;
 	return 0;
 }
 

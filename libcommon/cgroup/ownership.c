@@ -77,15 +77,11 @@ int cgroup_check_ownership(pid_t init, struct cgroup_id *ret, struct error *erro
 	struct foreign_search search = { .init = init };
 	const struct cgroup_dir *members;
 	struct cgroup_id all, callers;
-	char path[32], comm[COMM_SIZE];
-	int r;
+	char comm[COMM_SIZE];
+	int r = cgroup_paths_of(init, &all) ?: cgroup_id_read(AT_FDCWD, "/proc/self/cgroup", &callers);
 
-	FORMAT(path, "/proc/%d/cgroup", init);
 	ret->count = 0;
 	ret->strings_length = 0;
-	r = cgroup_id_read(AT_FDCWD, path, &all);
-	if (r == 0)
-		r = cgroup_id_read(AT_FDCWD, "/proc/self/cgroup", &callers);
 	for (unsigned i = 0; r == 0 && i < all.count; i++)
 		r = check_dir(&all, &all.dirs[i], &callers, &search, ret);
 	if (r < 0)
@@ -115,11 +111,8 @@ static const char *after_name(const char *path, const char *word)
 int cgroup_find_named(pid_t init, const char *id, char ret[static CGROUP_PATH_SIZE])
 {
 	struct cgroup_id all;
-	char file[32];
-	int r;
+	int r = cgroup_paths_of(init, &all);
 
-	FORMAT(file, "/proc/%d/cgroup", init);
-	r = cgroup_id_read(AT_FDCWD, file, &all);
 	/* Any hierarchy will do, since v1 shows a process that is exiting in the root. */
 	for (unsigned i = 0; r == 0 && id[0] && i < all.count; i++) {
 		const char *path = cgroup_dir_path(&all, &all.dirs[i]), *end = after_name(path, id);

@@ -112,11 +112,11 @@ static void examine_thread(struct search *search, int task, const struct survivo
 	struct task_status status;
 	enum wait_type type;
 	uint64_t device;
-	char wchan[64];
+	char wchan[WCHAN_SIZE];
 
 	if (task_status_read(task, ".", &status) < 0 || !task_is_dying(&status))
 		return;
-	file_read(task, "wchan", wchan, sizeof(wchan));
+	task_read_wchan(task, wchan);
 	if (!blockage_holds(&status, wchan))
 		return;
 	type = blockage_wait_type(wchan);

@@ -74,9 +74,7 @@ static void add_survivor(struct survivors *survivors, pid_t pid)
 	*survivor = (struct survivor){ .pid = pid, .state = { status.state } };
 	COPY(survivor->reason, "it has not exited, and could not be examined in time");
 	proc_read_comm(pid, survivor->comm);
-	file_read(task, "wchan", survivor->wchan, sizeof(survivor->wchan));
-	if (streq(survivor->wchan, "0"))
-		survivor->wchan[0] = '\0';
+	task_read_wchan(task, survivor->wchan);
 	survivors->count++;
 }
 
@@ -93,10 +91,11 @@ static int add_member(pid_t pid, void *context)
 static void add_unlisted(struct search *search)
 {
 	cleanup_dir struct dir processes;
-	struct process process;
 
 	dir_open(&processes, AT_FDCWD, "/proc");
 	for (pid_t pid; search->survivors->count < SURVIVORS_MAX && (pid = dir_next_pid(&processes));) {
+		cleanup_process struct process process = PROCESS_NONE;
+
 		if (pid == search->container.processes.init.pid || process_open_pid(&process, pid) < 0)
 			continue;
 		if (search->pid_namespace
@@ -104,7 +103,6 @@ static void add_unlisted(struct search *search)
 		            : !process_is_dead(&process) &&
 		                      cgroup_contains(&search->container.processes.cgroup, &process))
 			add_survivor(search->survivors, pid);
-		process_close(&process);
 	}
 }
 

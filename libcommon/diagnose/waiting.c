@@ -35,9 +35,7 @@ static bool is_waiting(int task, struct survivor *ret)
 	if (task_status_read(task, ".", &status) < 0 || (status.state != 'D' && status.state != 'S'))
 		return false;
 	ret->state[0] = status.state;
-	file_read(task, "wchan", ret->wchan, sizeof(ret->wchan));
-	if (streq(ret->wchan, "0"))
-		ret->wchan[0] = '\0';
+	task_read_wchan(task, ret->wchan);
 	return status.state == 'D' || skip_prefix(ret->wchan, "request_wait_answer") ||
 	       skip_prefix(ret->wchan, "fuse_get_req");
 }

@@ -28,13 +28,12 @@ pid_t conmon_client(pid_t pid)
 	cleanup_close int fd = -1;
 	struct ucred peer = {};
 	socklen_t size = sizeof(peer);
-	struct process conmon;
+	cleanup_process struct process conmon = PROCESS_NONE;
 	char comm[COMM_SIZE];
 
 	proc_read_comm(pid, comm);
 	if (!streq(comm, "conmon") || process_open_pid(&conmon, pid) < 0)
 		return 0;
 	fd = (int)syscall(SYS_pidfd_getfd, conmon.pidfd, socket_number(&conmon), 0);
-	process_close(&conmon);
 	return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 ? peer.pid : 0;
 }

@@ -20,11 +20,6 @@ struct container_gpus {
 	struct gpu_snapshot *snapshot;
 };
 
-static int refuse_all(const struct gpu_context *context, struct error *error)
-{
-	return fail(error, -EPERM, "GPU requests are refused: %s", context->refusal);
-}
-
 /* The GPUs whose nodes the spec grants, less those that the run's leases cover. */
 static struct gpu_set unleased_devices(const struct container_gpus *container)
 {
@@ -214,7 +209,7 @@ __attribute__((noinline)) static int claim_gpus(struct container_gpus *container
 	if (r == 0 && claim.request.count == 0 && !claim.request.ids[0])
 		return 0;
 	if (container->context->refusal)
-		return refuse_all(container->context, error);
+		return gpu_refuse_all(container->context->refusal, error);
 	if (r == 0)
 		name_podman_user(container);
 	r = r ?: gpu_claim(snapshot, &claim, &granted, error);
@@ -270,7 +265,7 @@ static int check_options(const struct gpu_context *context, const struct gpu_adm
 		return fail(error, -EINVAL,
 		            "gpus: a container with gpu_exempt claims nothing; set only one of them");
 	if (context->refusal)
-		return refuse_all(context, error);
+		return gpu_refuse_all(context->refusal, error);
 	if (!admission->edits_spec && !has_ticket)
 		return fail(
 			error, -EOPNOTSUPP,
@@ -301,7 +296,8 @@ int gpu_admit(const struct gpu_context *context, struct gpu_admission *admission
 	         !(requests->has_devices || spec_requests_have_names(requests)))
 		return adopted;
 	else
-		r = context->settings->unknown && context->refusal ? refuse_all(context, error) : 0;
+		r = context->settings->unknown && context->refusal ? gpu_refuse_all(context->refusal, error)
+		                                                   : 0;
 	if (r == 0)
 		r = ticket ? redeem_ticket(&container, ticket, error) : claim_gpus(&container, error);
 	if (r < 0)

@@ -73,7 +73,7 @@ int gpu_claim_for_job(const struct gpu_context *context, struct gpu_claim *claim
 	                         error);
 
 	if (r == 0 && !wants_none && context->refusal)
-		return fail(error, -EPERM, "GPU requests are refused: %s", context->refusal);
+		return gpu_refuse_all(context->refusal, error);
 	if (r == 0 && !wants_none)
 		r = gpu_request_parse(&claim->request, gpus, &snapshot->inventory, error)
 		            ?: gpu_claim(snapshot, claim, &granted, error);

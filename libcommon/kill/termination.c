@@ -167,12 +167,11 @@ uint64_t termination_step(struct termination *termination, uint64_t now_ms, bool
 
 static int release_memory_of(pid_t pid, void *diagnosed)
 {
-	struct process process;
+	cleanup_process struct process process;
 
 	/* The kernel refuses for any process that is not dying. */
 	if (process_open_pid(&process, pid) == 0 && (*(bool *)diagnosed || process_can_run(&process)))
 		process_release_memory(&process);
-	process_close(&process);
 	return 0;
 }
 

@@ -123,9 +123,7 @@ static int choose_settings(struct candidate *candidate, struct error *error)
 	}
 	/* To start a container without the GPUs that it asked for would be no kindness. */
 	if (r < 0 && !candidate->settings.gpu.gpus[0] && settings_ask_for_gpus(candidate->spec))
-		return settings->broken
-		               ? fail(error, r, "GPU requests are refused: %s", settings->problem.text)
-		               : r;
+		return settings->broken ? gpu_refuse_all(settings->problem.text, error) : r;
 	return refuse_if_enforcing(candidate->host, record, r, error);
 }
 

@@ -72,11 +72,9 @@ static bool is_recorded_as_exited(struct host *host, const struct run *run, stru
 
 static bool is_reaped(const struct process_id *id)
 {
-	struct process process;
-	int r = process_open(&process, id);
+	cleanup_process struct process process;
 
-	process_close(&process);
-	return r == -ESRCH;
+	return process_open(&process, id) == -ESRCH;
 }
 
 bool unstick_await_end(struct host *host, const struct record *record)

@@ -1,20 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "memory/processes.h"
 
-#include <sys/syscall.h>
-
 #include "base/parse.h"
 #include "base/text.h"
 #include "cgroup/members.h"
-
-static uint64_t next_number(const char **cursor)
-{
-	uint64_t number = 0;
-
-	*cursor += strspn(*cursor, " \t");
-	parse_digits(cursor, 10, &number);
-	return number;
-}
 
 /* Our own number comes first, then the container's, and then those of namespaces inside it. */
 static pid_t read_nspid(int dir, const char *path)
@@ -24,7 +13,7 @@ static pid_t read_nspid(int dir, const char *path)
 
 	for (const char *line, *numbers; fd >= 0 && (line = lines_next(&lines));) {
 		if ((numbers = skip_prefix(line, "NSpid:"))) {
-			uint64_t ours = next_number(&numbers), theirs = next_number(&numbers) ?: ours;
+			uint64_t ours = next_number(&numbers, 10), theirs = next_number(&numbers, 10) ?: ours;
 
 			return theirs <= INT_MAX ? (pid_t)theirs : 0;
 		}
@@ -59,11 +48,11 @@ int process_use_read(int proc_dir, pid_t host_pid, struct process_use *ret)
 
 	if (r < 0)
 		return r;
-	next_number(&pages);
+	next_number(&pages, 10);
 	*ret = (struct process_use){
 		.host_pid = host_pid,
 		.pid = container_pid(proc_dir, host_pid),
-		.rss_bytes = next_number(&pages) * (uint64_t)getpagesize(),
+		.rss_bytes = next_number(&pages, 10) * (uint64_t)getpagesize(),
 	};
 	if (ret->rss_bytes == 0)
 		process_use_check_killed(proc_dir, ret);
@@ -117,12 +106,11 @@ static void read_command(int proc_dir, char command[static COMMAND_SIZE])
 void largest_read_commands(const struct cgroup *cgroup, struct largest_processes *largest)
 {
 	for (unsigned i = 0; i < largest->count; i++) {
-		struct process process;
+		cleanup_process struct process process;
 
 		/* The pid may have passed to a stranger, whose arguments are not for this report. */
 		if (process_open_pid(&process, largest->list[i].host_pid) == 0 &&
 		    cgroup_contains(cgroup, &process))
 			read_command(process.proc_dir, largest->list[i].command);
-		process_close(&process);
 	}
 }

@@ -21,9 +21,9 @@ const char *memory_limit_file(bool v2)
 
 uint64_t memory_limit_parse(const char *text)
 {
-	uint64_t bytes;
+	uint64_t bytes = next_number(&text, 10);
 
-	return parse_digits(&text, 10, &bytes) == 0 && bytes < UNLIMITED_FROM ? bytes : 0;
+	return bytes < UNLIMITED_FROM ? bytes : 0;
 }
 
 uint64_t memory_dir_limit(int dir, bool v2)
@@ -44,16 +44,10 @@ uint64_t cgroup_memory_used(const struct cgroup *cgroup)
 
 uint64_t cgroup_memory_stall_us(const struct cgroup *cgroup)
 {
-	uint64_t total = 0;
 	char pressure[256];
 	const char *full;
 
 	file_read(cgroup->dirs[CGROUP_UNIFIED], "memory.pressure", pressure, sizeof(pressure));
-	full = keyed_find(pressure, "full");
-	full = full ? strstr(full, "total=") : NULL;
-	if (full) {
-		full += strlen("total=");
-		parse_digits(&full, 10, &total);
-	}
-	return total;
+	full = skip_prefix(strstr(keyed_find(pressure, "full") ?: "", "total=") ?: "", "total=");
+	return full ? next_number(&full, 10) : 0;
 }

@@ -258,7 +258,7 @@ struct survivor {
 	uint64_t wait_id; /* `device` holds for as long as this is the task's wait */
 	char state[2];
 	char comm[COMM_SIZE];
-	char wchan[64];
+	char wchan[WCHAN_SIZE];
 	char remedy[512];
 	char reason[PATH_MAX + 512];
 };

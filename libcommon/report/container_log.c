@@ -66,15 +66,13 @@ static int find_stream(const struct process *init)
 
 int container_log_find(const struct process_id *id, const struct json *spec, const char *bundle)
 {
-	struct process init;
+	cleanup_process struct process init;
 	int r = process_open(&init, id);
 
 	if (r < 0)
 		return r;
-	r = json_is_true(json_path(spec, "process.terminal")) ? find_terminals(&init, spec, bundle)
-	                                                      : find_stream(&init);
-	process_close(&init);
-	return r;
+	return json_is_true(json_path(spec, "process.terminal")) ? find_terminals(&init, spec, bundle)
+	                                                         : find_stream(&init);
 }
 
 static bool holds_file(pid_t pid, const char *name)
@@ -94,16 +92,15 @@ int container_log_find_late(const struct process_id *id)
 {
 	cleanup_close int stream = -1;
 	struct task_status status = {};
-	char path[32], name[64];
-	struct process init;
+	char path[FD_PATH_SIZE], name[64];
+	cleanup_process struct process init;
 	int r = process_open(&init, id) ?: task_status_read(init.proc_dir, ".", &status);
 
 	if (r == 0)
 		stream = file_open(init.proc_dir, "fd/2", O_PATH);
-	process_close(&init);
 	/* By name, since stat() would wait for a file system that the workload has chosen. */
-	FORMAT(path, "/proc/self/fd/%d", stream);
-	if (r < 0 || link_read(AT_FDCWD, path, name, sizeof(name)) < 0 || !skip_prefix(name, "pipe:"))
+	if (r < 0 || link_read(AT_FDCWD, fd_path(stream, path), name, sizeof(name)) < 0 ||
+	    !skip_prefix(name, "pipe:"))
 		return -EBADF;
 	return holds_file(status.parent, name) ? take_fd(&stream) : -EBADF;
 }

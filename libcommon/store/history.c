@@ -96,10 +96,10 @@ static uint64_t next_stamp(struct store *store, int dir)
 {
 	char digits[STAMP_DIGITS + 1];
 	const char *cursor = digits;
-	uint64_t last = 0;
+	uint64_t last;
 
 	link_read(dir, ".last", digits, sizeof(digits));
-	parse_digits(&cursor, 16, &last);
+	last = next_number(&cursor, 16);
 	store->history_stamp = MAX(MAX(last, store->history_stamp) + 1, wall_ms() * STAMPS_PER_MS);
 	FORMAT(digits, "%016" PRIx64, store->history_stamp);
 	unlinkat(dir, ".last", 0);

@@ -6,14 +6,9 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/text.h"
-
-#ifndef SYS_process_mrelease
-#define SYS_process_mrelease (SYS_pidfd_open + 14)
-#endif
 
 #define PIDFS_MAGIC 0x50494446
 
@@ -116,7 +111,7 @@ int process_open(struct process *process, const struct process_id *id)
 
 int process_identify(pid_t pid, struct process_id *ret)
 {
-	struct process process;
+	cleanup_process struct process process;
 	struct task_stat stat;
 	int r = process_open_pid(&process, pid);
 
@@ -124,7 +119,6 @@ int process_identify(pid_t pid, struct process_id *ret)
 		r = task_stat_read(process.proc_dir, &stat);
 	if (r == 0)
 		*ret = (struct process_id){ pid, stat.start_ticks, unique_inode(&process), own_namespaces() };
-	process_close(&process);
 	return r;
 }
 
@@ -136,12 +130,18 @@ bool process_id_equal(const struct process_id *a, const struct process_id *b)
 
 bool process_id_alive(const struct process_id *id)
 {
-	struct process process;
+	cleanup_process struct process process;
 	int r = process_open(&process, id);
-	bool alive = r < 0 ? r != -ESRCH : !process_is_dead(&process);
 
-	process_close(&process);
-	return alive;
+	return r < 0 ? r != -ESRCH : !process_is_dead(&process);
+}
+
+bool process_id_dying(const struct process_id *id)
+{
+	cleanup_process struct process process;
+	int r = process_open(&process, id);
+
+	return r < 0 ? r == -ESRCH : process_is_dying(&process);
 }
 
 int process_signal(const struct process *process, int signal)

@@ -3,7 +3,13 @@
 
 /* A process that cannot be mistaken for a later one with the same pid. */
 
+#include <sys/syscall.h>
+
 #include "sys/procfs.h"
+
+#ifndef SYS_process_mrelease
+#define SYS_process_mrelease (SYS_pidfd_open + 14)
+#endif
 
 /* The form that is stored. It holds within one boot, and within the namespaces of whoever made it. */
 struct process_id {
@@ -26,6 +32,7 @@ int process_open_pid(struct process *process, pid_t pid);
 /* Gives -EREMOTE for an id that is not visible. */
 int process_open(struct process *process, const struct process_id *id);
 void process_close(struct process *process);
+#define cleanup_process __attribute__((cleanup(process_close)))
 
 /* False for an id from other namespaces, as in a container. Neither it nor its cgroup can be looked up. */
 bool process_id_is_visible(const struct process_id *id);
@@ -35,6 +42,8 @@ int process_identify(pid_t pid, struct process_id *ret);
 bool process_id_equal(const struct process_id *a, const struct process_id *b);
 /* True unless the process is provably dead. */
 bool process_id_alive(const struct process_id *id);
+/* True only if it is provably dying, or gone. */
+bool process_id_dying(const struct process_id *id);
 
 int process_signal(const struct process *process, int signal);
 /* Every thread has ended. The process may still be a zombie. */

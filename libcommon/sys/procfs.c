@@ -16,15 +16,6 @@ int proc_open(pid_t pid)
 	return file_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
 }
 
-static uint64_t number_at(const char *value, unsigned base)
-{
-	uint64_t number = 0;
-
-	value += strspn(value, " \t");
-	parse_digits(&value, base, &number);
-	return number;
-}
-
 /* Line by line, since the list of groups in the middle can be hundreds of kilobytes long. */
 int task_status_parse(int fd, struct task_status *ret)
 {
@@ -38,19 +29,19 @@ int task_status_parse(int fd, struct task_status *ret)
 		if ((value = skip_prefix(line, "State:")))
 			ret->state = value[strspn(value, " \t")];
 		else if ((value = skip_prefix(line, "PPid:")))
-			ret->parent = (pid_t)MIN(number_at(value, 10), INT_MAX);
+			ret->parent = (pid_t)MIN(next_number(&value, 10), INT_MAX);
 		else if ((value = skip_prefix(line, "TracerPid:")))
-			ret->tracer = (pid_t)MIN(number_at(value, 10), INT_MAX);
+			ret->tracer = (pid_t)MIN(next_number(&value, 10), INT_MAX);
 		else if (skip_prefix(line, "VmSize:"))
 			ret->has_memory = true;
 		else if ((value = skip_prefix(line, "CoreDumping:")))
-			ret->dumping_core = number_at(value, 10) > 0;
+			ret->dumping_core = next_number(&value, 10) > 0;
 		else if ((value = skip_prefix(line, "Threads:")))
-			ret->threads = (unsigned)number_at(value, 10);
+			ret->threads = (unsigned)next_number(&value, 10);
 		else if ((value = skip_prefix(line, "SigPnd:")))
-			ret->kill_pending = number_at(value, 16) >> (SIGKILL - 1) & 1;
+			ret->kill_pending = next_number(&value, 16) >> (SIGKILL - 1) & 1;
 		else if ((value = skip_prefix(line, "ShdPnd:"))) {
-			ret->process_killed = number_at(value, 16) >> (SIGKILL - 1) & 1;
+			ret->process_killed = next_number(&value, 16) >> (SIGKILL - 1) & 1;
 			ret->kill_pending |= ret->process_killed;
 			return 0;
 		}
@@ -78,8 +69,8 @@ uint64_t task_status_number(int task, const char *label, unsigned base)
 	struct lines lines = { .fd = fd };
 
 	for (const char *line; (line = lines_next(&lines));)
-		if (skip_prefix(line, label))
-			return number_at(line + strlen(label), base);
+		if ((line = skip_prefix(line, label)))
+			return next_number(&line, base);
 	return UINT64_MAX;
 }
 
@@ -131,6 +122,12 @@ int task_stat_read(int proc_dir, struct task_stat *ret)
 	return r < 0 ? r : task_stat_parse(text, ret);
 }
 
+void task_read_wchan(int task, char wchan[static WCHAN_SIZE])
+{
+	if (file_read(task, "wchan", wchan, WCHAN_SIZE) > 0 && streq(wchan, "0"))
+		wchan[0] = '\0';
+}
+
 void proc_read_comm(pid_t pid, char comm[static COMM_SIZE])
 {
 	char path[32];
@@ -171,13 +168,8 @@ int char_driver_name(unsigned major, char *name, size_t size)
 	cleanup_close int fd = file_open(AT_FDCWD, "/proc/devices", O_RDONLY);
 	struct lines lines = { .fd = fd };
 
-	for (char *line; (line = lines_next(&lines)) && !skip_prefix(line, "Block");) {
-		const char *cursor = string_trim(line);
-		uint64_t number;
-
-		if (parse_digits(&cursor, 10, &number) == 0 && number == major &&
-		    next_word(&cursor, " ", name, size))
+	for (const char *line; (line = lines_next(&lines)) && !skip_prefix(line, "Block");)
+		if (major > 0 && next_number(&line, 10) == major && next_word(&line, " ", name, size))
 			return 0;
-	}
 	return -ENODEV;
 }

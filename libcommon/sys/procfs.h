@@ -6,6 +6,7 @@
 #include "sys/dir.h"
 
 #define COMM_SIZE 64
+#define WCHAN_SIZE 64
 #define BOOT_ID_SIZE 37
 
 /* Opens /proc/PID, which then keeps meaning that process even if the pid is reused. */
@@ -38,6 +39,8 @@ struct task_stat {
 int task_stat_parse(const char *text, struct task_stat *ret);
 int task_stat_read(int proc_dir, struct task_stat *ret);
 
+/* The kernel function that it sleeps in, or "". */
+void task_read_wchan(int task, char wchan[static WCHAN_SIZE]);
 /* Gives "?" if the process is gone. */
 void proc_read_comm(pid_t pid, char comm[static COMM_SIZE]);
 /* The inode that identifies one of a process's namespaces, such as "pid", or 0. */

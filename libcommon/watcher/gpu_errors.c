@@ -28,14 +28,12 @@ void watcher_open_gpu_log(struct watcher *watcher)
 /* The GPU may be shared. A process that has gone, as one does after such an error, may have been ours. */
 static bool is_of_another(const struct watcher *watcher, pid_t pid)
 {
-	struct process process = PROCESS_NONE;
-	bool foreign = pid > 0 && process_open_pid(&process, pid) == 0 &&
-	               (watcher->record.state == STATE_EXITED ||
-	                !cgroup_contains(&watcher->termination.processes.cgroup, &process)) &&
-	               !process_is_dead(&process) && !process_is_dying(&process);
+	cleanup_process struct process process;
 
-	process_close(&process);
-	return foreign;
+	return process_open_pid(&process, pid) == 0 &&
+	       (watcher->record.state == STATE_EXITED ||
+	        !cgroup_contains(&watcher->termination.processes.cgroup, &process)) &&
+	       !process_is_dead(&process) && !process_is_dying(&process);
 }
 
 static void note(struct watcher *watcher, struct gpu_error *error, const struct xid *xid, const char *address,

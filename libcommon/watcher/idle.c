@@ -18,14 +18,13 @@ void watcher_open_idle(struct watcher *watcher)
 
 bool watcher_cpu_time_stood_still(struct watcher *watcher)
 {
-	uint64_t before = watcher->idle.cpu_time_used, used = 0;
+	uint64_t before = watcher->idle.cpu_time_used, used;
 	char text[sizeof(V2_KEY "18446744073709551615")];
 	const char *digits;
 
 	file_reread(watcher->idle.cpu_time, text, sizeof(text));
 	digits = skip_prefix(text, V2_KEY) ?: text;
-	parse_digits(&digits, 10, &used);
-	watcher->idle.cpu_time_used = used;
+	used = watcher->idle.cpu_time_used = next_number(&digits, 10);
 	return used > 0 && used == before;
 }
 

@@ -40,8 +40,7 @@ static bool signal_largest(struct watcher *watcher, int signal)
 	const struct cgroup *cgroup = &watcher->termination.processes.cgroup;
 	struct warning_facts *facts = &watcher->record.warnings;
 	struct search search = { watcher->record.init.pid };
-	struct process process;
-	bool sent;
+	cleanup_process struct process process = PROCESS_NONE;
 
 	cgroup_each_pid(cgroup, weigh, &search);
 	if (process_open_pid(&process, search.largest.pid ?: search.init) < 0)
@@ -49,9 +48,7 @@ static bool signal_largest(struct watcher *watcher, int signal)
 	/* Its name first, since the signal may end it. */
 	facts->pid = process.pid;
 	proc_read_comm(process.pid, facts->comm);
-	sent = cgroup_contains(cgroup, &process) && process_signal(&process, signal) == 0;
-	process_close(&process);
-	return sent;
+	return cgroup_contains(cgroup, &process) && process_signal(&process, signal) == 0;
 }
 
 static bool deliver(struct watcher *watcher)

@@ -46,13 +46,12 @@ unsigned driver_major(const char *driver)
 {
 	cleanup_close int fd = file_open(AT_FDCWD, "/proc/devices", O_RDONLY);
 	struct lines lines = { .fd = fd };
-	uint64_t major = 0;
 
 	for (const char *line; (line = lines_next(&lines)) && !skip_prefix(line, "Block");) {
-		const char *rest = line + strspn(line, " ");
+		unsigned major = (unsigned)next_number(&line, 10);
 
-		if (parse_digits(&rest, 10, &major) == 0 && *rest == ' ' && streq(rest + 1, driver))
-			return (unsigned)major;
+		if (*line == ' ' && streq(line + 1, driver))
+			return major;
 	}
 	return 0;
 }

@@ -4,6 +4,7 @@
 #include "format/fields.h"
 #include "store/cgroup_lines.h"
 #include "store/live.h"
+#include "store/lookup.h"
 
 #define LEASE_KIND "quietus-lease"
 #define LEASE_VERSION 1
@@ -261,22 +262,12 @@ unsigned leases_adopt(const struct store *store, struct record *record)
 
 bool lease_covers(const struct lease *lease, pid_t pid, const struct cgroup_id *cgroup_of_pid)
 {
-	const struct cgroup_dir *own = cgroup_id_role(&lease->cgroup, CGROUP_MEMBERS);
-	const struct cgroup_dir *other =
-		own ? cgroup_id_find(cgroup_of_pid, cgroup_dir_controllers(&lease->cgroup, own)) : NULL;
-
-	if (pid == lease->process.pid)
-		return true;
-	return other &&
-	       path_is_within(cgroup_dir_path(cgroup_of_pid, other), cgroup_dir_path(&lease->cgroup, own));
+	return pid == lease->process.pid || cgroup_id_contains(&lease->cgroup, cgroup_of_pid, CGROUP_MEMBERS);
 }
 
 void text_add_container(struct text *text, const char *id, const char *name)
 {
-	if (!id[0])
-		text_add(text, "an unknown container");
-	else
-		text_addf(text, "%.*s", strspn(id, "0123456789abcdef") == 64 ? 12 : ID_SIZE, id);
+	text_add(text, id[0] ? SHORT_ID(id) : "an unknown container");
 	if (name[0] && !streq(name, id))
 		text_addf(text, " (%s)", name);
 }

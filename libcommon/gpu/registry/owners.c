@@ -8,16 +8,6 @@
 /* The first release cut a record's list of GPUs at this length, even within an id. */
 #define OLD_GPU_LIST_MAX 255
 
-static bool is_dying(const struct process_id *id)
-{
-	struct process process;
-	int r = process_open(&process, id);
-	bool dying = r == -ESRCH || (r == 0 && process_is_dying(&process));
-
-	process_close(&process);
-	return dying;
-}
-
 static void describe_survivors(struct lease *lease, const struct survivors *survivors)
 {
 	const struct survivor *first = &survivors->list[0];
@@ -48,7 +38,7 @@ static enum lease_state probe_owner(const struct store *store, struct lease *lea
 	}
 	if (liveness == RUN_ORPHANED)
 		return live_is_watched(store, &lease->run) ? LEASE_STOPPING : LEASE_ORPHANED;
-	if ((recorded && record->state == STATE_STOPPING) || is_dying(&lease->process))
+	if ((recorded && record->state == STATE_STOPPING) || process_id_dying(&lease->process))
 		return LEASE_STOPPING;
 	return LEASE_RUNNING;
 }

@@ -21,6 +21,11 @@ struct gpu_context {
 	const char *refusal; /* if set, why any request for a GPU must be refused */
 };
 
+static inline int gpu_refuse_all(const char *refusal, struct error *error)
+{
+	return fail(error, -EPERM, "GPU requests are refused: %s", refusal);
+}
+
 /* Each includes those before it, and is slower. */
 enum gpu_depth {
 	GPU_DEPTH_NONE,
