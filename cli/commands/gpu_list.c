@@ -17,15 +17,6 @@ static bool is_owner(const struct gpu_snapshot *snapshot, const struct lease *le
 	return gpu_snapshot_overlap(snapshot, lease->place, gpu);
 }
 
-static void add_once(struct json *list, const char *name)
-{
-	json_foreach(other, list)
-		if (streq(json_string_or(other, ""), name))
-			return;
-	if (name[0])
-		json_add_string(list, NULL, name);
-}
-
 static void add_users(struct json *entry, const struct gpu_snapshot *snapshot, unsigned gpu)
 {
 	struct json *owners = json_add(entry, "owners", JSON_ARRAY);
@@ -39,7 +30,8 @@ static void add_users(struct json *entry, const struct gpu_snapshot *snapshot, u
 		if (is_owner(snapshot, lease, gpu) && lease->run.id[0]) {
 			json_add_string(owners, NULL, lease->run.id);
 			json_add_nonempty(names, NULL, lease->name);
-			add_once(users, lease->person.name);
+			if (lease->person.name[0] && !json_contains(users, lease->person.name))
+				json_add_string(users, NULL, lease->person.name);
 		}
 	for (unsigned i = 0; i < snapshot->holders->count; i++) {
 		const struct holder *holder = &snapshot->holders->list[i];

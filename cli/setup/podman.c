@@ -73,14 +73,6 @@ static struct json *names_with(struct config *config, const char *key, const cha
 	return names;
 }
 
-static bool lists(const struct json *names, const char *name)
-{
-	json_foreach(entry, names)
-		if (streq(entry->text, base_name(name)))
-			return true;
-	return false;
-}
-
 static void ask_podman(struct config *config, struct runtimes *ret)
 {
 	static const char *const steady[] = { "cgroupManager", "conmon.path",    "eventLogger",
@@ -109,8 +101,8 @@ static void read_runtimes(struct config *config, bool ask, struct runtimes *ret)
 	ret->default_program = path_of(config, ret->default_name) ?: named[0] ? named : NULL;
 	if (ask)
 		ask_podman(config, ret);
-	ret->is_outdated = !lists(names_with(config, abilities[0].key, ""), RUNTIME_NAME);
-	if (lists(names_with(config, "runtime_supports_kvm", ""), ret->default_name))
+	ret->is_outdated = !json_contains(names_with(config, abilities[0].key, ""), RUNTIME_NAME);
+	if (json_contains(names_with(config, "runtime_supports_kvm", ""), base_name(ret->default_name)))
 		ret->obstacle = "it is listed in runtime_supports_kvm";
 }
 
@@ -128,7 +120,7 @@ static void add_runtime(struct config *config, const struct runtimes *now)
 	for (size_t i = 0; i < ARRAY_SIZE(abilities); i++) {
 		struct json *names = names_with(config, abilities[i].key, abilities[i].names);
 
-		if (lists(names, model) && !lists(names, RUNTIME_NAME) &&
+		if (json_contains(names, base_name(model)) && !json_contains(names, RUNTIME_NAME) &&
 		    json_add_string(names, NULL, RUNTIME_NAME))
 			toml_set(config->main, "engine", abilities[i].key, toml_spell(config->files, names),
 			         true);

@@ -8,10 +8,7 @@
 /* "" if nothing is mounted there. */
 static inline const char *mount_source(const struct json *spec, const char *destination)
 {
-	json_foreach(mount, json_get(spec, "mounts"))
-		if (streq(json_get_string(mount, "destination"), destination))
-			return json_get_string(mount, "source");
-	return "";
+	return json_get_string(json_find(json_get(spec, "mounts"), "destination", destination), "source");
 }
 
 /* How much of an absolute path is left without its last components, or 0 if that is nothing. */

@@ -8,12 +8,7 @@ static struct json *find_in_list(struct arena *arena, const char *path, const ch
 {
 	struct json *list = NULL;
 
-	if (!path || json_load(arena, path, &list, NULL) < 0)
-		return NULL;
-	json_foreach(container, list)
-		if (streq(json_get_string(container, "id"), id))
-			return container;
-	return NULL;
+	return path && json_load(arena, path, &list, NULL) == 0 ? json_find(list, "id", id) : NULL;
 }
 
 /* `userdata` is DRIVER-containers/ID/userdata, in the graph root or the run root. */

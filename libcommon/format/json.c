@@ -53,6 +53,22 @@ bool json_is_true(const struct json *value)
 	return json_is(value, JSON_BOOL) && streq(value->text, "true");
 }
 
+bool json_contains(const struct json *array, const char *string)
+{
+	json_foreach(element, array)
+		if (json_string(element) && streq(element->text, string))
+			return true;
+	return false;
+}
+
+struct json *json_find(const struct json *array, const char *key, const char *string)
+{
+	json_foreach(element, array)
+		if (streq(json_get_string(element, key), string))
+			return element;
+	return NULL;
+}
+
 struct json *json_new(struct arena *arena, enum json_type type)
 {
 	struct json *value = arena_alloc(arena, sizeof(*value));

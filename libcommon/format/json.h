@@ -75,6 +75,9 @@ const char *json_string_or(const struct json *value, const char *fallback);
 #define json_get_string(object, key) json_string_or(json_get(object, key), "")
 int json_integer(const struct json *value, int64_t *ret);
 bool json_is_true(const struct json *value);
+bool json_contains(const struct json *array, const char *string);
+/* The first element that is an object with this string under this key, or NULL. */
+struct json *json_find(const struct json *array, const char *key, const char *string);
 
 struct json *json_new(struct arena *arena, enum json_type type);
 /* These append to an array, whose key is NULL, or set a member of an object in its old place. */

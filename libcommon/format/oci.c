@@ -154,10 +154,9 @@ bool oci_is_sandbox(const struct json *spec)
 
 bool oci_has_own_pid_namespace(const struct json *spec)
 {
-	json_foreach(entry, json_path(spec, "linux.namespaces"))
-		if (streq(json_get_string(entry, "type"), "pid"))
-			return !json_get_string(entry, "path")[0];
-	return false;
+	const struct json *entry = json_find(json_path(spec, "linux.namespaces"), "type", "pid");
+
+	return entry && !json_get_string(entry, "path")[0];
 }
 
 bool oci_uses_systemd_cgroup(const struct json *spec)

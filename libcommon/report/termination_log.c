@@ -13,10 +13,9 @@
 
 static bool is_writable(const struct json *mount)
 {
-	json_foreach(option, json_get(mount, "options"))
-		if (streq(json_string_or(option, ""), "ro") || streq(json_string_or(option, ""), "rro"))
-			return false;
-	return true;
+	const struct json *options = json_get(mount, "options");
+
+	return !json_contains(options, "ro") && !json_contains(options, "rro");
 }
 
 /* A pod may mount the file anywhere, but the kubelet keeps it as ROOT/pods/UID/containers/NAME/ID. */

@@ -22,9 +22,8 @@ static void add_node(struct json *spec, const struct gpu_node *node)
 	struct json *platform = json_ensure(spec, "linux", JSON_OBJECT);
 	struct json *nodes = json_ensure(platform, "devices", JSON_ARRAY), *entry;
 
-	json_foreach(other, nodes)
-		if (streq(json_get_string(other, "path"), node->path))
-			return;
+	if (json_find(nodes, "path", node->path))
+		return;
 	entry = add_entry(nodes, node->device);
 	json_add_string(entry, "path", node->path);
 	/* The GPU is the container's, whichever of its users runs the job. */

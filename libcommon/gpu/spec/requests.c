@@ -156,14 +156,6 @@ static const char *names_in_mounts(const struct json *spec)
 	return names;
 }
 
-static bool has_sys_admin(const struct json *spec)
-{
-	json_foreach(capability, json_path(spec, "process.capabilities.bounding"))
-		if (streq(json_string_or(capability, ""), "CAP_SYS_ADMIN"))
-			return true;
-	return false;
-}
-
 static const char *names_in_variables(const struct json *spec, const char *swarm_variables)
 {
 	const char *names = NULL;
@@ -206,7 +198,8 @@ static bool reads_variables(const struct json *config, const struct json *spec)
 	const struct json *unprivileged =
 		json_get(config, "accept-nvidia-visible-devices-envvar-when-unprivileged");
 
-	return !unprivileged || json_is_true(unprivileged) || has_sys_admin(spec);
+	return !unprivileged || json_is_true(unprivileged) ||
+	       json_contains(json_path(spec, "process.capabilities.bounding"), "CAP_SYS_ADMIN");
 }
 
 enum nvidia_input spec_nvidia_input(const struct json *spec)
@@ -319,19 +312,11 @@ static void add_device(const struct inventory *inventory, dev_t device, struct g
 		set->has[gpu] = true;
 }
 
-static bool has_node(const struct json *spec, const char *path)
-{
-	json_foreach(node, json_path(spec, "linux.devices"))
-		if (streq(json_get_string(node, "path"), path))
-			return true;
-	return false;
-}
-
 /* Without /dev/kfd, an integrated GPU only draws and transcodes, which it does for many at once. */
 static bool needs_lease(const struct spec_requests *requests, const struct gpu *gpu)
 {
 	if (gpu->integrated)
-		return has_node(requests->spec, KFD_NODE_PATH);
+		return json_find(json_path(requests->spec, "linux.devices"), "path", KFD_NODE_PATH);
 	return gpu->vendor != GPU_VENDOR_NVIDIA || !requests->only_monitors;
 }
 
