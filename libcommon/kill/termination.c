@@ -71,11 +71,12 @@ static int count_process(pid_t pid, void *context)
 	return 0;
 }
 
-static struct observation look(struct termination *termination, bool examine_init)
+static struct observation look(struct termination *termination, uint64_t now_ms, bool examine_init)
 {
 	const struct escalation *escalation = &termination->escalation;
 	struct observation observation = { .alive = termination_is_alive(termination) };
 	bool idle = escalation->phase == ESCALATION_IDLE;
+	struct tally tally = { &observation };
 
 	if (!observation.alive)
 		return observation;
@@ -85,8 +86,8 @@ static struct observation look(struct termination *termination, bool examine_ini
 	                         ((examine_init || !idle) && process_is_dying(&termination->processes.init));
 	if (idle && !observation.init_dying)
 		return observation;
-	cgroup_each_pid(&termination->processes.cgroup, count_process,
-	                &(struct tally){ &observation, escalation_needs_core_dumps(escalation) });
+	tally.about_dumps = escalation_needs_core_dumps(escalation, now_ms, observation.init_dying);
+	cgroup_each_pid(&termination->processes.cgroup, count_process, &tally);
 	observation.memory_bytes = cgroup_memory_used(&termination->processes.cgroup);
 	observation.frozen =
 		escalation->phase == ESCALATION_FREEZING && cgroup_is_frozen(&termination->processes.cgroup);
@@ -148,7 +149,7 @@ static uint64_t act(struct termination *termination, unsigned actions, const str
 
 uint64_t termination_step(struct termination *termination, uint64_t now_ms, bool examine_init)
 {
-	struct observation observation = look(termination, examine_init);
+	struct observation observation = look(termination, now_ms, examine_init);
 	unsigned actions = escalation_step(&termination->escalation, now_ms, &observation);
 	uint64_t steps = 0;
 

@@ -37,9 +37,16 @@ void escalation_kill(struct escalation *escalation, uint64_t now_ms)
 	escalation->began_ms = escalation->progress_ms = escalation->next_ms = now_ms;
 }
 
-bool escalation_needs_core_dumps(const struct escalation *escalation)
+static bool is_in_grace(const struct escalation *escalation, uint64_t now_ms, bool init_dying)
 {
-	return escalation->waits_for_dump && escalation->phase < ESCALATION_KILLING;
+	return escalation->phase == ESCALATION_GRACE && now_ms < escalation->deadline_ms &&
+	       (escalation->settings->stops_all || !init_dying);
+}
+
+bool escalation_needs_core_dumps(const struct escalation *escalation, uint64_t now_ms, bool init_dying)
+{
+	return escalation->waits_for_dump && escalation->phase < ESCALATION_KILLING &&
+	       !is_in_grace(escalation, now_ms, init_dying);
 }
 
 static bool made_progress(struct escalation *escalation, const struct observation *observation)
@@ -132,7 +139,7 @@ static bool step_waiting(struct escalation *escalation, uint64_t now_ms,
 
 	if (escalation->phase == ESCALATION_DUMPING) {
 		waiting = waiting && observation->dumping_core;
-	} else if (waiting && (settings->stops_all || !observation->init_dying)) {
+	} else if (is_in_grace(escalation, now_ms, observation->init_dying)) {
 		*actions = escalation->signal_due ? DO_SIGNAL : 0;
 		escalation->signal_due = false;
 	} else if ((waiting = observation->dumping_core)) {

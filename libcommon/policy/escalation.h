@@ -65,7 +65,7 @@ void escalation_stop(struct escalation *escalation, uint64_t now_ms, uint64_t gr
 /* Enters at stage 2, from wherever the escalation stands. */
 void escalation_kill(struct escalation *escalation, uint64_t now_ms);
 /* Whether the next step needs `dumping_core`, which costs a look at every process. */
-bool escalation_needs_core_dumps(const struct escalation *escalation);
+bool escalation_needs_core_dumps(const struct escalation *escalation, uint64_t now_ms, bool init_dying);
 /* Returns a set of enum escalation_action. Early or repeated steps are harmless. */
 unsigned escalation_step(struct escalation *escalation, uint64_t now_ms,
                          const struct observation *observation);

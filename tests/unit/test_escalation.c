@@ -83,6 +83,18 @@ static void a_core_dump_delays_our_kill_for_a_while_and_the_engines_not_at_all(v
 	assert_true(escalation_step(&escalation, 5, &observation) & KILLS);
 }
 
+/* Under oom_policy = stop, that look would meet the victim in its exit. See memory/processes.h. */
+static void core_dumps_are_looked_for_only_when_the_grace_is_over(void **state)
+{
+	struct escalation escalation;
+
+	escalation_init(&escalation, &settings);
+	escalation_stop(&escalation, 1000, 3000);
+	assert_false(escalation_needs_core_dumps(&escalation, 3999, false));
+	assert_true(escalation_needs_core_dumps(&escalation, 3999, true));
+	assert_true(escalation_needs_core_dumps(&escalation, 4000, false));
+}
+
 struct history {
 	unsigned all;
 	uint64_t frozen_since_ms; /* 0 while thawed */
@@ -184,6 +196,7 @@ int main(void)
 		cmocka_unit_test(a_slow_exit_is_not_stuck),
 		cmocka_unit_test(sweeps_that_do_not_converge_lead_to_the_freezer),
 		cmocka_unit_test(a_core_dump_delays_our_kill_for_a_while_and_the_engines_not_at_all),
+		cmocka_unit_test(core_dumps_are_looked_for_only_when_the_grace_is_over),
 		cmocka_unit_test(random_histories_break_no_invariant),
 		cmocka_unit_test(the_cause_follows_the_evidence),
 		cmocka_unit_test(thrashing_must_last_without_a_break),
