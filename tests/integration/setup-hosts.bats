@@ -121,10 +121,23 @@ refused() {
 	PATH=$WORK/bin:$PATH refused containerd 'oom_score would change too'
 }
 
+@test "an answer of containerd's that is no TOML stops a set-up, and not its undoing" {
+	write "$MAIN" 'version = 2'
+	saved=$(files)
+	write "$WORK/bin/containerd" '#!/bin/sh' "$(command -v containerd) \"\$@\"" 'echo "[unclosed"'
+	chmod +x "$WORK/bin/containerd"
+	PATH=$WORK/bin:$PATH refused containerd 'expected ] after'
+	quietus setup containerd --default
+	PATH=$WORK/bin:$PATH quietus setup containerd --undo
+	prints "$saved" files
+}
+
 @test "no engine's default is taken out of its sandbox" {
 	stand_in renamed 'runsc version 1'
 	write "$MAIN" 'version = 2' "[$CRI.containerd]" 'default_runtime_name = "vm"' "$(runtime vm kata.v2)"
 	refused containerd kata
+	write "$MAIN" 'version = 2' "[$CRI.containerd]" 'default_runtime_name = "untrusted"' "$(runtime untrusted runc.v2)"
+	refused containerd sandbox
 	write "$MAIN" 'version = 2' "$(runtime runc runc.v2 "BinaryName = '$WORK/renamed'")"
 	refused containerd sandbox
 	write /etc/docker/daemon.json '{"default-runtime": "io.containerd.kata.v2"}'
