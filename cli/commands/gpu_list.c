@@ -30,7 +30,7 @@ static void add_users(struct json *entry, const struct gpu_snapshot *snapshot, u
 		if (is_owner(snapshot, lease, gpu) && lease->run.id[0]) {
 			json_add_string(owners, NULL, lease->run.id);
 			json_add_nonempty(names, NULL, lease->name);
-			if (lease->person.name[0] && !json_contains(users, lease->person.name))
+			if (lease->person.name[0] && !json_find_string(users, lease->person.name))
 				json_add_string(users, NULL, lease->person.name);
 		}
 	for (unsigned i = 0; i < snapshot->holders->count; i++) {

@@ -101,8 +101,8 @@ static void read_runtimes(struct config *config, bool ask, struct runtimes *ret)
 	ret->default_program = path_of(config, ret->default_name) ?: named[0] ? named : NULL;
 	if (ask)
 		ask_podman(config, ret);
-	ret->is_outdated = !json_contains(names_with(config, abilities[0].key, ""), RUNTIME_NAME);
-	if (json_contains(names_with(config, "runtime_supports_kvm", ""), base_name(ret->default_name)))
+	ret->is_outdated = !json_find_string(names_with(config, abilities[0].key, ""), RUNTIME_NAME);
+	if (json_find_string(names_with(config, "runtime_supports_kvm", ""), base_name(ret->default_name)))
 		ret->obstacle = "it is listed in runtime_supports_kvm";
 }
 
@@ -120,7 +120,7 @@ static void add_runtime(struct config *config, const struct runtimes *now)
 	for (size_t i = 0; i < ARRAY_SIZE(abilities); i++) {
 		struct json *names = names_with(config, abilities[i].key, abilities[i].names);
 
-		if (json_contains(names, base_name(model)) && !json_contains(names, RUNTIME_NAME) &&
+		if (json_find_string(names, base_name(model)) && !json_find_string(names, RUNTIME_NAME) &&
 		    json_add_string(names, NULL, RUNTIME_NAME))
 			toml_set(config->main, "engine", abilities[i].key, toml_spell(config->files, names),
 			         true);

@@ -53,12 +53,12 @@ bool json_is_true(const struct json *value)
 	return json_is(value, JSON_BOOL) && streq(value->text, "true");
 }
 
-bool json_contains(const struct json *array, const char *string)
+struct json *json_find_string(const struct json *array, const char *string)
 {
 	json_foreach(element, array)
 		if (json_string(element) && streq(element->text, string))
-			return true;
-	return false;
+			return element;
+	return NULL;
 }
 
 struct json *json_find(const struct json *array, const char *key, const char *string)

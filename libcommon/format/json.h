@@ -75,8 +75,8 @@ const char *json_string_or(const struct json *value, const char *fallback);
 #define json_get_string(object, key) json_string_or(json_get(object, key), "")
 int json_integer(const struct json *value, int64_t *ret);
 bool json_is_true(const struct json *value);
-bool json_contains(const struct json *array, const char *string);
-/* The first element that is an object with this string under this key, or NULL. */
+/* The first element that is this string, or an object that has it under this key; or NULL. */
+struct json *json_find_string(const struct json *array, const char *string);
 struct json *json_find(const struct json *array, const char *key, const char *string);
 
 struct json *json_new(struct arena *arena, enum json_type type);

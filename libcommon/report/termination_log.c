@@ -15,7 +15,7 @@ static bool is_writable(const struct json *mount)
 {
 	const struct json *options = json_get(mount, "options");
 
-	return !json_contains(options, "ro") && !json_contains(options, "rro");
+	return !json_find_string(options, "ro") && !json_find_string(options, "rro");
 }
 
 /* A pod may mount the file anywhere, but the kubelet keeps it as ROOT/pods/UID/containers/NAME/ID. */

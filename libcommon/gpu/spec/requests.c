@@ -199,7 +199,7 @@ static bool reads_variables(const struct json *config, const struct json *spec)
 		json_get(config, "accept-nvidia-visible-devices-envvar-when-unprivileged");
 
 	return !unprivileged || json_is_true(unprivileged) ||
-	       json_contains(json_path(spec, "process.capabilities.bounding"), "CAP_SYS_ADMIN");
+	       json_find_string(json_path(spec, "process.capabilities.bounding"), "CAP_SYS_ADMIN");
 }
 
 enum nvidia_input spec_nvidia_input(const struct json *spec)

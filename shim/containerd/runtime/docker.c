@@ -5,19 +5,6 @@
 
 #include "engine/docker.h"
 
-static struct json *find_word(const struct json *list, const char *word)
-{
-	json_foreach(item, list)
-		if (streq(json_string_or(item, ""), word))
-			return item;
-	return NULL;
-}
-
-static bool is_read_only_rbind(const struct json *mount)
-{
-	return find_word(json_get(mount, "options"), "rbind") && find_word(json_get(mount, "options"), "ro");
-}
-
 /* bind-recursive=writable */
 static bool wants_writable_submounts(const struct json *host_config, const char *destination)
 {
@@ -34,7 +21,7 @@ static bool wants_writable_submounts(const struct json *host_config, const char 
 static bool supports_recursive_ro(struct arena *arena, const struct runtime *runtime)
 {
 	return or_errno(syscall(SYS_mount_setattr, -1, "", 0, NULL, 0)) == -EINVAL &&
-	       find_word(json_get(runtime_features(arena, runtime), "mountOptions"), "rro");
+	       json_find_string(json_get(runtime_features(arena, runtime), "mountOptions"), "rro");
 }
 
 bool docker_restore_recursive_ro(struct json *spec, const char *namespace_name, const char *id,
@@ -48,13 +35,13 @@ bool docker_restore_recursive_ro(struct json *spec, const char *namespace_name, 
 	json_foreach(mount, json_get(spec, "mounts")) {
 		struct json *options = json_get(mount, "options");
 
-		if (!is_read_only_rbind(mount) ||
+		if (!json_find_string(options, "rbind") || !json_find_string(options, "ro") ||
 		    wants_writable_submounts(host_config, json_get_string(mount, "destination")))
 			continue;
 		if (!changed && !supports_recursive_ro(spec->arena, runtime))
 			return false;
 		/* Not both: the remount for "ro" would drop the source's nosuid, nodev and noexec. */
-		json_remove(find_word(options, "ro"));
+		json_remove(json_find_string(options, "ro"));
 		json_add_string(options, NULL, "rro");
 		changed = true;
 	}
