@@ -18,6 +18,18 @@
 /* For a large global that is mostly never written. It goes last, and so parts no two used pages. */
 #define sparse_global __attribute__((common))
 
+/* Those of <sys/param.h> evaluate an argument twice. The counter keeps nested ones' variables apart. */
+#undef MIN
+#undef MAX
+#define MIN(a, b) PICK(a, <, b, __COUNTER__)
+#define MAX(a, b) PICK(a, >, b, __COUNTER__)
+#define PICK(a, beats, b, counter) PICK_NAMED(a, beats, b, counter)
+#define PICK_NAMED(a, beats, b, n)                                                                           \
+	({                                                                                                   \
+		typeof((a) + (b)) a_##n = (a), b_##n = (b);                                                  \
+		a_##n beats b_##n ? a_##n : b_##n;                                                           \
+	})
+
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
 #define MILLION ((uint64_t)1000000)

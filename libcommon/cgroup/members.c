@@ -62,11 +62,14 @@ static int task_is_member(const struct cgroup *cgroup, int dir, const char *task
 {
 	struct cgroup_id found;
 	char path[48];
+	int r;
 
 	FORMAT(path, "%s/cgroup", task);
-	return cgroup_id_read(dir, path, &found)
-	               ?: cgroup_id_contains(cgroup->id, &found, CGROUP_MEMBERS) ||
-	                          cgroup_id_contains(cgroup->id, &found, CGROUP_UNIFIED);
+	r = cgroup_id_read(dir, path, &found);
+	if (r < 0)
+		return r;
+	return cgroup_id_contains(cgroup->id, &found, CGROUP_MEMBERS) ||
+	       cgroup_id_contains(cgroup->id, &found, CGROUP_UNIFIED);
 }
 
 static int is_pid(pid_t pid, void *wanted)

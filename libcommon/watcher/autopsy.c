@@ -235,8 +235,7 @@ static void recall(const struct watcher *watcher, struct largest_processes *seen
 		remember(seen, &last->processes.list[i]);
 }
 
-/* Where the log gives no pid, a pending SIGKILL must show the victim. It is unsafe to look for one at once.
- */
+/* Where the log gives no pid, a pending SIGKILL shows the victim. See memory/processes.h for the pause. */
 static void find_killed(struct largest_processes *present, struct largest_processes *seen)
 {
 	sleep_ms(VICTIM_EXIT_MS);

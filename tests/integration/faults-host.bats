@@ -97,6 +97,18 @@ ends_by_oom() {
 	metric_is quietus_unwatched_containers 0
 }
 
+@test "a bundle that the wrapper cannot rewrite is refused once under on_error = refuse" {
+	configure 'on_error = refuse'
+	bundle=$WORK/bundles/sealed
+	INTEGRATION=wrapper make_bundle sealed true
+	mount --bind -o ro "$bundle" "$bundle"
+	run quietus-runc create --bundle "$bundle" sealed
+	umount "$bundle"
+	equal "$status" 1
+	equal "$output" "quietus: cannot supervise container sealed: cannot rewrite $bundle/config.json: Read-only file system"
+	equal "$(quietus events sealed | grep -c refused)" 1
+}
+
 @test "a log pipe that is full or closed holds up neither a start nor a kill" {
 	configure 'no such setting' # so that there is something to log
 	mkfifo "$WORK/pipe"

@@ -84,6 +84,15 @@ static void signals_have_every_spelling_that_runc_takes(void **state)
 	assert_int_equal(parse_signal("KILLER"), -EINVAL);
 }
 
+static void min_and_max_evaluate_each_argument_once(void **state)
+{
+	const char *numbers = "7 2 9";
+
+	assert_int_equal(MIN(next_number(&numbers, 10), 100), 7);
+	assert_int_equal(MAX(1, next_number(&numbers, 10)), 2);
+	assert_string_equal(numbers, " 9");
+}
+
 static void figures_change_their_unit_at_the_right_value(void **state)
 {
 	assert_string_equal(FORMAT_SIZE(1023), "1023 B");
@@ -186,6 +195,7 @@ int main(void)
 		cmocka_unit_test(an_id_cannot_leave_its_directory),
 		cmocka_unit_test(a_list_has_only_whole_words),
 		cmocka_unit_test(signals_have_every_spelling_that_runc_takes),
+		cmocka_unit_test(min_and_max_evaluate_each_argument_once),
 		cmocka_unit_test(figures_change_their_unit_at_the_right_value),
 		cmocka_unit_test(times_round_trip_and_heed_their_offset),
 		cmocka_unit_test(an_overlong_line_is_cut_and_hides_no_other),
