@@ -146,8 +146,7 @@ static int consider_live(const struct run *run, void *context)
 static int consider_finished(const struct history_entry *entry, void *context)
 {
 	struct search *search = context;
-	bool promising =
-		strncmp(entry->id, search->wanted, MIN(strlen(search->wanted), HISTORY_ID_LENGTH)) == 0;
+	bool promising = strncmp(entry->id, search->wanted, strnlen(search->wanted, HISTORY_ID_LENGTH)) == 0;
 
 	if (promising != search->reads_history_names &&
 	    record_load(entry->dir, entry->name, search->candidate) == 0)
