@@ -390,9 +390,9 @@ def prepared_cgroup(shim: Shim) -> None:
     prepared.mkdir(parents=True)
     kill_runtime_in_hook(shim)
     assert prepared.exists()
+    # cgroup.procs can be empty while the last threads of the runtime's init still keep the cgroup busy.
     for cgroup in list(Path("/sys/fs/cgroup").glob("**/tests/c")):
-        eventually(lambda: not (cgroup / "cgroup.procs").read_text())
-        cgroup.rmdir()
+        eventually(lambda: subprocess.run(["rmdir", cgroup], stderr=subprocess.DEVNULL).returncode == 0)
 
 
 def late_pause(shim: Shim) -> None:
