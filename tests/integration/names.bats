@@ -8,7 +8,7 @@ load lib/survivors
 teardown() { clean_up; }
 teardown_file() { stop_engines; }
 
-ON_TERM='trap "exit 0" TERM; echo ready; sleep 600 & wait'
+ON_TERM='trap "echo signalled; wait; exit 0" TERM; sleep 600 & echo ready; wait'
 
 # Unlike `why`, it passes the name on as it is.
 by_name() { query_json quietus why --json "$1" -- "$2"; }
@@ -57,11 +57,15 @@ by_name() { query_json quietus why --json "$1" -- "$2"; }
 	for integration in docker-shim docker; do
 		use_integration $integration
 		launch polite-$integration -- sh -c "$ON_TERM"
-		docker stop polite-$integration
+		background docker stop --time 600 polite-$integration
+		eventually has_printed polite-$integration signalled
+		let_exit polite-$integration
 		eventually why_is polite-$integration '"\(.cause): \(.message)"' \
 			"killed: Stopped at the engine's request: its init exited with code 0."
-		launch failing-$integration -- sh -c "trap 'exit 3' HUP; $ON_TERM"
+		launch failing-$integration -- sh -c "trap 'echo signalled; wait; exit 3' HUP; $ON_TERM"
 		docker kill --signal HUP failing-$integration
+		eventually has_printed failing-$integration signalled
+		let_exit failing-$integration
 		eventually why_is failing-$integration '"\(.cause) \(.exit_code)"' 'exit 3'
 	done
 	launch deaf -- sh -c 'echo ready; sleep 600 & wait'

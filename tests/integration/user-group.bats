@@ -102,8 +102,8 @@ needs_root() {
 }
 
 @test "a member's own containers show beside the host's" {
-	start mine -- sh -c 'exit 3'
-	eventually why_is mine .state exited
+	launch mine -- sh -c 'sleep 600 & echo ready; wait; exit 3'
+	let_exit mine
 	eventually nothing_is_left
 	# A rootless engine needs the VM, so root's record of that run is moved to where the user's would be.
 	own=$WORK/own
@@ -121,7 +121,8 @@ needs_root() {
 	prints 'mine hosts' query_json "${user[@]}" events --json -- -s '[.[-2:][].id] | join(" ")'
 	contains "$("${user[@]}" metrics)" 'quietus_containers{state="running"} 1'
 	background "${user[@]}" events --follow >"$WORK/followed"
-	start later -- sh -c 'exit 4'
+	launch later -- sh -c 'sleep 600 & echo ready; wait; exit 4'
+	let_exit later
 	eventually grep -q 'later.*code 4' "$WORK/followed"
 	prints later query_json "${user[@]}" why --json -- .id
 

@@ -30,7 +30,6 @@ remove_test_cgroups() {
 ON_CUE='echo ready; until [ -e /dev/shm/go ]; do usleep 20000; done'
 proceed() { touch "/proc/$(pid_of "$1")/root/dev/shm/go"; }
 
-first_child_of() { pgrep --oldest --parent "$1"; }
 steps_of() { why "$1" '[.steps[].step] | join(" ")'; }
 has_step() {
 	local steps

@@ -185,6 +185,20 @@ pid_of() {
 	esac
 }
 
+first_child_of() { pgrep --oldest --parent "$1"; }
+
+# let_exit NAME: kills the child that init waits for. Before Linux 6.15 only the shim can learn the exit code of
+# an init that has been reaped, so any other parent is stopped until the exit is on record.
+let_exit() {
+	local init parent status=0
+	init=$(pid_of "$1")
+	read -r parent < <(ps -o ppid= -p "$init")
+	[[ $INTEGRATION == @(ctr|docker-shim) ]] || kill -STOP "$parent"
+	{ kill -KILL "$(first_child_of "$init")" && eventually why_is "$1" .state exited; } || status=$?
+	[[ $INTEGRATION == @(ctr|docker-shim) ]] || kill -CONT "$parent"
+	return "$status"
+}
+
 # As the engine sees it.
 is_running() {
 	local said
