@@ -16,7 +16,7 @@ struct termination {
 	struct run_processes processes;
 	struct escalation escalation;
 	bool init_dead;
-	bool killed_init;          /* it was healthy when our SIGKILL reached it */
+	bool killed_init;          /* it was healthy when a SIGKILL, ours or the runtime's, was on its way */
 	int reserve[RESERVED_FDS]; /* given up before the first sweep, which needs descriptors */
 };
 

@@ -198,6 +198,7 @@ static void await_expected_kill(struct watcher *watcher)
 	if (watcher->kill_expected_ms == 0)
 		return;
 	if (waited_ms < EXPECTED_KILL_LIMIT_MS && !process_is_dying(&termination->processes.init)) {
+		termination->killed_init = true;
 		watcher_wake_by(watcher, watcher->now_ms + backoff_ms(waited_ms, 50));
 		return;
 	}

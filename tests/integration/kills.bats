@@ -88,6 +88,29 @@ dies() {
 	eventually prints 'start engine-stop' steps_of ignoring
 }
 
+@test "an engine's SIGKILL after its SIGTERM reads as a kill, though init is reaped unseen" {
+	use_integration wrapper
+	cat >"$WORK/slow-runc" <<-'SCRIPT'
+		#!/bin/sh
+		# Without a pidfd, no kernel keeps the exit code for the watcher.
+		[ "$3" = KILL ] || exec ${DENY:+"$DENY" pidfd_open} runc "$@"
+		until quietus why "$2" | grep -q 'cause killed'; do sleep 0.02; done
+		kill -STOP "$WATCHER"
+		runc "$@"
+		while [ -e "/proc/$INIT" ]; do sleep 0.02; done
+		kill -CONT "$WATCHER"
+	SCRIPT
+	chmod +x "$WORK/slow-runc"
+	configure "runtime = $WORK/slow-runc"
+	DENY=$TOOLS/deny launch deaf -- sh -c 'echo ready; sleep 600 & wait'
+	lacks "$(descriptors_of "$(watcher_of deaf)")" pidfd
+	quietus-runc kill deaf TERM
+	WATCHER=$(watcher_of deaf) INIT=$(pid_of deaf) quietus-runc kill deaf KILL
+	eventually why_is deaf .state exited
+	why_is deaf .message "Killed at the engine's request, after its stop signal had not ended it."
+	why_is deaf .exit_code 137
+}
+
 @test "a freezer that never finishes is given up on, counted, and not left frozen" {
 	configure 'kill_method = freezer' 'stuck_timeout = 1s'
 	before=$(metric quietus_freezer_timeouts_total)
