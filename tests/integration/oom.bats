@@ -7,6 +7,7 @@ load lib/cgroups
 setup() { use_integration runc; }
 
 teardown() {
+	pkill -CONT -x quietus-watch || true # one that a failed test left stopped would fail all that follow
 	remove_containers
 	eventually remove_test_cgroups
 	clean_up
@@ -119,14 +120,15 @@ start_storm() {
 }
 
 @test "a container that exits with 0 beside a sibling's storm under their parent's limit had no OOM" {
-	SPEC_EDIT='.linux.cgroupsPath = "/tests/pod/quiet"' launch quiet -- sh -c "$ON_CUE"
+	# It waits without forking: the kernel can kill whoever allocates while a victim's memory is being freed.
+	SPEC_EDIT='.linux.cgroupsPath = "/tests/pod/quiet"' launch quiet -- sh -c 'trap "exit 0" USR1; sleep 600 & echo ready; wait'
 	set_memory_limit "$(cgroup_of "$(pid_of quiet)" memory)/.." 24
 	watcher=$(watcher_of quiet)
 	kill -STOP "$watcher"
 	# shellcheck disable=SC2016
 	SPEC_EDIT='.linux.cgroupsPath = "/tests/pod/storm"' launch storm --env QUIETUS_OOM_POLICY=report -- \
 		sh -c 'for i in $(seq 12); do workload hog; done; echo ready; sleep 600'
-	end_unseen quiet proceed quiet
+	end_unseen quiet kill -USR1 "$(pid_of quiet)"
 	eventually why_is quiet '[.state, .cause, .oom.kills] | join(" ")' 'exited exit 0'
 }
 
