@@ -130,7 +130,7 @@ LONG=$(printf 'd%.0s' {1..250})
 		nest "$group" 6 "$near"
 		nest "$group" 18 "$far"
 	done
-	runtime=$(ps -o ppid= -p "$init")
+	runtime=$(parent_of "$init")
 	kill -KILL $((runtime)) # which would sweep too
 	quietus kill --grace=0 deep
 	not is_alive "$near"

@@ -146,7 +146,7 @@ saves() {
 	use_integration ctr
 	pgrep --lightweight --exact containerd | xargs renice -n 3 -p
 	launch shimmed --memory 96 "${WARNED[@]}" -- workload hold 1
-	[[ $(scheduling_of "$(ps -o ppid= -p "$(pid_of shimmed)" | xargs)") == @(RR -|TS -20) ]]
+	[[ $(scheduling_of "$(parent_of "$(pid_of shimmed)")") == @(RR -|TS -20) ]]
 	prints 'TS 3' scheduling_of "$(pid_of shimmed)"
 	prints '3 0 0' ctr task exec --exec-id e shimmed cut -d' ' -f19,40,41 /proc/self/stat
 }

@@ -23,7 +23,7 @@ start_orphan() {
 	launch "$1" --host-pid "${@:3}" -- sh -c "$2 & exec sleep 600"
 	kill_watcher "$1"
 	init=$(pid_of "$1")
-	runtime=$(ps -o ppid= -p "$init")
+	runtime=$(parent_of "$init")
 	kill -KILL $((runtime)) "$init"
 	eventually not is_alive "$init"
 }

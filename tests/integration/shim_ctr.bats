@@ -102,7 +102,7 @@ exec_in() { ctr task exec --exec-id e "$@"; }
 	start c -- sleep 600
 	local pid
 	pid=$(pid_of c)
-	kill -KILL "$(ps -o ppid= -p "$pid" | xargs)"
+	kill -KILL "$(parent_of "$pid")"
 	eventually not is_alive "$pid"
 	eventually not is_running c
 	eventually why_is c .cause lost

@@ -141,7 +141,7 @@ teardown() {
 		sh -c "(while :; do :; done) & $ON_CUE"
 	parent=$(realpath "$(cgroup_of "$(pid_of spinner)" cpu)/..")
 	if is_v2; then echo '400000 100000' >"$parent/cpu.max"; else echo 400000 >"$parent/cpu.cfs_quota_us"; fi
-	runtime=$(ps -o ppid= -p "$(pid_of spinner)")
+	runtime=$(parent_of "$(pid_of spinner)")
 	kill -KILL $((runtime))
 	proceed spinner
 	eventually why_is spinner '.survivors[0].reason' 'it has not been sent SIGKILL'
@@ -189,7 +189,7 @@ sleeps_through_checks() { eventually has_woken "$1" $(($(wake_ups_of "$1") + 5))
 	launch idle --mount "$DEAD" -- sh -c "trap exit USR1; workload hang $DEAD/x >/dev/null 2>&1 & echo ready; wait"
 	init=$(pid_of idle)
 	eventually grep -q request_wait "/proc/$(first_child_of "$init")/wchan"
-	sleeps_through_checks $(($(ps -o ppid= -p "$init")))
+	sleeps_through_checks "$(parent_of "$init")"
 	kill -USR1 "$init"
 	eventually why_is idle .state stuck
 	revive_filesystem

@@ -187,7 +187,7 @@ two_dead_filesystems() {
 sends() {
 	launch "$1" --mount "$DEAD" -- sh -c "$ON_CUE; exec $2; echo unread; exec cat $DEAD/file"
 	init=$(pid_of "$1")
-	readers=$(ps -o ppid= -p "$init" | xargs)
+	readers=$(parent_of "$init")
 	readers+=" $(pgrep -x -P "$readers" quietus-relay | xargs)"
 	# shellcheck disable=SC2086
 	kill -STOP $readers || true

@@ -51,7 +51,7 @@ launch_each() {
 }
 
 # Under ctr the watcher is the shim.
-supervisor_of() { if [[ $INTEGRATION == ctr ]]; then ps -o ppid= -p "$(pid_of "$1")" | xargs; else watcher_of "$1"; fi; }
+supervisor_of() { if [[ $INTEGRATION == ctr ]]; then parent_of "$(pid_of "$1")"; else watcher_of "$1"; fi; }
 is_old() { contains "$(readlink "/proc/$1/exe")" ' (deleted)'; }
 ended_by() { eventually why_is "$1" '"\(.state) \(.cause)"' "exited $2"; }
 

@@ -59,7 +59,7 @@ needs_root() {
 	watcher=$(watcher_of job)
 	kill -KILL "$watcher"
 	eventually not is_alive "$watcher"
-	kill -STOP "$(awk '$1 == "PPid:" { print $2 }' "/proc/$(pid_of job)/status" | tee "$WORK/runtime")"
+	kill -STOP "$(parent_of "$(pid_of job)" | tee "$WORK/runtime")"
 	kill -KILL "$(pid_of job)"
 	eventually not is_alive "$(pid_of job)"
 	run "${MEMBER[@]}" quietus why job

@@ -185,6 +185,7 @@ pid_of() {
 	esac
 }
 
+parent_of() { awk '$1 == "PPid:" { print $2 }' "/proc/$1/status"; }
 first_child_of() { pgrep --oldest --parent "$1"; }
 
 # let_exit NAME: kills the child that init waits for. Before Linux 6.15 only the shim can learn the exit code of
@@ -192,7 +193,7 @@ first_child_of() { pgrep --oldest --parent "$1"; }
 let_exit() {
 	local init parent status=0
 	init=$(pid_of "$1")
-	read -r parent < <(ps -o ppid= -p "$init")
+	parent=$(parent_of "$init")
 	[[ $INTEGRATION == @(ctr|docker-shim) ]] || kill -STOP "$parent"
 	{ kill -KILL "$(first_child_of "$init")" && eventually why_is "$1" .state exited; } || status=$?
 	[[ $INTEGRATION == @(ctr|docker-shim) ]] || kill -CONT "$parent"
