@@ -27,7 +27,7 @@ LINT_CPPFLAGS =
 BUILT_SOURCES =
 CLEANFILES =
 TESTS =
-EXTRA_DIST = LICENSE README.md autogen.sh
+EXTRA_DIST = LICENSE NEWS.md README.md autogen.sh
 
 include libcommon/local.mk
 include hooks/local.mk
