@@ -152,14 +152,13 @@ static void report_changes(struct config *config, const struct options *options,
 		           engine->title);
 }
 
-static void explain_policy(const struct config *config, const char *given, bool is_set)
+static void explain_policy(const struct config *config, const char *given)
 {
 	static const char *const effects[] = { "kills the whole container", "stops the whole container",
-		                               "only records it" };
+		                               "reports it, and the container runs on" };
 	bool has_pods = !config->engine->containers;
-	int policy = given                 ? parse_choice(OOM_POLICY_NAMES, given)
-	             : has_pods && !is_set ? OOM_POLICY_REPORT
-	                                   : (int)config->host->settings.container.run.oom_policy;
+	int policy = given ? parse_choice(OOM_POLICY_NAMES, given)
+	                   : (int)config->host->settings.container.run.oom_policy;
 
 	print_line(COLOUR_NONE,
 	           "Every new %s %s gets oom_policy = %s: when the OOM killer takes any one process, "
@@ -230,15 +229,15 @@ static bool may_have_something_to_undo(struct config *config)
 static int set_up(struct config *config, const struct options *options)
 {
 	cleanup_file_set struct file_set own = FILE_SET;
-	const char *config_path = INSTALLED(CONFIG_PATH);
-	bool has_policy = settings_edit(file_set_add(&own, config_path), "oom_policy", options->oom_policy);
 	struct runtimes before = engine_read(config, true), after;
 	const struct json *containers = NULL;
 
 	if (before.program && !is_shim(before.program) && !is_wrapper(before.program))
 		config_fail(config, -EEXIST, "%s: the runtime named " RUNTIME_NAME " is another program (%s)",
 		            config->main->path, before.program);
-	if (options->oom_policy && own.status < 0)
+	if (options->oom_policy)
+		settings_edit(file_set_add(&own, INSTALLED(CONFIG_PATH)), "oom_policy", options->oom_policy);
+	if (own.status < 0)
 		config_fail(config, own.status, "%s", own.error.text);
 	own.status = 0;
 	if (config->files->status == 0 && options->undo) {
@@ -260,7 +259,7 @@ static int set_up(struct config *config, const struct options *options)
 	else
 		advise_on_use(config, &before, &after);
 	if (options->make_default)
-		explain_policy(config, options->oom_policy, has_policy);
+		explain_policy(config, options->oom_policy);
 	return EXIT_OK;
 }
 

@@ -24,9 +24,9 @@ For *oom_policy*, a container sets the variable *QUIETUS_OOM_POLICY* or the
 annotation *io.quietus.oom-policy*, which wins; likewise for the others. A bad
 value, or a key that *container_settings* does not list, refuses its start.
 
-*oom_policy* = kill
-	What follows an OOM kill of any process: *kill* the container, *stop* it
-	gracefully, or only *report* it. Under Kubernetes the default is *report*.
+*oom_policy* = report
+	What follows an OOM kill of any process: *report* it and let the container run
+	on, *stop* the container gracefully, or *kill* it.
 
 *stop_grace* = 10s
 	The time between the stop signal and SIGKILL, for stops that quietus starts.

@@ -3,7 +3,7 @@
 
 #include "config/setting_table.h"
 
-bool settings_edit(struct config_file *file, const char *name, const char *value)
+void settings_edit(struct config_file *file, const char *name, const char *value)
 {
 	const char *text = file->text ?: "", *newline = strstr(text, "\r\n") ? "\r\n" : "\n";
 	bool found = false;
@@ -17,19 +17,17 @@ bool settings_edit(struct config_file *file, const char *name, const char *value
 
 		if (setting_find(key) == setting_find(name)) {
 			found = true;
-			if (value)
-				text = file_set_format(file->set, "%.*s%s = %s%s", (int)at, text, name, value,
-				                       comment ?: rest);
+			text = file_set_format(file->set, "%.*s%s = %s%s", (int)at, text, name, value,
+			                       comment ?: rest);
 		}
 		if (file->set->arena.exhausted)
-			return false;
+			return;
 		at += strcspn(text + at, "\r\n");
 	}
-	if (value && !found)
+	if (!found)
 		text = file_set_format(file->set, "%s%s%s = %s%s", text,
 		                       !text[0] || has_suffix(text, "\n") ? "" : newline, name, value,
 		                       newline);
-	if (value && !streq(text, file->text ?: ""))
+	if (!streq(text, file->text ?: ""))
 		file->text = text;
-	return found || value;
 }

@@ -3,5 +3,5 @@
 
 #include "format/file_set.h"
 
-/* Gives a key of the host's file this value, unless that is NULL. Returns whether the key is there. */
-bool settings_edit(struct config_file *file, const char *name, const char *value);
+/* Sets a key in the host's config file, and keeps its comments and line endings. */
+void settings_edit(struct config_file *file, const char *name, const char *value);

@@ -12,8 +12,8 @@
 #define FROM_BOTH (FROM_HOST | FROM_CONTAINER)
 
 const struct setting setting_table[] = {
-	{ "oom_policy", SETTING_CHOICE, FROM_BOTH, AT(container.run.oom_policy), "kill", "report",
-	  OOM_POLICY_NAMES },
+	{ "oom_policy", SETTING_CHOICE, FROM_BOTH, AT(container.run.oom_policy), "report",
+	  .choices = OOM_POLICY_NAMES },
 	{ "stop_grace", SETTING_DURATION, FROM_BOTH, AT(container.run.stop_grace_ms), "10s", .most = DAY_MS,
 	  .most_for_container = 10 * MINUTE_MS },
 	{ "stuck_timeout", SETTING_DURATION, FROM_BOTH, AT(container.run.stuck_timeout_ms), "5s",

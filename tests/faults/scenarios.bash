@@ -50,7 +50,7 @@ play_unwatched() {
 prepare_conflict() { workload runc "$IDLE" --device /dev/gpu1; }
 play_conflict() { arm && create && broken "it was given the neighbour's GPU"; }
 
-prepare_oom() { workload runc "trap 'workload hog' USR1; sleep 9999 & while :; do wait; done" --memory 8; }
+prepare_oom() { workload runc "trap 'workload hog' USR1; sleep 9999 & while :; do wait; done" --memory 8 --env QUIETUS_OOM_POLICY=kill; }
 play_oom() {
 	create && soon has_processes 2 && arm || return 0
 	kill -USR1 "$(<"$bundle/pid")"
@@ -68,7 +68,7 @@ play_oom() {
 prepare_announce() {
 	message=$WORK/pods/uid/containers/job/1
 	install -D /dev/null "$message"
-	workload runc "trap 'workload hog' USR1; sleep 9999 & while :; do wait; done" --memory 8 --mount "$message"
+	workload runc "trap 'workload hog' USR1; sleep 9999 & while :; do wait; done" --memory 8 --env QUIETUS_OOM_POLICY=kill --mount "$message"
 }
 play_announce() {
 	: >"$message" && create 2>"$WORK/stderr" && soon has_processes 2 && arm || return 0

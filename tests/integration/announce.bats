@@ -4,6 +4,8 @@
 
 load lib/common
 
+export OOM_POLICY=kill
+
 # Fills its buffer by a mebibyte at a time, as a leak would.
 LEAK='while head -c 1048576 /dev/zero; do usleep 80000; done | /bin/dd bs=200M count=1 iflag=fullblock of=/dev/null'
 HEADLINE="quietus: Out of memory: the kernel's OOM killer took"

@@ -5,6 +5,8 @@ load lib/common
 load lib/state
 load ../faults/faulty
 
+export OOM_POLICY=kill
+
 ON_CUE='trap "workload hog" USR1; echo ready; while :; do sleep 600 & wait; done'
 
 setup() { use_integration runc; }

@@ -5,6 +5,8 @@
 load lib/common
 load lib/cgroups
 
+export OOM_POLICY=kill
+
 teardown() { clean_up; }
 teardown_file() { stop_engines; }
 

@@ -66,18 +66,18 @@ teardown() { clean_up; }
 }
 
 @test "an annotation beats the environment, which beats the file" {
-	configure 'oom_policy = report'
-	launch from-file --memory 16 -- sh -c 'workload hog; echo ready; sleep 600'
-	start from-env --memory 16 --env QUIETUS_OOM_POLICY=kill -- sh -c 'workload hog; sleep 600'
+	configure 'oom_policy = kill'
+	start from-file --memory 16 -- sh -c 'workload hog; sleep 600'
+	launch from-env --memory 16 --env QUIETUS_OOM_POLICY=report -- sh -c 'workload hog; echo ready; sleep 600'
 	SPEC_EDIT='.annotations["io.quietus.oom-policy"] = "report"' \
 		launch annotated --memory 16 --env QUIETUS_OOM_POLICY=kill -- sh -c 'workload hog; echo ready; sleep 600'
-	equal "$(exit_code_of from-env)" 137
-	for name in from-file annotated; do eventually why_is $name '[.state, .oom.kills] | join(" ")' 'running 1'; done
+	equal "$(exit_code_of from-file)" 137
+	for name in from-env annotated; do eventually why_is $name '[.state, .oom.kills] | join(" ")' 'running 1'; done
 }
 
 @test "with a broken config file containers are only observed, GPUs are refused, and kills go on" {
 	configure 'gpu_device = gpu0 /dev/tty41' 'oom_polcy = kill'
-	launch degraded --memory 16 -- sh -c 'workload hog; echo ready; sleep 600'
+	launch degraded --memory 16 --env QUIETUS_OOM_POLICY=kill -- sh -c 'workload hog; echo ready; sleep 600'
 	eventually has_step degraded would-kill
 	is_running degraded
 	contains "$(quietus events degraded)" "quietus.conf, line 2: unknown setting 'oom_polcy'; did you mean oom_policy?"
@@ -90,7 +90,7 @@ teardown() { clean_up; }
 
 @test "mode = observe records what it would do, and neither kills nor refuses" {
 	configure 'mode = observe' 'gpu_device = gpu0 /dev/tty41'
-	launch observed --memory 16 --device /dev/tty41 -- sh -c 'workload hog; echo ready; sleep 600'
+	launch observed --memory 16 --env QUIETUS_OOM_POLICY=kill --device /dev/tty41 -- sh -c 'workload hog; echo ready; sleep 600'
 	launch intruder --device /dev/tty41 --env QUIETUS_OOM_POLICY=nonsense -- workload hold 1
 	eventually has_step observed would-kill
 	why_is observed .state running

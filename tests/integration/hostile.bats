@@ -3,6 +3,8 @@
 
 load lib/common
 
+export OOM_POLICY=kill
+
 setup() { use_integration runc; }
 teardown() { clean_up; }
 

@@ -140,7 +140,7 @@ LONG=$(printf 'd%.0s' {1..250})
 
 @test "a container whose own cgroup path is long is watched" {
 	SPEC_EDIT=".linux.cgroupsPath = \"/tests$(printf "/$LONG%.0s" {1..12})\"" \
-		start long --memory 16 -- sh -c 'workload hog; sleep 600'
+		start long --memory 16 --env QUIETUS_OOM_POLICY=kill -- sh -c 'workload hog; sleep 600'
 	equal "$(exit_code_of long)" 137
 	why_is long .cause oom
 }

@@ -207,7 +207,7 @@ dies() {
 	contains "$(descriptors_of "$(watcher_of modern)")" pidfd
 	lacks "$(descriptors_of "$(watcher_of ancient)")" pidfd
 	dies ancient
-	SPEC_EDIT=$edit start ancient-oom --memory 16 -- sh -c 'workload hog; sleep 600'
+	SPEC_EDIT=$edit start ancient-oom --memory 16 --env QUIETUS_OOM_POLICY=kill -- sh -c 'workload hog; sleep 600'
 	equal "$(exit_code_of ancient-oom)" 137
 	why_is ancient-oom .cause oom
 }

@@ -3,6 +3,8 @@
 
 load lib/common
 
+export OOM_POLICY=kill
+
 RULES=$BATS_TEST_DIRNAME/../../contrib/prometheus
 
 teardown() { clean_up; }

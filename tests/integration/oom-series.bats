@@ -14,7 +14,7 @@ teardown() { clean_up; }
 # bundle NAME COMMAND...
 bundle() {
 	# shellcheck disable=SC2034 # make_bundle reads them
-	local memory=16 variables=() mounts=() devices=() edit=.
+	local memory=16 variables=(QUIETUS_OOM_POLICY=kill) mounts=() devices=() edit=.
 	has_systemd && edit='.linux.cgroupsPath = "system.slice:series:'$1'"'
 	SPEC_EDIT=$edit make_bundle "$@"
 }

@@ -4,6 +4,8 @@
 load lib/common
 load lib/cgroups
 
+export OOM_POLICY=kill
+
 WARNED=(--env QUIETUS_OOM_SIGNAL=SIGUSR1 --env QUIETUS_OOM_RESERVE=48M)
 # Where that puts memory.high under a limit of 96 MiB.
 HIGH=$((54 << 20))

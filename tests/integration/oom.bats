@@ -4,6 +4,8 @@
 load lib/common
 load lib/cgroups
 
+export OOM_POLICY=kill
+
 setup() { use_integration runc; }
 
 teardown() {

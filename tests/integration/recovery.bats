@@ -4,6 +4,8 @@
 load lib/common
 load lib/state
 
+export OOM_POLICY=kill
+
 setup() { use_integration runc; }
 
 teardown() {

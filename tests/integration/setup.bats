@@ -190,7 +190,8 @@ refused() {
 }
 
 @test "--default says what the policy does, and --oom-policy sets it" {
-	contains "$(set_up docker --default)" 'gets oom_policy = kill: when the OOM killer takes any one process'
+	contains "$(set_up docker --default)" 'gets oom_policy = report: when the OOM killer takes any one process'
+	contains "$(set_up docker --default --oom-policy=kill --dry-run)" 'That ends a service'
 	contains "$(quietus setup crio --default --dry-run)" 'pod gets oom_policy = report'
 	configure $'# oom_policy = stop\r' $'OOM-Policy=stop # ours\r' $'stop_grace = 1s\r'
 	set_up docker --oom-policy=report --dry-run

@@ -5,6 +5,8 @@
 load lib/common
 load lib/cgroups
 
+export OOM_POLICY=kill
+
 setup() {
 	has_systemd || skip 'it needs systemd'
 	build_image
@@ -19,7 +21,7 @@ teardown_file() { stop_engines; }
 		"runtimes": {"quietus": {"path": "/usr/bin/quietus-runc"}}}' >/etc/docker/daemon.json
 	systemctl start docker
 	/usr/bin/docker load -q -i "$WORK/image.tar"
-	/usr/bin/docker run -d --network=none --name kept --runtime quietus --memory 32m "$IMAGE" \
+	/usr/bin/docker run -d --network=none --name kept --runtime quietus --memory 32m -e QUIETUS_OOM_POLICY=kill "$IMAGE" \
 		sh -c "$ON_CUE; workload hog; sleep 600" >"$WORK/kept.id"
 	watcher=$(watcher_of kept)
 	systemctl restart docker containerd
@@ -55,7 +57,7 @@ teardown_file() { stop_engines; }
 	user_podman=(as_user podman --hooks-dir /usr/share/quietus/hooks.d)
 	"${user_podman[@]}" load -q -i "$WORK/image.tar"
 
-	id=$("${user_podman[@]}" run -d --network=none --memory 32m "$IMAGE" sh -c 'workload hog; sleep 600')
+	id=$("${user_podman[@]}" run -d --network=none --memory 32m -e QUIETUS_OOM_POLICY=kill "$IMAGE" sh -c 'workload hog; sleep 600')
 	equal "$("${user_podman[@]}" wait "$id")" 137
 	equal "$(as_user quietus why --json "$id" | jq -r '[.cause, .oom.limit] | join(" ")')" 'oom container'
 

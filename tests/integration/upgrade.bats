@@ -7,6 +7,8 @@ load lib/cgroups
 load lib/gpus
 load lib/state
 
+export OOM_POLICY=kill
+
 RELEASE=$TOOLS/release
 HOG_ON_SIGNAL='trap "workload hog" USR1; trap "exit 5" TERM; echo ready; while :; do sleep 600 & wait; done'
 INTEGRATIONS=(runc wrapper ctr)

@@ -69,7 +69,7 @@ start_both() {
 @test "the package serves Podman" { walk_podman; }
 
 @test "containers stay supervised through an upgrade" {
-	start_both --memory 32
+	start_both --memory 32 --env QUIETUS_OOM_POLICY=kill
 	dpkg-deb --raw-extract "$PACKAGES"/quietus_*.deb "$WORK/next"
 	sed -i 's/^Version: .*/&+next/' "$WORK/next/DEBIAN/control"
 	dpkg-deb -Znone --build "$WORK/next" "$WORK/next.deb"

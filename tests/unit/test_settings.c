@@ -29,7 +29,7 @@ static void no_file_gives_the_documented_defaults(void **state)
 {
 	settings_load(&settings, "/nonexistent/quietus.conf");
 	assert_false(settings.broken);
-	assert_int_equal(settings.container.run.oom_policy, OOM_POLICY_KILL);
+	assert_int_equal(settings.container.run.oom_policy, OOM_POLICY_REPORT);
 	assert_int_equal(settings.container.run.stop_grace_ms, 10000);
 	assert_int_equal(settings.container.run.stuck_timeout_ms, 5000);
 	assert_int_equal(settings.container.run.check_interval_ms, 2000);
@@ -129,7 +129,7 @@ static void cri_softens_only_the_defaults_and_podman_is_not_cri(void **state)
 	assert_int_equal(choose("{\"annotations\":{\"io.kubernetes.cri-o.ContainerType\":\"container\","
 	                        "\"io.container.manager\":\"libpod\"}}"),
 	                 0);
-	assert_int_equal(choices.run.oom_policy, OOM_POLICY_KILL);
+	assert_int_equal(choices.run.stuck_action, STUCK_ACTION_ABANDON);
 }
 
 int main(void)

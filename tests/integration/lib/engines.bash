@@ -5,7 +5,7 @@
 #   podman        hooks.d                                        docker        quietus-runc
 #   ctr           the shim                                       docker-shim   the shim; Docker 23 or later
 #
-# With STOCK=1 the engine runs without quietus.
+# With STOCK=1 the engine runs without quietus. OOM_POLICY is given to each container that names none of its own.
 
 use_integration() {
 	local - && set +T
@@ -153,6 +153,7 @@ start() {
 		shift 2
 	done
 	shift
+	[[ -z ${OOM_POLICY:-} || ${variables[*]} == *QUIETUS_OOM_POLICY=* ]] || variables+=("QUIETUS_OOM_POLICY=$OOM_POLICY")
 	echo "$INTEGRATION $name" >>"$WORK/containers"
 	echo "$name" >"$WORK/$name.id"
 	: >"$WORK/$name.log"

@@ -2,7 +2,7 @@
 
 # loses_worker NAME: the main job, through the current integration.
 loses_worker() {
-	start "$1" --memory 32 "${@:2}" -- sh -c 'workload hog; exec sleep 999'
+	start "$1" --memory 32 --env QUIETUS_OOM_POLICY=kill "${@:2}" -- sh -c 'workload hog; exec sleep 999'
 	equal "$(exit_code_of "$1")" 137
 	eventually why_is "$1" '"\(.state) \(.cause)"' 'exited oom'
 	remove_containers
