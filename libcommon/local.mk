@@ -134,6 +134,8 @@ libcommon_a_SOURCES = \
 	libcommon/store/unwatched.h \
 	libcommon/memory/autopsy.c \
 	libcommon/memory/autopsy.h \
+	libcommon/memory/growth.c \
+	libcommon/memory/growth.h \
 	libcommon/memory/headroom.c \
 	libcommon/memory/headroom.h \
 	libcommon/memory/oom.c \

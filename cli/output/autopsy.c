@@ -20,7 +20,7 @@ static void print_processes(const struct largest_processes *largest, row_fn prin
 		if (process->pid > 0)
 			text_addf(&line, ", pid %d", process->pid);
 		if (process->host_pid > 0 && process->host_pid != process->pid)
-			text_addf(&line, process->pid > 0 ? " (%d on the host)" : ", pid %d on the host",
+			text_addf(&line, process->pid > 0 ? " (%d on the host)" : ", host pid %d",
 			          process->host_pid);
 		if (process->killed)
 			text_add(&line, ", killed");
@@ -66,7 +66,7 @@ static void print_plot(const struct autopsy *autopsy, row_fn print_row)
 
 void print_autopsy(const struct autopsy *autopsy, row_fn print_row)
 {
-	char buffer[256];
+	char buffer[512];
 	struct text line = TEXT(buffer);
 
 	print_processes(&autopsy->processes, print_row);
@@ -75,7 +75,7 @@ void print_autopsy(const struct autopsy *autopsy, row_fn print_row)
 	report_memory_use(&line, &autopsy->memory);
 	print_row("Held by", buffer);
 	line = TEXT(buffer);
-	report_growth(&line, &autopsy->history);
+	report_growth(&line, autopsy);
 	if (line.length > 0)
 		print_row("Growth", buffer);
 	if (line.length > 0 && autopsy->history.count > 2)

@@ -175,9 +175,12 @@ static void divide_memory(struct autopsy *autopsy, const struct oom_evidence *ev
 	struct memory_use *use = &autopsy->memory, logged = memory_stat_divide(&evidence->report->stat);
 	const struct process_use *victim = largest_victim(&autopsy->processes);
 	uint64_t limit = MIN(autopsy->limit_bytes ?: UINT64_MAX, evidence->parent_limit_bytes ?: UINT64_MAX);
-	uint64_t missing;
+	uint64_t victim_bytes = victim ? victim->rss_bytes : 0, missing, kernel;
 
+	use->swap_bytes = MAX(use->swap_bytes, evidence->sampled.swap_bytes);
 	if (evidence->report->stage == REPORT_OURS && memory_use_held(&logged) > 0) {
+		/* Before Linux 6.5, the report on v1 has no line for swap. */
+		logged.swap_bytes = logged.swap_bytes ?: use->swap_bytes;
 		*use = logged;
 		return;
 	}
@@ -185,11 +188,16 @@ static void divide_memory(struct autopsy *autopsy, const struct oom_evidence *ev
 	if (evidence->init_ending)
 		use->shmem_bytes = MAX(use->shmem_bytes, evidence->sampled.shmem_bytes);
 	missing = limit - MIN(limit, memory_use_total(use));
+	/* The victim has freed its kernel memory too, as far as that fits beside its own size. */
+	kernel = evidence->sampled.kernel_bytes - MIN(evidence->sampled.kernel_bytes, use->kernel_bytes);
+	kernel = MIN(kernel, missing - MIN(missing, victim_bytes));
+	use->kernel_bytes += kernel;
+	missing -= kernel;
 	/* The cgroup was full, so what it lacks now was the victim's. */
 	if (evidence->at_own_limit && limit < UINT64_MAX && !evidence->init_ending)
 		use->anon_bytes += missing;
-	else if (victim && use->anon_bytes < victim->rss_bytes)
-		use->anon_bytes += MIN(victim->rss_bytes, missing);
+	else if (use->anon_bytes < victim_bytes)
+		use->anon_bytes += MIN(victim_bytes, missing);
 	use->anon_bytes = MAX(use->anon_bytes, evidence->init_ending ? evidence->sampled.anon_bytes : 0);
 }
 

@@ -85,6 +85,8 @@ void oom_report_parse(struct oom_report *report, const char *message)
 		parse_row(report, message);
 	else if ((rest = skip_prefix(message, "kmem: usage ")) && parse_digits(&rest, 10, &kib) == 0)
 		report->stat.kernel = as_pages(kib) * KIB;
+	else if ((rest = skip_prefix(message, "swap: usage ")) && parse_digits(&rest, 10, &kib) == 0)
+		report->stat.swap = as_pages(kib) * KIB;
 	else if (report->stage == REPORT_FIGURES)
 		memory_stat_parse(&report->stat, message);
 }

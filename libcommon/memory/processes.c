@@ -54,6 +54,7 @@ int process_use_read(int proc_dir, pid_t host_pid, struct process_use *ret)
 		.pid = container_pid(proc_dir, host_pid),
 		.rss_bytes = next_number(&pages, 10) * (uint64_t)getpagesize(),
 	};
+	ret->shared_bytes = next_number(&pages, 10) * (uint64_t)getpagesize();
 	if (ret->rss_bytes == 0)
 		process_use_check_killed(proc_dir, ret);
 	/* Last, since it fails if the pid has been reused meanwhile. */
@@ -62,9 +63,16 @@ int process_use_read(int proc_dir, pid_t host_pid, struct process_use *ret)
 	return MIN(r, 0);
 }
 
+bool process_use_read_again(const struct process_use *before, struct process_use *ret)
+{
+	cleanup_close int dir = proc_open(before->host_pid);
+
+	return process_use_read(dir, before->host_pid, ret) == 0 && is_same_program(before, ret);
+}
+
 struct search {
 	struct largest_processes *largest;
-	unsigned left;
+	unsigned most;
 };
 
 static int consider(pid_t pid, void *context)
@@ -76,11 +84,12 @@ static int consider(pid_t pid, void *context)
 	if (!largest_find(search->largest, pid) && process_use_read(dir, pid, &process) == 0 &&
 	    (process.rss_bytes > 0 || process.killed))
 		largest_add(search->largest, &process);
-	return --search->left == 0;
+	return ++search->largest->total == search->most;
 }
 
 void largest_read(const struct cgroup *cgroup, unsigned most, struct largest_processes *largest)
 {
+	largest->total = 0;
 	cgroup_each_pid(cgroup, consider, &(struct search){ largest, most });
 }
 

@@ -20,6 +20,8 @@ void memory_stat_parse(struct memory_stat *stat, const char *lines)
 		{ "total_shmem", offsetof(struct memory_stat, shmem) },
 		{ "sock", offsetof(struct memory_stat, sockets) },
 		{ "kernel", offsetof(struct memory_stat, kernel) },
+		{ "total_swap", offsetof(struct memory_stat, swap) },
+		{ "swapcached", offsetof(struct memory_stat, swap_cached) },
 	};
 	static const char parts[][16] = { "kernel_stack", "pagetables", "percpu", "slab" };
 	uint64_t bytes;
@@ -40,6 +42,8 @@ struct memory_use memory_stat_divide(const struct memory_stat *stat)
 		.shmem_bytes = stat->shmem,
 		.file_bytes = stat->cache - MIN(stat->cache, stat->shmem),
 		.kernel_bytes = (stat->kernel ?: stat->kernel_parts) + stat->sockets,
+		/* A page that is in both places counts as memory. */
+		.swap_bytes = stat->swap - MIN(stat->swap, stat->swap_cached),
 	};
 }
 
@@ -52,7 +56,9 @@ __attribute__((noinline)) struct memory_use memory_use_read(const struct cgroup 
 
 	if (file_read(dir, "memory.stat", lines, sizeof(lines)) > 0)
 		memory_stat_parse(&stat, lines);
-	if (!cgroup->v2[CGROUP_MEMORY])
+	if (cgroup->v2[CGROUP_MEMORY])
+		file_read_u64(dir, "memory.swap.current", &stat.swap);
+	else
 		file_read_u64(dir, "memory.kmem.usage_in_bytes", &stat.kernel);
 	return memory_stat_divide(&stat);
 }

@@ -8,7 +8,7 @@
 
 /* The kernel's own figures, which overlap. */
 struct memory_stat {
-	uint64_t anon, cache, shmem, sockets;
+	uint64_t anon, cache, shmem, sockets, swap, swap_cached;
 	uint64_t kernel, kernel_parts; /* v2 has their sum only from Linux 5.18 */
 };
 

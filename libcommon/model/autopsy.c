@@ -32,7 +32,8 @@ static struct growth growth_since(const struct usage_history *history, unsigned 
 	unsigned last = history->count - 1;
 	int64_t kib = (int64_t)history->kib[last] - history->kib[step];
 
-	return (struct growth){ trend, (uint64_t)MAX(kib, 0) * KIB, (last - step) * history->step_ms };
+	return (struct growth){ trend, (uint64_t)MAX(kib, 0) * KIB, (last - step) * history->step_ms,
+		                (int)step };
 }
 
 struct growth usage_history_growth(const struct usage_history *history)
@@ -44,7 +45,7 @@ struct growth usage_history_growth(const struct usage_history *history)
 		return (struct growth){ TREND_NONE };
 	end = (uint64_t)history->kib[last] * KIB;
 	if (history->count < TREND_STEPS_MIN)
-		return (struct growth){ TREND_SPIKE, end, history->count * history->step_ms };
+		return (struct growth){ TREND_SPIKE, end, history->count * history->step_ms, -1 };
 	/* The first quarter is left out: every program grows as it starts. */
 	rise = growth_since(history, quarter, TREND_NONE).bytes;
 	if (growth_since(history, lately, TREND_NONE).bytes >= MAX(rise / 2, end / 8)) {
@@ -58,7 +59,7 @@ struct growth usage_history_growth(const struct usage_history *history)
 		if ((int64_t)history->kib[last * (i + 1) / 4] - history->kib[last * i / 4] <
 		    (int64_t)(rise / KIB / 10))
 			return growth_since(history, quarter, TREND_UNEVEN);
-	return growth_since(history, quarter, TREND_LEAK);
+	return growth_since(history, quarter, TREND_STEADY);
 }
 
 void largest_remove(struct largest_processes *largest, const struct process_use *entry)

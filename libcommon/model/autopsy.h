@@ -14,6 +14,7 @@ struct memory_use {
 	uint64_t shmem_bytes; /* files in /dev/shm and other tmpfs, and shared mappings */
 	uint64_t file_bytes;  /* the rest of the page cache */
 	uint64_t kernel_bytes;
+	uint64_t swap_bytes; /* does not count towards the memory limit */
 };
 
 struct process_use {
@@ -21,13 +22,16 @@ struct process_use {
 	uint64_t rss_bytes;
 	bool killed;
 	char comm[COMM_SIZE];
-	char command[COMMAND_SIZE]; /* "" if unknown */
+	char command[COMMAND_SIZE];     /* "" if unknown */
+	uint64_t shared_bytes;          /* the files and shared memory in `rss_bytes`; not stored */
+	uint64_t grown_bytes, grown_ms; /* how much anonymous memory it was seen to gain, and in what time */
 };
 
 /* Largest first. */
 struct largest_processes {
 	unsigned count;
 	struct process_use list[LARGEST_MAX];
+	uint64_t total; /* how many processes were counted */
 };
 
 /* The most that was in use in each step of the container's life. Steps grow, so that any life fits. */
@@ -43,15 +47,19 @@ struct autopsy {
 	struct memory_use memory;
 	struct usage_history history;
 	struct largest_processes processes;
+	/* These cover the time that usage_history_growth() gives. */
+	struct memory_use grown;
+	uint64_t total_before; /* the number of processes at its start; 0 if unknown */
 };
 
 /* Adds a reading taken at this age. A step without one repeats the reading before. */
 void usage_history_add(struct usage_history *history, uint64_t age_ms, uint64_t bytes);
 
+/* Only shapes: a job that loads its data also rises steadily. "leak" is the released word for that. */
 #define TREND_NAMES "none|leak|spike|plateau|uneven"
 enum trend {
 	TREND_NONE,
-	TREND_LEAK,
+	TREND_STEADY,
 	TREND_SPIKE,
 	TREND_PLATEAU,
 	TREND_UNEVEN
@@ -61,6 +69,7 @@ enum trend {
 struct growth {
 	enum trend trend;
 	uint64_t bytes, ms;
+	int from_step; /* -1 if it counts from the container's start */
 };
 
 struct growth usage_history_growth(const struct usage_history *history);
@@ -72,13 +81,20 @@ void largest_remove(struct largest_processes *largest, const struct process_use 
 const struct process_use *largest_find(const struct largest_processes *largest, pid_t host_pid);
 const struct process_use *largest_victim(const struct largest_processes *largest);
 
+/* An exec keeps the pid, and usually changes the name. */
+static inline bool is_same_program(const struct process_use *a, const struct process_use *b)
+{
+	return a->host_pid == b->host_pid && a->pid == b->pid && streq(a->comm, b->comm);
+}
+
+/* What counts towards the memory limit. */
 static inline uint64_t memory_use_total(const struct memory_use *use)
 {
 	return use->anon_bytes + use->shmem_bytes + use->file_bytes + use->kernel_bytes;
 }
 
-/* What the workload itself holds, and the kernel cannot take back without swap. */
+/* What the workload itself holds, in memory or in swap. */
 static inline uint64_t memory_use_held(const struct memory_use *use)
 {
-	return use->anon_bytes + use->shmem_bytes;
+	return use->anon_bytes + use->shmem_bytes + use->swap_bytes;
 }

@@ -38,16 +38,14 @@ static void add_consequence(struct text *text, const struct record *record)
 
 void report_log_headline(struct text *lines, const struct record *record, enum step_kind kind)
 {
-	const struct process_use *victim = largest_victim(&record->autopsy.processes);
 	char buffer[LINE_SIZE];
 	struct text text = TEXT(buffer);
 
 	switch (kind) {
 	case STEP_OOM:
 	case STEP_OOM_HANG:
-		/* Whoever reads this log knows a process by its pid inside the container. */
 		text_add(&text, "Out of memory: ");
-		report_oom(&text, record, victim ? victim->pid : 0);
+		report_oom(&text, record);
 		add_consequence(&text, record);
 		break;
 	case STEP_OOM_WARNING:
@@ -102,8 +100,8 @@ static void add_autopsy(struct text *lines, struct text *text, const struct auto
 	text_add(text, "Memory: ");
 	report_memory_use(text, &autopsy->memory);
 	if (usage_history_growth(&autopsy->history).trend != TREND_NONE) {
-		text_add(text, ". It was ");
-		report_growth(text, &autopsy->history);
+		text_add(text, ". Use ");
+		report_growth(text, autopsy);
 	}
 	add_line(lines, text);
 }

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "report/memory.h"
 
+#include <inttypes.h>
+
 bool report_blames_shared_memory(const struct autopsy *autopsy)
 {
 	uint64_t shared = autopsy->memory.shmem_bytes;
@@ -13,30 +15,149 @@ void report_memory_use(struct text *text, const struct memory_use *use)
 	text_addf(text, "processes %s, shared memory and tmpfs %s, page cache %s, kernel %s",
 	          FORMAT_SIZE(use->anon_bytes), FORMAT_SIZE(use->shmem_bytes), FORMAT_SIZE(use->file_bytes),
 	          FORMAT_SIZE(use->kernel_bytes));
+	if (use->swap_bytes > 0)
+		text_addf(text, ", and %s in swap", FORMAT_SIZE(use->swap_bytes));
 }
 
-void report_process(struct text *text, const struct process_use *process)
+static void add_name(struct text *text, const struct process_use *process)
 {
 	text_addf(text, "'%s'", process->comm);
 	if (process->pid > 0)
 		text_addf(text, " (pid %d)", process->pid);
+}
+
+void report_process(struct text *text, const struct process_use *process)
+{
+	add_name(text, process);
 	if (process->rss_bytes > 0)
 		text_addf(text, " %s", FORMAT_SIZE(process->rss_bytes));
 }
 
-void report_growth(struct text *text, const struct usage_history *history)
+static bool is_notable(uint64_t part, uint64_t whole)
 {
-	struct growth growth = usage_history_growth(history);
-	const char *size = FORMAT_SIZE(growth.bytes), *age = FORMAT_AGE(growth.ms);
+	return part >= MAX(whole / 8, MIB);
+}
 
-	if (growth.trend == TREND_LEAK)
-		text_addf(text, "a steady leak, of %s in the last %s", size, age);
-	else if (growth.trend == TREND_SPIKE)
-		text_addf(text, "a spike, of %s within %s", size, age);
-	else if (growth.trend == TREND_PLATEAU)
-		text_addf(text, "no leak: it had been this high, off and on, for %s", age);
-	else if (growth.trend == TREND_UNEVEN)
-		text_addf(text, "uneven growth, of %s in the last %s", size, age);
+static bool is_most(uint64_t part, uint64_t whole)
+{
+	return part >= MAX(whole / 3 * 2, MIB);
+}
+
+/* The one that grew most need not be the largest. NULL if none was seen to grow much. */
+static const struct process_use *most_grown(const struct autopsy *autopsy)
+{
+	const struct largest_processes *largest = &autopsy->processes;
+	const struct process_use *found = NULL;
+
+	for (unsigned i = 0; i < largest->count; i++)
+		if (!found || largest->list[i].grown_bytes > found->grown_bytes)
+			found = &largest->list[i];
+	return found && is_notable(found->grown_bytes, autopsy->grown.anon_bytes) ? found : NULL;
+}
+
+static bool has_more_processes(const struct autopsy *autopsy)
+{
+	uint64_t before = autopsy->total_before;
+
+	return before > 0 && autopsy->processes.total > before + before / 4;
+}
+
+static void add_grown_kinds(struct text *text, const struct memory_use *grown, uint64_t whole)
+{
+	const struct {
+		const char *name;
+		uint64_t bytes;
+	} kinds[] = {
+		{ "processes", grown->anon_bytes },
+		{ "shared memory and tmpfs", grown->shmem_bytes },
+		{ "kernel", grown->kernel_bytes },
+		{ "swap", grown->swap_bytes },
+	};
+	bool any = false;
+
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+		if (is_notable(kinds[i].bytes, whole)) {
+			text_addf(text, "%s%s +%s", any ? ", " : " (", kinds[i].name,
+			          FORMAT_SIZE(kinds[i].bytes));
+			any = true;
+		}
+	if (any)
+		text_add(text, ")");
+}
+
+void report_growth(struct text *text, const struct autopsy *autopsy)
+{
+	struct growth growth = usage_history_growth(&autopsy->history);
+	const char *size = FORMAT_SIZE(growth.bytes), *age = FORMAT_AGE(growth.ms);
+	const struct process_use *process = most_grown(autopsy);
+
+	if (growth.trend == TREND_NONE)
+		return;
+	if (growth.trend == TREND_SPIKE)
+		text_addf(text, "rose by %s within %s", size, age);
+	else if (growth.trend != TREND_PLATEAU)
+		text_addf(text, "rose %s by %s in the last %s",
+		          growth.trend == TREND_STEADY ? "steadily" : "unevenly", size, age);
+	else if (growth.bytes >= MIB)
+		text_addf(text, "rose by only %s in the last %s", size, age);
+	else
+		text_addf(text, "was already this high %s earlier", age);
+	add_grown_kinds(text, &autopsy->grown, growth.bytes);
+	if (process) {
+		text_add(text, "; ");
+		add_name(text, process);
+		text_addf(text, " grew by %s in %s", FORMAT_SIZE(process->grown_bytes),
+		          FORMAT_AGE(process->grown_ms));
+	}
+	if (has_more_processes(autopsy))
+		text_addf(text, "; the number of processes went from %" PRIu64 " to %" PRIu64,
+		          autopsy->total_before, autopsy->processes.total);
+}
+
+/* Whether the growth is spread over new processes: not in older ones, and not all in one new one. */
+static bool grew_by_number(const struct autopsy *autopsy, const struct growth *growth)
+{
+	const struct largest_processes *largest = &autopsy->processes;
+	uint64_t in_older = 0;
+
+	for (unsigned i = 0; i < largest->count; i++)
+		if (largest->list[i].grown_ms == growth->ms)
+			in_older += largest->list[i].grown_bytes;
+		else if (is_most(largest->list[i].rss_bytes, growth->bytes))
+			return false;
+	return has_more_processes(autopsy) && in_older < growth->bytes / 2;
+}
+
+void report_memory_advice(struct text *text, const struct autopsy *autopsy)
+{
+	struct growth growth = usage_history_growth(&autopsy->history);
+	const struct memory_use *grown = &autopsy->grown;
+	const struct process_use *process = most_grown(autopsy);
+	/* A process's size leaves out its swap, so only what stayed in memory can be compared. */
+	uint64_t resident = memory_use_total(grown);
+	bool rose = growth.trend != TREND_PLATEAU && is_notable(resident, growth.bytes);
+
+	if (rose && is_most(grown->shmem_bytes, resident)) {
+		text_add(text,
+		         "Shared memory grew most. Look for files in /dev/shm or another tmpfs that the "
+		         "workload no longer needs, or raise the container's memory limit.");
+	} else if (rose && process && is_most(process->grown_bytes, resident)) {
+		text_add(text, "Raise the container's memory limit if ");
+		add_name(text, process);
+		text_add(text,
+		         " needs that much. If it never stops growing, a larger limit only puts the next "
+		         "OOM off.");
+	} else if (rose && grew_by_number(autopsy, &growth)) {
+		text_add(text, "Raise the container's memory limit, or run fewer processes at a time.");
+	} else if ((rose && is_most(grown->kernel_bytes, resident)) ||
+	           is_most(autopsy->memory.kernel_bytes, memory_use_total(&autopsy->memory))) {
+		text_add(text,
+		         "Kernel memory counts towards the limit, and shows in no process's size. Look for "
+		         "many files in a tmpfs, open files, sockets, pipes or threads, or raise the "
+		         "container's memory limit.");
+	} else {
+		text_add(text, "Raise the container's memory limit, or have the workload use less.");
+	}
 }
 
 static void add_process(struct json *object, const struct process_use *process)
@@ -47,6 +168,8 @@ static void add_process(struct json *object, const struct process_use *process)
 	json_add_nonempty(object, "command", process->command);
 	json_add_integer(object, "rss_bytes", (int64_t)process->rss_bytes);
 	json_add_bool(object, "killed", process->killed);
+	json_add_integer_if(object, "grown_bytes", (int64_t)process->grown_bytes, process->grown_ms > 0);
+	json_add_integer_if(object, "grown_ms", (int64_t)process->grown_ms, process->grown_ms > 0);
 }
 
 static void add_history(struct json *object, const struct usage_history *history)
@@ -77,5 +200,6 @@ void report_add_autopsy(struct json *object, const struct autopsy *autopsy)
 	json_add_integer(memory, "shmem_bytes", (int64_t)autopsy->memory.shmem_bytes);
 	json_add_integer(memory, "file_bytes", (int64_t)autopsy->memory.file_bytes);
 	json_add_integer(memory, "kernel_bytes", (int64_t)autopsy->memory.kernel_bytes);
+	json_add_integer(memory, "swap_bytes", (int64_t)autopsy->memory.swap_bytes);
 	add_history(json_add(object, "history", JSON_OBJECT), &autopsy->history);
 }

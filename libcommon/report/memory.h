@@ -13,8 +13,10 @@ bool report_blames_shared_memory(const struct autopsy *autopsy);
 void report_memory_use(struct text *text, const struct memory_use *use);
 /* "'python3' (pid 7) 1.2 GiB" */
 void report_process(struct text *text, const struct process_use *process);
-/* "a steady leak of 20 MiB in 3m"; nothing without a history. */
-void report_growth(struct text *text, const struct usage_history *history);
+/* "rose steadily by 20 MiB in the last 3m (processes +20 MiB); 'a' (pid 7) grew by ...", or nothing. */
+void report_growth(struct text *text, const struct autopsy *autopsy);
+/* What follows from the autopsy of an OOM at the container's own limit. */
+void report_memory_advice(struct text *text, const struct autopsy *autopsy);
 
 /* Adds its members to the object `oom`. */
 void report_add_autopsy(struct json *object, const struct autopsy *autopsy);

@@ -23,7 +23,20 @@ static void add_limit(struct text *text, const struct oom_facts *oom)
 		          FORMAT_SIZE(oom->limit_bytes));
 }
 
-void report_oom(struct text *text, const struct record *record, pid_t victim_pid)
+/* A bare "pid" is the container's own number, as in the list of the largest processes. */
+static void add_victim_pid(struct text *text, const struct record *record)
+{
+	const struct process_use *listed = largest_victim(&record->autopsy.processes);
+	const struct oom_facts *oom = &record->oom;
+
+	if (listed && listed->pid > 0 &&
+	    (oom->victim_pid > 0 ? listed->host_pid == oom->victim_pid : streq(listed->comm, oom->victim)))
+		text_addf(text, " (pid %d)", listed->pid);
+	else if (oom->victim_pid > 0)
+		text_addf(text, " (host pid %d)", oom->victim_pid);
+}
+
+void report_oom(struct text *text, const struct record *record)
 {
 	const struct oom_facts *oom = &record->oom;
 
@@ -38,19 +51,14 @@ void report_oom(struct text *text, const struct record *record, pid_t victim_pid
 		text_addf(text, "%" PRIu64 " processes%s", oom->kills, oom->victim[0] ? ", last " : "");
 	else if (!oom->victim[0])
 		text_add(text, "a process");
-	if (oom->victim[0])
+	if (oom->victim[0]) {
 		text_addf(text, "'%s'", oom->victim);
-	if (oom->victim[0] && victim_pid > 0)
-		text_addf(text, " (pid %d)", victim_pid);
+		add_victim_pid(text, record);
+	}
 	add_limit(text, oom);
 	if (report_blames_shared_memory(&record->autopsy))
 		text_addf(text, ", while files in /dev/shm or other shared memory held %s",
 		          FORMAT_SIZE(record->autopsy.memory.shmem_bytes));
-}
-
-static void add_oom(struct text *text, const struct record *record)
-{
-	report_oom(text, record, record->oom.victim_pid);
 }
 
 void report_time_limit(struct text *text, const struct time_limit *limit)
@@ -75,7 +83,7 @@ static void add_trouble(struct text *text, const struct record *record)
 {
 	if (record->cause == CAUSE_OOM) {
 		text_add(text, "Out of memory: ");
-		add_oom(text, record);
+		report_oom(text, record);
 	} else if (record->cause == CAUSE_TIMEOUT) {
 		text_add(text, "Out of time: ");
 		report_step(text, record, STEP_TIMEOUT);
@@ -147,7 +155,7 @@ static void add_survivor(struct text *text, const struct record *record)
 	const struct survivor *survivor = chief_survivor(record);
 
 	if (survivor)
-		text_addf(text, "'%s' (pid %d) cannot die: %s", survivor->comm, survivor->pid,
+		text_addf(text, "'%s' (host pid %d) cannot die: %s", survivor->comm, survivor->pid,
 		          survivor->reason);
 	else
 		text_add(text, "a process cannot die, and could not be examined");
@@ -161,7 +169,7 @@ void report_message(struct text *text, const struct record *record)
 		add_end(text, record);
 	if (record->cause != CAUSE_OOM && (record->oom.kills > 0 || record_step(record, STEP_OOM_HANG))) {
 		text_add(text, record->state == STATE_RUNNING ? ", although " : "; earlier, ");
-		add_oom(text, record);
+		report_oom(text, record);
 	}
 	if (record->warnings.count > 0) {
 		text_add(text, "; as a warning, quietus had ");
@@ -213,7 +221,7 @@ void report_step(struct text *text, const struct record *record, enum step_kind 
 
 	text_add(text, phrases[kind]);
 	if (kind == STEP_OOM || kind == STEP_OOM_HANG)
-		add_oom(text, record);
+		report_oom(text, record);
 	else if (kind == STEP_OOM_WARNING || kind == STEP_WOULD_WARN)
 		report_warning(text, record);
 	else if (kind == STEP_CANNOT_WARN)
@@ -233,7 +241,6 @@ void report_step(struct text *text, const struct record *record, enum step_kind 
 void report_advice(struct text *text, const struct record *record)
 {
 	static const char for_limits[][96] = {
-		[OOM_LIMIT_CONTAINER] = "Raise the container's memory limit, or have the workload use less.",
 		[OOM_LIMIT_NESTED] = "Raise the limit of the cgroup inside the container.",
 		[OOM_LIMIT_PARENT] = "Raise the limit of the pod, slice or parent cgroup, or run less in it.",
 		[OOM_LIMIT_HOST] = "Give the host's containers memory limits that fit it, or run fewer.",
@@ -260,12 +267,8 @@ void report_advice(struct text *text, const struct record *record)
 		text_add(text,
 		         "Remove what the workload no longer needs from /dev/shm and any other tmpfs, or "
 		         "keep it on a disk. It counts as memory, and killing a process does not free it.");
-	else if (record->oom.limit == OOM_LIMIT_CONTAINER &&
-	         usage_history_growth(&record->autopsy.history).trend == TREND_LEAK)
-		text_add(text, "Look for a leak in the largest process. If there is one, a larger memory "
-		               "limit only puts the next OOM off.");
-	else if (record_step(record, STEP_THRASH))
-		text_add(text, for_limits[OOM_LIMIT_CONTAINER]);
+	else if (record->oom.limit == OOM_LIMIT_CONTAINER || record_step(record, STEP_THRASH))
+		report_memory_advice(text, &record->autopsy);
 	else if (record->oom.limit == OOM_LIMIT_NONE && report_gravest_gpu_step(record) != STEP_KINDS)
 		text_add(text, report_gpu_advice(report_gravest_gpu_step(record)));
 	else

@@ -12,8 +12,8 @@
 void report_message(struct text *text, const struct record *record);
 /* What happened at a step, in a few words. */
 void report_step(struct text *text, const struct record *record, enum step_kind kind);
-/* The last OOM, in a few words that give the victim this pid, unless it is 0. */
-void report_oom(struct text *text, const struct record *record, pid_t victim_pid);
+/* The last OOM, in a few words. */
+void report_oom(struct text *text, const struct record *record);
 /* "2h (max_runtime)" */
 void report_time_limit(struct text *text, const struct time_limit *limit);
 /* What the operator can do next; nothing if there is nothing to do. */

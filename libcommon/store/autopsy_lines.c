@@ -9,6 +9,13 @@ static const struct field autopsy_fields[] = {
 	FIELD("file_bytes", FIELD_U64, struct autopsy, memory.file_bytes),
 	FIELD("kernel_bytes", FIELD_U64, struct autopsy, memory.kernel_bytes),
 	FIELD("step_ms", FIELD_U64, struct autopsy, history.step_ms),
+	FIELD("swap_bytes", FIELD_OPTIONAL_U64, struct autopsy, memory.swap_bytes),
+	FIELD("anon_grown", FIELD_OPTIONAL_U64, struct autopsy, grown.anon_bytes),
+	FIELD("shmem_grown", FIELD_OPTIONAL_U64, struct autopsy, grown.shmem_bytes),
+	FIELD("kernel_grown", FIELD_OPTIONAL_U64, struct autopsy, grown.kernel_bytes),
+	FIELD("swap_grown", FIELD_OPTIONAL_U64, struct autopsy, grown.swap_bytes),
+	FIELD("processes", FIELD_OPTIONAL_U64, struct autopsy, processes.total),
+	FIELD("processes_before", FIELD_OPTIONAL_U64, struct autopsy, total_before),
 	{},
 };
 
@@ -19,6 +26,8 @@ static const struct field process_fields[] = {
 	FIELD("killed", FIELD_BOOL, struct process_use, killed),
 	FIELD("comm", FIELD_STRING, struct process_use, comm),
 	FIELD("command", FIELD_STRING, struct process_use, command),
+	FIELD("grown_bytes", FIELD_OPTIONAL_U64, struct process_use, grown_bytes),
+	FIELD("grown_ms", FIELD_OPTIONAL_U64, struct process_use, grown_ms),
 	{},
 };
 

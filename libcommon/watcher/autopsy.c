@@ -14,6 +14,8 @@
 #define SURVEY_LIMIT_MS (2 * SECOND_MS)
 /* A survey follows each change by this share of the limit, or of what a container without one uses. */
 #define SURVEY_SHARES 16
+/* Between surveys, the sizes of the listed processes are read again after a change by this share. */
+#define REREAD_SHARES 128
 #define UNLIMITED_SCALE_MIN (1024 * MIB)
 #define FIRST_SAMPLE_MS 100
 #define SAMPLE_GAP_MIN_MS 50
@@ -25,6 +27,12 @@ static const struct largest_processes nothing_seen;
 static const struct cgroup *cgroup_of(const struct watcher *watcher)
 {
 	return &watcher->termination.processes.cgroup;
+}
+
+static uint64_t age_of(struct watcher *watcher)
+{
+	watcher->usage.began_ms = watcher->usage.began_ms ?: watcher->now_ms;
+	return watcher->now_ms - watcher->usage.began_ms;
 }
 
 static uint64_t read_limit(const struct watcher *watcher)
@@ -46,6 +54,8 @@ void watcher_forget_samples(struct watcher *watcher)
 		close_fd(&watcher->usage.helper.fd);
 	free_list(&watcher->usage.survey);
 	free_list(&watcher->usage.seen);
+	pages_free(watcher->usage.processes, sizeof(*watcher->usage.processes));
+	watcher->usage.processes = NULL;
 }
 
 /* A dead process has no command line, so those are read while memory grows. */
@@ -92,6 +102,11 @@ static void collect_survey(struct watcher *watcher)
 		free_list(&watcher->usage.seen);
 		watcher->usage.seen = watcher->usage.survey;
 		watcher->usage.survey = NULL;
+		watcher->usage.processes =
+			watcher->usage.processes ?: pages_new(sizeof(struct process_histories));
+		if (watcher->usage.processes)
+			process_histories_update(watcher->usage.processes, age_of(watcher),
+			                         watcher->usage.seen);
 		if (autopsy->at_ms > 0 && wall_age_ms(autopsy->at_ms) < SURVEY_LIMIT_MS) {
 			largest_recall_commands(&autopsy->processes, watcher->usage.seen);
 			watcher->unsaved = true;
@@ -101,16 +116,40 @@ static void collect_survey(struct watcher *watcher)
 	free_list(&watcher->usage.survey);
 }
 
-static uint64_t age_of(struct watcher *watcher)
+static uint64_t distance(uint64_t a, uint64_t b)
 {
-	watcher->usage.began_ms = watcher->usage.began_ms ?: watcher->now_ms;
-	return watcher->now_ms - watcher->usage.began_ms;
+	return MAX(a, b) - MIN(a, b);
+}
+
+static void sample_processes(struct watcher *watcher, uint64_t limit)
+{
+	struct process_histories *histories = watcher->usage.processes;
+	uint64_t held = memory_use_held(&watcher->usage.use), scale = limit ?: MAX(held, UNLIMITED_SCALE_MIN);
+	struct process_use process;
+
+	if (distance(held, watcher->usage.surveyed_bytes) >= MAX(scale / SURVEY_SHARES, 4 * MIB))
+		start_survey(watcher);
+	if (!histories)
+		return;
+	if (distance(held, watcher->usage.reread_bytes) >= MAX(scale / REREAD_SHARES, MIB)) {
+		watcher->usage.reread_bytes = held;
+		for (unsigned i = 0; i < histories->count; i++)
+			if (process_use_read_again(&histories->list[i].latest, &process) &&
+			    process.rss_bytes > 0)
+				histories->list[i].latest = process;
+	}
+	process_histories_add(histories, age_of(watcher));
+}
+
+static uint64_t all_but_cache(const struct memory_use *use)
+{
+	return use->anon_bytes + use->shmem_bytes + use->kernel_bytes;
 }
 
 /* Between checks, only a container with a limit is sampled: while it is young, or heading for that limit. */
 static uint64_t next_gap_ms(struct watcher *watcher, uint64_t limit, uint64_t held_before)
 {
-	uint64_t held = memory_use_held(&watcher->usage.use),
+	uint64_t held = all_but_cache(&watcher->usage.use),
 		 gap_ms = MAX(age_of(watcher) / 2, FIRST_SAMPLE_MS);
 	uint64_t since_ms = watcher->now_ms - watcher->usage.sampled_ms;
 
@@ -125,20 +164,15 @@ static void sample(struct watcher *watcher)
 {
 	uint64_t charged = cgroup_memory_used(cgroup_of(watcher)),
 		 limit = watcher->memory.watch.own_limit_bytes;
-	uint64_t before = memory_use_held(&watcher->usage.use), held, surveyed, gap_ms;
+	uint64_t before = all_but_cache(&watcher->usage.use), gap_ms;
 
 	/* An idle container costs one small read. At the limit, memory grows as the page cache shrinks. */
 	if (charged > 0 && (charged != watcher->usage.charged_bytes || (limit > 0 && charged > limit / 2))) {
 		watcher->usage.use = memory_use_read(cgroup_of(watcher));
 		limit = watcher->memory.watch.own_limit_bytes = read_limit(watcher);
 	}
-	held = memory_use_held(&watcher->usage.use);
-	usage_history_add(&watcher->usage.history, age_of(watcher), held);
-
-	surveyed = watcher->usage.surveyed_bytes;
-	if (MAX(held, surveyed) - MIN(held, surveyed) >=
-	    MAX((limit ?: MAX(held, UNLIMITED_SCALE_MIN)) / SURVEY_SHARES, 4 * MIB))
-		start_survey(watcher);
+	memory_histories_add(&watcher->usage.histories, age_of(watcher), &watcher->usage.use);
+	sample_processes(watcher, limit);
 	gap_ms = next_gap_ms(watcher, limit, before);
 	watcher->usage.next_ms = gap_ms == NEVER ? NEVER : watcher->now_ms + gap_ms;
 	watcher->usage.sampled_ms = watcher->now_ms;
@@ -178,10 +212,9 @@ static void read_present(struct watcher *watcher)
 	/* In a crowd, the quick look could miss those that are known to be large. */
 	for (unsigned i = 0; watcher->usage.seen && i < watcher->usage.seen->count; i++) {
 		const struct process_use *before = &watcher->usage.seen->list[i];
-		cleanup_close int dir = before->host_pid == init->pid ? -1 : proc_open(before->host_pid);
 
-		if (process_use_read(dir, before->host_pid, &process) == 0 && process.pid == before->pid &&
-		    streq(process.comm, before->comm) && (process.rss_bytes > 0 || process.killed))
+		if (before->host_pid != init->pid && process_use_read_again(before, &process) &&
+		    (process.rss_bytes > 0 || process.killed))
 			largest_add(&autopsy->processes, &process);
 	}
 	largest_read(cgroup_of(watcher), QUICK_LOOK_MAX, &autopsy->processes);
@@ -190,10 +223,8 @@ static void read_present(struct watcher *watcher)
 
 static void add_history(struct watcher *watcher)
 {
-	struct autopsy *autopsy = &watcher->record.autopsy;
-
-	usage_history_add(&watcher->usage.history, age_of(watcher), memory_use_held(&autopsy->memory));
-	autopsy->history = watcher->usage.history;
+	autopsy_add_growth(&watcher->record.autopsy, age_of(watcher), &watcher->usage.histories,
+	                   watcher->usage.processes);
 	watcher->unsaved = true;
 	/* The next poll, which comes after any kill, looks for the command lines that are missing. */
 	watcher->usage.surveyed_bytes = watcher->usage.next_ms = 0;

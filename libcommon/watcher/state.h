@@ -5,6 +5,7 @@
 
 #include "config/host.h"
 #include "kill/termination.h"
+#include "memory/growth.h"
 #include "memory/oom.h"
 #include "policy/exit_cause.h"
 #include "policy/mode.h"
@@ -48,13 +49,14 @@ struct watcher {
 	} memory;
 
 	struct {
-		struct usage_history history;
+		struct memory_histories histories;
 		struct memory_use use; /* at the latest sample */
 		uint64_t began_ms, sampled_ms, next_ms, charged_bytes;
 		struct helper helper;
-		struct largest_processes *seen;   /* the latest list, or NULL */
-		struct largest_processes *survey; /* the next, shared with the helper */
-		uint64_t surveyed_bytes;
+		struct largest_processes *seen;        /* the latest list, or NULL */
+		struct largest_processes *survey;      /* the next, shared with the helper */
+		struct process_histories *processes;   /* NULL before the first survey */
+		uint64_t surveyed_bytes, reread_bytes; /* what was held when processes were last read */
 	} usage;
 
 	struct {

@@ -3,9 +3,11 @@
 #include "unit.h"
 
 #include "memory/autopsy.h"
+#include "memory/growth.h"
 #include "memory/oom_log.h"
 #include "memory/processes.h"
 #include "report/container_log.h"
+#include "report/memory.h"
 #include "sys/dir.h"
 
 #define PAGES(count) ((uint64_t)(count) * (uint64_t)getpagesize())
@@ -130,13 +132,191 @@ static enum trend trend_of(uint64_t from_hour, uint64_t to_hour, uint64_t last_m
 	return usage_history_growth(&history).trend;
 }
 
-static void a_leak_is_told_from_a_spike(void **state)
+static void a_steady_rise_is_told_from_a_spike(void **state)
 {
-	assert_int_equal(trend_of(0, 24, 1000), TREND_LEAK);
+	assert_int_equal(trend_of(0, 24, 1000), TREND_STEADY);
 	assert_int_equal(trend_of(23, 24, 1000), TREND_SPIKE);
 	assert_int_equal(trend_of(0, 1, 2000), TREND_SPIKE);
 	assert_int_equal(trend_of(0, 1, 1000), TREND_PLATEAU);
 	assert_int_equal(trend_of(13, 14, 1000), TREND_UNEVEN);
+}
+
+#define LAST_SECOND 32
+
+typedef void (*workload_fn)(struct autopsy *now, uint64_t second);
+
+static void add_process(struct autopsy *now, const char *comm, uint64_t anon_mib, uint64_t mapped_mib)
+{
+	int32_t pid = (int32_t)++now->processes.total;
+	struct process_use process = { pid, 1000 + pid, (anon_mib + mapped_mib) * MIB,
+		                       .shared_bytes = mapped_mib * MIB };
+
+	COPY(process.comm, comm);
+	largest_add(&now->processes, &process);
+	now->memory.anon_bytes += anon_mib * MIB;
+}
+
+/* The growth and the advice, a line each. */
+static const char *words_for(const struct autopsy *autopsy)
+{
+	static char buffer[1024];
+	struct text text = TEXT(buffer);
+
+	report_growth(&text, autopsy);
+	text_add(&text, "\n");
+	report_memory_advice(&text, autopsy);
+	return buffer;
+}
+
+/* Samples a workload ten times a second, until its OOM. */
+static const char *report_on(workload_fn workload)
+{
+	struct process_histories processes = {};
+	struct memory_histories memory = {};
+	struct autopsy now;
+
+	for (uint64_t age_ms = 0; age_ms <= LAST_SECOND * SECOND_MS; age_ms += 100) {
+		now = (struct autopsy){};
+		workload(&now, age_ms / SECOND_MS);
+		memory_histories_add(&memory, age_ms, &now.memory);
+		process_histories_update(&processes, age_ms, &now.processes);
+	}
+	autopsy_add_growth(&now, LAST_SECOND * SECOND_MS, &memory, &processes);
+	return words_for(&now);
+}
+
+#define RAISE "Raise the container's memory limit"
+#define RAISE_OR_USE_LESS RAISE ", or have the workload use less."
+#define RAISE_IF(process)                                                                                    \
+	RAISE " if " process                                                                                 \
+	      " needs that much. If it never stops growing, a larger limit only puts the next OOM off."
+
+static void small_one_grows(struct autopsy *now, uint64_t second)
+{
+	add_process(now, "model", MIN(second * 50, 200), 0);
+	add_process(now, "logger", 2 * second, 0);
+}
+
+static void the_process_that_grew_is_named_and_not_the_largest(void **state)
+{
+	assert_string_equal(report_on(small_one_grows),
+	                    "rose steadily by 48 MiB in the last 24s (processes +48 MiB); 'logger' (pid 2) "
+	                    "grew by 48 MiB in 24s\n" RAISE_IF("'logger' (pid 2)"));
+}
+
+static void large_one_maps_a_file(struct autopsy *now, uint64_t second)
+{
+	add_process(now, "reader", 10, 20 * second);
+	add_process(now, "logger", 2 * second, 0);
+}
+
+static void reading_a_mapped_file_is_not_growth(void **state)
+{
+	assert_string_equal(strchr(report_on(large_one_maps_a_file), '\n') + 1, RAISE_IF("'logger' (pid 2)"));
+}
+
+static void parallel_build(struct autopsy *now, uint64_t second)
+{
+	for (uint64_t i = 0; i <= second / 2; i++)
+		add_process(now, "cc1", 10, 0);
+}
+
+static void a_parallel_build_is_told_by_its_number_of_processes(void **state)
+{
+	assert_string_equal(report_on(parallel_build),
+	                    "rose steadily by 120 MiB in the last 24s (processes +120 MiB); the number of "
+	                    "processes went from 5 to 17\n" RAISE ", or run fewer processes at a time.");
+}
+
+/* A forked child shares its parent's pages until either writes to them. */
+static void background_save(struct autopsy *now, uint64_t second)
+{
+	add_process(now, "redis-server", 100, 0);
+	if (second < 12)
+		return;
+	add_process(now, "redis-server", 100, 0);
+	now->memory.anon_bytes = (100 + 2 * (second - 12)) * MIB;
+}
+
+static void copy_on_write_is_blamed_on_no_process(void **state)
+{
+	assert_string_equal(report_on(background_save),
+	                    "rose steadily by 40 MiB in the last 24s (processes +40 MiB); the number of "
+	                    "processes went from 1 to 2\n" RAISE_OR_USE_LESS);
+}
+
+static void empty_files(struct autopsy *now, uint64_t second)
+{
+	add_process(now, "touch", 5, 0);
+	now->memory.kernel_bytes = second * MIB;
+}
+
+static void growth_in_kernel_memory_is_reported(void **state)
+{
+	assert_non_null(skip_prefix(
+		report_on(empty_files),
+		"rose steadily by 24 MiB in the last 24s (kernel +24 MiB)\nKernel memory counts"));
+}
+
+static void dentries_give_way(struct autopsy *now, uint64_t second)
+{
+	add_process(now, "indexer", 2 * second, 0);
+	now->memory.kernel_bytes = 2 * (LAST_SECOND - second) * MIB;
+}
+
+static void reclaimed_dentries_hide_no_growth(void **state)
+{
+	assert_non_null(skip_prefix(report_on(dentries_give_way),
+	                            "rose steadily by 48 MiB in the last 24s (processes +48 MiB);"));
+}
+
+static void spills_into_swap(struct autopsy *now, uint64_t second)
+{
+	add_process(now, "python", MIN(4 * second, 80), 0);
+	now->memory.swap_bytes = 4 * second * MIB - now->memory.anon_bytes;
+}
+
+static void growth_in_swap_is_reported(void **state)
+{
+	assert_string_equal(report_on(spills_into_swap),
+	                    "rose steadily by 96 MiB in the last 24s (processes +48 MiB, swap +48 MiB); "
+	                    "'python' (pid 1) grew by 48 MiB in 24s\n" RAISE_IF("'python' (pid 1)"));
+}
+
+/* The first release stored only the total. */
+static void a_released_autopsy_blames_nothing(void **state)
+{
+	struct autopsy stored = { .memory.anon_bytes = 40 * MIB, .processes = worker };
+
+	for (uint64_t second = 0; second <= LAST_SECOND; second++)
+		usage_history_add(&stored.history, second * SECOND_MS, second * MIB);
+	assert_string_equal(words_for(&stored),
+	                    "rose steadily by 24 MiB in the last 24s\n" RAISE_OR_USE_LESS);
+}
+
+static void swap_is_taken_from_the_kernels_report(void **state)
+{
+	static const char *const reports[] = {
+		FIGURES "swap: usage 2048kB, limit 2048kB, failcnt 1\nswapcached 1048576\n" SUMMARY("/pod/a",
+		                                                                                    "/pod/a"),
+		FIGURES "memory+swap: usage 33792kB, limit 33792kB, failcnt 1\ntotal_swap 1048576\n" SUMMARY(
+			"/pod/a", "/pod/a"),
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(reports); i++)
+		assert_int_equal(reconstruct(reports[i], none).memory.swap_bytes, MIB);
+}
+
+static void a_victims_kernel_memory_is_not_put_down_to_processes(void **state)
+{
+	struct oom_report report = { .victim = { 8, (uint32_t)(2 * MIB / PAGES(1)), "pipes" } };
+	struct autopsy found = { .limit_bytes = 32 * MIB };
+
+	autopsy_reconstruct(&found,
+	                    &(struct oom_evidence){ &report, .kills = 1, .seen = &none,
+	                                            .sampled.kernel_bytes = 29 * MIB, .at_own_limit = true });
+	assert_int_equal(found.memory.kernel_bytes, 29 * MIB);
+	assert_int_equal(found.memory.anon_bytes, 3 * MIB);
 }
 
 static void no_minute_has_more_than_twenty_lines(void **state)
@@ -165,7 +345,17 @@ int main(void)
 		cmocka_unit_test(a_victims_memory_is_not_counted_past_a_parents_limit),
 		cmocka_unit_test(a_process_that_has_memory_is_read_without_its_status),
 		cmocka_unit_test(the_victim_stays_in_a_full_list),
-		cmocka_unit_test(a_leak_is_told_from_a_spike),
+		cmocka_unit_test(a_steady_rise_is_told_from_a_spike),
+		cmocka_unit_test(the_process_that_grew_is_named_and_not_the_largest),
+		cmocka_unit_test(reading_a_mapped_file_is_not_growth),
+		cmocka_unit_test(a_parallel_build_is_told_by_its_number_of_processes),
+		cmocka_unit_test(copy_on_write_is_blamed_on_no_process),
+		cmocka_unit_test(growth_in_kernel_memory_is_reported),
+		cmocka_unit_test(reclaimed_dentries_hide_no_growth),
+		cmocka_unit_test(growth_in_swap_is_reported),
+		cmocka_unit_test(a_released_autopsy_blames_nothing),
+		cmocka_unit_test(swap_is_taken_from_the_kernels_report),
+		cmocka_unit_test(a_victims_kernel_memory_is_not_put_down_to_processes),
 		cmocka_unit_test(no_minute_has_more_than_twenty_lines),
 	};
 
