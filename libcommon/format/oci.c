@@ -205,12 +205,17 @@ bool oci_is_own_hook(const char *path)
 	return streq(base_name(path), base_name(HOOK_PATH));
 }
 
-void oci_remove_own_hooks(struct json *spec)
+bool oci_remove_own_hooks(struct json *spec)
 {
+	bool found = false;
+
 	json_foreach(stage, json_get(spec, "hooks"))
 		json_foreach(hook, stage)
-			if (oci_is_own_hook(json_get_string(hook, "path")))
+			if (oci_is_own_hook(json_get_string(hook, "path"))) {
 				json_remove(hook);
+				found = true;
+			}
+	return found;
 }
 
 static void add_hook(struct json *spec, const char *stage, const char *root)

@@ -43,6 +43,7 @@ void oci_names(const struct json *spec, char *name, size_t name_size, char *pod,
 
 /* quietus-hook, wherever it is installed. */
 bool oci_is_own_hook(const char *path);
-void oci_remove_own_hooks(struct json *spec);
+/* Returns whether the spec had any. */
+bool oci_remove_own_hooks(struct json *spec);
 /* Appends quietus-hook to the hooks that are there, telling it the runtime's root. */
 void oci_add_own_hooks(struct json *spec, const char *root);

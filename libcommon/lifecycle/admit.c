@@ -70,6 +70,7 @@ struct candidate {
 	struct arena arena;
 	struct json *spec; /* NULL without a bundle, which reads as a spec that asks for nothing */
 	struct container_settings settings;
+	bool kept_hooks; /* the spec has quietus's hooks, and could not be rewritten */
 };
 
 static int begin_record(struct candidate *candidate, struct error *error)
@@ -183,13 +184,18 @@ static int prepare(struct candidate *candidate, struct error *error)
 static int rewrite_spec(struct candidate *candidate, struct error *error)
 {
 	const struct admission *admission = candidate->admission;
+	bool needs_hooks = admission->integration->needs_hooks;
+	bool had_hooks = oci_remove_own_hooks(candidate->spec);
 	int r;
 
-	oci_remove_own_hooks(candidate->spec);
-	if (admission->integration->needs_hooks)
+	if (needs_hooks)
 		oci_add_own_hooks(candidate->spec, admission->namespace_name);
 	r = oci_spec_save(candidate->spec, admission->bundle, error);
-	return r < 0 ? MIN(start_unwatched(candidate->host, admission, candidate->record, r, error), 0) : 0;
+	candidate->kept_hooks = r < 0 && had_hooks;
+	/* With the spec as it was, the shim or the hooks that it already had still watch the container. */
+	if (r == 0 || (!candidate->record->gpus[0] && (had_hooks || !needs_hooks)))
+		return 0;
+	return MIN(start_unwatched(candidate->host, admission, candidate->record, r, error), 0);
 }
 
 static int check_lengths(const struct admission *admission, const struct record *record, struct error *error)
@@ -256,6 +262,10 @@ static int create_and_attach(struct candidate *candidate, struct error *error)
 		admit_cancel(candidate->host, candidate->record);
 		return init;
 	}
+	/* A hook that could not be taken out of the spec has admitted it. */
+	if (candidate->kept_hooks && process_identify(init, &candidate->record->init) == 0 &&
+	    previous_runs_have_init(candidate->host, admission->id, &candidate->record->init))
+		return ADMITTED_ALREADY;
 	/* A vendor's runtime may have added GPUs to the spec. */
 	arena_done(&candidate->arena);
 	if (candidate->spec &&

@@ -111,6 +111,19 @@ ends_by_oom() {
 	equal "$(quietus events sealed | grep -c refused)" 1
 }
 
+@test "a bundle that cannot be rewritten, but has the hooks already, is not called unwatched" {
+	INTEGRATION=runc make_bundle hooked workload hold 1
+	bundle=$WORK/bundles/hooked
+	mount --bind -o ro "$bundle" "$bundle"
+	echo 'wrapper hooked' >>"$WORK/containers"
+	quietus-runc run --detach --bundle "$bundle" hooked </dev/null >"$WORK/hooked.log" 2>&1 3>&-
+	umount "$bundle"
+	watcher_of hooked
+	lacks "$(quietus events hooked)" unwatched
+	prints '' find /run/quietus /var/lib/quietus -path '*/unwatched/*'
+	runc delete --force hooked
+}
+
 @test "a log pipe that is full or closed holds up neither a start nor a kill" {
 	configure 'no such setting' # so that there is something to log
 	mkfifo "$WORK/pipe"
