@@ -3,6 +3,7 @@
  * Prints the system call filter that confine.c loads. libseccomp compiles it here, during the build, because
  * it crashes when an allocation fails, and a kill must not depend on one.
  */
+#include <asm/termbits.h>
 #include <err.h>
 #include <linux/filter.h>
 #include <seccomp.h>
@@ -53,6 +54,9 @@ static void add_rules(scmp_filter_ctx filter)
 	check(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socketpair), 1,
 	                       SCMP_A0(SCMP_CMP_EQ, AF_UNIX)));
 	check(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1, SCMP_A1(SCMP_CMP_EQ, TCGETS)));
+#ifdef TCGETS2 /* glibc uses it from 2.42, on the architectures that have it */
+	check(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1, SCMP_A1(SCMP_CMP_EQ, TCGETS2)));
+#endif
 	check(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1,
 	                       SCMP_A1(SCMP_CMP_MASKED_EQ, 0xffff, 0xff0b)));
 }

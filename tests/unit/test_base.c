@@ -1,12 +1,16 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "unit.h"
 
+#include <asm/termbits.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 #include "base/error.h"
 #include "base/parse.h"
 #include "sys/clock.h"
+#include "sys/confine.h"
 #include "sys/procfs.h"
 
 static void printable_text_keeps_letters_and_escapes_the_rest(void **state)
@@ -186,6 +190,25 @@ static void text_that_is_cut_says_so_and_keeps_its_cause(void **state)
 	assert_true(has_suffix(error.text, "xx...: No such file or directory"));
 }
 
+/* glibc's isatty() uses TCGETS, and from 2.42 TCGETS2. */
+static void a_confined_process_may_ask_about_a_terminal(void **state)
+{
+	pid_t child = fork();
+	int status;
+
+	if (child == 0) {
+		bool allowed =
+			confine(CONFINE_WATCHING) == 0 && ioctl(-1, TCGETS, NULL) < 0 && errno == EBADF;
+
+#ifdef TCGETS2
+		allowed = allowed && ioctl(-1, TCGETS2, NULL) < 0 && errno == EBADF;
+#endif
+		_exit(allowed && ioctl(-1, TIOCSTI, NULL) < 0 && errno == EPERM ? 0 : 1);
+	}
+	assert_int_equal(waitpid(child, &status, 0), child);
+	assert_int_equal(status, 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -193,6 +216,7 @@ int main(void)
 		cmocka_unit_test(text_that_does_not_fit_is_cut_and_says_so),
 		cmocka_unit_test(durations_are_read_as_people_write_them),
 		cmocka_unit_test(an_id_cannot_leave_its_directory),
+		cmocka_unit_test(a_confined_process_may_ask_about_a_terminal),
 		cmocka_unit_test(a_list_has_only_whole_words),
 		cmocka_unit_test(signals_have_every_spelling_that_runc_takes),
 		cmocka_unit_test(min_and_max_evaluate_each_argument_once),
