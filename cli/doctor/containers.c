@@ -46,12 +46,15 @@ static int check_run(const struct run *run, void *context)
 	if (r < 0)
 		return 0;
 	add_dependent(checkup, tally->record);
-	tally->watched += watched;
+	tally->watched += watched && tally->record->state != STATE_EXITED;
 	container_label(tally->record, label);
 	FORMAT(fix, "quietus why %s", run->id);
 	if (tally->record->state == STATE_STUCK)
 		add_finding(checkup, SEVERITY_PROBLEM, fix, "%s is stuck", label);
-	if (!watched)
+	if (!watched && tally->record->state == STATE_EXITED)
+		add_finding(checkup, SEVERITY_NOTE, "quietus recover",
+		            "%s has exited, and its record has not been moved to the history", label);
+	else if (!watched)
 		add_finding(checkup, SEVERITY_PROBLEM, "quietus recover",
 		            "%s is unwatched: its watcher has died", label);
 	if (mode_is_degraded(&tally->record->settings))

@@ -10,6 +10,10 @@
 #include "store/plugin_status.h"
 #include "sys/child.h"
 #include "sys/clock.h"
+#include "sys/program.h"
+
+#define PATIENCE_MS (15 * SECOND_MS)
+#define RECOVERY_TIMER "quietus-recover.timer"
 
 /* The daemon's own socket. The user's DOCKER_HOST or context may lead to another machine. */
 static const char *docker_socket(struct config *config, const struct host_process *daemon)
@@ -168,13 +172,17 @@ static bool check_overridden(struct checkup *checkup, struct config *config, con
 }
 
 static void report_use(struct checkup *checkup, struct config *config, const struct runtimes *now,
-                       const char *title, bool is_down)
+                       const char *title, bool lacks_daemon)
 {
+	/* A user sees only their own daemons. */
+	const char *caveat = geteuid() == 0
+	                             ? "; that is by its config, as it is not running"
+	                             : "; that is by its config, as only root can check the host's daemon";
+
 	add_finding(checkup, SEVERITY_OK, NULL, "%s has the %s, %s%s%s%s", title,
 	            is_shim(now->program) ? "shim" : "wrapper",
 	            now->is_default ? "as its default runtime" : "for containers that ask for it",
-	            now->behind ? ", in front of " : "", now->behind ?: "",
-	            is_down ? "; that is by its config, as it is not running" : "");
+	            now->behind ? ", in front of " : "", now->behind ?: "", lacks_daemon ? caveat : "");
 	if (now->remark)
 		add_finding(checkup, SEVERITY_NOTE, NULL, "%s: %s", title, now->remark);
 }
@@ -232,19 +240,46 @@ static bool check_plugin(struct checkup *checkup)
 	return r > 0;
 }
 
+/* The timer gives a new watcher to a container that has lost its own. */
+static void check_recovery_timer(struct checkup *checkup)
+{
+	cleanup_arena struct arena arena = JSON_ARENA;
+	char systemctl[PATH_MAX], *state = NULL;
+	const char *argv[] = { systemctl, "show", "--property=ActiveState,UnitFileState", RECOVERY_TIMER,
+		               NULL };
+	struct error error;
+
+	if (checkup->host->store.rootless || access("/run/systemd/system", F_OK) < 0 ||
+	    find_program("systemctl", systemctl, sizeof(systemctl)) < 0)
+		return;
+	if (program_output(&arena, argv, PATIENCE_MS, &state, &error) < 0)
+		add_finding(checkup, SEVERITY_WARNING, "see that `systemctl status` works",
+		            "cannot ask systemd about " RECOVERY_TIMER ": %s", error.text);
+	else if (has_word(state, "\n", "ActiveState=active") &&
+	         has_word(state, "\n", "UnitFileState=enabled"))
+		add_finding(checkup, SEVERITY_OK, NULL, RECOVERY_TIMER " is enabled and active");
+	else
+		add_finding(checkup, SEVERITY_WARNING,
+		            "systemctl enable --now quietus-recover.service " RECOVERY_TIMER,
+		            RECOVERY_TIMER
+		            " is not %s, so a container that loses its watcher may stay unwatched",
+		            has_word(state, "\n", "ActiveState=active") ? "enabled" : "active");
+}
+
 void check_engines(struct checkup *checkup)
 {
 	bool has_plugin = check_plugin(checkup), any = has_plugin;
 
 	for (size_t i = 0; i < ARRAY_SIZE(engines); i++) {
 		cleanup_file_set struct file_set files = FILE_SET;
-		struct config config = { .host = checkup->host,
-			                 .files = &files,
-			                 .patience_ms = 15 * SECOND_MS };
+		struct config config = { .host = checkup->host, .files = &files, .patience_ms = PATIENCE_MS };
 
 		engine_open(&config, engines[i]);
 		any |= check_engine(checkup, &config, has_plugin);
 	}
+	/* The plugin runs the recovery itself. */
+	if (!has_plugin)
+		check_recovery_timer(checkup);
 	if (!any)
 		add_finding(checkup, SEVERITY_WARNING, "quietus setup " ENGINE_NAMES,
 		            "no engine's config has the runtime; only containers that are given the shim, "

@@ -2,6 +2,7 @@
 # Few RPM distributions have static yajl and protobuf-c, so the programs are dynamic unless --with static is given.
 %bcond_with static
 %{!?_unitdir: %global _unitdir /usr/lib/systemd/system}
+%{!?_presetdir: %global _presetdir /usr/lib/systemd/system-preset}
 
 Name:           quietus
 Version:        0.2.0
@@ -29,12 +30,19 @@ OCI hooks. Installing it changes no engine until "quietus setup" is run.
 
 %install
 %make_install systemdunitdir=%{_unitdir}
+# Without a preset, Fedora and RHEL leave every unit disabled.
+install -d %{buildroot}%{_presetdir}
+printf 'enable %%s\n' quietus-recover.service quietus-recover.timer >%{buildroot}%{_presetdir}/80-quietus.preset
 
 %check
 %make_build check
 
 %post
 %{?systemd_post:%systemd_post quietus-recover.service quietus-recover.timer quietus-metrics.timer}
+if [ -d /run/systemd/system ] && systemctl is-enabled --quiet quietus-recover.timer; then
+	systemctl daemon-reload
+	systemctl start quietus-recover.timer || :
+fi
 
 %preun
 if [ "$1" -eq 0 ]; then
@@ -69,3 +77,4 @@ fi
 %{_mandir}/man5/quietus.conf.5*
 %{_mandir}/man8/*quietus*.8*
 %{_unitdir}/quietus-*
+%{_presetdir}/80-quietus.preset

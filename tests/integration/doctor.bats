@@ -72,6 +72,31 @@ exits_with() {
 	exits_with 0
 }
 
+@test "a container that has exited is not unwatched, for doctor as for the metrics" {
+	make_bundle over sleep 600
+	runc run --detach --bundle "$WORK/bundles/over" over </dev/null >/dev/null 2>&1 3>&-
+	watcher=$(watcher_of over)
+	mkdir "$(cgroup_of "$(why over .pid)" pids)/busy" # which keeps the record out of the history
+	mount -t tmpfs none "${busy:=$(cgroup_of "$(why over .pid)" pids)/busy}"
+	runc kill over KILL
+	eventually why_is over .state exited
+	kill -KILL "$watcher"
+	eventually found note 'over has exited'
+	exits_with 0
+	metric_is quietus_unwatched_containers 0
+	umount "$busy"
+	runc delete over
+	quietus recover
+}
+
+@test "a user who cannot see the host's daemon is not told that it is down" {
+	quietus setup docker --default
+	found ok 'as it is not running'
+	run setpriv --reuid=4300 --regid=65534 --clear-groups env HOME=/nonexistent quietus doctor
+	contains "$output" "only root can check the host's daemon"
+	lacks "$output" 'not running'
+}
+
 @test "a stopped watcher is a problem until its fix is run" {
 	launch patient -- workload hold 1
 	kill -STOP "$(watcher_of patient)"

@@ -15,6 +15,15 @@ setup() {
 teardown() { clean_up; }
 teardown_file() { stop_engines; }
 
+# bats test_tags=short-vm
+@test "doctor warns until the recovery timer is enabled" {
+	systemctl daemon-reload
+	contains "$(quietus doctor)" 'quietus-recover.timer is not active'
+	systemctl enable --now quietus-recover.timer
+	contains "$(quietus doctor)" 'quietus-recover.timer is enabled and active'
+	systemctl disable --now quietus-recover.timer
+}
+
 @test "restarting the engine's services leaves the watchers running" {
 	mkdir -p /etc/docker
 	echo '{"live-restore": true, "bridge": "none", "iptables": false, "ip6tables": false,
