@@ -12,6 +12,7 @@
 
 #include "base/text.h"
 #include "sys/shared_pipe.h"
+#include "sys/unix_socket.h"
 
 /* A new devpts gives this name to its first terminal, which is the one that the runtime makes for init. */
 #define FIRST_TERMINAL "0"
@@ -110,18 +111,13 @@ void container_log_open(struct container_log *log, int fd)
 	struct stat status;
 
 	log->fd = fd;
+	log->reopening = -1;
 	log->type = fd >= 0 && fstat(fd, &status) == 0 ? status.st_mode & S_IFMT : 0;
 	log->by_path = log->type && (fcntl(fd, F_GETFL) & O_PATH);
 }
 
-void container_log_hold(struct container_log *log, bool workload_runs)
+static void use_writer(struct container_log *log, int writer)
 {
-	int writer;
-
-	if (log->type != S_IFIFO || !log->by_path || log->locked)
-		return;
-	writer = workload_runs ? shared_pipe_reopen(log->fd, O_WRONLY | O_NONBLOCK) : reopen(log->fd);
-	log->locked = writer == -ETIMEDOUT;
 	if (writer < 0)
 		return;
 	close(log->fd);
@@ -129,11 +125,35 @@ void container_log_hold(struct container_log *log, bool workload_runs)
 	log->by_path = false;
 }
 
+void container_log_hold(struct container_log *log, bool workload_runs)
+{
+	int writer;
+
+	if (log->type != S_IFIFO || !log->by_path)
+		return;
+	if (!workload_runs) {
+		use_writer(log, reopen(log->fd));
+		return;
+	}
+	if (!log->hold_tried)
+		log->reopening = shared_pipe_reopen(log->fd, O_WRONLY | O_NONBLOCK);
+	log->hold_tried = true;
+	if (log->reopening >= 0 && (writer = socket_receive_fd(log->reopening)) != -EAGAIN) {
+		close_fd(&log->reopening);
+		use_writer(log, writer);
+	}
+}
+
 void container_log_close(struct container_log *log, bool workload_runs)
 {
+	if (!log->type)
+		return;
+	/* The socket may have a writer in it by now. */
+	if (log->reopening >= 0)
+		shared_pipe_close(&log->reopening);
 	if (log->type == S_IFIFO && !log->by_path && workload_runs)
 		shared_pipe_close(&log->fd);
-	else if (log->type)
+	else
 		close_fd(&log->fd);
 	log->type = 0;
 }

@@ -10,6 +10,8 @@
 
 struct container_log {
 	int fd;
+	int reopening; /* from shared_pipe_reopen(), until the writer has arrived; else negative */
+	bool hold_tried;
 	bool by_path; /* `fd` only names the stream, and so does not keep it open */
 	bool locked;  /* a pipe that has kept a child waiting; see shared_pipe.h */
 	mode_t type;  /* S_IFIFO and so on; S_IFDIR for a terminal's devpts */
@@ -26,7 +28,7 @@ int container_log_find_late(const struct process_id *id);
 
 /* Takes over the descriptor, which may be negative. A pipe or a terminal must be non-blocking. */
 void container_log_open(struct container_log *log, int fd);
-/* Keeps a pipe open from now on, so that its reader is still there after init's death. */
+/* Keeps a pipe open, so that its reader is still there after init's death. It never waits for the lock. */
 void container_log_hold(struct container_log *log, bool workload_runs);
 void container_log_close(struct container_log *log, bool workload_runs);
 

@@ -5,8 +5,8 @@
 #include "report/memory.h"
 #include "report/report.h"
 
-/* A report has at most four lines. */
-#define LINE_SIZE (LOG_LINES_SIZE / 4 - 16)
+/* A report has at most four lines, and the short one of report_log_runs_on(). */
+#define LINE_SIZE ((LOG_LINES_SIZE - 128) / 4 - 16)
 #define PROCESSES_SHOWN 3
 
 void report_log_sentence(struct text *lines, const char *sentence)
@@ -30,9 +30,14 @@ static void add_line(struct text *lines, struct text *sentence)
 
 static void add_consequence(struct text *text, const struct record *record)
 {
-	if (record->initiator == INITIATOR_POLICY && record_step(record, STEP_STOP))
+	/* An OOM can be told just before the signal. */
+	bool signal_due = record->state == STATE_RUNNING && record->cause == CAUSE_OOM;
+
+	if (record->initiator != INITIATOR_POLICY)
+		return;
+	if (record_step(record, STEP_STOP) || (signal_due && record->settings.oom_policy == OOM_POLICY_STOP))
 		text_addf(text, ", so quietus is stopping the %s", record_noun(record));
-	else if (record->initiator == INITIATOR_POLICY && record_step(record, STEP_KILL))
+	else if (record_step(record, STEP_KILL) || signal_due)
 		text_addf(text, ", so quietus killed the whole %s", record_noun(record));
 }
 
@@ -80,6 +85,15 @@ void report_log_headline(struct text *lines, const struct record *record, enum s
 		break;
 	}
 	add_line(lines, &text);
+}
+
+void report_log_runs_on(struct text *lines, const struct record *record)
+{
+	if (record->settings.oom_policy == OOM_POLICY_REPORT && record->oom.limit != OOM_LIMIT_NESTED)
+		text_addf(
+			lines,
+			"quietus: The %s runs on. To have an OOM kill end it, set QUIETUS_OOM_POLICY=kill.\n",
+			record_noun(record));
 }
 
 static void add_largest(struct text *text, const struct largest_processes *largest, unsigned most)

@@ -10,6 +10,8 @@
 
 /* What happened at a step that is in the record. Nothing, for a step that the log is not told of. */
 void report_log_headline(struct text *lines, const struct record *record, enum step_kind kind);
+/* For a container that has outlived an OOM kill. Nothing, where oom_policy would not have ended it. */
+void report_log_runs_on(struct text *lines, const struct record *record);
 /* What held the memory, and what to do. */
 void report_log_details(struct text *lines, const struct record *record, enum step_kind kind);
 /* One sentence, of any origin, as a line. */

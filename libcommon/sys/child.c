@@ -13,6 +13,10 @@
 #include "base/text.h"
 #include "sys/clock.h"
 #include "sys/dir.h"
+#include "sys/procfs.h"
+
+#define YIELD_STEP_MS 2
+#define YIELD_LIMIT_MS 100
 
 static void close_between(unsigned first, unsigned last)
 {
@@ -138,6 +142,24 @@ bool helper_wait(struct helper *helper)
 	if (ended)
 		waitpid(helper->pid, NULL, 0);
 	return ended;
+}
+
+static bool helper_is_runnable(const struct helper *helper)
+{
+	cleanup_close int dir = proc_open(helper->pid);
+	struct task_status status;
+
+	return task_status_read(dir, ".", &status) == 0 && status.state == 'R';
+}
+
+void helper_yield(struct helper *helper)
+{
+	uint64_t limit_ms = now_ms() + YIELD_LIMIT_MS;
+
+	while (helper_is_running(helper) && !helper_ended(helper, now_ms() + YIELD_STEP_MS) &&
+	       helper_is_runnable(helper) && now_ms() < limit_ms)
+		;
+	close_fd(&helper->fd);
 }
 
 int fork_detached(void)

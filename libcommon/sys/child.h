@@ -33,6 +33,8 @@ static inline bool helper_is_running(const struct helper *helper)
 bool helper_collect(struct helper *helper);
 /* Blocks until then. Returns false if the deadline came first. */
 bool helper_wait(struct helper *helper);
+/* Lets it run first, but does not wait for one that sleeps in the kernel. Closes `fd`, as those do. */
+void helper_yield(struct helper *helper);
 
 /* Closes everything above standard error that is not listed. Negative entries are ignored. */
 void close_other_fds(const int *keep, size_t keep_count);

@@ -29,13 +29,15 @@ int shared_pipe_reopen(int fd, int flags)
 
 	if (r < 0)
 		return r;
-	r = helper_start(&helper, SHARED_PIPE_WAIT_MS, reopen, &(struct reopening){ fd, flags, ends[1] },
+	r = helper_start(&helper, MINUTE_MS, reopen, &(struct reopening){ fd, flags, ends[1] },
 	                 (int[]){ fd, ends[1] }, 2);
-	if (r == 0)
-		r = helper_wait(&helper) ? socket_receive_fd(ends[0]) : -ETIMEDOUT;
-	close(ends[0]);
 	close(ends[1]);
-	return r;
+	if (r < 0) {
+		close(ends[0]);
+		return r;
+	}
+	helper_yield(&helper);
+	return ends[0];
 }
 
 /* With nobody at the other end and nothing to read, no call is left that could hang. */

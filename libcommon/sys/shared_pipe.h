@@ -10,7 +10,8 @@
 /* How long such a child is waited for, where its result is needed. */
 #define SHARED_PIPE_WAIT_MS 500
 
-/* As file_reopen(). Gives -ETIMEDOUT if the pipe stays locked. */
+/* Starts a file_reopen(), and returns the socket on which its result arrives: at once, unless it is locked.
+ */
 int shared_pipe_reopen(int fd, int flags);
 /* As close_fd(). */
 void shared_pipe_close(int *fd);

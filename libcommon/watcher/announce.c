@@ -28,20 +28,31 @@ static void write_in_child(void *context)
 
 static bool is_ending(const struct watcher *watcher)
 {
-	return watcher->init_ended || watcher->record.state != STATE_RUNNING;
+	const struct record *record = &watcher->record;
+
+	return watcher->init_ended || record->state != STATE_RUNNING || record->initiator == INITIATOR_POLICY;
 }
 
-/*
- * A watcher's own process races with conmon, which stops reading when init ends, so it writes to a pipe
- * itself until something is known to hang.
- */
-static bool write_may_block(const struct watcher *watcher)
+static bool runs_on(const struct watcher *watcher)
 {
-	const struct container_log *log = &watcher->announce.log;
+	return !is_ending(watcher) && !process_is_dying(&watcher->termination.processes.init);
+}
 
-	return log->type == S_IFREG ||
-	       (log->type == S_IFIFO && (watcher->integration->hosts_watcher ||
-	                                 watcher->termination.escalation.stuck || log->locked));
+/* Lines must stay in order, and be in the pipe before its reader leaves or the shim cuts it. */
+static void wait_for_pipe_writer(struct watcher *watcher, struct helper *writer)
+{
+	struct container_log *log = &watcher->announce.log;
+
+	/* The OOM kill is about to come, and must be noticed at once. */
+	if (watcher->announce.at_limit)
+		return;
+	/* A kill may be due, and must not wait for the pipe's lock. */
+	if (watcher->record.state < STATE_STUCK || log->locked) {
+		helper_yield(writer);
+		return;
+	}
+	writer->deadline_ms = now_ms() + SHARED_PIPE_WAIT_MS;
+	log->locked = !helper_wait(writer);
 }
 
 static bool write_lines(struct watcher *watcher, const char *lines)
@@ -51,16 +62,14 @@ static bool write_lines(struct watcher *watcher, const char *lines)
 
 	if (!container_log_admit(log, lines, is_ending(watcher) ? 0 : LINES_FOR_THE_END, watcher->now_ms))
 		return false;
-	if (write_may_block(watcher))
+	/* A write to a file or a pipe can block whatever its flags. */
+	if (log->type == S_IFREG || log->type == S_IFIFO)
 		helper_start(&helper, WRITE_LIMIT_MS, write_in_child, &(struct log_write){ log, lines },
 		             &log->fd, 1);
-	if (log->type == S_IFIFO && helper_is_running(&helper) && !log->locked) {
-		/* The lines must be in order, and in the pipe before the shim cuts it. */
-		helper.deadline_ms = now_ms() + SHARED_PIPE_WAIT_MS;
-		log->locked = !helper_wait(&helper);
-	} else if (!write_may_block(watcher)) {
+	else
 		container_log_write(log, lines);
-	}
+	if (log->type == S_IFIFO && helper_is_running(&helper))
+		wait_for_pipe_writer(watcher, &helper);
 	close_fd(&helper.fd);
 	return true;
 }
@@ -82,6 +91,8 @@ __attribute__((noinline)) static void write_report(struct watcher *watcher, enum
 	headline = lines.length;
 	if (headline == 0)
 		return;
+	if (kind == STEP_OOM && runs_on(watcher))
+		report_log_runs_on(&lines, &watcher->record);
 	report_log_details(&lines, &watcher->record, kind);
 	watcher->announce.untold &= ~step_bit(kind);
 	if (!repeats && write_lines(watcher, buffer)) {
@@ -100,14 +111,29 @@ void watcher_announce(struct watcher *watcher, enum step_kind kind)
 		write_report(watcher, kind);
 }
 
-/* conmon stops reading when init ends, and so does containerd from a terminal. Init may be the victim. */
+/* conmon stops reading when init ends, and so does containerd from a terminal. */
+static bool reader_may_leave_with_init(const struct watcher *watcher)
+{
+	mode_t type = watcher->announce.log.type;
+
+	return type && type != S_IFREG && !watcher->integration->reports_exit;
+}
+
+void watcher_announce_early(struct watcher *watcher, enum step_kind kind)
+{
+	if (!reader_may_leave_with_init(watcher))
+		return;
+	write_report(watcher, kind);
+	watcher->announce.told_early |= step_bit(kind);
+}
+
+/* For a container at its limit, since init may be the victim. */
 __attribute__((noinline)) static void write_first_line(struct watcher *watcher)
 {
 	char buffer[LOG_LINES_SIZE];
 	struct text lines = TEXT(buffer);
 
-	if (watcher->integration->reports_exit || watcher->announce.log.type == S_IFREG ||
-	    told_lately(watcher))
+	if (!reader_may_leave_with_init(watcher) || told_lately(watcher))
 		return;
 	report_log_limit(&lines, &watcher->record);
 	if (write_lines(watcher, buffer)) {
@@ -183,13 +209,14 @@ void watcher_announce_steps(struct watcher *watcher, uint64_t steps)
 	uint64_t due = watcher->announce.untold;
 
 	watcher_prepare_log(watcher);
-	if (watcher->announce.at_limit && watcher->announce.log.type && !(steps & step_bit(STEP_OOM)))
+	if (watcher->announce.at_limit && !(steps & step_bit(STEP_OOM)))
 		write_first_line(watcher);
 	watcher->announce.at_limit = false;
 	/* Of those that wait, the OOM must have the room that is kept for the end. */
 	if (is_ending(watcher))
 		due &= ~step_bit(STEP_OOM_WARNING);
-	due |= steps;
+	due |= steps & ~watcher->announce.told_early;
+	watcher->announce.told_early = 0;
 	for (enum step_kind kind = 0; due && kind < STEP_KINDS; kind++)
 		if (due & step_bit(kind))
 			watcher_announce(watcher, kind);

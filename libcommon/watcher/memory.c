@@ -1,12 +1,50 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "watcher/memory.h"
 
+#include <signal.h>
+
 #include "memory/usage.h"
 #include "sys/clock.h"
+#include "watcher/announce.h"
 #include "watcher/autopsy.h"
 
 /* How soon after a kill an exit is put down to it. */
 #define RECENT_MS (2 * SECOND_MS)
+
+/* Whether an OOM kill will now begin the kill of the whole container. */
+static bool oom_policy_kills(const struct record *record)
+{
+	return record->settings.oom_policy == OOM_POLICY_KILL && mode_enforces(&record->settings) &&
+	       record->initiator == INITIATOR_NONE;
+}
+
+/*
+ * Keeps a script from going on to `exit 0` during the autopsy. A SIGKILL would end the PID namespace and the
+ * log, and so the evidence. A job has neither to lose, and its shell would take a stop for Ctrl-Z.
+ */
+static void halt_init(struct watcher *watcher)
+{
+	struct termination *termination = &watcher->termination;
+
+	if (watcher->record.integration != INTEGRATION_JOB) {
+		process_signal(&termination->processes.init, SIGSTOP);
+	} else if (!process_is_dying(&termination->processes.init)) {
+		termination->killed_init = process_signal(&termination->processes.init, SIGKILL) == 0;
+		/* Now, or the autopsy would take this SIGKILL for the kernel's. */
+		watcher_apply_policy(watcher, OOM_POLICY_KILL, CAUSE_OOM);
+	}
+}
+
+static void apply_oom_policy(struct watcher *watcher, enum step_kind kind)
+{
+	struct record *record = &watcher->record;
+	enum initiator before = record->initiator;
+
+	watcher->events |= WATCHER_OOM;
+	watcher_apply_policy(watcher, record->settings.oom_policy, CAUSE_OOM);
+	if (record->initiator != before && !watcher->init_ended)
+		watcher_announce_early(watcher, kind);
+}
 
 static void check_kills(struct watcher *watcher)
 {
@@ -25,14 +63,14 @@ static void check_kills(struct watcher *watcher)
 		}
 		return;
 	}
+	if (!fresh.only_nested && oom_policy_kills(record))
+		halt_init(watcher);
 	watcher_take_oom_autopsy(watcher, fresh.kills);
 	watcher->memory.killed_ms = watcher->now_ms;
 	watcher->new_oom_kills += fresh.kills;
 	watcher_note(watcher, STEP_OOM);
-	if (!fresh.only_nested) {
-		watcher->events |= WATCHER_OOM;
-		watcher_apply_policy(watcher, record->settings.oom_policy, CAUSE_OOM);
-	}
+	if (!fresh.only_nested)
+		apply_oom_policy(watcher, STEP_OOM);
 }
 
 static void check_hang(struct watcher *watcher)
@@ -53,8 +91,7 @@ static void check_hang(struct watcher *watcher)
 	oom_watch_note_hang(&watcher->memory.watch, &record->oom);
 	watcher_take_autopsy(watcher);
 	watcher_note(watcher, STEP_OOM_HANG);
-	watcher->events |= WATCHER_OOM;
-	watcher_apply_policy(watcher, record->settings.oom_policy, CAUSE_OOM);
+	apply_oom_policy(watcher, STEP_OOM_HANG);
 }
 
 static void check_thrashing(struct watcher *watcher)

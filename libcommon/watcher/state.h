@@ -63,8 +63,9 @@ struct watcher {
 		struct container_log log;
 		enum step_kind detailed_step; /* the last that was told in full, and when */
 		uint64_t detailed_ms;
-		uint64_t untold; /* a step_bit() for each step that the rate limit has held back */
-		bool at_limit;   /* in this poll, with no kill known yet */
+		uint64_t untold;     /* a step_bit() for each step that the rate limit has held back */
+		uint64_t told_early; /* and for each that this poll has told already */
+		bool at_limit;       /* in this poll, with no kill known yet */
 	} announce;
 
 	struct {
