@@ -219,7 +219,7 @@ int document_parse(char *data, const char *kind, unsigned version, document_line
 			return *data ? -EBADMSG : 0;
 		r = pairs ? on_line(tag, pairs, context) : -EBADMSG;
 		if (r < 0)
-			return r == -EPROTONOSUPPORT ? r : -EBADMSG;
+			return r == -EPROTONOSUPPORT || r == -ENOMEM ? r : -EBADMSG;
 	}
 	return -EBADMSG;
 }

@@ -64,5 +64,8 @@ void document_begin(struct text *text, const char *kind, unsigned version);
 int document_end(struct text *text);
 
 typedef int (*document_line_fn)(const char *tag, char *pairs, void *context);
-/* Parses in place. Gives -EBADMSG for damage and -EPROTONOSUPPORT for a version above `version`. */
+/*
+ * Parses in place. Gives -EBADMSG for damage and -EPROTONOSUPPORT for a version above `version`. -ENOMEM from
+ * `on_line` says nothing of the document, and is passed on.
+ */
 int document_parse(char *data, const char *kind, unsigned version, document_line_fn on_line, void *context);

@@ -232,9 +232,12 @@ int gpu_usage_store(const struct store *store)
 	/* Again, since time that others have counted meanwhile must not seem to lie ahead. */
 	ledger = (struct ledger){ &arena, wall_ms() };
 	r = r ?: find_live_runs(store, &ledger) ?: load(&ledger, dir);
-	/* What could be read of a damaged file goes on in the new one. */
-	if (r == -EBADMSG)
-		r = or_errno(renameat(dir, USAGE_FILE, dir, USAGE_FILE ".damaged"));
+	/* What could be read of a damaged file goes on in the new one. Until that is saved, the old one
+	 * stays. */
+	if (r == -EBADMSG) {
+		unlinkat(dir, USAGE_FILE ".damaged", 0);
+		r = or_errno(linkat(dir, USAGE_FILE, dir, USAGE_FILE ".damaged", 0));
+	}
 	return r ?: count_live_runs(&ledger) ?: save(&ledger, dir);
 }
 

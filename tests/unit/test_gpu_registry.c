@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+#include "gpu/usage.h"
 #include "gpu_rig.h"
 
 #include <limits.h>
@@ -435,6 +436,31 @@ static void what_is_listed_as_free_can_be_allocated_and_nothing_else(void **stat
 			end_idler(model.owners[i].pid, model.owners[i].lifeline);
 }
 
+static void a_lack_of_memory_is_no_damage_to_the_usage_file(void **state)
+{
+	static char data[64 * KIB];
+	struct text text = TEXT(data);
+	unsigned long long now = wall_ms();
+	int r = -ENOMEM;
+
+	rig_open("");
+	text_add(&text, "quietus-gpu-usage 1\n");
+	for (unsigned uid = 1; uid <= 500; uid++)
+		text_addf(&text, "period user=u%u uid=%u from=%llu to=%llu gpu_ms=1\n", uid, uid, now - 1,
+		          now);
+	text_add(&text, "end\n");
+	rig_write("/lib/gpu-usage", data);
+	/* Memory runs out at each stage of the reading in turn. */
+	for (size_t limit = 4 * KIB; r == -ENOMEM && limit < 64 * MIB; limit += 4 * KIB) {
+		cleanup_arena struct arena arena = { .limit = limit };
+		struct usage *totals;
+
+		r = gpu_usage_read(&rig.store, 0, &arena, &totals, &rig.error);
+	}
+	assert_int_equal(r, 0);
+	assert_non_null(strstr(rig.error.text, strerror(ENOMEM)));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -456,6 +482,7 @@ int main(void)
 		cmocka_unit_test(a_waiter_and_a_mark_of_a_later_release_still_count),
 		RIG_TEST(nothing_that_can_block_is_opened_under_the_lock),
 		RIG_TEST(what_is_listed_as_free_can_be_allocated_and_nothing_else),
+		RIG_TEST(a_lack_of_memory_is_no_damage_to_the_usage_file),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
