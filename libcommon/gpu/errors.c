@@ -29,7 +29,7 @@ void gpu_errors_prepare(struct record *record, const struct gpu_settings *settin
 bool gpu_errors_concern(const struct gpu_errors *errors, const struct xid *xid,
                         char ret[static GPU_ADDRESS_SIZE])
 {
-	bool of_one_instance = xid->kind == XID_APPLICATION && xid->gpu_instance >= 0;
+	bool of_one_instance = xid->kind != XID_FATAL && xid->kind != XID_RECOVERED && xid->gpu_instance >= 0;
 	char word[GPU_ADDRESS_SIZE + 16];
 
 	for (const char *cursor = errors->watched; next_word(&cursor, ",", word, sizeof(word));) {

@@ -66,7 +66,7 @@ static void add_gpu_error(struct json *list, const struct gpu_error *error, bool
 	if (error->count == 0)
 		return;
 	object = json_add(list, NULL, JSON_OBJECT);
-	json_add_integer(object, "xid", error->xid);
+	json_add_integer_if(object, "xid", error->xid, error->xid > 0);
 	json_add_bool(object, "fatal", fatal);
 	json_add_string(object, "gpu", error->address);
 	report_add_time(object, "at", error->at_ms);

@@ -42,9 +42,18 @@ static void note(struct watcher *watcher, struct gpu_error *error, const struct 
 	error->at_ms = wall_ms();
 	error->xid = xid->code;
 	error->pid = xid->pid;
+	error->secondary = xid->kind == XID_SECONDARY;
 	COPY(error->address, address);
 	COPY(error->comm, xid->comm);
 	watcher_note(watcher, step);
+}
+
+/* Of a burst the first is told, unless that would blame the program for what may be the GPU's error. */
+static bool is_news(const struct gpu_error *told, const struct xid *xid)
+{
+	return told->count == 0 || wall_age_ms(told->at_ms) >= BURST_MS ||
+	       (xid_kind_of(told->xid) == XID_APPLICATION &&
+	        (xid->kind == XID_HARDWARE || xid->kind == XID_UNEXPLAINED));
 }
 
 static void take_record(char *record, void *context)
@@ -60,12 +69,16 @@ static void take_record(char *record, void *context)
 	if (xid.kind == XID_FATAL || xid.kind == XID_RECOVERED)
 		gpu_fault_note(&watcher->host->store, &xid);
 	if (xid.kind == XID_FATAL) {
-		if (errors->fatal.count++ == 0)
+		if (errors->fatal.count == 0)
 			note(watcher, &errors->fatal, &xid, address, STEP_GPU_FAULT);
+		/* A line without an Xid mostly repeats the one before it. */
+		errors->fatal.count += errors->fatal.count == 0 || xid.code != XID_NONE_OFF_BUS;
 		watcher->unsaved = true;
-	} else if (xid.kind == XID_APPLICATION && !is_of_another(watcher, xid.pid)) {
-		if (errors->application.count++ == 0 || wall_age_ms(errors->application.at_ms) >= BURST_MS)
+	} else if (xid.kind != XID_HARMLESS && xid.kind != XID_RECOVERED &&
+	           !(xid_hits_one_process(&xid) && is_of_another(watcher, xid.pid))) {
+		if (is_news(&errors->application, &xid))
 			note(watcher, &errors->application, &xid, address, STEP_GPU_ERROR);
+		errors->application.count++;
 		watcher->unsaved = true;
 	}
 }

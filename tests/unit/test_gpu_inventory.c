@@ -239,8 +239,14 @@ static void xids_are_read_in_every_form_and_a_process_name_cannot_change_their_k
 		{ "79, GPU has fallen off the bus.", XID_FATAL },
 		{ "13, pid='<unknown>', name=<unknown>, Graphics Exception", XID_APPLICATION },
 		{ "31, pid=7, name=x): 79, MMU Fault", XID_APPLICATION },
-		{ "109, pid=7, name=x, CTX SWITCH TIMEOUT", XID_APPLICATION },
-		{ "790, not in the catalogue", XID_APPLICATION },
+		{ "109, pid=7, name=x, CTX SWITCH TIMEOUT", XID_UNEXPLAINED },
+		{ "790, not in the catalogue", XID_UNEXPLAINED },
+		{ "45, pid=7, name=x, Ch 00000010", XID_APPLICATION },
+		{ "45, pid=7, name=x, Ch 00000010 caused by previous Xid 94", XID_SECONDARY },
+		{ "38, pid=7, name=x, firmware", XID_HARDWARE },
+		{ "94, pid=7, name=x, Contained: SM (0x1). RST: No, D-RST: No", XID_HARDWARE },
+		{ "154, GPU recovery action changed from 0x0 (None) to 0x5 (Recover IMEX Domain)",
+		  XID_UNEXPLAINED },
 		{ "63, Row Remapper: New row marked", XID_HARMLESS },
 		{ "149, pid=7, name= Nonfatal, NETIR_INT  Fatal   XC0 i0 Link -1", XID_FATAL },
 		{ "145, pid=7, name= Fatal, RLW_REMAP Nonfatal XC0 i0 Link 00", XID_HARMLESS },
@@ -267,6 +273,36 @@ static void xids_are_read_in_every_form_and_a_process_name_cannot_change_their_k
 	assert_false(parse_xid("6", "NVRM: Xid (f:0 [7]: segfault at 0 ip 0 sp 0 error 4 in ): 79,", &xid));
 }
 
+static void only_four_xids_are_the_programs(void **state)
+{
+	for (int32_t code = 0; code < 1000; code++)
+		assert_int_equal(xid_kind_of(code) == XID_APPLICATION,
+		                 code == 13 || code == 31 || code == 43 || code == 45);
+}
+
+static void a_gpu_can_fall_off_the_bus_without_an_xid(void **state)
+{
+	static const char *const lines[] = {
+		"NVRM: GPU 0000:0f:00.0: GPU has fallen off the bus.",
+		"NVRM: GPU at 0000:0f:00.0 has fallen off the bus.",
+		("NVRM: The NVIDIA GPU 0000:0f:00.0\\x0aNVRM: (PCI ID: 10de:26b5) installed in this system "
+		 "has"
+		 "\\x0aNVRM: fallen off the bus and is not responding to commands."),
+	};
+	struct xid_state after_79 = { .sequence = 1, .fatal_code = 79 };
+	struct xid xid;
+
+	for (size_t i = 0; i < ARRAY_SIZE(lines); i++) {
+		assert_false(parse_xid("12", lines[i], &xid));
+		assert_true(parse_xid("4", lines[i], &xid) && xid_slot_has(xid.slot, GPU0));
+		assert_true(xid.kind == XID_FATAL && xid.code == XID_NONE_OFF_BUS);
+	}
+	xid_state_update(&after_79, &xid);
+	assert_int_equal(after_79.fatal_code, 79);
+	assert_false(parse_xid("4", "NVRM: GPU at PCI:0000:0f:00: " UUID0, &xid));
+	assert_false(parse_xid("6", "NVRM: GPU f:0 [7]: segfault at 0 in fallen off the bus", &xid));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -284,6 +320,8 @@ int main(void)
 		RIG_TEST(long_lines_and_lists_are_read_whole),
 		cmocka_unit_test(settings_are_checked),
 		cmocka_unit_test(xids_are_read_in_every_form_and_a_process_name_cannot_change_their_kind),
+		cmocka_unit_test(only_four_xids_are_the_programs),
+		cmocka_unit_test(a_gpu_can_fall_off_the_bus_without_an_xid),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,9 +6,16 @@
 #include "gpu/devices/inventory.h"
 #include "sys/procfs.h"
 
+/* In place of a code, where the driver says without an Xid that a GPU has fallen off the bus. */
+#define XID_NONE_OFF_BUS (-1)
+#define XID_CONTEXT_SWITCH_TIMEOUT 109
+
 enum xid_kind {
 	XID_HARMLESS,
-	XID_APPLICATION, /* a program's error, after which the GPU works as before */
+	XID_APPLICATION, /* a program's error. After this and the next three, the GPU stays in use. */
+	XID_HARDWARE,    /* an error of the GPU or its firmware */
+	XID_SECONDARY,   /* the result of an earlier Xid */
+	XID_UNEXPLAINED, /* its number does not tell what caused it */
 	XID_FATAL,       /* the GPU needs a reset or a reboot */
 	XID_RECOVERED,   /* the driver no longer asks for either */
 };
@@ -23,8 +30,13 @@ struct xid {
 	char comm[COMM_SIZE];
 };
 
-/* Whether a record of /dev/kmsg is an Xid, written by the kernel itself. It changes the record. */
+/* Whether a record of /dev/kmsg is an Xid or tells of a lost GPU, written by the kernel itself. It changes
+ * the record. */
 bool xid_parse(char *record, struct xid *ret);
+/* By its code alone. */
+enum xid_kind xid_kind_of(int32_t code);
+/* Whether it is of no concern to the others on the GPU, if it names a process. */
+bool xid_hits_one_process(const struct xid *xid);
 bool xid_slot_has(const char *slot, const char *address);
 /* "Xid 79 (it fell off the bus)" */
 void text_add_xid(struct text *text, int32_t code);
