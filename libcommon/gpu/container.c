@@ -213,12 +213,18 @@ __attribute__((noinline)) static int claim_gpus(struct container_gpus *container
 	if (r == 0)
 		name_podman_user(container);
 	r = r ?: gpu_claim(snapshot, &claim, &granted, error);
+	if (r == -EBUSY && container->requests.by_cdi &&
+	    inventory_has_vendor(&snapshot->inventory, GPU_VENDOR_NVIDIA))
+		return fail(error, r,
+		            "%.800s; CDI passes no capabilities on, so a container that only monitors needs "
+		            "NVIDIA_DRIVER_CAPABILITIES=utility in its environment",
+		            error ? error->text : "");
 	if (r == 0 && container->picks)
 		r = inject(container, &granted, error);
 	return r ?: (int)gpu_set_count(&granted);
 }
 
-/* What a vendor's variable names is replaced by the ticket's GPUs, where the spec can be edited. */
+/* What --gpus or a vendor's variable gives is replaced by the ticket's GPUs, where the spec can be edited. */
 __attribute__((noinline)) static int redeem_ticket(struct container_gpus *container, const char *ticket,
                                                    struct error *error)
 {
@@ -238,6 +244,10 @@ __attribute__((noinline)) static int redeem_ticket(struct container_gpus *contai
 		requests->nvidia_names = requests->amd_names = NULL;
 	}
 	claim.given = spec_requests_by_device(requests, &snapshot->inventory);
+	if (admission->edits_spec && requests->by_cdi) {
+		gpu_remove_nodes(admission->spec, &snapshot->inventory, &claim.given);
+		claim.given = (struct gpu_set){ 0 };
+	}
 	r = spec_requests_by_name(requests, &snapshot->inventory, &claim.given, error)
 	            ?: ticket_redeem(snapshot, &claim, &granted, error);
 	if (r == 0 && admission->edits_spec)
@@ -284,6 +294,7 @@ int gpu_admit(const struct gpu_context *context, struct gpu_admission *admission
 
 	admission->chosen_runtime[0] = '\0';
 	spec_requests_find(admission->spec, admission->runtime, requests);
+	spec_requests_add_dockers(requests, record->engine.directory);
 	/* The names have been claimed. Only nodes can be new. */
 	if (adopted > 0)
 		requests->nvidia_names = requests->nvidia_cli_names = requests->amd_names = NULL;

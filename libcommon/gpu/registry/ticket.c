@@ -51,10 +51,15 @@ static int choose_gpus(const struct gpu_snapshot *snapshot, const struct ticket_
 	text_add_gpu_ids(&ids, &snapshot->inventory, ret, ", ");
 	gpu_set_foreach(i, &claim->given)
 		if (!ret->has[i])
-			return fail(error, -EINVAL,
-			            TICKET_VARIABLE
-			            ": the container is given GPU %s, but the ticket is for %s",
-			            snapshot->inventory.gpus[i].id, buffer);
+			return fail(
+				error, -EINVAL,
+				TICKET_VARIABLE
+				": the container is given GPU %s, but the ticket is for %s; %s",
+				snapshot->inventory.gpus[i].id, buffer,
+				claim->only_given
+					? "a hook cannot take GPUs away, so name only the ticket's in --gpus "
+			                  "or --device"
+					: "leave out --gpus and --device, since the ticket brings its GPUs");
 	if (claim->only_given && gpu_set_count(&claim->given) == 0)
 		return fail(error, -EOPNOTSUPP,
 		            TICKET_VARIABLE

@@ -124,6 +124,14 @@ static void remove_entries(struct json *list, const struct gpu *gpu)
 			}
 }
 
+void gpu_remove_nodes(struct json *spec, const struct inventory *inventory, const struct gpu_set *gpus)
+{
+	gpu_set_foreach(i, gpus) {
+		remove_entries(json_path(spec, "linux.devices"), &inventory->gpus[i]);
+		remove_entries(json_path(spec, "linux.resources.devices"), &inventory->gpus[i]);
+	}
+}
+
 /* A container can forge the annotation, which is harmless: this only takes access away. */
 void gpu_eject(struct json *spec, const struct inventory *inventory)
 {
@@ -133,10 +141,7 @@ void gpu_eject(struct json *spec, const struct inventory *inventory)
 	if (!ids)
 		return;
 	inventory_parse_ids(inventory, ids, &earlier);
-	gpu_set_foreach(i, &earlier) {
-		remove_entries(json_path(spec, "linux.devices"), &inventory->gpus[i]);
-		remove_entries(json_path(spec, "linux.resources.devices"), &inventory->gpus[i]);
-	}
+	gpu_remove_nodes(spec, inventory, &earlier);
 	json_foreach(mount, json_get(spec, "mounts")) {
 		const char *name = skip_prefix(json_get_string(mount, "destination"), NVIDIA_MOUNTS_PATH);
 

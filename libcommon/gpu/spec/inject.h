@@ -18,5 +18,7 @@ struct gpu_tools {
 /* Adds nodes, cgroup rules, variables and the annotation. A lack of memory shows when the spec is saved. */
 void gpu_inject(struct json *spec, const struct inventory *inventory, const struct gpu_set *gpus,
                 struct gpu_tools tools);
+/* Takes out the nodes and cgroup rules of these GPUs. */
+void gpu_remove_nodes(struct json *spec, const struct inventory *inventory, const struct gpu_set *gpus);
 /* Takes out the GPUs of an earlier gpu_inject(), so that a bundle can be run again. */
 void gpu_eject(struct json *spec, const struct inventory *inventory);

@@ -5,6 +5,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/parse.h"
+#include "engine/docker.h"
 #include "format/oci.h"
 #include "format/toml.h"
 #include "sys/file.h"
@@ -240,6 +241,15 @@ static const char *find_amd_names(const struct json *spec)
 	return apply_nvidia_keywords(names);
 }
 
+/* No CDI name reaches the spec, but NVIDIA's files add the same to every container. */
+static bool has_nvidia_cdi_edits(const struct json *spec)
+{
+	json_foreach(hook, json_path(spec, "hooks.createContainer"))
+		if (runs_program(hook, "nvidia-cdi-hook") || runs_program(hook, "nvidia-ctk"))
+			return true;
+	return streq(oci_env(spec, NVIDIA_VARIABLE) ?: "", "void");
+}
+
 void spec_requests_find(const struct json *spec, const char *runtime, struct spec_requests *ret)
 {
 	static const char stages[][24] = { "hooks.prestart", "hooks.createRuntime" };
@@ -256,8 +266,8 @@ void spec_requests_find(const struct json *spec, const char *runtime, struct spe
 			find_cli_names(ret, hook);
 		}
 	ret->nvidia_cli_names = apply_nvidia_keywords(ret->nvidia_cli_names);
-	/* CDI leaves nodes in place of names, but the variable stays. */
-	ret->only_monitors = oci_env(spec, NVIDIA_VARIABLE) && wants_only_utility(spec);
+	ret->by_cdi = ret->has_devices && has_nvidia_cdi_edits(spec);
+	ret->only_monitors = (oci_env(spec, NVIDIA_VARIABLE) || ret->by_cdi) && wants_only_utility(spec);
 	if ((ret->has_nvidia_hook || nvidia_acts) && !ret->only_monitors)
 		ret->nvidia_names = find_nvidia_names(spec, nvidia_acts);
 	/* Without Docker's hook, "all" is the image's, and a privileged container has them anyway. */
@@ -265,6 +275,38 @@ void spec_requests_find(const struct json *spec, const char *runtime, struct spe
 		ret->nvidia_names = NULL;
 	if (amd_acts)
 		ret->amd_names = find_amd_names(spec);
+}
+
+/* "Capabilities" has alternatives, each a list such as ["gpu", "utility"]. */
+static bool docker_wants_only_utility(const struct json *request)
+{
+	bool any = false;
+
+	json_foreach(alternative, json_get(request, "Capabilities")) {
+		json_foreach(capability, alternative)
+			if (!has_word("gpu nvidia utility", " ", json_string_or(capability, "")))
+				return false;
+		if (!json_find_string(alternative, "utility"))
+			return false;
+		any = true;
+	}
+	return any;
+}
+
+void spec_requests_add_dockers(struct spec_requests *requests, const char *directory)
+{
+	bool asks = false, only_utility = true;
+
+	if (!directory[0] || !requests->has_devices || requests->has_nvidia_hook)
+		return;
+	json_foreach(request,
+	             json_get(docker_load_host_config(requests->spec->arena, directory), "DeviceRequests")) {
+		/* The others are from --device, with the CDI name of any kind of device. */
+		asks |= !streq(json_get_string(request, "Driver"), "cdi");
+		only_utility &= docker_wants_only_utility(request);
+	}
+	requests->by_cdi |= asks;
+	requests->only_monitors |= asks && only_utility;
 }
 
 enum gpu_vendor spec_image_vendor(const struct json *spec)

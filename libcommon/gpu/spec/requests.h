@@ -18,6 +18,7 @@ struct spec_requests {
 	bool privileged;      /* it can reach every device, which is no request for any */
 	bool has_devices;     /* nodes or rules beyond those of every container */
 	bool has_nvidia_hook; /* as `docker --gpus` adds it */
+	bool by_cdi;          /* the engine has turned --gpus, or a CDI name, into nodes */
 	bool only_monitors;   /* it wants nothing of NVIDIA's GPUs but the `utility` capability */
 	/* Lists with commas, in the spec's arena; NULL where nothing will act on one. */
 	const char *nvidia_names, *nvidia_cli_names, *amd_names;
@@ -25,6 +26,9 @@ struct spec_requests {
 
 /* `runtime` may be NULL. It makes no system call unless NVIDIA's hook or runtime is involved. */
 void spec_requests_find(const struct json *spec, const char *runtime, struct spec_requests *ret);
+
+/* Docker 29.2 and later leave --gpus out of the spec. `directory` is the container's under Docker, or "". */
+void spec_requests_add_dockers(struct spec_requests *requests, const char *directory);
 
 static inline bool spec_requests_have_names(const struct spec_requests *requests)
 {
