@@ -110,7 +110,8 @@ static void read_faults(device_t device, struct nvml_line *line)
 		line->remap_failed = failed;
 }
 
-static void add_processes(struct text *text, device_t device, const char *kind, struct nvml_line *gpu)
+/* Returns whether the driver has such a list. */
+static bool add_processes(struct text *text, device_t device, const char *kind, struct nvml_line *gpu)
 {
 	static struct nvml_process processes[PROCESSES_MAX];
 	unsigned count = PROCESSES_MAX;
@@ -122,16 +123,18 @@ static void add_processes(struct text *text, device_t device, const char *kind, 
 		result = CALL(name, (device_t, unsigned *, void *), device, &count, processes);
 	}
 	if (note(gpu, result) != NVML_SUCCESS)
-		return;
+		return false;
 	for (unsigned i = 0; i < MIN(count, PROCESSES_MAX); i++) {
 		struct nvml_line line = {
 			.pid = (int32_t)(processes[i].pid & INT32_MAX),
 			.gpu_instance = MAX((int32_t)processes[i].gpu_instance, -1),
 			.compute_instance = MAX((int32_t)processes[i].compute_instance, -1),
+			.graphics = streq(kind, "Graphics"),
 		};
 
 		fields_print(text, "process", nvml_line_fields, &line);
 	}
+	return true;
 }
 
 static void add_slices(struct text *text, device_t device, struct nvml_line *gpu)
@@ -189,7 +192,7 @@ static void add_gpu(struct text *report, const char *question)
 		read_uuid(device, &line);
 		read_memory(device, &line);
 		read_faults(device, &line);
-		add_processes(&details, device, "Compute", &line);
+		line.lists_compute = add_processes(&details, device, "Compute", &line);
 		add_processes(&details, device, "Graphics", &line);
 		add_processes(&details, device, "MPSCompute", &line);
 		add_slices(&details, device, &line);

@@ -72,6 +72,7 @@ int gpu_claim_for_job(const struct gpu_context *context, struct gpu_claim *claim
 	int r = gpu_snapshot_new(context, wants_none ? GPU_DEPTH_INVENTORY : GPU_DEPTH_HOLDERS, &snapshot,
 	                         error);
 
+	claim->request.for_job = true;
 	if (r == 0 && !wants_none && context->refusal)
 		return gpu_refuse_all(context->refusal, error);
 	if (r == 0 && !wants_none)

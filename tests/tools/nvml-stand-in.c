@@ -2,7 +2,8 @@
 /*
  * Stands in for libnvidia-ml.so.1. Each fact is a file in STATE_PATH, named after a GPU's bus id as NVML
  * prints it: BUS.error (in place of its handle), BUS.memory-error, BUS.hang, BUS.index, BUS.recovery,
- * BUS.remap-failed, BUS.remap-pending, BUS.pid, BUS.used-mib, BUS.uuid, BUS.mig-mode, BUS.mig-uuid.
+ * BUS.remap-failed, BUS.remap-pending, BUS.pid, BUS.graphics-pid, BUS.list-error,
+ * BUS.used-mib, BUS.uuid, BUS.mig-mode, BUS.mig-uuid.
  * "init.error" and "init.hang" act on the start. A fact that has no file is that of a healthy, idle GPU with
  * an old driver.
  *
@@ -170,17 +171,29 @@ int nvmlDeviceGetMemoryInfo_v2(const struct device *device, struct memory *memor
 	return number(device->bus, "memory-error");
 }
 
-int nvmlDeviceGetComputeRunningProcesses_v3(const struct device *device, unsigned *count,
-                                            struct process *list)
+static int list_processes(const struct device *device, const char *fact, unsigned *count,
+                          struct process *list)
 {
-	unsigned pid = (unsigned)number(device->bus, "pid"), room = *count;
+	unsigned pid = (unsigned)number(device->bus, fact), room = *count;
 
 	*count = pid != 0;
 	if (*count > room)
 		return INSUFFICIENT_SIZE;
 	if (pid)
 		list[0] = (struct process){ .pid = pid, .gpu_instance = ~0U, .compute_instance = ~0U };
-	return 0;
+	return number(device->bus, "list-error");
+}
+
+int nvmlDeviceGetComputeRunningProcesses_v3(const struct device *device, unsigned *count,
+                                            struct process *list)
+{
+	return list_processes(device, "pid", count, list);
+}
+
+int nvmlDeviceGetGraphicsRunningProcesses_v3(const struct device *device, unsigned *count,
+                                             struct process *list)
+{
+	return list_processes(device, "graphics-pid", count, list);
 }
 
 int nvmlDeviceGetMaxMigDeviceCount(const struct device *device, unsigned *count)

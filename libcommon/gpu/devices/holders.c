@@ -9,6 +9,7 @@
 #include "base/parse.h"
 #include "sys/child.h"
 #include "sys/installation.h"
+#include "sys/process.h"
 
 #define SCAN_LIMIT_MS (5 * SECOND_MS)
 
@@ -83,6 +84,14 @@ struct holder *holders_add(struct holders *holders, pid_t pid, unsigned gpu, con
 	}
 	holder->gpus.has[gpu] = true;
 	return holder;
+}
+
+bool holder_has_ended(const struct holder *holder)
+{
+	cleanup_process struct process process;
+	int r = process_open_pid(&process, holder->pid);
+
+	return r == -ESRCH || (r == 0 && process_is_dead(&process));
 }
 
 static void note_failure(struct scan *scan, int code)
@@ -208,8 +217,9 @@ static void scan_kfd(struct scan *scan)
 			FORMAT(path, "%d/vram_%" PRIu64, pid, scan->inventory->gpus[i].kfd_id);
 			if (file_read_u64(processes.fd, path, &bytes) == 0 && bytes > 0 &&
 			    (holder = holders_add(scan->holders, pid, i, scan->ignored)))
-				holder->works_on.has[i] = true;
+				holder->works_on.has[i] = holder->computes_on.has[i] = true;
 		}
+	scan->holders->kfd_listed = processes.error == 0;
 }
 
 static void run_scan(void *argument)

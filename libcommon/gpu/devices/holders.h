@@ -12,9 +12,10 @@
 struct holder {
 	pid_t pid;
 	struct gpu_set gpus;
-	struct gpu_set works_on; /* those on which the driver counts it; a monitor only has them open */
-	bool ignored;            /* by `gpu_ignore_holder`, or as quietus's own */
-	bool from_nvml;          /* the driver counts it, even if it has gone */
+	struct gpu_set works_on;    /* those on which the driver counts it; a monitor only has them open */
+	struct gpu_set computes_on; /* those of them on which it does more than draw */
+	bool ignored;               /* by `gpu_ignore_holder`, or as quietus's own */
+	bool only_in_driver;        /* the driver counts it, although it has ended or cannot be seen */
 	char comm[COMM_SIZE];
 	char user[USER_NAME_SIZE]; /* "" if it has gone */
 	struct cgroup_id cgroup;
@@ -23,12 +24,16 @@ struct holder {
 /* Large, and written only as far as there are holders. */
 struct holders {
 	char failure[160]; /* why the list may be incomplete, or "" */
+	bool kfd_listed;   /* AMD's driver has said who computes */
 	unsigned count;
 	struct holder list[HOLDERS_MAX];
 };
 
 /* `ignored` is the setting, as in struct gpu_settings. Gives NULL if the list is full. */
 struct holder *holders_add(struct holders *holders, pid_t pid, unsigned gpu, const char *ignored);
+
+/* Whether the process is known to be over. */
+bool holder_has_ended(const struct holder *holder);
 
 /*
  * Adds every process that has a node open or mapped. The scan runs in a child with a deadline, so `holders`

@@ -105,7 +105,7 @@ static void describe_fault(struct gpu_health *health, const struct nvml_line *li
 		COPY(health->fault, "NVML reports that it needs a reset");
 	else if (line->recovery == NVML_RECOVERY_REBOOT)
 		COPY(health->fault, "NVML reports that the host needs a reboot");
-	else if (line->recovery > NVML_RECOVERY_NONE)
+	else if (line->recovery > NVML_RECOVERY_NONE && line->recovery != NVML_RECOVERY_IMEX_DOMAIN)
 		COPY(health->fault, "NVML reports that it must be drained");
 	else if (line->remap_failed)
 		COPY(health->fault, "NVML reports that it has failed to remap bad memory");
@@ -119,6 +119,7 @@ static void describe_health(struct gpu_health *health, const struct nvml_line *l
 {
 	describe_fault(health, line);
 	health->answered = line->result == NVML_SUCCESS;
+	health->lists_compute = health->answered && line->lists_compute;
 	health->needs_no_recovery = line->recovery == NVML_RECOVERY_NONE;
 	if (health->answered || health->fault[0])
 		return;
@@ -188,8 +189,11 @@ static void parse_process(struct parser *parser, const struct nvml_line *line, i
 		parser->health[whole].holds_memory = false;
 	}
 	holder = holders_add(parser->holders, line->pid, (unsigned)place, parser->ignored);
-	if (holder)
-		holder->from_nvml = holder->works_on.has[place] = true;
+	if (!holder)
+		return;
+	holder->only_in_driver = holder_has_ended(holder);
+	holder->works_on.has[place] = true;
+	holder->computes_on.has[place] |= !line->graphics;
 }
 
 static void parse_slice(const struct parser *parser, const struct nvml_line *line, struct gpu *slice)

@@ -14,6 +14,7 @@ struct gpu_health {
 	char warning[96];       /* what else speaks against it, or "" */
 	bool holds_memory;      /* the warning is of memory that no process explains */
 	bool answered;          /* NVML has examined it */
+	bool lists_compute;     /* and has said which processes compute on it */
 	bool needs_no_recovery; /* the driver says so, which an old one never does */
 	struct xid_state xids;  /* by what the kernel's log still has */
 };

@@ -34,6 +34,7 @@ enum nvml_recovery {
 	NVML_RECOVERY_NONE,
 	NVML_RECOVERY_RESET,
 	NVML_RECOVERY_REBOOT,
+	NVML_RECOVERY_IMEX_DOMAIN = 5, /* concerns memory shared between hosts, and not this GPU */
 };
 
 /* Every kind of line has these fields, and leaves at zero those that mean nothing to it. */
@@ -45,6 +46,8 @@ struct nvml_line {
 	uint64_t used_bytes;
 	bool counts_reserve; /* the driver's own share is in `used_bytes` */
 	bool unreachable;    /* `result` came in place of its handle, or of the most basic answer */
+	bool lists_compute;  /* the driver has said which processes compute on the GPU */
+	bool graphics;       /* the process is listed for drawing; one that also computes has a second line */
 	int32_t recovery;
 	bool remap_failed, lacks_slices;
 	struct xid_state xids; /* of the slot in `address` */
@@ -61,6 +64,8 @@ static const struct field nvml_line_fields[] = {
 	FIELD("used", FIELD_U64, struct nvml_line, used_bytes),
 	FIELD("counts-reserve", FIELD_BOOL, struct nvml_line, counts_reserve),
 	FIELD("unreachable", FIELD_BOOL, struct nvml_line, unreachable),
+	FIELD("lists-compute", FIELD_BOOL, struct nvml_line, lists_compute),
+	FIELD("graphics", FIELD_BOOL, struct nvml_line, graphics),
 	FIELD("recovery", FIELD_I32, struct nvml_line, recovery),
 	FIELD("remap-failed", FIELD_BOOL, struct nvml_line, remap_failed),
 	FIELD("lacks-slices", FIELD_BOOL, struct nvml_line, lacks_slices),

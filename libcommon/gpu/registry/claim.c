@@ -37,7 +37,8 @@ struct attempt {
 	struct process_id creator, caller;
 	struct queue_entry entry;
 	uint64_t began_ms;
-	uint64_t warned_ms; /* since when a GPU has been withheld for a warning alone, or 0 */
+	struct gpu_set withheld; /* for a warning alone */
+	uint64_t warned_ms;      /* when the latest of those was first seen, or 0 */
 	bool just_examined;
 	uint64_t registry_stamp; /* as it was before the latest try */
 	uint64_t told;           /* a hash of what on_wait was last told */
@@ -56,6 +57,23 @@ static int refuse(const struct attempt *attempt, struct error *error)
 	code = text_add_refusal(&text, attempt->snapshot, &claim->request, &claim->record->person);
 	text_mark_cut(&text);
 	return fail(error, code, "%s", message);
+}
+
+/* What a run is told of a GPU that it gets, or "". A monitor or a display is not worth a line in its log. */
+static void describe_warning(const struct attempt *attempt, unsigned gpu, char ret[static GPU_WARNING_SIZE])
+{
+	const struct gpu_status *status = &attempt->snapshot->status[gpu];
+	struct text text = text_over(ret, GPU_WARNING_SIZE);
+	const char *state;
+
+	if (status->busy || attempt->snapshot->health[gpu].holds_memory)
+		state = "may be in use without a lease";
+	else if (status->unexamined && gpu_request_avoids_busy(&attempt->claim->request))
+		state = "could not be checked for other users";
+	else
+		return;
+	text_addf(&text, "GPU %s %s: %s", attempt->snapshot->inventory.gpus[gpu].id, state, status->reason);
+	text_mark_cut(&text);
 }
 
 static int write_leases(const struct attempt *attempt, struct error *error)
@@ -79,6 +97,9 @@ static int write_leases(const struct attempt *attempt, struct error *error)
 		int r;
 
 		COPY(lease.gpu, gpu->id);
+		/* A job is told by on_wait, before it starts. */
+		if (!attempt->claim->on_wait)
+			describe_warning(attempt, i, lease.warning);
 		lease.device = 0;
 		for (unsigned n = gpu->node_count; n > 0; n--)
 			if (!gpu->nodes[n - 1].shared)
@@ -128,16 +149,25 @@ static int grant_anyway_or_refuse(struct attempt *attempt, struct error *error)
 	return write_leases(attempt, error);
 }
 
-static bool is_withheld_for_warning(const struct attempt *attempt)
+/* What withholds a GPU that has just lost its owner may be a remnant, so each such GPU is given time. */
+static void note_withheld(struct attempt *attempt, uint64_t now)
 {
-	struct gpu_set candidates;
+	const struct gpu_request *request = &attempt->claim->request;
+	struct gpu_set candidates, withheld = { 0 };
 
-	gpu_candidates(&attempt->claim->request, &attempt->snapshot->inventory, &candidates);
-	gpu_set_foreach(i, &candidates)
-		if (attempt->snapshot->status[i].state == GPU_QUARANTINED &&
-		    attempt->snapshot->status[i].owners == 0 && attempt->snapshot->status[i].has_warning)
-			return true;
-	return false;
+	gpu_candidates(request, &attempt->snapshot->inventory, &candidates);
+	gpu_set_foreach(i, &candidates) {
+		const struct gpu_status *status = &attempt->snapshot->status[i];
+
+		withheld.has[i] =
+			gpu_availability(status, request) == UNAVAILABLE_BUSY ||
+			(status->state == GPU_QUARANTINED && status->owners == 0 && status->has_warning);
+		if (withheld.has[i] && !attempt->withheld.has[i])
+			attempt->warned_ms = now;
+	}
+	if (gpu_set_count(&withheld) == 0)
+		attempt->warned_ms = 0;
+	attempt->withheld = withheld;
 }
 
 /* How long the claim will wait in all, as things stand. */
@@ -220,7 +250,7 @@ static int decide(struct attempt *attempt, struct error *error)
 	if (allowance_of(attempt) == ALLOWED_NOW &&
 	    gpu_select(snapshot, &attempt->claim->request, AVAILABLE_NOW, &attempt->granted))
 		return age > EXAMINATION_LIFE_MS ? NEEDS_EXAMINATION : write_leases(attempt, error);
-	attempt->warned_ms = is_withheld_for_warning(attempt) ? attempt->warned_ms ?: now : 0;
+	note_withheld(attempt, now);
 	if (now - attempt->began_ms >= wait_limit_ms(attempt))
 		return grant_anyway_or_refuse(attempt, error);
 	settling = attempt->warned_ms && now - attempt->warned_ms < SETTLING_LIMIT_MS;
@@ -331,6 +361,9 @@ static void report_foreign_use(const struct attempt *attempt)
 	gpu_set_foreach(i, &attempt->granted) {
 		const struct gpu_status *status = &snapshot->status[i];
 
+		describe_warning(attempt, i, message);
+		if (message[0] && attempt->claim->on_wait)
+			attempt->claim->on_wait(message);
 		if (status->doubt < DOUBT_OPEN)
 			continue;
 		ABBREVIATE(message, "was given GPU %s, which something else may be using: %s",

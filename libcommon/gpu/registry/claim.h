@@ -5,7 +5,10 @@
 
 #include "gpu/registry/snapshot.h"
 
-/* Called often during a wait: with a line when that changes, and else with NULL. An error ends the wait. */
+/*
+ * Called often during a wait: with a line when that changes, and else with NULL. An error ends the wait.
+ * It also gets a line for each granted GPU that something else may be using.
+ */
 typedef int (*gpu_wait_fn)(const char *status);
 
 struct gpu_claim {

@@ -42,6 +42,11 @@ static const struct field grant_fields[] = {
 	{},
 };
 
+static const struct field warning_fields[] = {
+	FIELD("text", FIELD_STRING, struct lease, warning),
+	{},
+};
+
 static int print_owner(const struct lease *lease, const struct field *fields, struct text *text)
 {
 	fields_print(text, "owner", fields, lease);
@@ -67,6 +72,8 @@ void lease_init(struct lease *lease, const struct record *record)
 int lease_print(const struct lease *lease, struct text *text)
 {
 	document_begin(text, LEASE_KIND, LEASE_VERSION);
+	if (lease->warning[0])
+		fields_print(text, "warning", warning_fields, lease);
 	return print_owner(lease, lease_fields, text);
 }
 
@@ -78,6 +85,8 @@ static int parse_line(const char *tag, char *pairs, void *context)
 		return fields_parse(pairs, lease_fields, lease);
 	if (streq(tag, "grant"))
 		return fields_parse(pairs, grant_fields, lease);
+	if (streq(tag, "warning"))
+		return fields_parse(pairs, warning_fields, lease);
 	return streq(tag, "cgroup") ? cgroup_line_parse(pairs, &lease->cgroup, NULL) : 0;
 }
 
@@ -230,7 +239,14 @@ int leases_load(int dir, struct arena *arena, struct lease **ret)
 void lease_add_to_record(const struct lease *lease, struct record *record)
 {
 	struct text gpus = { record->gpus, sizeof(record->gpus), strlen(record->gpus) };
+	char *told = record->gpu_errors.warning;
+	struct text warning = { told, GPU_WARNING_SIZE, strlen(told) };
 
+	if (lease->warning[0]) {
+		text_separate(&warning, "; ");
+		text_add(&warning, lease->warning);
+		text_mark_cut(&warning);
+	}
 	text_separate(&gpus, ",");
 	text_add(&gpus, lease->gpu);
 	record->person = lease->person;
@@ -253,7 +269,7 @@ unsigned leases_adopt(const struct store *store, struct record *record)
 			continue;
 		record->run = lease->run;
 		if (count == 0)
-			record->gpus[0] = '\0';
+			record->gpus[0] = record->gpu_errors.warning[0] = '\0';
 		lease_add_to_record(lease, record);
 		count++;
 	}

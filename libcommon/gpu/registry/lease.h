@@ -34,7 +34,8 @@ struct lease {
 	uint64_t since_ms;  /* wall clock */
 	struct person person;
 	struct time_limit time_limit;
-	bool by_ticket; /* it stands beside the lease of the job whose ticket it was */
+	bool by_ticket;                 /* it stands beside the lease of the job whose ticket it was */
+	char warning[GPU_WARNING_SIZE]; /* for the container's log, which only its watcher has */
 	bool bound;
 	struct process_id process; /* the creator until the lease is bound, and then init */
 	struct cgroup_id cgroup;

@@ -12,7 +12,7 @@ void text_add_obstacles(struct text *text, const struct gpu_snapshot *snapshot,
 	gpu_set_foreach(i, gpus) {
 		const struct gpu_status *status = &snapshot->status[i];
 
-		if (gpu_availability(status, request->mode) == AVAILABLE_NOW)
+		if (gpu_availability(status, request) == AVAILABLE_NOW)
 			continue;
 		text_addf(text, "%sGPU %s is %s: %s", separator, snapshot->inventory.gpus[i].id,
 		          CHOICE_NAME(GPU_STATE_NAMES, status->state), status->reason);
@@ -35,6 +35,25 @@ static void add_shortage(struct text *text, const struct gpu_snapshot *snapshot,
 	text_add_gpu_ids(text, &snapshot->inventory, candidates, ", ");
 }
 
+/* The list is cut before the advice is. */
+static void add_obstacles_and_advice(struct text *text, const struct gpu_snapshot *snapshot,
+                                     const struct gpu_request *request, const struct gpu_set *candidates)
+{
+	char buffer[sizeof(struct error) - 224];
+	struct text obstacles = TEXT(buffer);
+	bool busy = false;
+
+	gpu_set_foreach(i, candidates)
+		busy |= gpu_availability(&snapshot->status[i], request) == UNAVAILABLE_BUSY;
+	text_add_obstacles(busy ? &obstacles : text, snapshot, request, candidates);
+	text_mark_cut(&obstacles);
+	if (busy)
+		text_addf(text,
+		          "%s; if a foreign process does no work on a GPU, list its program in "
+		          "gpu_ignore_holder",
+		          buffer);
+}
+
 int text_add_refusal(struct text *text, const struct gpu_snapshot *snapshot,
                      const struct gpu_request *request, const struct person *person)
 {
@@ -55,7 +74,7 @@ int text_add_refusal(struct text *text, const struct gpu_snapshot *snapshot,
 		text_addf(text, "%d GPU%s asked for, but %u of %u free: ", request->count,
 		          plural((uint64_t)request->count), gpu_set_count(&free_gpus),
 		          gpu_set_count(&candidates));
-	text_add_obstacles(text, snapshot, request, &candidates);
+	add_obstacles_and_advice(text, snapshot, request, &candidates);
 	if (gpu_set_count(&free_gpus) > 0) {
 		text_add(text, "; free: ");
 		text_add_gpu_ids(text, &snapshot->inventory, &free_gpus, ", ");

@@ -102,6 +102,7 @@ int waiter_parse(char *data, struct waiter *waiter)
 {
 	int r = document_parse(data, WAITER_KIND, WAITER_VERSION, parse_line, waiter);
 
+	waiter->request.for_job = waiter->integration == INTEGRATION_JOB;
 	return r == 0 && waiter->request.count < 0 ? -EBADMSG : r;
 }
 

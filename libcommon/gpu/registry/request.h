@@ -10,8 +10,15 @@ struct gpu_request {
 	int32_t count;          /* any so many; 0 for those in `ids` */
 	enum gpu_vendor vendor; /* that a count is limited to, if any */
 	enum gpu_mode mode;
+	bool for_job;
 	char ids[GPU_IDS_SIZE];
 };
+
+/* A container that names a busy GPU gets it, as it would without quietus. */
+static inline bool gpu_request_avoids_busy(const struct gpu_request *request)
+{
+	return request->for_job || request->count > 0;
+}
 
 /* For a `gpus` value. On bad syntax it returns what was expected; else NULL. */
 const char *gpu_request_check(const char *gpus);

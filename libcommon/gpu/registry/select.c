@@ -3,23 +3,25 @@
 
 #include <limits.h>
 
-enum gpu_availability gpu_availability(const struct gpu_status *status, enum gpu_mode mode)
+enum gpu_availability gpu_availability(const struct gpu_status *status, const struct gpu_request *request)
 {
+	bool leases_allow = status->owners == 0 || (status->shareable && request->mode == GPU_MODE_SHARED);
+
 	if (status->state == GPU_FREE)
 		return AVAILABLE_NOW;
 	if (status->state == GPU_DISABLED)
 		return UNAVAILABLE_DISABLED;
-	if (status->state == GPU_HELD && status->shareable && mode == GPU_MODE_SHARED && !status->reserved)
-		return AVAILABLE_NOW;
+	if (status->state == GPU_HELD && leases_allow && !status->reserved)
+		return status->avoided && gpu_request_avoids_busy(request) ? UNAVAILABLE_BUSY : AVAILABLE_NOW;
 	if (status->stopping && !status->reserved)
 		return AVAILABLE_SOON;
 	return status->state == GPU_HELD ? UNAVAILABLE_HELD : UNAVAILABLE_QUARANTINED;
 }
 
 /* A free GPU is best, then the one that something else is least likely to be using, then the least shared. */
-static uint64_t cost_of(const struct gpu_status *status, enum gpu_mode mode)
+static uint64_t cost_of(const struct gpu_status *status, const struct gpu_request *request)
 {
-	return (uint64_t)gpu_availability(status, mode) << 48 | (uint64_t)status->doubt << 40 |
+	return (uint64_t)gpu_availability(status, request) << 48 | (uint64_t)status->doubt << 40 |
 	       (uint64_t)status->foreign_holders << 24 | status->owners;
 }
 
@@ -35,8 +37,8 @@ static uint64_t pick_cheapest(const struct gpu_snapshot *snapshot, const struct 
 		unsigned best = 0;
 
 		gpu_set_foreach(i, &from)
-			if (cost_of(&snapshot->status[i], request->mode) < least) {
-				least = cost_of(&snapshot->status[i], request->mode);
+			if (cost_of(&snapshot->status[i], request) < least) {
+				least = cost_of(&snapshot->status[i], request);
 				best = i;
 			}
 		if (least == UINT64_MAX)
@@ -105,7 +107,7 @@ bool gpu_select(const struct gpu_snapshot *snapshot, const struct gpu_request *r
 	if (!gpu_candidates(request, &snapshot->inventory, &candidates))
 		return false;
 	gpu_set_foreach(i, &candidates)
-		if (gpu_availability(&snapshot->status[i], request->mode) <= worst)
+		if (gpu_availability(&snapshot->status[i], request) <= worst)
 			usable.has[i] = true;
 	if (request->count > 0)
 		return pick_nvidia_first(snapshot, request, &usable, ret);

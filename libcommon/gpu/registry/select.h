@@ -10,11 +10,12 @@ enum gpu_availability {
 	AVAILABLE_NOW,
 	AVAILABLE_SOON,          /* its owners are stopping */
 	UNAVAILABLE_HELD,        /* others have it, or wait for it */
+	UNAVAILABLE_BUSY,        /* only a process without a lease is in the way */
 	UNAVAILABLE_QUARANTINED, /* it may come back by itself */
 	UNAVAILABLE_DISABLED,
 };
 
-enum gpu_availability gpu_availability(const struct gpu_status *status, enum gpu_mode mode);
+enum gpu_availability gpu_availability(const struct gpu_status *status, const struct gpu_request *request);
 /* All that the request asks for, from GPUs no worse than `worst`, or nothing. */
 bool gpu_select(const struct gpu_snapshot *snapshot, const struct gpu_request *request,
                 enum gpu_availability worst, struct gpu_set *ret);

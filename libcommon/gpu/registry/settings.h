@@ -18,9 +18,10 @@ enum gpu_conflict {
 	GPU_CONFLICT_OBSERVE, /* what `mode = observe` makes of either: nothing is refused */
 };
 
-#define GPU_FOREIGN_NAMES "report|quarantine"
+#define GPU_FOREIGN_NAMES "report|avoid|quarantine"
 enum gpu_foreign {
 	GPU_FOREIGN_REPORT,
+	GPU_FOREIGN_AVOID,
 	GPU_FOREIGN_QUARANTINE
 };
 

@@ -68,7 +68,7 @@ int gpu_snapshot_examine(struct gpu_snapshot *snapshot, enum gpu_depth depth, st
 	if (nvml && nvml->fd >= 0)
 		nvml_query(nvml, inventory, snapshot->holders, settings->ignored_holders, snapshot->health);
 	gpu_faults_apply(snapshot->context->store, inventory, snapshot->health);
-	if (settings->foreign_holders == GPU_FOREIGN_QUARANTINE)
+	if (settings->foreign_holders != GPU_FOREIGN_REPORT)
 		snapshot->depth = GPU_DEPTH_HOLDERS;
 	if (snapshot->depth == GPU_DEPTH_HOLDERS && inventory->count > 0)
 		holders_scan(snapshot->holders, inventory, settings->ignored_holders);
@@ -210,8 +210,6 @@ bool gpu_snapshot_overlap(const struct gpu_snapshot *snapshot, unsigned a, unsig
 
 bool gpu_snapshot_is_foreign(const struct gpu_snapshot *snapshot, const struct holder *holder, unsigned gpu)
 {
-	char path[32];
-
 	if (holder->ignored || !holder->gpus.has[gpu])
 		return false;
 	for (const struct lease *lease = snapshot->leases; lease; lease = lease->next)
@@ -219,6 +217,5 @@ bool gpu_snapshot_is_foreign(const struct gpu_snapshot *snapshot, const struct h
 		    lease_covers(lease, holder->pid, &holder->cgroup))
 			return false;
 	/* It may have been an owner's, and have ended since the scan. */
-	FORMAT(path, "/proc/%d", holder->pid);
-	return holder->from_nvml || access(path, F_OK) == 0;
+	return holder->only_in_driver || !holder_has_ended(holder);
 }

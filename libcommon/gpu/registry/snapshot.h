@@ -59,6 +59,9 @@ struct gpu_status {
 	bool shareable;    /* held, and a `shared` request may join */
 	bool stopping;     /* held only by containers that are on their way out */
 	bool has_warning;  /* something other than an owner may be using it */
+	bool busy;         /* a foreign process computes on it, or has it open where no driver can say */
+	bool avoided;      /* it is busy, and gpu_foreign_holders is `avoid` */
+	bool unexamined;   /* the scan or NVML failed */
 	bool reserved;     /* a waiter comes first */
 	uint64_t since_ms; /* wall clock; 0 if unknown */
 	char reason[1024]; /* untrusted text; "" for a GPU that is simply free */

@@ -48,21 +48,51 @@ static void apply_lease(struct gpu_status *status, const struct lease *lease, co
 	status->owners++;
 }
 
+static bool driver_lists_compute(const struct gpu_snapshot *snapshot, unsigned gpu)
+{
+	return snapshot->health[gpu].lists_compute ||
+	       (snapshot->inventory.gpus[gpu].kfd_id && snapshot->holders->kfd_listed);
+}
+
+struct foreign_use {
+	enum gpu_doubt doubt; /* none if the holder is not foreign to the GPU */
+	bool busy;
+};
+
+static struct foreign_use foreign_use_of(const struct gpu_snapshot *snapshot, const struct holder *holder,
+                                         unsigned gpu)
+{
+	struct foreign_use use = { DOUBT_NONE };
+
+	gpu_set_foreach(held, &holder->gpus) {
+		if (!gpu_snapshot_overlap(snapshot, held, gpu) ||
+		    !gpu_snapshot_is_foreign(snapshot, holder, held))
+			continue;
+		use.doubt = MAX(use.doubt, holder->works_on.has[held] ? DOUBT_JOB : DOUBT_OPEN);
+		use.busy |= holder->computes_on.has[held] || !driver_lists_compute(snapshot, held);
+	}
+	return use;
+}
+
+/* On a busy GPU it names only those that make it so, since they are what a waiter waits for. */
 static void add_foreign_holders(struct text *text, const struct gpu_snapshot *snapshot, unsigned gpu,
                                 struct gpu_status *status)
 {
+	const struct holders *holders = snapshot->holders;
 	unsigned count = 0;
 
-	for (unsigned i = 0; i < snapshot->holders->count; i++) {
-		const struct holder *holder = &snapshot->holders->list[i];
-		enum gpu_doubt doubt = DOUBT_NONE;
+	for (unsigned i = 0; i < holders->count; i++) {
+		struct foreign_use use = foreign_use_of(snapshot, &holders->list[i], gpu);
 
-		gpu_set_foreach(held, &holder->gpus)
-			if (gpu_snapshot_overlap(snapshot, held, gpu) &&
-			    gpu_snapshot_is_foreign(snapshot, holder, held))
-				doubt = MAX(doubt, holder->works_on.has[held] ? DOUBT_JOB : DOUBT_OPEN);
-		status->doubt = MAX(status->doubt, doubt);
-		if (doubt && ++count <= FOREIGN_NAMED_MAX)
+		status->doubt = MAX(status->doubt, use.doubt);
+		status->busy |= use.busy;
+		status->foreign_holders += use.doubt != DOUBT_NONE;
+	}
+	for (unsigned i = 0; status->foreign_holders > 0 && i < holders->count; i++) {
+		const struct holder *holder = &holders->list[i];
+		struct foreign_use use = foreign_use_of(snapshot, holder, gpu);
+
+		if (use.doubt && use.busy == status->busy && ++count <= FOREIGN_NAMED_MAX)
 			text_addf(text, "%s pid %d (%s)%s%s", count == 1 ? "open in foreign" : ",",
 			          holder->pid,
 			          streq(holder->comm, "?") ? "known only to the driver" : holder->comm,
@@ -70,12 +100,12 @@ static void add_foreign_holders(struct text *text, const struct gpu_snapshot *sn
 	}
 	if (count > FOREIGN_NAMED_MAX)
 		text_addf(text, " and %u more", count - FOREIGN_NAMED_MAX);
-	status->foreign_holders = count;
 }
 
 static void add_warnings(const struct gpu_snapshot *snapshot, unsigned gpu, struct gpu_status *status)
 {
 	const struct gpu_health *health = &snapshot->health[gpu];
+	enum gpu_foreign policy = snapshot->context->settings->foreign_holders;
 	char warnings[400], owners[sizeof(status->reason)];
 	struct text text = TEXT(warnings);
 
@@ -92,7 +122,11 @@ static void add_warnings(const struct gpu_snapshot *snapshot, unsigned gpu, stru
 	if (!status->has_warning)
 		return;
 	status->doubt = MAX(status->doubt, health->holds_memory ? DOUBT_MEMORY : DOUBT_UNEXAMINED);
-	if (snapshot->context->settings->foreign_holders == GPU_FOREIGN_QUARANTINE) {
+	status->unexamined = snapshot->holders->failure[0] || (health->warning[0] && !health->holds_memory);
+	status->avoided = status->busy && policy == GPU_FOREIGN_AVOID;
+	if (status->avoided && status->state == GPU_FREE)
+		status->state = GPU_HELD;
+	if (policy == GPU_FOREIGN_QUARANTINE) {
 		status->shareable = false;
 		/* A GPU with an owner stays that owner's; it is withheld once they have gone. */
 		if (status->state == GPU_FREE)
@@ -146,9 +180,11 @@ static void update_one(struct gpu_snapshot *snapshot, unsigned place)
 static void withhold_all(struct gpu_snapshot *snapshot, enum gpu_state state, const char *reason)
 {
 	for (unsigned i = 0; i < snapshot->inventory.count; i++) {
-		snapshot->status[i].shareable = false;
-		if (snapshot->status[i].state == GPU_FREE)
-			worsen(&snapshot->status[i], state, 0, "%s", reason);
+		struct gpu_status *status = &snapshot->status[i];
+
+		status->shareable = false;
+		if (status->state <= GPU_HELD && status->owners == 0)
+			worsen(status, state, 0, "%s", reason);
 	}
 }
 
@@ -171,8 +207,8 @@ static void apply_leak_action(struct gpu_snapshot *snapshot)
 
 /*
  * A waiter that can be served keeps what it will take. One that cannot keeps all that could serve it, so that
- * a request for many is not starved by requests for few. One that needs a quarantined GPU keeps nothing, and
- * neither does one at gpu_user_limit.
+ * a request for many is not starved by requests for few. One that needs a quarantined or busy GPU keeps
+ * nothing, since no limit ends that wait, and neither does one at gpu_user_limit.
  */
 static void keep_for_waiter(struct gpu_snapshot *snapshot, const struct waiter *waiter)
 {
@@ -188,7 +224,8 @@ static void keep_for_waiter(struct gpu_snapshot *snapshot, const struct waiter *
 	text_add_owner(&text, waiter->id, waiter->name, &waiter->person);
 	gpu_set_foreach(gpu, &kept)
 		for (unsigned i = 0; i < snapshot->inventory.count; i++) {
-			if (!gpu_snapshot_overlap(snapshot, i, gpu))
+			if (!gpu_snapshot_overlap(snapshot, i, gpu) ||
+			    gpu_availability(&snapshot->status[i], &waiter->request) == UNAVAILABLE_BUSY)
 				continue;
 			snapshot->status[i].reserved = true;
 			worsen(&snapshot->status[i], GPU_HELD, waiter->since_ms,
