@@ -10,6 +10,8 @@ teardown() { clean_up; }
 @test "the last output is in the FIFO by the time that Wait returns" { scenario output_precedes_exit; }
 @test "a slow reader holds the writer back, may restart, and loses no byte at the exit" { scenario slow_reader; }
 @test "no more output is buffered than by the stock shim" { scenario little_is_buffered; }
+@test "as many short lines are buffered as by the stock shim" { scenario short_lines_are_buffered; }
+@test "a page that is reused after vmsplice() arrives as it was written" { scenario reused_pages; }
 @test "a background child that holds an exec's output delays its Delete only, and not for ever" { scenario held_pipe; }
 @test "standard input stays open between clients, until CloseIO" { scenario stdin_outlasts_client; }
 @test "a terminal is resized, and read to its end" { scenario terminal; }

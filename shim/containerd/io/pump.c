@@ -17,6 +17,7 @@
 
 /* As much as the stock shim has in hand when its two pipes are full. */
 #define CHUNK_MIN ((int)(4 * KIB))
+#define CHUNK_MAX ((int)(64 * KIB))
 #define IDLE_MS (5 * SECOND_MS)
 /* The writer and the reader may both still be at work, or the source may be locked. */
 #define FINISH_BYTES MIB
@@ -37,63 +38,70 @@ struct pump {
 };
 
 static unsigned finishing_count;
+/* Only the children write to it. */
+sparse_global char pump_chunk[CHUNK_MAX];
 
 static bool await(int fd, short events, int wake, int timeout_ms)
 {
 	return poll((struct pollfd[]){ { fd, events }, { wake, POLLIN } }, 2, timeout_ms) != 0;
 }
 
+/* No more is read than this, so with its reader away a writer gets as far as under the stock shim. */
 static int room_in(int sink)
 {
 	int queued = 0,
 	    room = ioctl(sink, FIONREAD, &queued) < 0 ? INT_MAX : fcntl(sink, F_GETPIPE_SZ) - queued;
 
-	return MAX(room, CHUNK_MIN);
+	return MIN(MAX(room, CHUNK_MIN), CHUNK_MAX);
 }
 
 /*
  * Returns how much to take next, or an error. The sink is open only for this long, or a child that hangs on
  * the source would keep it from ending.
  */
-static int deliver(struct pump *pump, int chunk, size_t length, int sink_path, int wake)
+static int deliver(struct pump *pump, const char *bytes, size_t length, int sink_path, int wake)
 {
 	cleanup_close int sink = sink_path < 0 ? file_open(AT_FDCWD, "/dev/null", O_WRONLY)
 	                                       : file_reopen(sink_path, O_WRONLY | O_NONBLOCK);
 
-	while (length > 0) {
+	for (size_t done = 0; done < length;) {
 		bool last_try = pump->finishing;
-		int count = or_errno(splice(chunk, NULL, sink, NULL, length, SPLICE_F_NONBLOCK));
+		int count = or_errno(write(sink, bytes + done, length - done));
 
 		if (count < 0 && (count != -EAGAIN || last_try))
 			return count;
 		if (count > 0)
 			pump->moved_at_ms = now_ms();
-		length -= (size_t)MAX(count, 0);
-		if (length > 0)
+		done += (size_t)MAX(count, 0);
+		if (done < length)
 			await(sink, POLLOUT, wake, -1);
 	}
 	return room_in(sink);
 }
 
-/* Through a pipe of its own, since a splice() holds the sink's lock while it waits for the source's. */
-static enum pump_end move_all(struct pump *pump, int source, const int chunk[2], int sink_path, int wake)
+/*
+ * splice() would pass on references to pages that a writer with vmsplice() or sendfile() may change as soon
+ * as its own pipe is empty. It would also spend one of the sink's 16 pages on each short line.
+ */
+static enum pump_end copy_all(struct pump *pump, int source, int sink_path, int wake)
 {
-	int room = deliver(pump, chunk[0], 0, sink_path, wake);
+	int room = deliver(pump, pump_chunk, 0, sink_path, wake);
 
 	for (size_t last_bytes = 0; room > 0 && last_bytes < FINISH_BYTES;) {
 		bool finishing = pump->finishing;
-		ssize_t count;
+		int count;
 
 		pump->busy = true;
-		count = splice(source, NULL, chunk[1], NULL, (size_t)room, SPLICE_F_NONBLOCK);
+		count = or_errno(read(source, pump_chunk, (size_t)room));
 		if (count > 0)
-			room = deliver(pump, chunk[0], (size_t)count, sink_path, wake);
+			room = deliver(pump, pump_chunk, (size_t)count, sink_path, wake);
 		pump->busy = false;
-		if (count == 0 || (count < 0 && finishing))
+		if (count > 0)
+			last_bytes += finishing ? (size_t)count : 0;
+		else if (count != -EAGAIN || finishing)
 			break;
-		if (count < 0 && !await(source, POLLIN, wake, IDLE_MS))
+		else if (!await(source, POLLIN, wake, IDLE_MS))
 			return PUMP_IDLE;
-		last_bytes += finishing ? (size_t)count : 0;
 	}
 	return room > 0 ? PUMP_SOURCE_ENDED : PUMP_SINK_FAILED;
 }
@@ -103,20 +111,17 @@ static int spawn(struct pump *pump)
 	const int source = pump->source, wake = pump->wake;
 	cleanup_close int sink_path = pump->sink < 0 ? -1 : file_reopen(pump->sink, O_PATH);
 	pid_t parent = getpid(), child;
-	int chunk[2];
 
-	if ((pump->sink >= 0 && sink_path < 0) || pipe2(chunk, O_CLOEXEC) < 0)
-		return last_error();
+	if (pump->sink >= 0 && sink_path < 0)
+		return sink_path;
 	child = or_errno(fork());
 	if (child == 0) {
 		prctl(PR_SET_NAME, "quietus-relay");
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
-		close_other_fds((int[]){ source, sink_path, wake, chunk[0], chunk[1] }, 5);
+		close_other_fds((int[]){ source, sink_path, wake }, 3);
 		detach_stdio();
-		_exit(getppid() == parent ? (int)move_all(pump, source, chunk, sink_path, wake) : PUMP_IDLE);
+		_exit(getppid() == parent ? (int)copy_all(pump, source, sink_path, wake) : PUMP_IDLE);
 	}
-	close(chunk[0]);
-	close(chunk[1]);
 	if (child > 0)
 		child_track(&pump->child, child);
 	return MIN(child, 0);

@@ -2,7 +2,7 @@
 #pragma once
 
 /*
- * A child that moves bytes between two pipes, of which a container may keep one locked (sys/shared_pipe.h).
+ * A child that copies bytes between two pipes, of which a container may keep one locked (sys/shared_pipe.h).
  * It ends a few seconds after the last byte, so a silent container has none.
  */
 

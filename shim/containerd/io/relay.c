@@ -19,8 +19,8 @@ enum flow {
 	FLOW_MOVED,
 	FLOW_SOURCE_DRY,
 	FLOW_SINK_FULL,
-	FLOW_BLOCKED, /* one of those two; splice() does not say which */
 	FLOW_SINK_FAILED,
+	FLOW_NO_MEMORY,
 	FLOW_END,
 };
 
@@ -79,16 +79,17 @@ static enum flow copy(struct relay *relay, struct relay_buffer *buffer)
 
 static enum flow move(struct relay *relay)
 {
-	ssize_t count;
-
 	if (relay->sink.fd < 0)
 		return discard(relay);
-	if (relay->buffer)
-		return copy(relay, relay->buffer);
-	count = splice(relay->source.fd, NULL, relay->sink.fd, NULL, LAST_PIPE_SIZE, SPLICE_F_NONBLOCK);
-	if (count < 0)
-		return errno == EAGAIN ? FLOW_BLOCKED : FLOW_SINK_FAILED;
-	return count > 0 ? FLOW_MOVED : FLOW_END;
+	if (!relay->buffer && relay_add_buffer(relay) < 0)
+		return FLOW_NO_MEMORY;
+	return copy(relay, relay->buffer);
+}
+
+/* Those must reach the sink before a pump passes on any more. */
+static bool holds_bytes(const struct relay *relay)
+{
+	return relay->sink.fd >= 0 && relay->buffer && relay->buffer->start < relay->buffer->end;
 }
 
 static void retry_later(struct relay *relay)
@@ -103,10 +104,8 @@ static void retry_later(struct relay *relay)
 /* Such a terminal stays ready, so once it is dry only a change is worth waking for. */
 static void await_source(struct relay *relay, bool dry)
 {
-	bool splices = !relay->buffer && relay->sink.fd >= 0;
-
 	watch_set(&relay->sink, 0);
-	if (watch_set(&relay->source, EPOLLIN | (dry && !splices ? EPOLLET : 0)) < 0)
+	if (watch_set(&relay->source, EPOLLIN | (dry ? EPOLLET : 0)) < 0)
 		retry_later(relay);
 }
 
@@ -187,8 +186,7 @@ static bool leave_to_pump(struct relay *relay)
 	return true;
 }
 
-/* `source_events` is 0 unless the source is what woke the relay. */
-static void step(struct relay *relay, uint32_t source_events)
+static void step(struct relay *relay)
 {
 	enum flow flow;
 
@@ -196,14 +194,9 @@ static void step(struct relay *relay, uint32_t source_events)
 		retry_later(relay);
 		return;
 	}
-	if (relay->container_end && leave_to_pump(relay))
+	if (relay->container_end && !holds_bytes(relay) && leave_to_pump(relay))
 		return;
 	flow = move(relay);
-	if (flow == FLOW_BLOCKED && source_events == EPOLLHUP)
-		flow = FLOW_END;
-	else if (flow == FLOW_BLOCKED)
-		flow = source_events ? FLOW_SINK_FULL : FLOW_SOURCE_DRY;
-
 	if (flow == FLOW_END || (flow == FLOW_SOURCE_DRY && relay->ends_when_dry)) {
 		end(relay);
 		return;
@@ -212,8 +205,9 @@ static void step(struct relay *relay, uint32_t source_events)
 		relay->moved_at_ms = now_ms();
 	if (flow == FLOW_SINK_FAILED)
 		close_end(relay, &relay->sink);
-	/* Between two pipes, the end that was the slower one probably still is. */
-	if (flow == FLOW_SINK_FULL || (flow == FLOW_MOVED && relay->sink.events && !relay->buffer))
+	if (flow == FLOW_NO_MEMORY)
+		retry_later(relay);
+	else if (flow == FLOW_SINK_FULL)
 		await_sink(relay);
 	else if (relay->ends_when_dry)
 		timer_set(&relay->retry, 0);
@@ -223,7 +217,7 @@ static void step(struct relay *relay, uint32_t source_events)
 
 static void source_ready(struct watch *source, uint32_t events)
 {
-	step(container_of(source, struct relay, source), events);
+	step(container_of(source, struct relay, source));
 }
 
 static void sink_ready(struct watch *sink, uint32_t events)
@@ -234,12 +228,12 @@ static void sink_ready(struct watch *sink, uint32_t events)
 	if (events & EPOLLHUP)
 		retry_later(relay);
 	else
-		step(relay, 0);
+		step(relay);
 }
 
 static void retry(struct timer *timer)
 {
-	step(container_of(timer, struct relay, retry), 0);
+	step(container_of(timer, struct relay, retry));
 }
 
 void relay_init(struct relay *relay, void (*ended)(struct relay *relay), void *owner)
@@ -280,6 +274,8 @@ void relay_end_when_dry(struct relay *relay)
 static void pass_on_the_rest(struct relay *relay)
 {
 	fcntl(relay->sink.fd, F_SETPIPE_SZ, (int)LAST_PIPE_SIZE);
+	if (holds_bytes(relay) && move(relay) != FLOW_MOVED)
+		return;
 	if (relay->container_end && !relay->pump) {
 		if (!(source_state(relay) & POLLIN))
 			return;
@@ -314,7 +310,8 @@ bool relay_is_behind(const struct relay *relay)
 	struct pollfd sink = { .fd = relay->sink.fd, .events = POLLOUT };
 
 	/* In the order that bytes travel, so that none slips between two looks. */
-	return ((source_state(relay) & POLLIN) || (relay->pump && pump_is_busy(relay->pump))) &&
+	return ((source_state(relay) & POLLIN) || holds_bytes(relay) ||
+	        (relay->pump && pump_is_busy(relay->pump))) &&
 	       poll(&sink, 1, 0) > 0 && sink.revents == POLLOUT;
 }
 

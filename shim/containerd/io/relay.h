@@ -17,7 +17,7 @@ struct relay {
 	void (*ended)(struct relay *relay); /* both descriptors have been closed */
 	void *owner;
 	int unopened_fifo;           /* an O_PATH descriptor for a sink that has had no reader yet */
-	struct relay_buffer *buffer; /* NULL between two pipes, where the kernel moves the pages */
+	struct relay_buffer *buffer; /* NULL until the loop has to copy by itself */
 	bool ends_when_dry;          /* for a terminal, which never signals its end */
 	struct watch *container_end; /* the source or the sink, if that is a pipe which the process has too */
 	struct pump *pump;           /* for such a pipe, while there is something to move */
@@ -27,7 +27,7 @@ struct relay {
 
 /* The owner then sets the descriptors, which the relay closes. With no sink, the stream is discarded. */
 void relay_init(struct relay *relay, void (*ended)(struct relay *relay), void *owner);
-/* Needed if either end is a terminal. */
+/* For a terminal, which the loop always copies by itself. */
 int relay_add_buffer(struct relay *relay);
 void relay_start(struct relay *relay);
 /* Passes on what a terminal holds, and then ends. */

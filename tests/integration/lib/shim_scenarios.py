@@ -4,13 +4,17 @@
 
 from __future__ import annotations
 
+import ctypes
+import fcntl
 import hashlib
 import json
+import mmap
 import os
 import resource
 import signal
 import subprocess
 import sys
+import termios
 import time
 from pathlib import Path
 from typing import Any
@@ -504,6 +508,63 @@ def little_is_buffered(shim: Shim) -> None:
     assert readings[-1] <= 132, f"{readings[-1]} KiB, where the stock shim takes two pipes and a page"
     task.call("Kill", C | {3: 9})
     read_to_end(reader)
+
+
+def queued(pipe: int) -> int:
+    return int.from_bytes(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)), sys.byteorder)
+
+
+def open_stream(task: Connection, stream: int, flags: int) -> int:
+    """The container's own end of it."""
+    return os.open(f"/proc/{task.call('State', C).number(3)}/fd/{stream}", flags)
+
+
+def short_lines_are_buffered(shim: Shim) -> None:
+    """Each is passed on alone. Two pipes take 64 each, and the stock shim has one more in hand."""
+    reader, _ = open_reader(shim.fifo("out")), open_reader(shim.fifo("err"))
+    task = shim.launch("c", IDLE, {6: shim.directory / "out", 7: shim.directory / "err"})
+    writer = open_stream(task, 1, os.O_WRONLY | os.O_NONBLOCK)
+    lines = [b"%999d\n" % number for number in range(129)]
+    for line in lines[:65]:
+        os.write(writer, line)
+        eventually(lambda: queued(writer) == 0)
+    for line in lines[65:]:
+        os.write(writer, line)
+    equal((queued(reader), queued(writer)), (64000, 64000))
+    os.close(writer)
+    task.call("Kill", C | {3: 9})
+    equal(read_to_end(reader), b"".join(lines))
+
+
+def reused_pages(shim: Shim) -> None:
+    def reuse_page(writer: int, reader: int) -> None:
+        page = mmap.mmap(-1, 4096)
+        page.write(b"a" * 4096)
+        vector = (ctypes.c_size_t * 2)(ctypes.addressof(ctypes.c_char.from_buffer(page)), 4096)
+        equal(ctypes.CDLL(None).vmsplice(writer, vector, ctypes.c_size_t(1), 0), 4096)
+        eventually(lambda: queued(reader) == 4096)
+        page[:] = b"b" * 4096
+        equal(set(os.read(reader, 4096).decode()), {"a"})
+        os.close(writer)
+
+    stdin, out, err = shim.fifo("in"), open_reader(shim.fifo("out")), open_reader(shim.fifo("err"))
+    task = shim.launch("c", IDLE, {5: stdin, 6: shim.directory / "out", 7: shim.directory / "err"})
+    reuse_page(os.open(stdin, os.O_WRONLY), open_stream(task, 0, os.O_RDONLY))
+    reuse_page(open_stream(task, 1, os.O_WRONLY), out)
+    # With no descriptor to spare, it starts no child and copies by itself.
+    writer = open_stream(task, 2, os.O_WRONLY)
+    limits = resource.prlimit(shim.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(shim.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+    try:
+        reuse_page(os.dup(writer), err)
+        data = numbers(30000)[:132 * 1024]
+        equal(os.write(writer, data), len(data))
+    finally:
+        resource.prlimit(shim.pid, resource.RLIMIT_NOFILE, limits)
+    # A child takes over, after the page that the shim has in hand.
+    os.close(writer)
+    task.call("Kill", C | {3: 9})
+    equal(read_to_end(err)[:len(data)], data)
 
 
 def slow_reader(shim: Shim) -> None:
