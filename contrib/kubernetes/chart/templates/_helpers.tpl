@@ -33,6 +33,19 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 {{- end }}
 
+{{- /* From 1.34, CRI-O refuses a name without a host if it has several registries to search. No pod would get ready. */}}
+{{- define "quietus.exporterImage" -}}
+{{- if not (regexMatch "^(localhost|[^/]*[.:][^/]*)/" .) }}
+{{- range (lookup "v1" "Node" "" "").items }}
+{{- $engine := .status.nodeInfo.containerRuntimeVersion }}
+{{- if and (hasPrefix "cri-o://" $engine) (semverCompare ">=1.34-0" (regexFind "[0-9]+[.][0-9]+" $engine | default "0")) }}
+{{- fail (printf "node %s runs %s, which can refuse a short image name: set metrics.exporter.image to REGISTRY/%s" .metadata.name $engine $) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- . }}
+{{- end }}
+
 {{- /* A container that installs quietus and then runs its `args` on the node, as does whatever is exec'd in it. */}}
 {{- define "quietus.onNode" -}}
 image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion | include "quietus.value" }}"

@@ -70,7 +70,7 @@ spec:
             failureThreshold: 1
         {{- if $exports }}
         - name: exporter
-          image: {{ $metrics.exporter.image | quote }}
+          image: {{ include "quietus.exporterImage" $metrics.exporter.image | quote }}
           args:
             - --web.listen-address=:{{ $metrics.exporter.port }}
             - --web.disable-exporter-metrics
