@@ -15,6 +15,7 @@
 #include "sys/child.h"
 #include "sys/installation.h"
 #include "sys/log.h"
+#include "sys/unix_socket.h"
 
 #define SOCKET_PATH "/var/run/nri/nri.sock"
 #define EXIT_USAGE 2
@@ -30,7 +31,7 @@ static const char usage[] =
 	"  --skip-runtimes=LIST  leave out pods whose runtime handler contains one of these words\n"
 	"                        (" SANDBOXED_RUNTIMES ")\n"
 	"  --metrics=FILE        write the metrics there every 30 seconds, for node_exporter\n"
-	"  --check               say whether the plugin is connected, and exit with 1 if not\n"
+	"  --check               say whether the plugin answers and is connected; exit with 1 if not\n"
 	"  --install=DIRECTORY   in a privileged pod: copy quietus to the node, and run COMMAND there\n";
 
 static int check(const struct store *store)
@@ -40,7 +41,7 @@ static int check(const struct store *store)
 
 	if (r == -ESRCH)
 		puts("quietus-nri is not running");
-	else if (r < 0)
+	else if (r < 0 && r != -ETIMEDOUT)
 		printf("cannot read %s: %s\n", store->run_path, strerror(-r));
 	else
 		puts(message);
@@ -68,20 +69,36 @@ static _Noreturn void stop(void)
 	_exit(EXIT_SUCCESS);
 }
 
+static void answer_check(struct watch *listener, uint32_t events)
+{
+	int fd = socket_accept(listener->fd);
+
+	close_fd(&fd);
+}
+
+static int listen_for_checks(const struct store *store)
+{
+	static struct watch listener = { .ready = answer_check };
+
+	listener.fd = plugin_status_listen(store);
+	return listener.fd < 0 ? listener.fd : watch_set(&listener, EPOLLIN);
+}
+
 /* Returns the descriptor of its status. */
 static int prepare(const struct store *store, struct error *error)
 {
-	int r;
+	int status, r;
 
 	if (store->rootless)
 		return fail(error, -EPERM, "quietus-nri needs root");
 	r = loop_open() ?: loop_handle_signals(stop, (const int[]){ SIGPIPE, 0 });
 	if (r < 0)
 		return fail_because(error, r, "cannot start");
-	r = plugin_status_open(store);
-	if (r == -EWOULDBLOCK)
-		return fail(error, r, "another quietus-nri runs on this node");
-	return r < 0 ? store_fail(store, STORE_RUN, r, error) : r;
+	status = plugin_status_open(store);
+	if (status == -EWOULDBLOCK)
+		return fail(error, status, "another quietus-nri runs on this node");
+	r = status < 0 ? status : listen_for_checks(store);
+	return r < 0 ? store_fail(store, STORE_RUN, r, error) : status;
 }
 
 int main(int argc, char **argv)

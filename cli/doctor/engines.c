@@ -233,7 +233,10 @@ static bool check_plugin(struct checkup *checkup)
 	char message[PLUGIN_STATUS_SIZE];
 	int r = plugin_status_read(&checkup->host->store, message);
 
-	if (r >= 0)
+	if (r == -ETIMEDOUT)
+		add_finding(checkup, SEVERITY_PROBLEM, "restart quietus-nri, or delete its pod",
+		            "the NRI plugin: %s", message);
+	else if (r >= 0)
 		add_finding(checkup, r ? SEVERITY_OK : SEVERITY_PROBLEM,
 		            r ? NULL : "see that the engine runs, with NRI on", "the NRI plugin: %s",
 		            message);

@@ -36,7 +36,7 @@ container depends on it: it can be stopped at any time. One runs on each node.
 
 *--check*
 	Say whether the plugin is connected, or why not. The exit status is 0 only if
-	it is.
+	it is, and answers within two seconds.
 
 *--install*=_DIRECTORY_
 	As the command of a privileged container with the node's PID namespace: join
