@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/parse.h"
+#include "base/text.h"
 #include "sys/file.h"
 
 #define MOUNTINFO_SIZE_MAX (128 * MIB)
@@ -41,6 +42,7 @@ int mount_entry_parse(char *line, struct mount_entry *ret)
 		if (!(fields[i] = next_field(&line)))
 			return -EBADMSG;
 	*ret = (struct mount_entry){ .device = fields[2], .point = fields[4], .type = next_field(&tail) };
+	ret->root = fields[3];
 	ret->source = next_field(&tail);
 	return ret->source ? parse_u64(fields[0], &ret->id) : -EBADMSG;
 }
@@ -88,6 +90,25 @@ const struct mount_entry *mounts_find_type(const struct mount_entry *mounts, con
 	while (mounts && !streq(mounts->type, type))
 		mounts = mounts->next;
 	return mounts;
+}
+
+bool task_has_bind_mount(int task, const char *path)
+{
+	cleanup_arena struct arena arena = MOUNTS_ARENA;
+	cleanup_close int self = file_open(AT_FDCWD, "/proc/self", O_PATH);
+	struct mount_entry *ours = NULL, *theirs = NULL;
+	const struct mount_entry *home;
+	char root[PATH_MAX];
+
+	if (mounts_load(&arena, self, &ours) < 0 || mounts_load(&arena, task, &theirs) < 0 ||
+	    !(home = mounts_find(ours, 0, path)) ||
+	    !FORMAT(root, "%s%s", streq(home->root, "/") ? "" : home->root,
+	            streq(home->point, "/") ? path : path + strlen(home->point)))
+		return false;
+	for (; theirs; theirs = theirs->next)
+		if (streq(theirs->device, home->device) && streq(theirs->root, root))
+			return true;
+	return false;
 }
 
 bool mount_is_fuse(const struct mount_entry *mount)

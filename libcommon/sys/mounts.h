@@ -9,6 +9,7 @@
 struct mount_entry {
 	uint64_t id;
 	const char *device, *point, *type, *source;
+	const char *root; /* the path in the file system of what is mounted */
 	struct mount_entry *next;
 };
 
@@ -21,6 +22,8 @@ const struct mount_entry *mounts_find(const struct mount_entry *mounts, uint64_t
 /* The first mount of that device, or of that type. NULL if there is none. */
 const struct mount_entry *mounts_find_device(const struct mount_entry *mounts, uint64_t device);
 const struct mount_entry *mounts_find_type(const struct mount_entry *mounts, const char *type);
+/* Whether a task has a bind mount of just this file. `path` is the caller's, and has no links. */
+bool task_has_bind_mount(int task, const char *path);
 
 bool mount_is_fuse(const struct mount_entry *mount);
 bool mount_is_nfs(const struct mount_entry *mount);

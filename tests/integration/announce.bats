@@ -194,6 +194,21 @@ bundle() (
 	prints '' cat "$WORK/target"
 }
 
+@test "a termination message follows no changed link, though it leads to the same inode number" {
+	for side in mounted other; do
+		mkdir -p "$WORK/$side" && mount -t tmpfs none "$WORK/$side" && : >"$WORK/$side/log"
+	done
+	# Since Linux 5.9 each tmpfs numbers its own files.
+	equal "$(stat -c %i "$WORK/other/log")" "$(stat -c %i "$WORK/mounted/log")"
+	mkdir "$WORK/links" && ln -s ../mounted "$WORK/links/pod"
+	SPEC_EDIT=".mounts += [{source: \"$WORK/links/pod/log\", destination: \"/dev/termination-log\", options: [\"rbind\"]}]" \
+		start relinker --memory 16 --mount "$WORK/links" -- sh -c "ln -sfn ../other $WORK/links/pod; exec workload hog"
+	eventually grep -q 'Out of memory' "$WORK/mounted/log"
+	eventually nothing_is_left
+	prints '' cat "$WORK/other/log"
+	umount "$WORK/mounted" "$WORK/other"
+}
+
 # bats test_tags=short-vm
 @test "without the kernel's log, the autopsy names a leaking worker, its neighbours and the trend" {
 	hide_kernel_log
