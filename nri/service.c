@@ -212,8 +212,8 @@ struct json *service_describe(const struct service *service, struct arena *arena
 	struct json *state, *annotations;
 	const Nri__Pod *pod = NULL;
 
-	if (container->pid == 0 || (container->state != NRI__CONTAINER__STATE__RUNNING &&
-	                            container->state != NRI__CONTAINER__STATE__PAUSED))
+	if (container->state != NRI__CONTAINER__STATE__RUNNING &&
+	    container->state != NRI__CONTAINER__STATE__PAUSED)
 		return NULL;
 	for (size_t i = 0; i < running->n_pods; i++)
 		if (streq(running->pods[i]->id, container->pod_id))
@@ -223,6 +223,8 @@ struct json *service_describe(const struct service *service, struct arena *arena
 	state = json_new(arena, JSON_OBJECT);
 	json_add_string(state, "id", container->id);
 	json_add_integer(state, "pid", container->pid);
+	if (container->linux_container)
+		json_add_string(state, "cgroupsPath", container->linux_container->cgroups_path);
 	annotations = json_add(state, "annotations", JSON_OBJECT);
 	for (size_t i = 0; i < pod->n_annotations; i++)
 		if (is_missing_setting(pod->annotations[i], container))

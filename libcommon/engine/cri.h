@@ -19,3 +19,5 @@ bool cri_handler_is_sandboxed(const char *handler, const char *sandboxed);
 bool cri_init_is_native(pid_t init, const char *id);
 /* The bundle of a running container, which NRI does not tell. */
 int cri_find_bundle(pid_t init, const char *id, char bundle[static PATH_MAX]);
+/* Its init, or -ESRCH. CRI-O before 1.36 tells NRI only the `cgroupsPath` of its spec. */
+pid_t cri_find_init(const char *cgroups_path, const char *id);

@@ -5,6 +5,7 @@
 #include "lifecycle/admit.h"
 #include "memory/oom.h"
 #include "report/container_log.h"
+#include "report/termination_log.h"
 #include "store/live.h"
 #include "store/unwatched.h"
 #include "sys/clock.h"
@@ -51,6 +52,7 @@ int adopt(struct host *host, const struct json *state, struct error *error)
 {
 	static const struct integration hook = { INTEGRATION_HOOK };
 	cleanup_record struct record *record = record_new();
+	const char *cgroup = json_get_string(state, "cgroupsPath");
 	char bundle[PATH_MAX];
 	struct admission admission = {
 		.integration = &hook,
@@ -65,11 +67,17 @@ int adopt(struct host *host, const struct json *state, struct error *error)
 	int64_t pid = 0;
 	int r;
 
-	if (!id_is_valid(admission.id) || json_integer(json_get(state, "pid"), &pid) < 0 || pid <= 0 ||
+	if (!id_is_valid(admission.id) || json_integer(json_get(state, "pid"), &pid) < 0 || pid < 0 ||
 	    pid > INT_MAX)
 		return fail(error, -EINVAL, "the state on standard input needs a valid \"id\" and \"pid\"");
-	admission.init = (pid_t)pid;
-	if (is_known(&host->store, admission.id) || !cri_init_is_native(admission.init, admission.id))
+	if (is_known(&host->store, admission.id))
+		return 0;
+	admission.init = (pid_t)pid ?: cri_find_init(cgroup, admission.id);
+	if (admission.init < 0)
+		return fail(error, admission.init,
+		            "the engine gave no pid for container %s, and its init is not in its cgroup '%s'",
+		            admission.id, cgroup);
+	if (!cri_init_is_native(admission.init, admission.id))
 		return 0;
 	r = record ? cri_find_bundle(admission.init, admission.id, bundle) : -ENOMEM;
 	if (r < 0)
@@ -79,6 +87,7 @@ int adopt(struct host *host, const struct json *state, struct error *error)
 	if (r != ADMITTED)
 		return r;
 	note_earlier_ooms(record);
+	termination_log_confirm(&record->termination_log, admission.init);
 	if (record->settings.announce)
 		admission.log = container_log_find_late(&record->init);
 	return admit_watch(host, &admission, record, NULL, error);

@@ -193,6 +193,17 @@ run_plugin_pod() {
 	start_cri
 }
 
+@test "a plugin that is stopped fails its probe and doctor, until it goes on" {
+	start_plugin
+	kill -STOP "$PLUGIN"
+	run quietus-nri --check
+	contains "$status $output" '1 no answer within 2s'
+	run quietus doctor --json
+	kill -CONT "$PLUGIN"
+	prints problem jq -r '.findings[] | select(.message | contains("NRI plugin: no answer")) | .status' <<<"$output"
+	eventually quietus-nri --check
+}
+
 @test "a plugin that dies with a request unread fails no pod" {
 	start_plugin
 	kill -STOP "$PLUGIN"
@@ -228,6 +239,35 @@ run_plugin_pod() {
 		eventually watcher_of $name
 		grep -q 'oom_policy=stop' "/run/quietus/containers/$(id_of $name)"/*.record
 	done
+}
+
+@test "without pids from the engine, init is found by its cgroup, or the log says that it was not" {
+	for name in plain scoped; do cri run $name -- sleep 3600; done
+	cri exec scoped -- workload hold 1 >/dev/null 2>&1 3>&- &
+	eventually pgrep -x workload
+	# Where CRI-O with systemd would have them, with the exec listed before init.
+	scope=/sys/fs/cgroup/freezer/tests.slice/tests-pod.slice/crio-$(id_of scoped).scope
+	[[ -d /sys/fs/cgroup/freezer ]] || scope=${scope/freezer\//}
+	mkdir -p "$scope/container" "${scope/crio-/crio-conmon-}"
+	ps -o ppid= "$(init_of scoped)" >"${scope/crio-/crio-conmon-}/cgroup.procs"
+	pgrep -x workload >"$scope/cgroup.procs"
+	init_of scoped >"$scope/container/cgroup.procs"
+	play_engine without_pids lost /tests/lost "$(id_of plain)" "/tests/$(id_of plain)" \
+		"$(id_of scoped)" "tests-pod.slice:crio:$(id_of scoped)"
+	for name in plain scoped; do
+		eventually watcher_of $name
+		grep -q "^init pid=$(init_of $name) " "/run/quietus/containers/$(id_of $name)"/*.record
+	done
+	contains "$(<"$WORK/plugin.log")" "no pid for container lost, and its init is not in its cgroup '/tests/lost'"
+}
+
+@test "an adopted container's termination message goes to no file but the one that it has mounted" {
+	cri run moved "${KILLS[@]}" -- "${ON_DEMAND[@]}"
+	mv "$WORK/moved.message" "$WORK/mounted"
+	touch "$WORK/moved.message"
+	start_plugin
+	eventually watcher_of moved
+	not grep -q '^termination-log ' "/run/quietus/containers/$(id_of moved)"/*.record
 }
 
 @test "malformed and oversized requests get an empty reply or a new connection, and never an error" {

@@ -90,5 +90,13 @@ def split_list(engine: Engine, first: str, first_pid: str, second: str, second_p
     engine.call("PostStartContainer", {1: pod, 2: {1: second, 2: "pod", 12: int(second_pid)}})
 
 
+def without_pids(engine: Engine, *ids_and_cgroups: str) -> None:
+    """As CRI-O before 1.36."""
+    containers = [{1: name, 2: "pod", 4: RUNNING, 11: {5: cgroup}}
+                  for name, cgroup in zip(ids_and_cgroups[::2], ids_and_cgroups[1::2])]
+    engine.call("Synchronize", {1: {1: "pod"}, 2: containers})
+    eventually(is_ready)
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](Engine(), *sys.argv[2:])
