@@ -60,6 +60,9 @@ void report_log_headline(struct text *lines, const struct record *record, enum s
 	case STEP_CANNOT_WARN:
 		report_step(&text, record, kind);
 		break;
+	case STEP_START:
+		text_add(&text, record->gpu_errors.warning);
+		break;
 	case STEP_GPU_ERROR:
 	case STEP_GPU_FAULT:
 		text_add(&text, kind == STEP_GPU_FAULT ? "GPU fault: " : "GPU error: ");
@@ -125,7 +128,7 @@ void report_log_details(struct text *lines, const struct record *record, enum st
 	char buffer[LINE_SIZE];
 	struct text text = TEXT(buffer);
 
-	if (kind == STEP_CANNOT_WARN)
+	if (kind == STEP_START || kind == STEP_CANNOT_WARN)
 		return;
 	if (kind == STEP_GPU_ERROR || kind == STEP_GPU_FAULT) {
 		report_log_sentence(lines, report_gpu_advice(kind));

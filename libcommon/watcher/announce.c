@@ -107,7 +107,7 @@ __attribute__((noinline)) static void write_report(struct watcher *watcher, enum
 
 void watcher_announce(struct watcher *watcher, enum step_kind kind)
 {
-	if (watcher->announce.log.type && kind != STEP_START)
+	if (watcher->announce.log.type && (kind != STEP_START || watcher->record.gpu_errors.warning[0]))
 		write_report(watcher, kind);
 }
 
