@@ -83,12 +83,32 @@ size_t utf8_decode(const char *string, uint32_t *ret_code)
 	return length;
 }
 
-static bool is_printable(uint32_t code)
+bool code_point_is_printable(uint32_t code)
 {
-	bool control = code < 0x20 || (code >= 0x7f && code <= 0x9f);
-	bool reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+	/* The controls, the line separators, and Unicode's format characters that have no glyph. In order. */
+	static const struct {
+		uint32_t first, last;
+	} unprintable[] = {
+		{ 0x0, 0x1f },        /* C0 controls */
+		{ 0x7f, 0x9f },       /* DEL, C1 controls */
+		{ 0xad, 0xad },       /* soft hyphen */
+		{ 0x61c, 0x61c },     /* Arabic letter mark */
+		{ 0x180e, 0x180e },   /* Mongolian vowel separator */
+		{ 0x200b, 0x200f },   /* zero-width space and joiners, direction marks */
+		{ 0x2028, 0x202e },   /* line and paragraph separators, direction overrides */
+		{ 0x2060, 0x206f },   /* invisible operators, direction isolates */
+		{ 0xfeff, 0xfeff },   /* byte order mark */
+		{ 0xfff9, 0xfffb },   /* annotation marks */
+		{ 0x13430, 0x1343f }, /* format controls of hieroglyphs, */
+		{ 0x1bca0, 0x1bca3 }, /* of shorthand */
+		{ 0x1d173, 0x1d17a }, /* and of music */
+		{ 0xe0000, 0xe007f }, /* tags */
+	};
 
-	return !control && !reorders;
+	for (size_t i = 0; i < ARRAY_SIZE(unprintable) && code >= unprintable[i].first; i++)
+		if (code <= unprintable[i].last)
+			return false;
+	return true;
 }
 
 void text_add_printable(struct text *text, const char *string)
@@ -103,7 +123,7 @@ void text_add_printable(struct text *text, const char *string)
 			text_mark_cut(text);
 			return;
 		}
-		if (length > 0 && is_printable(code)) {
+		if (length > 0 && code_point_is_printable(code)) {
 			text_add_bytes(text, string, length);
 			string += length;
 		} else {

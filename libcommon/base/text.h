@@ -34,7 +34,9 @@ void text_separate(struct text *text, const char *separator);
 
 /* For text that people read: if it was cut off, it now ends in "...". */
 void text_mark_cut(struct text *text);
-/* For untrusted strings: control characters, invalid UTF-8 and direction marks become \xNN. */
+/* False for control characters, direction marks and other invisible format characters. */
+bool code_point_is_printable(uint32_t code);
+/* For untrusted strings: those characters and invalid UTF-8 become \xNN. */
 void text_add_printable(struct text *text, const char *string);
 
 /* Each result lasts until the end of the block. */
