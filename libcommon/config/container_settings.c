@@ -56,6 +56,29 @@ static void collect_all(struct requested_settings *requested, const struct json 
 	}
 }
 
+/* The longest that a container gets, or 0 for no cap. A default is not the host's choice, and caps nothing.
+ */
+static uint64_t cap_of(const struct settings *settings, const struct setting *setting)
+{
+	const uint64_t *hosts_ms = (const void *)((const char *)settings + setting->offset);
+
+	return MAX(settings->set & setting_bit(setting) ? *hosts_ms : 0, setting->least_cap);
+}
+
+/* No refusal, since the value may be the image's, and be right on other hosts. */
+static void cut_to_cap(const struct settings *settings, const struct setting *setting,
+                       const struct requested_value *given, uint64_t *ms)
+{
+	uint64_t cap_ms = cap_of(settings, setting);
+	bool is_off = setting->type == SETTING_DURATION_OR_OFF && *ms == 0;
+
+	if (cap_ms == 0 || (*ms <= cap_ms && !is_off))
+		return;
+	*ms = cap_ms;
+	log_warning("%s%.*s is '%.200s', but this host allows at most %s, so that applies", given->prefix,
+	            given->key_length, given->key, given->value, FORMAT_DURATION(cap_ms));
+}
+
 static int apply(const struct settings *settings, const struct setting *setting,
                  const struct requested_value *given, struct container_settings *container,
                  struct error *error)
@@ -73,12 +96,15 @@ static int apply(const struct settings *settings, const struct setting *setting,
 	if (!setting_parse(setting, given->value, FROM_CONTAINER, place_of(container, setting), &valid))
 		return fail(error, -EINVAL, "%s%.*s cannot be '%.200s': expected %s", given->prefix,
 		            given->key_length, given->key, given->value, buffer);
+	if (setting->capped)
+		cut_to_cap(settings, setting, given, place_of(container, setting));
 	return 0;
 }
 
 int settings_for_container(const struct settings *settings, const struct json *spec,
                            struct container_settings *ret, struct error *error)
 {
+	const struct run_settings *hosts = &settings->container.run;
 	bool under_cri = oci_under_cri(spec);
 	struct requested_settings requested = {};
 	char unused[1];
@@ -101,6 +127,8 @@ int settings_for_container(const struct settings *settings, const struct json *s
 			r = r ?: result;
 		}
 	}
+	ret->run.extra_grace_ms = ret->run.stop_grace_ms - MIN(ret->run.stop_grace_ms, hosts->stop_grace_ms);
+	ret->run.host_thrash_timeout_ms = hosts->thrash_timeout_ms;
 	return r;
 }
 

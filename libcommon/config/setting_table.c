@@ -17,9 +17,9 @@ const struct setting setting_table[] = {
 	{ "stop_grace", SETTING_DURATION, FROM_BOTH, AT(container.run.stop_grace_ms), "10s", .most = DAY_MS,
 	  .most_for_container = 10 * MINUTE_MS },
 	{ "stuck_timeout", SETTING_DURATION, FROM_BOTH, AT(container.run.stuck_timeout_ms), "5s",
-	  .least = SECOND_MS, .most = DAY_MS, .most_for_container = 5 * MINUTE_MS },
+	  .least = SECOND_MS, .most = DAY_MS, .most_for_container = 5 * MINUTE_MS, .capped = true },
 	{ "thrash_timeout", SETTING_DURATION_OR_OFF, FROM_BOTH, AT(container.run.thrash_timeout_ms), "off",
-	  .least = SECOND_MS, .most = DAY_MS },
+	  .least = SECOND_MS, .most = DAY_MS, .capped = true },
 	{ "oom_signal", SETTING_SIGNAL_OR_OFF, FROM_BOTH, AT(container.run.warning.signal), "off" },
 	{ "oom_reserve", SETTING_SIZE_OR_SHARE, FROM_BOTH, AT(container.run.warning.reserve), "10%",
 	  .least = MIB },
@@ -27,9 +27,9 @@ const struct setting setting_table[] = {
 	  .choices = WARNING_TARGET_NAMES },
 	{ "announce", SETTING_BOOL, FROM_BOTH, AT(container.run.announce), "true" },
 	{ "max_runtime", SETTING_DURATION_OR_OFF, FROM_BOTH, AT(container.max_runtime_ms), "off",
-	  .least = SECOND_MS, .most = TIME_LIMIT_MAX_MS },
+	  .least = SECOND_MS, .most = TIME_LIMIT_MAX_MS, .capped = true },
 	{ "gpu_wait", SETTING_DURATION, FROM_BOTH, AT(container.gpu.wait_ms), "0s", .most = DAY_MS,
-	  .most_for_container = 10 * MINUTE_MS },
+	  .capped = true, .least_cap = 30 * SECOND_MS },
 	{ "gpu_mode", SETTING_CHOICE, FROM_BOTH, AT(container.gpu.mode), "exclusive",
 	  .choices = GPU_MODE_NAMES },
 	{ "gpus", SETTING_GPUS, FROM_CONTAINER, AT(container.gpu.gpus) },
@@ -148,8 +148,10 @@ static bool parse_one_of(const struct setting *setting, const char *value, unsig
 static bool parse_span(const struct setting *setting, const char *value, enum setting_sources source,
                        uint64_t *place, struct text *expected)
 {
-	uint64_t most = source == FROM_CONTAINER && setting->most_for_container ? setting->most_for_container
-	                                                                        : setting->most;
+	/* The place holds the host's value, and a container may always ask for less than that. */
+	uint64_t most = source == FROM_CONTAINER && setting->most_for_container
+	                        ? MAX(setting->most_for_container, *place)
+	                        : setting->most;
 	bool may_be_off = setting->type == SETTING_DURATION_OR_OFF;
 	uint64_t ms = 0;
 

@@ -38,6 +38,9 @@ struct setting {
 	char fallback[160], under_cri[12]; /* the defaults, as they would be written */
 	char choices[40];
 	uint64_t least, most, most_for_container;
+	/* A container's longer duration is cut to the host's, or to `least_cap` if that is longer. */
+	bool capped;
+	uint64_t least_cap;
 };
 
 #define SETTINGS_MAX 64

@@ -141,10 +141,9 @@ static const char *cri_container_type(const struct json *spec)
 
 bool oci_under_cri(const struct json *spec)
 {
-	/* Podman sets CRI-O's annotation too, but never a pod's Kubernetes name. */
-	return oci_annotation(spec, "io.kubernetes.cri.container-type") ||
-	       (cri_container_type(spec) &&
-	        !streq(oci_annotation(spec, "io.container.manager") ?: "", "libpod"));
+	/* Podman sets CRI-O's annotation too, and can pass on any other from an image. */
+	return cri_container_type(spec) &&
+	       !streq(oci_annotation(spec, "io.container.manager") ?: "", "libpod");
 }
 
 bool oci_is_sandbox(const struct json *spec)

@@ -220,6 +220,16 @@ static void find_logs(struct candidate *candidate)
 		admission->log = container_log_find(&record->init, candidate->spec, admission->bundle);
 }
 
+static void start_max_runtime(struct candidate *candidate)
+{
+	uint64_t now = now_ms(), hosts_ms = candidate->host->settings.container.max_runtime_ms;
+	struct time_limit *limit = &candidate->record->time_limit;
+
+	time_limit_tighten(limit, host_time_limit_from(now, hosts_ms, LIMIT_MAX_RUNTIME));
+	time_limit_tighten(limit,
+	                   time_limit_from(now, candidate->settings.max_runtime_ms, LIMIT_MAX_RUNTIME));
+}
+
 /* Makes init and its cgroup the run's, and binds the leases to them. */
 static int attach(struct candidate *candidate, pid_t init, struct error *error)
 {
@@ -241,9 +251,7 @@ static int attach(struct candidate *candidate, pid_t init, struct error *error)
 		              fail(error, r, "container %s: %s", record->run.id, error->text), error);
 	/* A pod's annotations reach its sandbox too, which must last for as long as the pod. */
 	if (!oci_is_sandbox(candidate->spec))
-		time_limit_tighten(
-			&record->time_limit,
-			time_limit_from(now_ms(), candidate->settings.max_runtime_ms, LIMIT_MAX_RUNTIME));
+		start_max_runtime(candidate);
 	r = r ?: gpu_bind(&context, record, error);
 	if (r < 0)
 		return start_unwatched(candidate->host, admission, record, r, error);

@@ -25,6 +25,13 @@ bool token_is_valid(const char *token)
 	return strspn(token, "0123456789abcdef") == TOKEN_SIZE - 1 && !token[TOKEN_SIZE - 1];
 }
 
+bool id_is_of_job(const char *id)
+{
+	const char *digits = skip_prefix(id, JOB_ID_PREFIX);
+
+	return digits && strspn(digits, "0123456789abcdef") == JOB_ID_DIGITS && !digits[JOB_ID_DIGITS];
+}
+
 /* A kill reads a record, and must not need memory. These cost nothing until they are used. */
 sparse_global struct record record_spares[4];
 static bool spare_is_taken[ARRAY_SIZE(record_spares)];

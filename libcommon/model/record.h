@@ -22,6 +22,12 @@ struct run {
 void run_init(struct run *run, const char *id);
 bool token_is_valid(const char *token);
 
+/* A job's id is this prefix and so many hexadecimal digits. */
+#define JOB_ID_PREFIX "job-"
+#define JOB_ID_DIGITS 8
+/* For where there is only an id: the name of a file in the history, or an event. */
+bool id_is_of_job(const char *id);
+
 /* Each list of names spells its enum, in order, for settings, records and JSON alike. */
 
 #define INTEGRATION_NAMES "hook|wrapper|shim|job"
@@ -193,11 +199,18 @@ struct run_settings {
 	enum kill_method kill_method;
 	enum stuck_action stuck_action;
 	uint64_t stop_grace_ms, stuck_timeout_ms, check_interval_ms;
-	uint64_t thrash_timeout_ms; /* 0 is off */
+	uint64_t thrash_timeout_ms, host_thrash_timeout_ms; /* 0 is off */
+	uint64_t extra_grace_ms; /* the part of stop_grace that is beyond the host's */
 	bool stops_all; /* every process gets the stop signal and the grace, also once init has ended */
 	bool announce;  /* not stored, since only the first watcher has the container's log */
 	struct warning_settings warning;
 };
+
+/* How long after one of the host's limits SIGKILL comes. */
+static inline uint64_t grace_at_host_limit_ms(const struct run_settings *settings)
+{
+	return settings->stop_grace_ms - MIN(settings->stop_grace_ms, settings->extra_grace_ms);
+}
 
 struct oom_facts {
 	uint64_t kills, events;
@@ -250,6 +263,10 @@ struct step {
 	enum step_kind kind;
 	uint64_t at_ms; /* wall clock */
 };
+
+/* A reason ends with its paths, and each of them follows one of these. Stored records have them too. */
+#define REASON_MOUNT_CLAUSE ", on the mount "
+#define REASON_FILE_CLAUSE ", while using "
 
 struct survivor {
 	int32_t pid;

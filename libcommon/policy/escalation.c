@@ -12,7 +12,7 @@
 
 void escalation_init(struct escalation *escalation, const struct run_settings *settings)
 {
-	*escalation = (struct escalation){ .settings = settings, .next_ms = NEVER };
+	*escalation = (struct escalation){ .settings = settings, .next_ms = NEVER, .kill_by_ms = NEVER };
 }
 
 void escalation_stop(struct escalation *escalation, uint64_t now_ms, uint64_t grace_ms)
@@ -37,16 +37,21 @@ void escalation_kill(struct escalation *escalation, uint64_t now_ms)
 	escalation->began_ms = escalation->progress_ms = escalation->next_ms = now_ms;
 }
 
+static uint64_t end_of_wait_ms(const struct escalation *escalation)
+{
+	return MIN(escalation->deadline_ms, escalation->kill_by_ms);
+}
+
 static bool is_in_grace(const struct escalation *escalation, uint64_t now_ms, bool init_dying)
 {
-	return escalation->phase == ESCALATION_GRACE && now_ms < escalation->deadline_ms &&
+	return escalation->phase == ESCALATION_GRACE && now_ms < end_of_wait_ms(escalation) &&
 	       (escalation->settings->stops_all || !init_dying);
 }
 
 bool escalation_needs_core_dumps(const struct escalation *escalation, uint64_t now_ms, bool init_dying)
 {
 	return escalation->waits_for_dump && escalation->phase < ESCALATION_KILLING &&
-	       !is_in_grace(escalation, now_ms, init_dying);
+	       now_ms < escalation->kill_by_ms && !is_in_grace(escalation, now_ms, init_dying);
 }
 
 static bool made_progress(struct escalation *escalation, const struct observation *observation)
@@ -135,19 +140,19 @@ static bool step_waiting(struct escalation *escalation, uint64_t now_ms,
                          const struct observation *observation, unsigned *actions)
 {
 	const struct run_settings *settings = escalation->settings;
-	bool waiting = now_ms < escalation->deadline_ms;
+	bool waiting = now_ms < end_of_wait_ms(escalation);
 
 	if (escalation->phase == ESCALATION_DUMPING) {
 		waiting = waiting && observation->dumping_core;
 	} else if (is_in_grace(escalation, now_ms, observation->init_dying)) {
 		*actions = escalation->signal_due ? DO_SIGNAL : 0;
 		escalation->signal_due = false;
-	} else if ((waiting = observation->dumping_core)) {
+	} else if ((waiting = observation->dumping_core && now_ms < escalation->kill_by_ms)) {
 		escalation->phase = ESCALATION_DUMPING;
 		escalation->deadline_ms = now_ms + MAX(settings->stop_grace_ms, settings->stuck_timeout_ms);
 		*actions = NOTE_CORE_DUMP;
 	}
-	escalation->next_ms = MIN(escalation->deadline_ms, now_ms + GRACE_POLL_MS);
+	escalation->next_ms = MIN(end_of_wait_ms(escalation), now_ms + GRACE_POLL_MS);
 	return waiting;
 }
 

@@ -50,7 +50,8 @@ enum escalation_action {
 struct escalation {
 	enum escalation_phase phase;
 	bool stuck;
-	uint64_t next_ms; /* when to step again if nothing happens sooner */
+	uint64_t next_ms;    /* when to step again if nothing happens sooner */
+	uint64_t kill_by_ms; /* no grace and no core dump lasts beyond this; the caller may set it */
 
 	const struct run_settings *settings;
 	bool signal_due, waits_for_dump, memory_released;

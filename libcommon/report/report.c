@@ -67,6 +67,19 @@ void report_time_limit(struct text *text, const struct time_limit *limit)
 	          CHOICE_NAME(TIME_LIMIT_NAMES, limit->source));
 }
 
+static void add_timeout(struct text *text, const struct record *record)
+{
+	const struct time_limit *limit = &record->time_limit;
+	uint64_t stop_ms = time_limit_stop_ms(limit, record->settings.extra_grace_ms);
+
+	if (stop_ms < limit->deadline_ms)
+		text_addf(text, "it came within %s of its time limit of ",
+		          FORMAT_DURATION(limit->deadline_ms - stop_ms));
+	else
+		text_add(text, "it reached its time limit of ");
+	report_time_limit(text, limit);
+}
+
 static void add_exit(struct text *text, const struct record *record)
 {
 	int status = record->wait_status;
@@ -193,7 +206,6 @@ void report_step(struct text *text, const struct record *record, enum step_kind 
 	static const char phrases[STEP_KINDS][72] = {
 		[STEP_START] = "began to watch it",
 		[STEP_THRASH] = "found it stalled on memory for longer than thrash_timeout",
-		[STEP_TIMEOUT] = "it reached its time limit of ",
 		[STEP_WOULD_KILL] = "would have killed it, but only observes",
 		[STEP_WOULD_STOP] = "would have stopped it, but only observes",
 		[STEP_ENGINE_STOP] = "saw the engine send its stop signal",
@@ -229,7 +241,7 @@ void report_step(struct text *text, const struct record *record, enum step_kind 
 	else if (kind == STEP_GPU_ERROR || kind == STEP_GPU_FAULT)
 		report_gpu_error(text, record, kind);
 	else if (kind == STEP_TIMEOUT)
-		report_time_limit(text, &record->time_limit);
+		add_timeout(text, record);
 	else if (kind == STEP_STUCK)
 		add_survivor(text, record);
 	else if (kind == STEP_EXIT)
@@ -259,7 +271,7 @@ void report_advice(struct text *text, const struct record *record)
 		text_add(text,
 		         "Look in the host's log for a crash, a reboot, or what killed the watcher or shim.");
 	else if (record->cause == CAUSE_TIMEOUT)
-		text_add(text, record->time_limit.source == LIMIT_GPU_TIME
+		text_add(text, time_limit_is_hosts(&record->time_limit)
 		                       ? "That limit is the host's. Save the work on the stop signal, and "
 		                         "queue again."
 		                       : "Give it a longer limit, or save the work on the stop signal.");

@@ -33,6 +33,8 @@ static const struct field settings_fields[] = {
 	FIELD("stuck_timeout_ms", FIELD_U64, struct run_settings, stuck_timeout_ms),
 	FIELD("check_interval_ms", FIELD_U64, struct run_settings, check_interval_ms),
 	FIELD("thrash_timeout_ms", FIELD_U64, struct run_settings, thrash_timeout_ms),
+	FIELD("host_thrash_ms", FIELD_OPTIONAL_U64, struct run_settings, host_thrash_timeout_ms),
+	FIELD("extra_grace_ms", FIELD_OPTIONAL_U64, struct run_settings, extra_grace_ms),
 	{},
 };
 
@@ -98,6 +100,8 @@ static const struct field time_limit_fields[] = {
 	FIELD("deadline_ms", FIELD_U64, struct time_limit, deadline_ms),
 	FIELD("length_ms", FIELD_U64, struct time_limit, length_ms),
 	CHOICE_FIELD("source", struct time_limit, source, TIME_LIMIT_NAMES),
+	FIELD("host_deadline_ms", FIELD_OPTIONAL_U64, struct time_limit, host_deadline_ms),
+	FIELD("host_length_ms", FIELD_OPTIONAL_U64, struct time_limit, host_length_ms),
 	{},
 };
 

@@ -22,6 +22,18 @@ int watcher_start_helper(struct watcher *watcher, struct helper *helper, uint64_
 	return r;
 }
 
+/* A run's own thrash_timeout and grace together may take as long as the host's. */
+static void limit_thrashing(struct watcher *watcher)
+{
+	const struct run_settings *settings = &watcher->record.settings;
+	struct escalation *escalation = &watcher->termination.escalation;
+	uint64_t left_ms = settings->host_thrash_timeout_ms - settings->thrash_timeout_ms;
+
+	if (settings->host_thrash_timeout_ms > 0)
+		escalation->kill_by_ms = MIN(escalation->kill_by_ms,
+		                             watcher->now_ms + left_ms + grace_at_host_limit_ms(settings));
+}
+
 void watcher_apply_policy(struct watcher *watcher, enum oom_policy policy, enum cause cause)
 {
 	struct record *record = &watcher->record;
@@ -36,6 +48,8 @@ void watcher_apply_policy(struct watcher *watcher, enum oom_policy policy, enum 
 	}
 	record->initiator = INITIATOR_POLICY;
 	record->cause = cause;
+	if (cause == CAUSE_THRASH)
+		limit_thrashing(watcher);
 	escalation_stop(&watcher->termination.escalation, watcher->now_ms,
 	                graceful ? record->settings.stop_grace_ms : 0);
 }

@@ -50,6 +50,10 @@ static int arm(struct watcher *watcher)
 		r = watcher->epoll = or_errno(epoll_create1(EPOLL_CLOEXEC));
 	if (r < 0)
 		return r;
+	/* Also for a stop that began before the limit, for another reason. */
+	if (record->time_limit.host_deadline_ms && mode_enforces(&record->settings))
+		termination->escalation.kill_by_ms =
+			record->time_limit.host_deadline_ms + grace_at_host_limit_ms(&record->settings);
 	return watcher_listen(watcher, watcher->lock.control, EPOLLIN) ?:
 	       watcher_listen(watcher, termination->processes.init.pidfd, EPOLLIN) ?:
 	       watcher_listen(watcher, termination->processes.cgroup.events, EPOLLPRI) ?:
@@ -208,15 +212,19 @@ static void await_expected_kill(struct watcher *watcher)
 
 static void check_time_limit(struct watcher *watcher)
 {
-	uint64_t deadline_ms = watcher->record.time_limit.deadline_ms;
+	const struct record *record = &watcher->record;
+	uint64_t stop_ms = time_limit_stop_ms(&record->time_limit, record->settings.extra_grace_ms);
+	struct escalation *escalation = &watcher->termination.escalation;
 
-	if (deadline_ms == 0 || watcher->init_ended || watcher->record.state != STATE_RUNNING ||
-	    watcher_has_noted(watcher, STEP_TIMEOUT))
+	if (watcher->init_ended || record->state != STATE_RUNNING || watcher_has_noted(watcher, STEP_TIMEOUT))
 		return;
-	if (watcher->now_ms < deadline_ms) {
-		watcher_wake_by(watcher, deadline_ms);
+	if (watcher->now_ms < stop_ms) {
+		watcher_wake_by(watcher, stop_ms);
 		return;
 	}
+	/* A watcher that comes late must not cost the run the host's grace. */
+	escalation->kill_by_ms =
+		MAX(escalation->kill_by_ms, watcher->now_ms + grace_at_host_limit_ms(&record->settings));
 	watcher_note(watcher, STEP_TIMEOUT);
 	watcher_apply_policy(watcher, OOM_POLICY_STOP, CAUSE_TIMEOUT);
 	/* Before the signal, since the log's reader may leave with init. */

@@ -55,3 +55,20 @@ teardown_file() { stop_engines; }
 	done
 	why_is bystander .state running
 }
+
+@test "no variable and no annotation lifts the host's max_runtime, or puts its SIGKILL off" {
+	configure 'max_runtime = 6s' 'stop_grace = 0s'
+	deaf='trap "echo signalled" TERM; echo ready; while :; do sleep 600 & wait; done'
+	start lifter --env QUIETUS_MAX_RUNTIME=off --env QUIETUS_STOP_GRACE=10m -- sh -c "$deaf"
+	start early --env QUIETUS_MAX_RUNTIME=1s --env QUIETUS_STOP_GRACE=10m -- sh -c "$deaf"
+	SPEC_EDIT='.annotations = {"io.container.manager": "libpod", "io.kubernetes.cri.container-type": "sandbox"}' idle poser
+	for name in lifter early poser; do
+		equal "$(exit_code_of $name)" 137
+		eventually why_is $name '[.state, .cause] | join(" ")' 'exited timeout'
+	done
+	contains "$(output_of lifter)" signalled
+	contains "$(output_of lifter)" 'allows at most 6s'
+	contains "$(why lifter .message)" 'it came within 3s of its time limit of 6s (max_runtime)'
+	contains "$(why lifter .advice)" "That limit is the host's"
+	contains "$(why early .advice)" 'Give it a longer limit'
+}

@@ -83,6 +83,37 @@ static void a_core_dump_delays_our_kill_for_a_while_and_the_engines_not_at_all(v
 	assert_true(escalation_step(&escalation, 5, &observation) & KILLS);
 }
 
+static void no_grace_and_no_core_dump_outlasts_a_limit_of_the_host(void **state)
+{
+	struct observation observation = healthy;
+	struct escalation escalation;
+
+	for (int dumping = 0; dumping <= 1; dumping++)
+		for (uint64_t grace_ms = 0; grace_ms <= 6000; grace_ms += 2000) {
+			observation.dumping_core = dumping;
+			escalation_init(&escalation, &settings);
+			escalation.kill_by_ms = 4050;
+			escalation_stop(&escalation, 0, grace_ms);
+			assert_int_equal(run_until(&escalation, &observation, KILLS, HOUR_MS),
+			                 dumping ? 4050 : MIN(grace_ms, 4050));
+		}
+}
+
+static void a_longer_grace_begins_earlier_but_not_before_half_the_hosts_limit(void **state)
+{
+	struct time_limit limit = {};
+
+	assert_int_equal(time_limit_stop_ms(&limit, 5000), NEVER);
+	time_limit_tighten(&limit, time_limit_from(1000, 50000, LIMIT_JOB_TIME));
+	assert_int_equal(time_limit_stop_ms(&limit, HOUR_MS), 51000);
+	time_limit_tighten(&limit, host_time_limit_from(1000, 60000, LIMIT_GPU_TIME));
+	time_limit_tighten(&limit, host_time_limit_from(1000, 90000, LIMIT_MAX_RUNTIME));
+	assert_false(time_limit_is_hosts(&limit));
+	assert_int_equal(time_limit_stop_ms(&limit, 5000), 51000);
+	assert_int_equal(time_limit_stop_ms(&limit, 15000), 46000);
+	assert_int_equal(time_limit_stop_ms(&limit, HOUR_MS), 31000);
+}
+
 /* Under oom_policy = stop, that look would meet the victim in its exit. See memory/processes.h. */
 static void core_dumps_are_looked_for_only_when_the_grace_is_over(void **state)
 {
@@ -196,6 +227,8 @@ int main(void)
 		cmocka_unit_test(a_slow_exit_is_not_stuck),
 		cmocka_unit_test(sweeps_that_do_not_converge_lead_to_the_freezer),
 		cmocka_unit_test(a_core_dump_delays_our_kill_for_a_while_and_the_engines_not_at_all),
+		cmocka_unit_test(no_grace_and_no_core_dump_outlasts_a_limit_of_the_host),
+		cmocka_unit_test(a_longer_grace_begins_earlier_but_not_before_half_the_hosts_limit),
 		cmocka_unit_test(core_dumps_are_looked_for_only_when_the_grace_is_over),
 		cmocka_unit_test(random_histories_break_no_invariant),
 		cmocka_unit_test(the_cause_follows_the_evidence),

@@ -119,6 +119,43 @@ static void a_container_is_held_to_its_bounds_and_its_keys(void **state)
 	assert_int_equal(choose("{\"process\":{\"env\":[\"QUIETUS_NOVELTY=1\"]}}"), 0);
 }
 
+static void a_container_can_tighten_a_limit_of_the_host_and_never_loosen_it(void **state)
+{
+	static const struct {
+		const char *file, *variable;
+		const uint64_t *value;
+		uint64_t ms;
+	} cases[] = {
+		{ "max_runtime = 1h", "MAX_RUNTIME=off", &choices.max_runtime_ms, HOUR_MS },
+		{ "max_runtime = 1h", "MAX_RUNTIME=0", &choices.max_runtime_ms, HOUR_MS },
+		{ "max_runtime = 1h", "MAX_RUNTIME=2h", &choices.max_runtime_ms, HOUR_MS },
+		{ "max_runtime = 1h", "MAX_RUNTIME=1m", &choices.max_runtime_ms, MINUTE_MS },
+		{ "max_runtime = off", "MAX_RUNTIME=2h", &choices.max_runtime_ms, 2 * HOUR_MS },
+		{ "", "MAX_RUNTIME=off", &choices.max_runtime_ms, 0 },
+		{ "thrash_timeout = 1m", "THRASH_TIMEOUT=off", &choices.run.thrash_timeout_ms, MINUTE_MS },
+		{ "thrash_timeout = 1m", "THRASH_TIMEOUT=1h", &choices.run.thrash_timeout_ms, MINUTE_MS },
+		{ "thrash_timeout = 1m", "THRASH_TIMEOUT=1s", &choices.run.host_thrash_timeout_ms,
+		  MINUTE_MS },
+		{ "stuck_timeout = 2s", "STUCK_TIMEOUT=5m", &choices.run.stuck_timeout_ms, 2 * SECOND_MS },
+		{ "", "STUCK_TIMEOUT=1m", &choices.run.stuck_timeout_ms, MINUTE_MS },
+		{ "", "GPU_WAIT=10m", &choices.gpu.wait_ms, 30 * SECOND_MS },
+		{ "gpu_wait = 5s", "GPU_WAIT=20s", &choices.gpu.wait_ms, 20 * SECOND_MS },
+		{ "gpu_wait = 1m", "GPU_WAIT=10m", &choices.gpu.wait_ms, MINUTE_MS },
+		{ "gpu_wait = 1m", "GPU_WAIT=0", &choices.gpu.wait_ms, 0 },
+		{ "stop_grace = 1m", "STOP_GRACE=10m", &choices.run.extra_grace_ms, 9 * MINUTE_MS },
+		{ "stop_grace = 1m", "STOP_GRACE=1s", &choices.run.extra_grace_ms, 0 },
+		{ "stop_grace = 2h", "STOP_GRACE=1h", &choices.run.stop_grace_ms, HOUR_MS },
+	};
+	char spec[128];
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		load(cases[i].file);
+		FORMAT(spec, "{\"process\":{\"env\":[\"QUIETUS_%s\"]}}", cases[i].variable);
+		assert_int_equal(choose(spec), 0);
+		assert_int_equal(*cases[i].value, cases[i].ms);
+	}
+}
+
 static void cri_softens_only_the_defaults_and_podman_is_not_cri(void **state)
 {
 	load("gpu_conflict = refuse\n");
@@ -141,6 +178,7 @@ int main(void)
 		cmocka_unit_test(utf16_is_named_as_the_cause),
 		cmocka_unit_test(the_last_variable_counts_and_an_annotation_beats_it),
 		cmocka_unit_test(a_container_is_held_to_its_bounds_and_its_keys),
+		cmocka_unit_test(a_container_can_tighten_a_limit_of_the_host_and_never_loosen_it),
 		cmocka_unit_test(cri_softens_only_the_defaults_and_podman_is_not_cri),
 	};
 
