@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "member.h"
 
+#include <limits.h>
 #include <linux/securebits.h>
 #include <sys/fsuid.h>
 #include <sys/prctl.h>
@@ -19,6 +20,16 @@ bool is_reader(void)
 	return getenv(READER_VARIABLE) && geteuid() == 0;
 }
 
+/* The member who started this process. The real ids are theirs. */
+static struct viewer calling_member(void)
+{
+	static gid_t groups[1 + NGROUPS_MAX];
+	int others = getgroups(NGROUPS_MAX, groups + 1);
+
+	groups[0] = getgid();
+	return viewer_for(getuid(), groups, 1 + (size_t)MAX(others, 0));
+}
+
 /*
  * Files are opened as root, but signals are sent and received as the member. So the kernel lets it signal
  * nothing that the member could not, and lets the member end it.
@@ -28,7 +39,7 @@ int become_reader(struct host *host, unsigned needs, struct error *error)
 	uid_t member = getuid();
 	int r;
 
-	store_locate_read_only(&host->store);
+	store_locate_read_only(&host->store, calling_member());
 	/* Wholly root's, so that the member cannot stop the NVML helper while it has the GPUs open. */
 	if (setresuid(0, 0, 0) == 0)
 		host_open_launchers(host, needs & HOST_NEEDS_NVML);

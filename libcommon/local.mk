@@ -132,6 +132,8 @@ libcommon_a_SOURCES = \
 	libcommon/store/store.h \
 	libcommon/store/unwatched.c \
 	libcommon/store/unwatched.h \
+	libcommon/store/viewer.c \
+	libcommon/store/viewer.h \
 	libcommon/memory/autopsy.c \
 	libcommon/memory/autopsy.h \
 	libcommon/memory/growth.c \

@@ -105,7 +105,7 @@ static int add_finished(const struct history_entry *entry, void *context)
 {
 	struct listing *listing = context;
 
-	if (record_load(entry->dir, entry->name, listing->record) == 0)
+	if (history_load(listing->store, entry, listing->record) == 0)
 		add(listing, false, NULL);
 	return 0;
 }

@@ -331,10 +331,10 @@ static void describe(const struct finding *finding, struct survivor *survivor)
 	if (finding->driver[0])
 		text_addf(&reason, ", inside the %s driver", finding->driver);
 	if (mount)
-		text_addf(&reason, ", on the mount %s (type %s, from %s)", mount->point, mount->type,
+		text_addf(&reason, REASON_MOUNT_CLAUSE "%s (type %s, from %s)", mount->point, mount->type,
 		          mount->source);
 	if (finding->target.path[0])
-		text_addf(&reason, ", while using %s", finding->target.path);
+		text_addf(&reason, REASON_FILE_CLAUSE "%s", finding->target.path);
 	text_mark_cut(&reason);
 	COPY(survivor->remedy,
 	     finding->wait ? finding->wait->remedy

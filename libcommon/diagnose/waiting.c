@@ -115,6 +115,8 @@ struct waiting_tasks *waiting_tasks_find(const struct store *store, const struct
 
 	if (search.waiting && helper_start(&helper, SEARCH_LIMIT_MS, search_tasks, &search, NULL, 0) == 0)
 		helper_wait(&helper);
+	if (search.waiting)
+		viewer_redact_tasks(&store->viewer, record, &search.waiting->tasks);
 	return search.waiting;
 }
 

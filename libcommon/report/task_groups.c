@@ -4,12 +4,11 @@
 #include <inttypes.h>
 
 #define NAMED_MAX 8
-/* A reason may end with the file, which differs between tasks that wait for the same thing. */
-#define FILE_CLAUSE ", while using "
 
+/* A reason may end with the file, which differs between tasks that wait for the same thing. */
 static size_t length_without_file(const char *reason)
 {
-	const char *clause = strstr(reason, FILE_CLAUSE);
+	const char *clause = strstr(reason, REASON_FILE_CLAUSE);
 
 	return clause ? (size_t)(clause - reason) : strlen(reason);
 }
@@ -64,6 +63,6 @@ bool report_task_group(struct text *text, const struct survivors *tasks, unsigne
 	if (same_wait)
 		text_addf(text, ", state %s%s%s", first->state, first->wchan[0] ? " in " : "", first->wchan);
 	text_addf(text, ": %s%s", first->reason,
-	          !same_file && strstr(first->reason, FILE_CLAUSE) ? " and other files" : "");
+	          !same_file && strstr(first->reason, REASON_FILE_CLAUSE) ? " and other files" : "");
 	return true;
 }

@@ -13,6 +13,8 @@
 #define ROTATE_AT ((off_t)(2 * MIB))
 /* Each line stands alone, so each carries the format's version. */
 #define TAG "quietus-event-1"
+/* With the first key, since a value can end in the tag too. */
+#define LINE_START TAG " at_ms="
 
 static const struct field event_fields[] = {
 	FIELD("at_ms", FIELD_U64, struct event, at_ms),
@@ -20,6 +22,7 @@ static const struct field event_fields[] = {
 	FIELD("name", FIELD_STRING, struct event, name),
 	FIELD("kind", FIELD_STRING, struct event, kind),
 	FIELD("message", FIELD_STRING, struct event, message),
+	FIELD("uid", FIELD_OPTIONAL_U64, struct event, owner_uid),
 	{},
 };
 
@@ -41,10 +44,10 @@ static void append(const struct store *store, const struct text *line)
 		renameat(dir, CURRENT, dir, PREVIOUS);
 }
 
-void event_emit(const struct store *store, int priority, const char *id, const char *name, const char *kind,
-                const char *message)
+static void emit(const struct store *store, int priority, const char *id, const char *name,
+                 uint64_t owner_uid, const char *kind, const char *message)
 {
-	struct event event = { .at_ms = wall_ms() };
+	struct event event = { .at_ms = wall_ms(), .owner_uid = owner_uid };
 	char buffer[sizeof(((struct lines *)0)->buffer) - 1];
 	struct text line = TEXT(buffer);
 
@@ -61,6 +64,18 @@ void event_emit(const struct store *store, int priority, const char *id, const c
 	text_addf(&line, "%s: ", event.kind);
 	text_add_printable(&line, event.message);
 	log_to_syslog(priority, buffer);
+}
+
+void event_emit(const struct store *store, int priority, const char *id, const char *name, const char *kind,
+                const char *message)
+{
+	emit(store, priority, id, name, 0, kind, message);
+}
+
+void event_emit_for(const struct store *store, int priority, const struct record *record, const char *kind,
+                    const char *message)
+{
+	emit(store, priority, record->run.id, record->name, record->person.uid, kind, message);
 }
 
 void event_reader_open(struct event_reader *reader, const struct store *store)
@@ -94,13 +109,15 @@ bool event_reader_next(struct event_reader *reader, struct event *ret)
 	do {
 		for (char *line; (line = lines_next(&reader->lines));) {
 			/* A full disk can leave half a line, which the next one then continues. */
-			char *start = strstr(line, TAG " ");
+			char *start = strstr(line, LINE_START);
 
-			for (char *later; start && (later = strstr(start + 1, TAG " "));)
+			for (char *later; start && (later = strstr(start + 1, LINE_START));)
 				start = later;
 			*ret = (struct event){};
-			if (start && fields_parse(start + strlen(TAG " "), event_fields, ret) == 0)
+			if (start && fields_parse(start + strlen(TAG " "), event_fields, ret) == 0) {
+				viewer_redact_message(&reader->store->viewer, ret->owner_uid, ret->message);
 				return true;
+			}
 		}
 	} while (switch_to(reader, CURRENT));
 	return false;

@@ -10,6 +10,9 @@
 /* `kind` is a step's name, or a word such as "refused". `id` may be "". It neither blocks nor allocates. */
 void event_emit(const struct store *store, int priority, const char *id, const char *name, const char *kind,
                 const char *message);
+/* The same for a step of a run, whose owner may then read all of the message. */
+void event_emit_for(const struct store *store, int priority, const struct record *record, const char *kind,
+                    const char *message);
 
 struct event {
 	uint64_t at_ms; /* wall clock */
@@ -17,6 +20,7 @@ struct event {
 	char name[256];
 	char kind[32];
 	char message[1024];
+	uint64_t owner_uid; /* 0 if the run is nobody's but root's */
 };
 
 /* Reads from the oldest event that is kept, and follows the file when it is rotated. */

@@ -32,6 +32,15 @@ int history_each(const struct store *store, history_visit_fn visit, void *contex
 	return each_in(store, STORE_RUN, visit, context) ?: each_in(store, STORE_LIB, visit, context);
 }
 
+int history_load(const struct store *store, const struct history_entry *entry, struct record *ret)
+{
+	int r = record_load(entry->dir, entry->name, ret);
+
+	if (r == 0)
+		viewer_redact_record(&store->viewer, ret);
+	return r;
+}
+
 struct index {
 	struct arena arena;
 	struct history_entry *entries;
@@ -138,33 +147,56 @@ struct newest {
 	size_t keep, count, capacity;
 };
 
-static int add_stamp(const struct history_entry *entry, void *context)
+struct trimming {
+	struct newest containers, jobs;
+};
+
+static struct newest *newest_of(struct trimming *trimming, const struct history_entry *entry)
 {
-	struct newest *newest = context;
+	return id_is_of_job(entry->id) ? &trimming->jobs : &trimming->containers;
+}
+
+static void sort_stamps(struct newest *newest)
+{
+	qsort(newest->stamps, newest->count, sizeof(uint64_t), compare_stamps);
+}
+
+static int add_stamp(const struct history_entry *entry, void *trimming)
+{
+	struct newest *newest = newest_of(trimming, entry);
 
 	if (newest->count == newest->capacity) {
-		qsort(newest->stamps, newest->count, sizeof(uint64_t), compare_stamps);
+		sort_stamps(newest);
 		newest->count = newest->keep + 1;
 	}
 	newest->stamps[newest->count++] = entry->stamp;
 	return 0;
 }
 
-static int remove_if_old(const struct history_entry *entry, void *cutoff)
+static int remove_if_old(const struct history_entry *entry, void *trimming)
 {
-	if (entry->stamp <= *(const uint64_t *)cutoff)
+	const struct newest *newest = newest_of(trimming, entry);
+
+	if (newest->count > newest->keep && entry->stamp <= newest->stamps[newest->keep])
 		unlinkat(entry->dir, entry->name, 0);
 	return 0;
 }
 
 void history_trim(const struct store *store, uint64_t limit)
 {
-	struct newest newest = { .keep = limit, .capacity = 2 * limit + 1024 };
+	size_t capacity = 2 * limit + 1024, size = 2 * capacity * sizeof(uint64_t);
+	uint64_t *stamps = pages_new(size);
+	struct trimming trimming;
 
-	newest.stamps = pages_new(newest.capacity * sizeof(uint64_t));
-	if (newest.stamps && history_each(store, add_stamp, &newest) == 0 && newest.count > limit) {
-		qsort(newest.stamps, newest.count, sizeof(uint64_t), compare_stamps);
-		history_each(store, remove_if_old, &newest.stamps[limit]);
+	if (!stamps)
+		return;
+	trimming.containers = (struct newest){ stamps, limit, .capacity = capacity };
+	trimming.jobs = (struct newest){ stamps + capacity, limit, .capacity = capacity };
+	if (history_each(store, add_stamp, &trimming) == 0 &&
+	    MAX(trimming.containers.count, trimming.jobs.count) > limit) {
+		sort_stamps(&trimming.containers);
+		sort_stamps(&trimming.jobs);
+		history_each(store, remove_if_old, &trimming);
 	}
-	pages_free(newest.stamps, newest.capacity * sizeof(uint64_t));
+	pages_free(stamps, size);
 }

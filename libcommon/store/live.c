@@ -40,6 +40,8 @@ int live_load(const struct store *store, const struct run *run, struct record *r
 
 	if (r == 0 && (!streq(ret->run.id, run->id) || !streq(ret->run.token, run->token)))
 		return -EBADMSG;
+	if (r == 0)
+		viewer_redact_record(&store->viewer, ret);
 	return r;
 }
 

@@ -71,7 +71,7 @@ static int consider_earlier_finished(const struct history_entry *entry, void *co
 	struct earlier_search *search = context;
 
 	if ((search->record->pod[0] || strncmp(entry->id, search->record->run.id, HISTORY_ID_LENGTH) == 0) &&
-	    record_load(entry->dir, entry->name, search->candidate) == 0)
+	    history_load(search->store, entry, search->candidate) == 0)
 		consider_earlier(search);
 	return 0;
 }
@@ -123,7 +123,7 @@ static int consider_bad_finished(const struct history_entry *entry, void *contex
 {
 	struct bad_end_search *search = context;
 
-	return record_load(entry->dir, entry->name, search->candidate) == 0 && consider_bad_end(search);
+	return history_load(search->store, entry, search->candidate) == 0 && consider_bad_end(search);
 }
 
 int find_latest_bad_end(const struct store *store, struct record *ret, struct error *error)

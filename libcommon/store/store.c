@@ -93,10 +93,11 @@ void store_locate(struct store *store)
 		locate_for_user(store);
 }
 
-void store_locate_read_only(struct store *store)
+void store_locate_read_only(struct store *store, struct viewer viewer)
 {
 	*store = system_store;
 	store->read_only = true;
+	store->viewer = viewer;
 }
 
 static const char *area_path(const struct store *store, enum store_area area)

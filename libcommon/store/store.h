@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "model/record.h"
+#include "store/viewer.h"
 #include "sys/dir.h"
 
 #define STORE_PATH_SIZE 256
@@ -15,12 +16,13 @@ struct store {
 	char lib_path[STORE_PATH_SIZE]; /* what lasts */
 	bool rootless;
 	bool read_only; /* root's, read for a member of user_group: nothing is created, locked or requested */
+	struct viewer viewer;   /* of a read-only store: records and events are loaded as they may see them */
 	uint64_t history_stamp; /* the newest name in the history that this process knows of, or 0 */
 };
 
 /* Chooses the system's directories for root, and the XDG ones for anyone else. It creates nothing. */
 void store_locate(struct store *store);
-void store_locate_read_only(struct store *store);
+void store_locate_read_only(struct store *store, struct viewer viewer);
 
 enum store_area {
 	STORE_RUN,

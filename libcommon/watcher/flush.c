@@ -57,8 +57,8 @@ static void emit(const struct watcher *watcher, enum step_kind kind)
 		report_message(&message, record);
 	else
 		report_step(&message, record, kind);
-	event_emit(&watcher->host->store, priority_of(kind), record->run.id, record->name,
-	           CHOICE_NAME(STEP_NAMES, kind), buffer);
+	event_emit_for(&watcher->host->store, priority_of(kind), record, CHOICE_NAME(STEP_NAMES, kind),
+	               buffer);
 }
 
 void watcher_flush(struct watcher *watcher)

@@ -1,8 +1,10 @@
 #!/usr/bin/env bats
 # Members of user_group read, and gain nothing else.
+# shellcheck disable=SC2016
 
 load lib/common
 load lib/gpus
+load lib/jobs
 
 ACCESS=/usr/libexec/quietus/quietus-access
 MEMBER=(setpriv --reuid=4300 --regid=65534 --groups=4301)
@@ -13,7 +15,7 @@ setup() {
 	configure 'user_group = 4301' 'gpu_device = gpu0 /dev/tty41'
 }
 
-teardown() { unplug && clean_up; }
+teardown() { rm -f /run/docker.sock && unplug && clean_up; }
 
 needs_root() {
 	run "$@"
@@ -29,6 +31,62 @@ needs_root() {
 		contains "$output" "not in the group '4301'"
 	done
 	needs_root "${STRANGER[@]}" env _QUIETUS_READER=1 quietus ps
+}
+
+# everything_for NAME COMMAND...: all that the commands which read tell of a run, in every form.
+everything_for() {
+	local command
+	for command in "why $1" 'ps --all' events 'gpu list' 'gpu usage'; do
+		# shellcheck disable=SC2086
+		"${@:2}" quietus $command && "${@:2}" quietus $command --json || return
+	done
+	"${@:2}" quietus metrics
+}
+
+# only_owner_sees NAME SECRET: the run is user 4303's.
+only_owner_sees() {
+	local said
+	said=$(everything_for "$1" "${MEMBER[@]}")
+	contains "$said" hung-worker
+	lacks "$said" "$2"
+	contains "$(as 4303 quietus why "$1")" "$2"
+	contains "$(quietus why "$1")" "$2"
+}
+
+@test "the paths that a job waits on are shown to its owner and to root, and to no other member" {
+	configure "$LAB_GROUP" 'gpu_device = gpu0 /dev/tty41' 'stuck_timeout = 1s' 'unstick = off'
+	dead_filesystem
+	submit hung 4303 -- sh -c "$TOOLS/workload hang $DEAD/hunter2 & wait"
+	eventually why_is hung '.waiting_tasks | length' 1
+	only_owner_sees hung "$DEAD"
+	run quietus kill --grace=0 hung
+	equal "$status" 3
+	only_owner_sees hung "$DEAD"
+	contains "$(as 4303 quietus events hung)" "$DEAD"
+	contains "$("${MEMBER[@]}" quietus why hung)" 'sudo quietus why job-'
+	run "${MEMBER[@]}" quietus run --wait=0 true
+	contains "$output" stuck
+	lacks "$output" "$DEAD"
+	revive_filesystem
+	eventually nothing_is_left
+	only_owner_sees hung "$DEAD"
+}
+
+@test "a container's command lines are shown to a member only if they may use Docker" {
+	launch secretive --memory 64 -- \
+		sh -c 'a=$(head -c 12000000 /dev/zero | tr "\0" x); echo ready; workload hog; sleep 600; : hunter2'
+	eventually why_is secretive '.oom.processes | any(.command // "" | contains("hunter2"))' true
+	for phase in running finished; do
+		said=$(everything_for secretive "${MEMBER[@]}")
+		contains "$said" Largest
+		lacks "$said" hunter2
+		[[ $phase == finished ]] || { quietus kill --grace=0 secretive && eventually nothing_is_left; }
+	done
+	python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind("/run/docker.sock")'
+	chmod 660 /run/docker.sock
+	lacks "$("${MEMBER[@]}" quietus why secretive)" hunter2
+	chgrp 4301 /run/docker.sock
+	contains "$("${MEMBER[@]}" quietus why secretive)" hunter2
 }
 
 @test "a member cannot kill, change the registry, write as root or open the state" {

@@ -163,6 +163,45 @@ static void events_and_counters_open(void **state)
 		assert_int_equal(values[i], BYTE_ORDER == LITTLE_ENDIAN ? i + 1 : (i + 1) << 56);
 }
 
+static void no_value_and_no_torn_line_hides_an_event(void **state)
+{
+	static const char tag[] = "quietus-event-1", torn[] = "quietus-event-1 at_ms=1 id=half na";
+	cleanup_close int dir = store_open(&store, STORE_RUN, ".");
+	struct event_reader reader;
+	struct event event;
+
+	assert_int_equal(file_replace(dir, "events", torn, strlen(torn), 0600, 0), 0);
+	event_emit(&store, LOG_DEBUG, tag, tag, "start", "quietus-event-1 at_ms=2");
+	event_reader_open(&reader, &store);
+	assert_true(event_reader_next(&reader, &event));
+	assert_string_equal(event.id, tag);
+	assert_string_equal(event.name, tag);
+	assert_false(event_reader_next(&reader, &event));
+	event_reader_close(&reader);
+}
+
+static void invisible_characters_are_escaped_in_text_and_in_json(void **state)
+{
+	/* U+200E, U+200F, U+061C, U+200B, U+FEFF, U+E0041 */
+	static const char name[] =
+		"\"é\xe2\x80\x8e\xe2\x80\x8f\xd8\x9c\xe2\x80\x8b\xef\xbb\xbf\xf3\xa0\x81\x81ש";
+	cleanup_arena struct arena arena = JSON_ARENA;
+	struct json *list = json_new(&arena, JSON_ARRAY);
+	char buffer[128];
+	struct text text = TEXT(buffer);
+	const char *json;
+
+	text_add_printable(&text, name);
+	assert_string_equal(buffer,
+	                    "\"é\\xe2\\x80\\x8e\\xe2\\x80\\x8f\\xd8\\x9c\\xe2\\x80\\x8b\\xef\\xbb\\xbf"
+	                    "\\xf3\\xa0\\x81\\x81ש");
+	json_add_string(list, NULL, name);
+	json = json_print(list, NULL);
+	assert_string_equal(json, "[\"\\u0022é\\u200e\\u200f\\u061c\\u200b\\ufeff\\udb40\\udc41ש\"]\n");
+	assert_int_equal(json_parse(&arena, json, strlen(json), "list", &list, NULL), 0);
+	assert_string_equal(list->first->text, name);
+}
+
 static bool take_marker(const struct unwatched *container, void *ret)
 {
 	*(struct unwatched *)ret = *container;
@@ -240,6 +279,8 @@ int main(void)
 		cmocka_unit_test(a_record_holds_every_gpu_that_a_host_can_have),
 		cmocka_unit_test(the_history_opens),
 		cmocka_unit_test(events_and_counters_open),
+		cmocka_unit_test(no_value_and_no_torn_line_hides_an_event),
+		cmocka_unit_test(invisible_characters_are_escaped_in_text_and_in_json),
 		cmocka_unit_test(pins_tenancies_and_markers_open),
 		cmocka_unit_test(the_note_in_a_bundle_opens),
 		cmocka_unit_test(json_is_whole_or_refused_whichever_allocation_fails),
