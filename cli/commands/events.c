@@ -16,7 +16,8 @@
 struct filter {
 	uint64_t since_ms;
 	char *container;
-	char id[ID_SIZE]; /* of the container that `why` would take that for, or "" */
+	char id[ID_SIZE];  /* of the container that `why` would take that for, or "" */
+	bool is_container; /* and no job, so that a job of the same name is not meant */
 	bool json;
 };
 
@@ -53,14 +54,19 @@ static void print_event(const struct event *event, const struct filter *filter)
 	(filter->json ? print_as_json : print_as_text)(event);
 }
 
+static bool is_of_wanted_run(const struct event *event, const struct filter *filter)
+{
+	if (!filter->container || (filter->id[0] && streq(event->id, filter->id)))
+		return true;
+	if (filter->is_container && id_is_of_job(event->id))
+		return false;
+	return skip_prefix(event->id, filter->container) || streq(event->name, filter->container);
+}
+
 static bool next_wanted(struct event_reader *reader, const struct filter *filter, struct event *ret)
 {
-	const char *wanted = filter->container;
-
 	while (event_reader_next(reader, ret))
-		if (ret->at_ms >= filter->since_ms &&
-		    (!wanted || skip_prefix(ret->id, wanted) || streq(ret->name, wanted) ||
-		     (filter->id[0] && streq(ret->id, filter->id))))
+		if (ret->at_ms >= filter->since_ms && is_of_wanted_run(ret, filter))
 			return true;
 	return false;
 }
@@ -169,8 +175,10 @@ static int run(struct host *host, int argc, char **argv)
 	if (status != EXIT_OK)
 		return status;
 	with_host = choose_state(host, argv);
-	if (filter.container && find_container(&host->store, filter.container, &record, NULL) == 0)
+	if (filter.container && find_container(&host->store, filter.container, &record, NULL) == 0) {
 		COPY(filter.id, record.run.id);
+		filter.is_container = record.integration != INTEGRATION_JOB;
+	}
 	event_reader_open(&reader, &host->store);
 	next_ms = filter.since_ms;
 	status = with_host ? print_merged(&reader, &filter, &next_ms) : EXIT_OK;

@@ -24,13 +24,13 @@ static void progress(const struct record *record, uint64_t waited_ms)
 static int find_live(struct host *host, const char *wanted, struct record *record, struct error *error)
 {
 	const struct container_key key = { wanted, .namespace_name = "", .bundle = "" };
-	int r = find_container(&host->store, wanted, record, error);
+	int r = find_to_stop(&host->store, wanted, record, error);
 
 	/* A damaged record must not prevent a kill, and its watcher can write it again. */
 	if (r == -EBADMSG && reconcile_container(host, &key, (struct request){ REQUEST_REWRITE }) > 0)
 		for (uint64_t began = now_ms(); r == -EBADMSG && now_ms() - began < 10 * REWRITE_WAIT_MS;) {
 			sleep_ms(backoff_ms(now_ms() - began, REWRITE_WAIT_MS));
-			r = find_container(&host->store, wanted, record, error);
+			r = find_to_stop(&host->store, wanted, record, error);
 		}
 	return r;
 }

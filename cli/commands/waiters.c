@@ -37,14 +37,16 @@ static void explain(struct host *host, const struct waiter *waiter, struct text 
 int why_waiter(struct host *host, const char *wanted, bool json)
 {
 	cleanup_arena struct arena arena = QUEUE_ARENA;
-	const struct waiter *waiter = waiter_find(&host->store, &arena, wanted);
+	const struct waiter *waiter = NULL;
 	char message[4 * KIB], advice[ID_SIZE + 64];
 	struct text text = TEXT(message);
 	static struct record record;
 	struct json *object;
+	struct error error;
+	int r = waiter_find(&host->store, &arena, wanted, false, &waiter, &error);
 
-	if (!waiter)
-		return -ENOENT;
+	if (r < 0)
+		return r == -ENOENT ? r : report_error(&error);
 	waiter_as_record(waiter, &record);
 	explain(host, waiter, &text);
 	FORMAT(advice, "`sudo quietus kill %s` cancels the wait.", SHORT_ID(waiter->id));
@@ -70,9 +72,13 @@ int why_waiter(struct host *host, const char *wanted, bool json)
 int kill_waiter(struct host *host, const char *wanted)
 {
 	cleanup_arena struct arena arena = QUEUE_ARENA;
-	const struct waiter *waiter = waiter_find(&host->store, &arena, wanted);
-	int r = waiter ? waiter_cancel(&host->store, waiter) : -ENOENT;
+	const struct waiter *waiter = NULL;
+	struct error error;
+	int r = waiter_find(&host->store, &arena, wanted, true, &waiter, &error);
 
+	if (r < 0)
+		return r == -ENOENT ? r : report_error(&error);
+	r = waiter_cancel(&host->store, waiter);
 	if (r == -ENOENT)
 		return r;
 	if (r < 0)

@@ -84,7 +84,7 @@ int job_admit(struct host *host, const struct job *job, struct error *error)
 	if (!record)
 		return fail_because(error, -ENOMEM, "cannot admit the job");
 	run_init(&random, "");
-	FORMAT(id, "job-%.8s", random.token);
+	FORMAT(id, JOB_ID_PREFIX "%.*s", JOB_ID_DIGITS, random.token);
 	admission.admission.id = id;
 	r = admit(host, &admission.admission, record, error);
 	admission.admission.log = job->log;

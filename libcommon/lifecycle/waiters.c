@@ -17,27 +17,42 @@ void waiter_as_record(const struct waiter *waiter, struct record *ret)
 	ret->steps[ret->step_count++] = (struct step){ STEP_START, waiter->since_ms };
 }
 
-const struct waiter *waiter_find(const struct store *store, struct arena *arena, const char *wanted)
+int waiter_find(const struct store *store, struct arena *arena, const char *wanted, bool to_cancel,
+                const struct waiter **ret, struct error *error)
 {
 	cleanup_record struct record *record = record_new();
 	const struct waiter *found = NULL;
+	const char *prefixed = NULL;
 	struct waiter *waiter = NULL;
-	enum match best = MATCH_NONE;
+	enum match best = MATCH_NONE, match;
+	int r;
 
 	for (queue_load(store, arena, false, &waiter); record && wanted[0] && waiter; waiter = waiter->next) {
-		enum match match;
-
 		waiter_as_record(waiter, record);
 		match = match_record(record, wanted);
+		if (match == MATCH_SHORT_PREFIX && waiter->integration != INTEGRATION_JOB)
+			prefixed = waiter->id;
 		if (match >= best)
 			found = match > best ? waiter : NULL;
 		best = MAX(best, match);
 	}
+	if (!found)
+		return -ENOENT;
+	r = best == MATCH_JOB_NAME ? find_running(store, wanted, record, NULL) : -ENOENT;
+	if (r == -ENOENT && !(best == MATCH_JOB_NAME && to_cancel))
+		r = find_container(store, wanted, record, NULL);
+	match = r == 0 || (r == -ENOTUNIQ && best == MATCH_JOB_NAME) ? match_record(record, wanted)
+	                                                             : MATCH_NONE;
 	/* A container that runs comes first, and so does one that has ended if the name fits it better. */
-	if (found && find_container(store, wanted, record, NULL) == 0 &&
-	    match_record(record, wanted) + (record->state != STATE_EXITED) > best)
-		return NULL;
-	return found;
+	if (match > best || (match == best && record->state != STATE_EXITED))
+		return -ENOENT;
+	if (match == MATCH_SHORT_PREFIX && record->state != STATE_EXITED &&
+	    record->integration != INTEGRATION_JOB)
+		prefixed = record->run.id;
+	if (best == MATCH_JOB_NAME && prefixed)
+		return fail_job_or_container(wanted, found->id, prefixed, error);
+	*ret = found;
+	return 0;
 }
 
 int waiter_cancel(const struct store *store, const struct waiter *waiter)

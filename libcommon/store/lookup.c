@@ -6,24 +6,37 @@
 
 #define SHORT_ID_LENGTH 12
 #define LONG_ID_LENGTH 32
+/* From this length on, a prefix of a hexadecimal id is no word by chance. */
+#define HEX_PREFIX_LENGTH 4
+
+enum scope {
+	SCOPE_ALL,
+	SCOPE_RUNNING,
+	SCOPE_NO_JOB_NAMES
+};
 
 struct search {
 	const struct store *store;
 	const char *wanted;
 	const char *place; /* what follows "@", or NULL */
 	struct record *best, *candidate;
+	enum scope scope;
 	enum match match;
 	uint64_t rank;
 	bool reads_history_names;
+	char prefixed[ID_SIZE]; /* a running container that matches by a short prefix, or "" */
 	int unreadable, history_error;
 	struct text *namesakes; /* the other containers that match as well as the best */
 };
 
+static bool is_long_hex(const char *id)
+{
+	return strlen(id) >= LONG_ID_LENGTH && !id[strspn(id, "0123456789abcdef")];
+}
+
 const char *short_id(const char *id, char buffer[static ID_SIZE])
 {
-	bool is_long_hex = strlen(id) >= LONG_ID_LENGTH && !id[strspn(id, "0123456789abcdef")];
-
-	string_copy(buffer, is_long_hex ? SHORT_ID_LENGTH + 1 : ID_SIZE, id);
+	string_copy(buffer, is_long_hex(id) ? SHORT_ID_LENGTH + 1 : ID_SIZE, id);
 	return buffer;
 }
 
@@ -62,14 +75,29 @@ enum match match_record(const struct record *record, const char *wanted)
 	add_container_name(&name, record);
 	if (streq(record->run.id, wanted))
 		return MATCH_ID;
+	if (record->integration == INTEGRATION_JOB)
+		return ends_path(buffer, wanted)             ? MATCH_JOB_NAME
+		       : skip_prefix(record->run.id, wanted) ? MATCH_SHORT_PREFIX
+		                                             : MATCH_NONE;
 	/* A sandbox has its pod's name, but whoever names a pod means the container that does the work. */
 	if (ends_path(buffer, wanted))
 		return streq(buffer, record->pod) ? MATCH_POD : MATCH_NAME;
 	if (ends_path(record->engine.service, wanted))
 		return MATCH_SERVICE;
-	if (skip_prefix(record->run.id, wanted))
+	if (ends_path(record->pod, wanted))
 		return MATCH_PREFIX;
-	return ends_path(record->pod, wanted) ? MATCH_PREFIX : MATCH_NONE;
+	if (!skip_prefix(record->run.id, wanted))
+		return MATCH_NONE;
+	return strlen(wanted) >= (is_long_hex(record->run.id) ? HEX_PREFIX_LENGTH : SHORT_ID_LENGTH)
+	               ? MATCH_PREFIX
+	               : MATCH_SHORT_PREFIX;
+}
+
+int fail_job_or_container(const char *wanted, const char *job_id, const char *container_id,
+                          struct error *error)
+{
+	return fail(error, -ENOTUNIQ, "'%s' is the name of %s, and also the start of the id %s; choose by id",
+	            wanted, job_id, SHORT_ID(container_id));
 }
 
 /* Whether two runs are of one container, so that the newer stands for both. */
@@ -103,10 +131,17 @@ static void add_namesake(struct text *text, const struct record *record)
 
 static void consider(struct search *search, uint64_t rank)
 {
-	enum match match = match_record(search->candidate, search->wanted);
+	const struct record *candidate = search->candidate;
+	enum match match = match_record(candidate, search->wanted);
+	bool running = candidate->state != STATE_EXITED;
 
-	if (match == MATCH_NONE || match < search->match ||
-	    (search->place && !is_at(search->candidate, search->place)))
+	if (match == MATCH_NONE || (match == MATCH_JOB_NAME && search->scope == SCOPE_NO_JOB_NAMES) ||
+	    (search->scope == SCOPE_RUNNING && !running) ||
+	    (search->place && !is_at(candidate, search->place)))
+		return;
+	if (match == MATCH_SHORT_PREFIX && running && candidate->integration != INTEGRATION_JOB)
+		COPY(search->prefixed, candidate->run.id);
+	if (match < search->match)
 		return;
 	/* A run that finishes during the search is seen twice. */
 	if (search->match != MATCH_NONE && streq(search->best->run.token, search->candidate->run.token) &&
@@ -149,7 +184,7 @@ static int consider_finished(const struct history_entry *entry, void *context)
 	bool promising = strncmp(entry->id, search->wanted, strnlen(search->wanted, HISTORY_ID_LENGTH)) == 0;
 
 	if (promising != search->reads_history_names &&
-	    record_load(entry->dir, entry->name, search->candidate) == 0)
+	    history_load(search->store, entry, search->candidate) == 0)
 		consider(search, entry->stamp);
 	return 0;
 }
@@ -169,7 +204,8 @@ static int search_everywhere(struct search *search)
 		return r;
 	/* Live first: a run that finishes meanwhile is then in the history. */
 	live_each(search->store, NULL, consider_live, search);
-	if ((search->match == MATCH_NAME || is_by_long_prefix(search)) && search->best->state != STATE_EXITED)
+	if (search->scope == SCOPE_RUNNING || ((search->match == MATCH_NAME || is_by_long_prefix(search)) &&
+	                                       search->best->state != STATE_EXITED))
 		return 0;
 	search->history_error = history_each(search->store, consider_finished, search);
 	/* Names are inside the records, so this reads all of them. */
@@ -179,13 +215,15 @@ static int search_everywhere(struct search *search)
 	return 0;
 }
 
-int find_container(const struct store *store, const char *wanted, struct record *ret, struct error *error)
+static int find(const struct store *store, const char *wanted, enum scope scope, struct record *ret,
+                struct error *error)
 {
 	cleanup_record struct record *candidate = record_new();
 	char name[sizeof(ret->pod) + sizeof(ret->name)], buffer[sizeof(*error)];
 	struct text namesakes = TEXT(buffer);
 	const char *at = strchrnul(wanted, '@');
-	struct search search = { store, name, *at ? at + 1 : NULL, ret, candidate, .namesakes = &namesakes };
+	struct search search = { store,     name,  *at ? at + 1 : NULL,    ret,
+		                 candidate, scope, .namesakes = &namesakes };
 	bool plausible = at > wanted && FORMAT(name, "%.*s", (int)(at - wanted), wanted);
 	int r = !candidate ? -ENOMEM : plausible ? search_everywhere(&search) : 0;
 
@@ -197,8 +235,12 @@ int find_container(const struct store *store, const char *wanted, struct record 
 	if (search.unreadable && search.match != MATCH_ID)
 		return fail(error, -EBADMSG,
 		            "the record of '%s' cannot be read; `quietus recover` deals with that", wanted);
+	if (search.match == MATCH_JOB_NAME && search.prefixed[0])
+		return ret->state == STATE_EXITED
+		               ? find(store, wanted, SCOPE_NO_JOB_NAMES, ret, error)
+		               : fail_job_or_container(wanted, ret->run.id, search.prefixed, error);
 	/* What looks like a prefix may be the whole id of a container in the history. */
-	if (search.history_error < 0 && search.match < MATCH_NAME)
+	if (search.history_error < 0 && search.match < MATCH_NAME && search.match != MATCH_JOB_NAME)
 		return store_fail(store, STORE_LIB, search.history_error, error);
 	if (search.match == MATCH_NONE)
 		return fail(error, -ENOENT, "no container '%s' is known; `quietus ps --all` lists them",
@@ -208,4 +250,23 @@ int find_container(const struct store *store, const char *wanted, struct record 
 	add_namesake(&namesakes, ret);
 	return fail(error, -ENOTUNIQ,
 	            "'%s' matches more than one container; choose by ID@PLACE or ID@PID: %s", wanted, buffer);
+}
+
+int find_container(const struct store *store, const char *wanted, struct record *ret, struct error *error)
+{
+	return find(store, wanted, SCOPE_ALL, ret, error);
+}
+
+int find_running(const struct store *store, const char *wanted, struct record *ret, struct error *error)
+{
+	return find(store, wanted, SCOPE_RUNNING, ret, error);
+}
+
+int find_to_stop(const struct store *store, const char *wanted, struct record *ret, struct error *error)
+{
+	int r = find_running(store, wanted, ret, error);
+
+	if ((r == 0 || r == -ENOTUNIQ) && match_record(ret, wanted) == MATCH_JOB_NAME)
+		return r;
+	return find_container(store, wanted, ret, error);
 }

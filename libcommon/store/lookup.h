@@ -7,13 +7,20 @@
 
 /*
  * By id, name, POD/NAME, [PROJECT/]SERVICE or a unique prefix of the id, and then optionally "@" and its
- * namespace, runtime root, bundle or pid. A live run comes before the newest finished one.
+ * namespace, runtime root, bundle or pid. A live run comes before the newest finished one. With -ENOTUNIQ,
+ * `ret` is one of those that fit best.
  */
 int find_container(const struct store *store, const char *wanted, struct record *ret, struct error *error);
+/* The same among the runs that have not exited. It never reads the history. */
+int find_running(const struct store *store, const char *wanted, struct record *ret, struct error *error);
+/* For ending a run. A container that has exited does not stand in for a running job of its name. */
+int find_to_stop(const struct store *store, const char *wanted, struct record *ret, struct error *error);
 
 /* How well a name fits a run, from worst to best. */
 enum match {
 	MATCH_NONE,
+	MATCH_SHORT_PREFIX, /* so little of an id that it may be meant as a name */
+	MATCH_JOB_NAME,     /* any member chooses it, so it yields to whatever names a container */
 	MATCH_POD,
 	MATCH_PREFIX,
 	MATCH_SERVICE,
@@ -22,6 +29,9 @@ enum match {
 };
 
 enum match match_record(const struct record *record, const char *wanted);
+/* The error for a name that a job has, and that the id of a container which has not exited begins with. */
+int fail_job_or_container(const char *wanted, const char *job_id, const char *container_id,
+                          struct error *error);
 
 /* An engine's long hexadecimal id is cut to its usual twelve digits. */
 const char *short_id(const char *id, char buffer[static ID_SIZE]);

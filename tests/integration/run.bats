@@ -181,3 +181,45 @@ teardown() { unplug && clean_up; }
 	kill "$job"
 	eventually rmdir "$own"
 }
+
+@test "a job's name neither takes nor blocks what names a container" {
+	id=$(printf 'ab12%.0s' {1..16})
+	SPEC_EDIT='.annotations = {"io.kubernetes.cri.container-name": "shop"}' idle "$id" --device "$NODES/gpu0"
+	for name in "${id:0:12}" ab12 shop ab; do
+		submit "$name" games --gpus=0 -- "${HOLD[@]}"
+		eventually has_said "$name" ready
+	done
+	namesake=$!
+	submit ab12ab games --gpus=2 -- true
+	submit a games --gpus=2 -- true
+	eventually prints 2 query_json quietus ps --json -- 'map(select(.state == "waiting")) | length'
+	for name in "${id:0:12}" ab12 ab12ab shop; do
+		why_is "$name" .id "$id"
+		prints "$id" query_json quietus events --json "$name" -- -s 'map(.id) | unique[]'
+	done
+	# So little of an id may as well be meant as the job's name.
+	for name in ab a; do
+		run quietus kill --grace=0 $name
+		contains "$status $output" "1 quietus: '$name' is the name of job-"
+	done
+	quietus gpu disable gpu1
+	quietus kill --grace=0 "${id:0:12}"
+	quietus gpu enable gpu1
+	why_is "$id" .state exited
+	prints 4 query_json quietus ps --json -- 'map(select(.state == "running" and .gpus == [])) | length'
+
+	# What happened to it can still be asked, and it leaves nothing to kill in the job's place.
+	why_is shop .id "$id"
+	quietus kill --grace=0 shop ab
+	status_of "$namesake"
+	prints "ab12 ${id:0:12}" query_json quietus ps --json -- 'map(select(.gpus == [] and .state == "running").name) | sort | join(" ")'
+}
+
+@test "no number of jobs pushes a container out of the history" {
+	configure "$LAB_GROUP" 'history_limit = 2'
+	for name in older old; do start $name -- true && eventually nothing_is_left; done
+	for _ in 1 2 3 4; do as games quietus run --gpus=0 true; done
+	eventually nothing_is_left
+	quietus recover
+	prints 'true true old older' query_json quietus ps --all --json -- 'map(.name // .id) | join(" ")'
+}
