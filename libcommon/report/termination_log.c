@@ -70,7 +70,8 @@ void termination_log_find(const struct json *spec, struct termination_log *ret)
 	/* Such a pod is shown the end of its log, which has our lines too. Any message would replace that. */
 	if (streq(oci_annotation(spec, POLICY_ANNOTATION) ?: "", "FallbackToLogsOnError"))
 		return;
-	if (source && (fd = identify(source, &found)) >= 0)
+	fd = source ? identify(source, &found) : -ENOENT;
+	if (fd >= 0)
 		*ret = found;
 }
 
