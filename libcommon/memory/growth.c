@@ -47,10 +47,12 @@ void process_histories_update(struct process_histories *histories, uint64_t age_
 	     process++) {
 		struct process_history *history = find_history(histories, process);
 
+		if (process->rss_bytes == 0)
+			continue;
 		/* Growth counts from the first reading, since a forked child starts at its parent's size. */
 		if (history)
 			history->latest = *process;
-		else if (process->rss_bytes > 0)
+		else
 			*make_room(histories, survey) =
 				(struct process_history){ *process, anon_of(process), age_ms };
 	}

@@ -55,6 +55,27 @@ static const struct process_use *most_grown(const struct autopsy *autopsy)
 	return found && is_notable(found->grown_bytes, autopsy->grown.anon_bytes) ? found : NULL;
 }
 
+struct worker_growth {
+	unsigned count;
+	uint64_t bytes;
+};
+
+/* The processes of one name that grew about as much as `first`, such as a pool's workers. It is one of them.
+ */
+static struct worker_growth grown_alike(const struct autopsy *autopsy, const struct process_use *first)
+{
+	const struct largest_processes *largest = &autopsy->processes;
+	struct worker_growth workers = {};
+
+	for (unsigned i = 0; first && i < largest->count; i++)
+		if (streq(largest->list[i].comm, first->comm) &&
+		    largest->list[i].grown_bytes >= first->grown_bytes / 2) {
+			workers.count++;
+			workers.bytes += largest->list[i].grown_bytes;
+		}
+	return workers;
+}
+
 static bool has_more_processes(const struct autopsy *autopsy)
 {
 	uint64_t before = autopsy->total_before;
@@ -90,6 +111,7 @@ void report_growth(struct text *text, const struct autopsy *autopsy)
 	struct growth growth = usage_history_growth(&autopsy->history);
 	const char *size = FORMAT_SIZE(growth.bytes), *age = FORMAT_AGE(growth.ms);
 	const struct process_use *process = most_grown(autopsy);
+	struct worker_growth workers = grown_alike(autopsy, process);
 
 	if (growth.trend == TREND_NONE)
 		return;
@@ -103,7 +125,10 @@ void report_growth(struct text *text, const struct autopsy *autopsy)
 	else
 		text_addf(text, "was already this high %s earlier", age);
 	add_grown_kinds(text, &autopsy->grown, growth.bytes);
-	if (process) {
+	if (workers.count > 1) {
+		text_addf(text, "; %u '%s' processes grew by %s together", workers.count, process->comm,
+		          FORMAT_SIZE(workers.bytes));
+	} else if (process) {
 		text_add(text, "; ");
 		add_name(text, process);
 		text_addf(text, " grew by %s in %s", FORMAT_SIZE(process->grown_bytes),
@@ -133,6 +158,7 @@ void report_memory_advice(struct text *text, const struct autopsy *autopsy)
 	struct growth growth = usage_history_growth(&autopsy->history);
 	const struct memory_use *grown = &autopsy->grown;
 	const struct process_use *process = most_grown(autopsy);
+	struct worker_growth workers = grown_alike(autopsy, process);
 	/* A process's size leaves out its swap, so only what stayed in memory can be compared. */
 	uint64_t resident = memory_use_total(grown);
 	bool rose = growth.trend != TREND_PLATEAU && is_notable(resident, growth.bytes);
@@ -141,6 +167,11 @@ void report_memory_advice(struct text *text, const struct autopsy *autopsy)
 		text_add(text,
 		         "Shared memory grew most. Look for files in /dev/shm or another tmpfs that the "
 		         "workload no longer needs, or raise the container's memory limit.");
+	} else if (rose && workers.count > 1 && is_most(workers.bytes, resident)) {
+		text_addf(text,
+		          "Raise the container's memory limit if each '%s' needs that much, or run fewer at "
+		          "a time. If they never stop growing, either only puts the next OOM off.",
+		          process->comm);
 	} else if (rose && process && is_most(process->grown_bytes, resident)) {
 		text_add(text, "Raise the container's memory limit if ");
 		add_name(text, process);

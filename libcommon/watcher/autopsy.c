@@ -99,6 +99,8 @@ static void collect_survey(struct watcher *watcher)
 	if (!watcher->usage.survey || !helper_collect(&watcher->usage.helper))
 		return;
 	if (watcher->usage.survey->count > 0) {
+		/* The survey may have met the victim while it was exiting. */
+		largest_recall_commands(watcher->usage.survey, watcher->usage.seen ?: &nothing_seen);
 		free_list(&watcher->usage.seen);
 		watcher->usage.seen = watcher->usage.survey;
 		watcher->usage.survey = NULL;

@@ -103,7 +103,7 @@ static void note_warning(int signal)
 static void leak(char **arguments)
 {
 	signal(SIGUSR1, note_warning);
-	prctl(PR_SET_NAME, "leaker");
+	prctl(PR_SET_NAME, getenv("COMM") ?: "leaker");
 	while (!warned) {
 		occupy(MIB);
 		if (arguments[0])

@@ -215,6 +215,21 @@ static void reading_a_mapped_file_is_not_growth(void **state)
 	assert_string_equal(strchr(report_on(large_one_maps_a_file), '\n') + 1, RAISE_IF("'logger' (pid 2)"));
 }
 
+static void a_survey_of_an_exiting_victim_does_not_add_to_its_growth(void **state)
+{
+	struct process_histories processes = {};
+	struct memory_histories memory = {};
+	struct autopsy now = {};
+
+	add_process(&now, "python", 10, 5);
+	process_histories_update(&processes, 0, &now.processes);
+	now.processes.list[0].rss_bytes = now.processes.list[0].shared_bytes = 0;
+	process_histories_update(&processes, 100, &now.processes);
+	now.processes.list[0].rss_bytes = 35 * MIB;
+	autopsy_add_growth(&now, 100, &memory, &processes);
+	assert_int_equal(now.processes.list[0].grown_bytes, 20 * MIB);
+}
+
 static void parallel_build(struct autopsy *now, uint64_t second)
 {
 	for (uint64_t i = 0; i <= second / 2; i++)
@@ -226,6 +241,19 @@ static void a_parallel_build_is_told_by_its_number_of_processes(void **state)
 	assert_string_equal(report_on(parallel_build),
 	                    "rose steadily by 120 MiB in the last 24s (processes +120 MiB); the number of "
 	                    "processes went from 5 to 17\n" RAISE ", or run fewer processes at a time.");
+}
+
+static void pool_grows(struct autopsy *now, uint64_t second)
+{
+	add_process(now, "worker", 50, 0);
+	for (int i = 0; i < 4; i++)
+		add_process(now, "worker", second, 0);
+}
+
+static void workers_that_grow_alike_are_named_together(void **state)
+{
+	assert_non_null(strstr(report_on(pool_grows), "; 4 'worker' processes grew by 96 MiB together\n" RAISE
+	                                              " if each 'worker' needs"));
 }
 
 /* A forked child shares its parent's pages until either writes to them. */
@@ -348,7 +376,9 @@ int main(void)
 		cmocka_unit_test(a_steady_rise_is_told_from_a_spike),
 		cmocka_unit_test(the_process_that_grew_is_named_and_not_the_largest),
 		cmocka_unit_test(reading_a_mapped_file_is_not_growth),
+		cmocka_unit_test(a_survey_of_an_exiting_victim_does_not_add_to_its_growth),
 		cmocka_unit_test(a_parallel_build_is_told_by_its_number_of_processes),
+		cmocka_unit_test(workers_that_grow_alike_are_named_together),
 		cmocka_unit_test(copy_on_write_is_blamed_on_no_process),
 		cmocka_unit_test(growth_in_kernel_memory_is_reported),
 		cmocka_unit_test(reclaimed_dentries_hide_no_growth),
