@@ -232,13 +232,15 @@ int gpu_usage_store(const struct store *store)
 	/* Again, since time that others have counted meanwhile must not seem to lie ahead. */
 	ledger = (struct ledger){ &arena, wall_ms() };
 	r = r ?: find_live_runs(store, &ledger) ?: load(&ledger, dir);
-	/* What could be read of a damaged file goes on in the new one. Until that is saved, the old one
-	 * stays. */
-	if (r == -EBADMSG) {
-		unlinkat(dir, USAGE_FILE ".damaged", 0);
-		r = or_errno(linkat(dir, USAGE_FILE, dir, USAGE_FILE ".damaged", 0));
-	}
-	return r ?: count_live_runs(&ledger) ?: save(&ledger, dir);
+	if (r != -EBADMSG)
+		return r ?: count_live_runs(&ledger) ?: save(&ledger, dir);
+	/* What could be read of a damaged file goes on in the new one, or else the old one is put back. */
+	if (renameat(dir, USAGE_FILE, dir, USAGE_FILE ".damaged") < 0)
+		return last_error();
+	r = count_live_runs(&ledger) ?: save(&ledger, dir);
+	if (r < 0)
+		renameat(dir, USAGE_FILE ".damaged", dir, USAGE_FILE);
+	return r;
 }
 
 /* Of a period that lies across `since_ms`, a share counts. */
