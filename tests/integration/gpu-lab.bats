@@ -9,7 +9,7 @@ load lib/jobs
 HOLD=(sh -c 'echo "ready $QUIETUS_TICKET"; exec sleep 600')
 
 setup() { use_integration wrapper && two_gpus "$LAB_GROUP" "$ALLOW_GPUS" && cd /; }
-teardown() { unplug && clean_up && rm -f /var/lib/quietus/gpu-usage*; }
+teardown() { unplug && clean_up && rm -f /var/lib/quietus/gpu-usage* /etc/cdi/quietus-tests.json; }
 teardown_file() { stop_engines; }
 
 # hold NAME USER OPTION...: a job that runs. It sets $job and $ticket.
@@ -96,13 +96,31 @@ seconds_of() { query_json quietus gpu usage --json "${@:2}" -- "map(select(.user
 	refused 'is given GPU gpu0, but the ticket is for gpu1' --env "QUIETUS_TICKET=$ticket" --device "$NODES/gpu0"
 	use_integration runc
 	refused 'a hook cannot add GPUs' --env "QUIETUS_TICKET=$ticket"
+	refused 'a hook cannot take GPUs away' --env "QUIETUS_TICKET=$ticket" --device "$NODES/gpu0" --device "$NODES/gpu1"
 	idle hooked --env "QUIETUS_TICKET=$ticket" --device "$NODES/gpu1"
 	why_is hooked .user games
-	lacks "$(as bin quietus ps --json && as bin quietus events && as bin quietus gpu list --json)" "$ticket"
+	for command in 'ps --json' events 'gpu list --json'; do
+		# shellcheck disable=SC2086
+		said=$(as bin quietus $command)
+		contains "$said" hooked
+		lacks "$said" "$ticket"
+	done
 	hold second games
 	kill -KILL "$job"
 	eventually not is_alive "$job"
 	refused 'its `quietus run` has ended' --env "QUIETUS_TICKET=$ticket" --device "$NODES/gpu0"
+}
+
+@test "a ticket replaces all GPUs from CDI, which is what Docker 29.2 makes of --gpus" {
+	use_integration podman
+	mkdir -p /etc/cdi
+	jq -n --arg nodes "$NODES" '{cdiVersion: "0.5.0", kind: "nvidia.com/gpu",
+		devices: [{name: "all", containerEdits: {deviceNodes: [{path: "\($nodes)/gpu0"}, {path: "\($nodes)/gpu1"}]}}],
+		containerEdits: {env: ["NVIDIA_VISIBLE_DEVICES=void"]}}' >/etc/cdi/quietus-tests.json
+	hold first games --gpus=device=gpu1
+	PODMAN_RUNTIME=/usr/bin/quietus-runc idle heir --env "QUIETUS_TICKET=$ticket" --device nvidia.com/gpu=all
+	equal "$(gpus_of heir)" gpu1
+	prints gpu1 ls "/proc/$(pid_of heir)/root$NODES"
 }
 
 @test "Podman's container outlives the job that started it" {

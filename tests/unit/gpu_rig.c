@@ -122,6 +122,7 @@ int rig_admit(const char *id, const char *spec)
 	record_clear(rig.record);
 	run_init(&rig.record->run, id);
 	FORMAT(rig.record->bundle, "/bundles/%s", id);
+	FORMAT(rig.record->engine.directory, "%s/docker", rig.root);
 	rig.record->settings.mode = rig.mode;
 	rig.error.text[0] = '\0';
 	return gpu_admit(&rig.context, &rig.admission, rig.record, &rig.error);

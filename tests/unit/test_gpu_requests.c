@@ -333,6 +333,28 @@ static void a_monitor_with_only_the_utility_capability_claims_nothing(void **sta
 	expect_claim(NULL, "{" NODES(NODE(195, 0)) "," ENV(CAPABILITIES("utility")) "}", GPU2);
 }
 
+#define DOCKER_REQUESTS(list) "{\"DeviceRequests\":[" list "]}"
+#define DOCKER_REQUEST(capabilities)                                                                         \
+	"{\"Driver\":\"\",\"Count\":-1,\"Capabilities\":[[" capabilities "\"gpu\"]]}"
+
+static void a_monitor_is_known_by_dockers_files_where_cdi_drops_its_capability(void **state)
+{
+	static const char spec[] =
+		"{" NODES(NODE(195, 0)) "," ENV(NVD("void") "," CAPABILITIES("compute,utility")) "}";
+	static const char file[] = "/docker/hostconfig.json";
+
+	rig_open("nvidia");
+	rig_write(file, DOCKER_REQUESTS(DOCKER_REQUEST("\"utility\",")));
+	expect_claim(NULL, spec, "");
+	rig_write(file, DOCKER_REQUESTS(DOCKER_REQUEST("\"utility\",\"compute\",")));
+	expect_claim(NULL, spec, GPU2);
+	rig_write(file, DOCKER_REQUESTS(DOCKER_REQUEST("\"utility\",") ",{\"Driver\":\"cdi\"}"));
+	expect_claim(NULL, spec, GPU2);
+	rig_write(file, DOCKER_REQUESTS(DOCKER_REQUEST("")));
+	assert_int_equal(rig_admit("job", spec), 1);
+	assert_refused(rig_admit("next", spec), "needs NVIDIA_DRIVER_CAPABILITIES=utility");
+}
+
 #define NO_VARIABLE "accept-nvidia-visible-devices-envvar-when-unprivileged = false\n"
 
 static void a_toolkit_that_ignores_its_variable_is_told_by_mounts_or_the_pick_is_refused(void **state)
@@ -397,6 +419,7 @@ int main(void)
 		RIG_TEST(a_count_takes_the_vendor_that_the_image_needs),
 		RIG_TEST(gpus_that_cannot_be_seen_are_left_to_the_toolkit),
 		RIG_TEST(a_monitor_with_only_the_utility_capability_claims_nothing),
+		RIG_TEST(a_monitor_is_known_by_dockers_files_where_cdi_drops_its_capability),
 		RIG_TEST(a_toolkit_that_ignores_its_variable_is_told_by_mounts_or_the_pick_is_refused),
 		RIG_TEST(under_systemds_cgroup_driver_a_pick_is_linked_in_dev_char),
 	};
