@@ -139,9 +139,11 @@ The host must add the next three to *container_settings*.
 	What a second claim on a held GPU gets: *refuse* or *report*. Under
 	Kubernetes the default is *report*.
 
-*gpu_foreign_holders* = report
-	With *quarantine*, a GPU that a process without a lease may be using is
-	withheld.
+*gpu_foreign_holders* = avoid
+	A job or a count passes over a GPU that a process without a lease computes
+	on, and waits for it. A container that names the GPU gets it, and is told.
+	*report* withholds nothing. *quarantine* withholds, from everybody, any GPU
+	that such a process may be using.
 
 *gpu_ignore_holder* = _PATH_
 	A program that may keep GPUs open. Repeat it for each. The default is the

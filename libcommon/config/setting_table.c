@@ -59,7 +59,7 @@ const struct setting setting_table[] = {
 	  GPU_CONFLICT_NAMES },
 	{ "gpu_docker_count", SETTING_CHOICE, FROM_HOST, AT(gpu.docker_count), "first",
 	  .choices = GPU_COUNT_NAMES },
-	{ "gpu_foreign_holders", SETTING_CHOICE, FROM_HOST, AT(gpu.foreign_holders), "report",
+	{ "gpu_foreign_holders", SETTING_CHOICE, FROM_HOST, AT(gpu.foreign_holders), "avoid",
 	  .choices = GPU_FOREIGN_NAMES },
 	{ "gpu_ignore_holder", SETTING_PATH_LINES, FROM_HOST, AT(gpu.ignored_holders) },
 	{ "gpu_leak_action", SETTING_CHOICE, FROM_HOST, AT(gpu.leak_action), "quarantine",

@@ -3,8 +3,10 @@
 
 load lib/common
 load lib/gpus
+load lib/jobs
 
 setup() { use_integration wrapper && two_gpus "$ALLOW_GPUS"; }
+teardown_file() { stop_engines; }
 teardown() { unplug && clean_up; }
 
 is_held_by() { gpu_field_is "$1" '.foreign_holders | map(.pid) | join(" ")' "$2"; }
@@ -14,7 +16,87 @@ with_nvidia() {
 	configure "$ALLOW_GPUS"
 }
 
-@test "a GPU that a foreign process has open is named, and picked last" {
+@test "a job or a count passes over a GPU that a foreign process has open, and waits for it" {
+	two_gpus "$ALLOW_GPUS" "$LAB_GROUP" 'gpu_leak_action = refuse-all' && cd /
+	background sh -c "exec sleep 600 <$NODES/gpu0"
+	holder=$!
+	eventually gpu_is gpu0 held
+	contains "$(quietus metrics)" 'quietus_gpus{state="held"} 1'
+	refused "GPU gpu0 is held: open in foreign pid $holder (sleep) of root" --env QUIETUS_GPUS=2
+	submit waiter games --gpus=device=gpu0,gpu1 -- echo ran
+	eventually has_said waiter "pid $holder (sleep) of root; if a foreign process does no work on a GPU, list its program in gpu_ignore_holder"
+	# The waiter keeps neither meanwhile.
+	prints gpu1 as bin quietus run --wait=0 -- printenv QUIETUS_ASSIGNED_GPUS
+	idle named --device "$NODES/gpu0"
+	remove named
+	kill "$holder"
+	eventually has_said waiter ran
+}
+
+# is_told_of_a_holder INTEGRATION
+is_told_of_a_holder() {
+	use_integration "$1"
+	idle "quiet-$1" --device "$NODES/gpu1"
+	idle "named-$1" --device "$NODES/gpu0"
+	eventually has_printed "named-$1" "quietus: GPU gpu0 may be in use without a lease: open in foreign pid $holder (sleep) of root."
+	prints '' output_of "quiet-$1"
+	remove "named-$1" && remove "quiet-$1"
+}
+
+@test "a container that names a busy GPU gets it, and its log says so" {
+	background sh -c "exec sleep 600 <$NODES/gpu0"
+	holder=$!
+	eventually is_held_by gpu0 "$holder"
+	for integration in runc wrapper ctr; do is_told_of_a_holder "$integration"; done
+}
+
+# hold_open NODE...: as a monitor does. No driver is behind these nodes.
+hold_open() {
+	background python3 -c 'import os, sys, time; [os.open(p, os.O_PATH) for p in sys.argv[1:]]; time.sleep(600)' "$@"
+}
+
+@test "where NVML can tell, only a process that computes withholds a GPU" {
+	with_nvidia && node nvidia2 195 2
+	bus=00000000:0F:00.0
+	hold_open "$NODES/nvidia2"
+	desktop=$!
+	nvml "$bus.graphics-pid" "$desktop"
+	hold_open "$NODES/nvidia2"
+	eventually gpu_field_is "$GPU0" '.foreign_holders | length' 2
+	prints '' sh -c 'quietus run --wait=0 --gpus=device=0 -- true 2>&1'
+	nvml "$bus.list-error" 3
+	eventually gpu_field_is "$GPU0" '[.state, .owners[]] | join(" ")' held
+	nvml "$bus.list-error" 0
+	background sleep 600
+	nvml "$bus.pid" $!
+	gpu_field_is "$GPU0" '.state + ": " + .reason' "held: open in foreign pid $! (sleep) of root"
+}
+
+@test "where AMD's driver can tell, only a process with memory on it withholds a GPU" {
+	plug_in amd && node renderD129 226 129
+	configure "gpu_device = amd $NODES/renderD129"
+	hold_open "$NODES/renderD129"
+	eventually gpu_is amd held
+	mkdir -p "/sys/class/kfd/kfd/proc/$!"
+	gpu_is amd free
+	echo 4096 >"/sys/class/kfd/kfd/proc/$!/vram_4003"
+	gpu_is amd held
+}
+
+@test "a failed scan or NVML call, or memory of no process, withholds nothing, and the job is told" {
+	run setpriv --bounding-set=-sys_ptrace quietus run --wait=0 -- true
+	contains "$status $output" '0 quietus: GPU gpu0 could not be checked for other users: the scan for holders failed'
+	with_nvidia
+	nvml 00000000:51:00.0.used-mib 20480
+	run quietus run --wait=0 --gpus=device=2 -- true
+	equal "$status $output" "0 quietus: GPU $GPU2 may be in use without a lease: NVML sees 20 GiB in use by no process"
+	nvml init.error 9
+	run quietus run --wait=0 --gpus=device=0 -- true
+	equal "$status $output" "0 quietus: GPU $GPU0 could not be checked for other users: NVML cannot start: error 9"
+}
+
+@test "with gpu_foreign_holders = report, such a GPU is named, and picked last" {
+	two_gpus "$ALLOW_GPUS" 'gpu_foreign_holders = report'
 	background sh -c "exec sleep 600 <$NODES/gpu0"
 	holder=$!
 	eventually is_held_by gpu0 "$holder"

@@ -55,8 +55,9 @@ quarantines_and_returns() {
 	equal "$status" 1
 	contains "$output" '--force releases it'
 	quietus gpu release --force gpu0
-	gpu_is gpu0 free
+	gpu_field_is gpu0 '[.state, .owners[]] | join(" ")' held
 	gpu_field_is gpu0 '.foreign_holders[0].comm' hung-worker
+	idle next --device "$NODES/gpu0"
 }
 
 @test "refuse-all fails every request while one GPU is quarantined" {

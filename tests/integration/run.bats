@@ -57,7 +57,8 @@ teardown() { unplug && clean_up; }
 	eventually gpu_field_is gpu1 '.foreign_holders[].comm' sleep
 	submit named 4400 -- "${HOLD[@]}"
 	eventually has_said named ready
-	run as 4401 quietus run --gpus=device=gpu1 quietus gpu list --json
+	two_gpus "$LAB_GROUP" 'gpu_foreign_holders = report'
+	output=$(as 4401 quietus run --gpus=device=gpu1 quietus gpu list --json)
 	said=$(quietus gpu list)
 	rm /usr/local/bin/getent
 	equal "$(jq -r '[.[].users[], .[1].foreign_holders[].user] | join(" ")' <<<"$output")" 'remote.user 4401 remote.user'
