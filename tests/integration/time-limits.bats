@@ -48,7 +48,7 @@ teardown_file() { stop_engines; }
 	idle bystander
 	for engine in runc wrapper; do
 		use_integration "$engine"
-		idle "holder-$engine" --device "$NODES/gpu0" --env QUIETUS_MAX_RUNTIME=1h
+		idle "holder-$engine" --device "$NODES/gpu0" --env QUIETUS_MAX_RUNTIME=1h --env QUIETUS_STOP_GRACE=10m
 		eventually why_is "holder-$engine" '[.state, .cause] | join(" ")' 'exited timeout'
 		contains "$(why "holder-$engine" .message)" '6s (gpu_time_limit)'
 		gpu_is gpu0 free
@@ -59,7 +59,7 @@ teardown_file() { stop_engines; }
 @test "no variable and no annotation lifts the host's max_runtime, or puts its SIGKILL off" {
 	configure 'max_runtime = 6s' 'stop_grace = 0s'
 	deaf='trap "echo signalled" TERM; echo ready; while :; do sleep 600 & wait; done'
-	start lifter --env QUIETUS_MAX_RUNTIME=off --env QUIETUS_STOP_GRACE=10m -- sh -c "$deaf"
+	INTEGRATION=wrapper start lifter --env QUIETUS_MAX_RUNTIME=off --env QUIETUS_STOP_GRACE=10m -- sh -c "$deaf"
 	start early --env QUIETUS_MAX_RUNTIME=1s --env QUIETUS_STOP_GRACE=10m -- sh -c "$deaf"
 	SPEC_EDIT='.annotations = {"io.container.manager": "libpod", "io.kubernetes.cri.container-type": "sandbox"}' idle poser
 	for name in lifter early poser; do
@@ -71,4 +71,15 @@ teardown_file() { stop_engines; }
 	contains "$(why lifter .message)" 'it came within 3s of its time limit of 6s (max_runtime)'
 	contains "$(why lifter .advice)" "That limit is the host's"
 	contains "$(why early .advice)" 'Give it a longer limit'
+}
+
+@test "a ticket's container is held to gpu_time_limit, although the job's own limit comes first" {
+	two_gpus 'gpu_time_limit = 6s' 'stop_grace = 0s'
+	use_integration wrapper
+	# shellcheck disable=SC2016
+	background quietus run --time=5s -- sh -c 'echo $QUIETUS_TICKET; exec sleep 600' >"$WORK/ticket"
+	eventually test -s "$WORK/ticket"
+	idle heir --env "QUIETUS_TICKET=$(<"$WORK/ticket")" --env QUIETUS_STOP_GRACE=10m
+	eventually why_is heir '[.state, .cause] | join(" ")' 'exited timeout'
+	eventually gpu_is gpu0 free
 }

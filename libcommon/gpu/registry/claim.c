@@ -88,7 +88,7 @@ static int write_leases(const struct attempt *attempt, struct error *error)
 	lease.process = attempt->creator;
 	time_limit_tighten(
 		&lease.time_limit,
-		time_limit_from(now_ms(), snapshot->context->settings->time_limit_ms, LIMIT_GPU_TIME));
+		host_time_limit_from(now_ms(), snapshot->context->settings->time_limit_ms, LIMIT_GPU_TIME));
 	lease.claim_size = (int32_t)gpu_set_count(&attempt->granted);
 	for (const struct lease *held = snapshot->leases; held; held = held->next)
 		lease.claim_size += streq(held->run.token, record->run.token);

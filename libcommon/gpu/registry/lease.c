@@ -39,6 +39,8 @@ static const struct field grant_fields[] = {
 	FIELD("deadline", FIELD_U64, struct lease, time_limit.deadline_ms),
 	FIELD("limit", FIELD_U64, struct lease, time_limit.length_ms),
 	CHOICE_FIELD("source", struct lease, time_limit.source, TIME_LIMIT_NAMES),
+	FIELD("host-deadline", FIELD_OPTIONAL_U64, struct lease, time_limit.host_deadline_ms),
+	FIELD("host-limit", FIELD_OPTIONAL_U64, struct lease, time_limit.host_length_ms),
 	{},
 };
 
