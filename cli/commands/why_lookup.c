@@ -8,6 +8,7 @@
 #include "store/lookup.h"
 #include "store/past_runs.h"
 #include "sys/clock.h"
+#include "sys/log.h"
 
 #define CATCH_UP_MS SECOND_MS
 
@@ -45,6 +46,16 @@ static bool host_has_better(char *wanted, const struct record *own)
 	return parse_time(json_get_string(hosts, "ended_at"), &ended_ms) < 0 || ended_ms > record_end_ms(own);
 }
 
+/* Whoever asks for their job must not take an old container's report for its own. */
+static void mention_job(const struct store *store, const char *wanted)
+{
+	cleanup_record struct record *job = record_new();
+
+	if (job && find_running(store, wanted, job, NULL) == 0 && match_record(job, wanted) == MATCH_JOB_NAME)
+		log_line("this is the container; a running job has the name too, see `quietus why %s`",
+		         job->run.id);
+}
+
 int why_lookup(struct host *host, char **argv, char *wanted, struct record *ret, struct error *error)
 {
 	bool with_host = choose_state(host, argv);
@@ -53,5 +64,7 @@ int why_lookup(struct host *host, char **argv, char *wanted, struct record *ret,
 
 	if (with_host && (r == -ENOENT || (r == 0 && host_has_better(wanted, ret))))
 		reader_exec(argv);
+	if (r == 0 && wanted && ret->state == STATE_EXITED && ret->integration != INTEGRATION_JOB)
+		mention_job(&host->store, wanted);
 	return r == 0 && wanted ? catch_up(host, wanted, ret, error) : r;
 }

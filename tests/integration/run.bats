@@ -211,6 +211,7 @@ teardown() { unplug && clean_up; }
 
 	# What happened to it can still be asked, and it leaves nothing to kill in the job's place.
 	why_is shop .id "$id"
+	contains "$(quietus why shop 2>&1)" 'a running job has the name too'
 	quietus kill --grace=0 shop ab
 	status_of "$namesake"
 	prints "ab12 ${id:0:12}" query_json quietus ps --json -- 'map(select(.gpus == [] and .state == "running").name) | sort | join(" ")'
