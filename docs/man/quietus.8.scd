@@ -22,10 +22,12 @@ An _ID_ is the id of a container or a job, a unique prefix of it, the name that
 it had when it started, its Compose service, or [_NAMESPACE_/]_POD_/_NAME_.
 Where two live containers match, both are listed; choose one by adding *@* and
 its containerd namespace, runtime root, bundle or pid, as in *web@default*.
+A job's name yields to whatever names a container.
 
 Members of *user_group* can run *ps*, *why*, *events*, *metrics*, *run*, *gpu list*
 and *gpu usage* without root, through *quietus-access*(8). Their own rootless containers show
-beside the host's.
+beside the host's. Unless they may use Docker, they see command lines and the
+paths that tasks wait on only for their own runs.
 
 A _DURATION_ is such as *250ms*, *10s* or
 *1h30m*. Every command takes *--help*. Fields and values may be added to the

@@ -24,6 +24,12 @@ For *oom_policy*, a container sets the variable *QUIETUS_OOM_POLICY* or the
 annotation *io.quietus.oom-policy*, which wins; likewise for the others. A bad
 value, or a key that *container_settings* does not list, refuses its start.
 
+A container cannot loosen the host's limits. Where this file sets *max_runtime*,
+*thrash_timeout* or *stuck_timeout*, a longer value or *off* is cut to that. At
+the host's *max_runtime*, *gpu_time_limit* or *thrash_timeout*, SIGKILL comes
+when the host's *stop_grace* is over. At the first two, a longer grace begins
+that much earlier, but not before half the limit.
+
 *oom_policy* = report
 	What follows an OOM kill of any process: *report* it and let the container run
 	on, *stop* the container gracefully, or *kill* it.
@@ -62,8 +68,8 @@ value, or a key that *container_settings* does not list, refuses its start.
 *gpu_wait* = 0s
 	How long a start may queue for a GPU. Keep it to seconds, since the engine
 	holds its locks meanwhile: *podman ps* hangs for everybody, as does *docker rm*
-	of that container. For a longer wait, use *quietus run*. A container may ask
-	for up to 10m.
+	of that container. For a longer wait, use *quietus run*. A container gets at
+	most 30s, or the host's value if that is longer.
 
 *gpu_mode* = exclusive
 	Or *shared*, with other containers that say *shared*.
@@ -115,7 +121,7 @@ The host must add the next three to *container_settings*.
 	the container has it or serves it. With *off*, only *quietus unstick* does.
 
 *history_limit* = 1000
-	How many finished containers are remembered.
+	How many finished containers are remembered, and as many jobs.
 
 *user_group* = docker
 	A group, by name or number, or *none*. Its members may run *quietus ps*, *why*,
