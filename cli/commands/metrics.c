@@ -5,6 +5,7 @@
 #include "gpu/registry/status.h"
 #include "lifecycle/reconcile.h"
 #include "member.h"
+#include "policy/exit_cause.h"
 #include "store/counters.h"
 #include "store/live.h"
 #include "store/unwatched.h"
@@ -12,7 +13,7 @@
 struct tally {
 	const struct store *store;
 	struct record *record;
-	uint64_t states[STATE_EXITED + 1], unwatched;
+	uint64_t states[STATE_EXITED + 1], unwatched, idle_after_oom;
 };
 
 static int count_run(const struct run *run, void *context)
@@ -20,8 +21,10 @@ static int count_run(const struct run *run, void *context)
 	struct tally *tally = context;
 	int r = live_load(tally->store, run, tally->record);
 
-	if (r == 0)
+	if (r == 0) {
 		tally->states[tally->record->state]++;
+		tally->idle_after_oom += stands_still_after_oom(tally->record);
+	}
 	if (r != -ENOENT && (r < 0 || tally->record->state != STATE_EXITED) &&
 	    !live_is_watched(tally->store, run))
 		tally->unwatched++;
@@ -96,6 +99,8 @@ static int add_containers(struct text *text, const struct store *store)
 		add_series(text, "containers", "state", CHOICE_NAME(STATE_NAMES, state), tally.states[state]);
 	add_single(text, "stuck_containers", "Killed containers with a process that cannot die.",
 	           tally.states[STATE_STUCK]);
+	add_single(text, "idle_after_oom_containers",
+	           "Running containers that stand still after an OOM kill.", tally.idle_after_oom);
 	return add_counters(text, store);
 }
 

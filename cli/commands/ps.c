@@ -5,6 +5,7 @@
 #include "commands/waiters.h"
 #include "member.h"
 #include "output/terminal.h"
+#include "policy/exit_cause.h"
 #include "report/report.h"
 #include "store/history.h"
 #include "store/live.h"
@@ -33,6 +34,8 @@ static void add_row(struct table *table, const struct record *record, bool unwat
 	table_add(table, COLOUR_NONE, buffer);
 	FORMAT(buffer, "%s%s", waiting ? WAITING_STATE : record_word(record, "status", "state", word),
 	       unwatched ? " (unwatched)" : "");
+	if (stands_still_after_oom(record))
+		FORMAT(buffer, "running (idle %s after OOM)", FORMAT_AGE(oom_idle_ms(record)));
 	table_add(table, unwatched ? COLOUR_RED : waiting ? COLOUR_YELLOW : container_colour(record), buffer);
 	COPY(buffer, record_word(record, "status", "cause", word));
 	table_add(table, COLOUR_NONE, streq(buffer, "none") ? "" : buffer);
@@ -71,6 +74,7 @@ static void add(struct listing *listing, bool watched, const struct waiter *wait
 	report_add_summary(object, record);
 	json_add_bool(object, "watched", watched);
 	json_add_integer(object, "oom_kills", (int64_t)record->oom.kills);
+	report_add_idle(object, "oom_idle_ms", record);
 	if (waiter)
 		waiter_add_summary(object, waiter);
 	report_add_time(object, "started_at", record->step_count > 0 && !waiter ? record->steps[0].at_ms : 0);

@@ -18,6 +18,14 @@ groups:
           summary: "{{ $labels.instance }} has containers that nothing watches"
           action: Run `quietus doctor`.
 
+      - alert: QuietusContainerIdleAfterOom
+        expr: quietus_idle_after_oom_containers > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has containers that stand still after an OOM kill"
+          action: Find them with `quietus ps`, and restart any that should be busy. `quietus why ID` names the victim.
+
       - alert: QuietusGpuQuarantined
         expr: quietus_gpus{state="quarantined"} > 0
         for: 15m

@@ -34,6 +34,17 @@ tests:
           - { labels: '{alertname="QuietusContainerUnwatched",instance="a"}', value: 1 }
           - { labels: '{alertname="QuietusGpuQuarantined",instance="a"}', value: 1 }
 
+  - name: a container that stands still after an OOM kill alerts, and one that gets work again does not
+    interval: 1m
+    input_series:
+      - { series: 'quietus_idle_after_oom_containers{instance="a"}', values: 0 1x14 }
+      - { series: 'quietus_idle_after_oom_containers{instance="b"}', values: 0 1x6 0 1x6 }
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 13m
+        exp_samples:
+          - { labels: '{alertname="QuietusContainerIdleAfterOom",instance="a"}', value: 1 }
+
   - name: counters alert when they rise, not when a reboot resets them, and the alerts end
     interval: 1m
     input_series:

@@ -2,6 +2,7 @@
 #include "model/record.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <sys/random.h>
 
 #include "sys/clock.h"
@@ -119,5 +120,7 @@ bool record_add_step(struct record *record, enum step_kind kind)
 
 int record_exit_code(const struct record *record)
 {
+	if (record_step(record, STEP_FAIL_EXIT))
+		return exit_code_of(SIGKILL);
 	return record->wait_status < 0 ? -1 : exit_code_of(record->wait_status);
 }

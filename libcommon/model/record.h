@@ -128,7 +128,7 @@ enum warning_target {
 	"oom|oom-hang|thrash|timeout|would-kill|would-stop|engine-stop|stop|core-dump|kill|freeze|"          \
 	"freeze-timeout|thaw|"                                                                               \
 	"lift-cpu-quota|enable-oom-killer|release-memory|unstick|stuck|quarantine|stuck-program|abandon|"    \
-	"orphan|rearm|exit|release|output-unread|cgroup-busy"
+	"orphan|rearm|fail-exit|exit|release|output-unread|cgroup-busy"
 enum step_kind {
 	STEP_START,
 	STEP_CANNOT_WARN,
@@ -159,6 +159,7 @@ enum step_kind {
 	STEP_ABANDON,
 	STEP_ORPHAN,
 	STEP_REARM,
+	STEP_FAIL_EXIT,
 	STEP_EXIT,
 	STEP_RELEASE,
 	STEP_OUTPUT_UNREAD,
@@ -218,6 +219,10 @@ struct oom_facts {
 	uint64_t limit_bytes, peak_bytes; /* 0 if unknown */
 	int32_t victim_pid;               /* 0 if unknown */
 	char victim[COMM_SIZE];
+	uint64_t victim_from_exec; /* 1 if that is known; a number, so that 0 need not be stored */
+	uint64_t killed_at_ms;  /* of the last kill, by the wall clock; 0 from a release that did not store it
+	                         */
+	uint64_t idle_since_ms; /* monotonic: it has used no processor time since, after that kill; or 0 */
 };
 
 /* The memory.high that quietus has set, or 0, and the one that it replaced, or 0 for none. */
@@ -344,7 +349,7 @@ void record_copy(struct record *to, const struct record *from);
 bool record_add_step(struct record *record, enum step_kind kind);
 /* The first such step, or NULL. */
 const struct step *record_step(const struct record *record, enum step_kind kind);
-/* Negative if unknown. */
+/* As the engine has it. Negative if unknown. */
 int record_exit_code(const struct record *record);
 
 /* What people call the run, and its first process. */

@@ -4,7 +4,10 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "sys/clock.h"
+
 #define STALLED_FRACTION 3
+#define EXIT_AFTER_OOM_MS (10 * SECOND_MS)
 /* The engine does not say how long it will wait. A container that outlasts this has ignored the signal. */
 #define STOP_ANSWER_LIMIT_MS (10 * MINUTE_MS)
 
@@ -55,11 +58,37 @@ bool exit_answers_stop(const struct record *record, uint64_t signal_age_ms)
 	       signal_age_ms <= MAX(STOP_ANSWER_LIMIT_MS, record->settings.stop_grace_ms);
 }
 
+bool exit_may_hide_oom(const struct record *record)
+{
+	const struct oom_facts *oom = &record->oom;
+
+	return record->state == STATE_EXITED && record->cause == CAUSE_EXIT &&
+	       record->initiator == INITIATOR_NONE && record->wait_status <= 0 && oom->killed_at_ms > 0 &&
+	       !oom->victim_from_exec && record_end_ms(record) - oom->killed_at_ms <= EXIT_AFTER_OOM_MS;
+}
+
+uint64_t oom_idle_ms(const struct record *record)
+{
+	uint64_t since_ms = record->oom.idle_since_ms;
+
+	return record->state == STATE_RUNNING && since_ms > 0 ? MAX(now_ms(), since_ms) - since_ms : 0;
+}
+
+bool stands_still_after_oom(const struct record *record)
+{
+	uint64_t idle_ms = oom_idle_ms(record);
+
+	/* The other workers of a pool first finish their share, so it need not have stopped at the kill. */
+	return idle_ms > 0 && idle_ms >= wall_age_ms(record->oom.killed_at_ms) / 2 &&
+	       !record->oom.victim_from_exec;
+}
+
 bool ended_badly(const struct record *record)
 {
 	if (record->state != STATE_EXITED)
 		return record->state == STATE_STUCK;
-	return record->cause >= CAUSE_OOM || (record->initiator == INITIATOR_NONE && record->wait_status > 0);
+	return record->cause >= CAUSE_OOM || exit_may_hide_oom(record) ||
+	       (record->initiator == INITIATOR_NONE && record->wait_status > 0);
 }
 
 uint64_t record_end_ms(const struct record *record)

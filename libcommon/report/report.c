@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <sys/wait.h>
 
+#include "policy/exit_cause.h"
 #include "report/gpu_errors.h"
 #include "report/memory.h"
 #include "report/warning.h"
@@ -56,6 +57,8 @@ void report_oom(struct text *text, const struct record *record)
 		add_victim_pid(text, record);
 	}
 	add_limit(text, oom);
+	if (oom->victim_from_exec)
+		text_add(text, " (the victim came from an exec)");
 	if (report_blames_shared_memory(&record->autopsy))
 		text_addf(text, ", while files in /dev/shm or other shared memory held %s",
 		          FORMAT_SIZE(record->autopsy.memory.shmem_bytes));
@@ -89,7 +92,7 @@ static void add_exit(struct text *text, const struct record *record)
 	else if (WIFSIGNALED(status) && sigabbrev_np(WTERMSIG(status)))
 		text_addf(text, "was ended by SIG%s", sigabbrev_np(WTERMSIG(status)));
 	else
-		text_addf(text, "exited with code %d", record_exit_code(record));
+		text_addf(text, "exited with code %d", exit_code_of(status));
 }
 
 static void add_trouble(struct text *text, const struct record *record)
@@ -110,6 +113,10 @@ static void add_trouble(struct text *text, const struct record *record)
 		text_addf(text, ", so quietus stopped the %s", record_noun(record));
 	else if (record_step(record, STEP_KILL))
 		text_addf(text, ", so quietus killed the whole %s", record_noun(record));
+	if (record->cause == CAUSE_OOM && record->settings.oom_policy == OOM_POLICY_KILL &&
+	    record->wait_status == 0)
+		text_addf(text, "; its %s had already exited with code 0%s", record_init_noun(record),
+		          record_step(record, STEP_FAIL_EXIT) ? ", which was reported as 137" : "");
 }
 
 static void add_engine_end(struct text *text, const struct record *record)
@@ -174,16 +181,28 @@ static void add_survivor(struct text *text, const struct record *record)
 		text_add(text, "a process cannot die, and could not be examined");
 }
 
+/* An OOM that was not the cause of an end. */
+static void add_outlived_oom(struct text *text, const struct record *record)
+{
+	if (exit_may_hide_oom(record))
+		text_addf(text, ", only %s after ",
+		          FORMAT_AGE(record_end_ms(record) - record->oom.killed_at_ms));
+	else
+		text_add(text, record->state == STATE_RUNNING ? ", although " : "; earlier, ");
+	report_oom(text, record);
+	if (stands_still_after_oom(record))
+		text_addf(text, "; it is standing still, and has used no processor time for %s",
+		          FORMAT_AGE(oom_idle_ms(record)));
+}
+
 void report_message(struct text *text, const struct record *record)
 {
 	if (record->state == STATE_RUNNING)
 		text_add(text, "Running");
 	else
 		add_end(text, record);
-	if (record->cause != CAUSE_OOM && (record->oom.kills > 0 || record_step(record, STEP_OOM_HANG))) {
-		text_add(text, record->state == STATE_RUNNING ? ", although " : "; earlier, ");
-		report_oom(text, record);
-	}
+	if (record->cause != CAUSE_OOM && (record->oom.kills > 0 || record_step(record, STEP_OOM_HANG)))
+		add_outlived_oom(text, record);
 	if (record->warnings.count > 0) {
 		text_add(text, "; as a warning, quietus had ");
 		report_warning(text, record);
@@ -225,6 +244,7 @@ void report_step(struct text *text, const struct record *record, enum step_kind 
 		[STEP_ABANDON] = "told the engine that it had exited, and kept watching",
 		[STEP_ORPHAN] = "counted it as an orphan that recovery could not finish",
 		[STEP_REARM] = "took over from a supervisor that had died",
+		[STEP_FAIL_EXIT] = "gave the engine the exit code 137, since oom_policy is kill",
 		[STEP_EXIT] = "saw the last process go; init ",
 		[STEP_RELEASE] = "released its GPUs: ",
 		[STEP_UNKNOWN] = "took a step that only a later release knows: ",
@@ -258,6 +278,14 @@ void report_advice(struct text *text, const struct record *record)
 		[OOM_LIMIT_HOST] = "Give the host's containers memory limits that fit it, or run fewer.",
 	};
 	const struct survivor *survivor = chief_survivor(record);
+
+	if (stands_still_after_oom(record))
+		text_add(text, "If it should be busy, it may be waiting for the process that was killed: "
+		               "restart it, "
+		               "with QUIETUS_OOM_POLICY=kill to have an OOM kill end it. ");
+	else if (exit_may_hide_oom(record))
+		text_add(text, "Check its results, which may be incomplete. QUIETUS_OOM_POLICY=kill makes "
+		               "such a run fail. ");
 
 	if (survivor && record->state != STATE_EXITED)
 		text_addf(text, "%s%squietus finishes the clean-up by itself once the process can die.",

@@ -25,5 +25,7 @@ void report_add_run(struct json *object, const struct record *record);
 /* Its members that describe the container in a list, as `quietus ps --json` does. */
 void report_add_summary(struct json *object, const struct record *record);
 void report_add_task(struct json *object, const struct survivor *survivor);
+/* oom_idle_ms(), or null unless it is running after an OOM kill. */
+void report_add_idle(struct json *object, const char *key, const struct record *record);
 /* A time of 0 is null. */
 void report_add_time(struct json *object, const char *key, uint64_t wall_time_ms);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+#include "policy/exit_cause.h"
 #include "report/memory.h"
 #include "report/report.h"
 #include "sys/clock.h"
@@ -14,6 +15,12 @@ static void add_choice(struct json *object, const struct record *record, const c
 void report_add_time(struct json *object, const char *key, uint64_t wall_time_ms)
 {
 	json_add_string(object, key, wall_time_ms > 0 ? FORMAT_TIME(wall_time_ms) : NULL);
+}
+
+void report_add_idle(struct json *object, const char *key, const struct record *record)
+{
+	json_add_integer_if(object, key, (int64_t)oom_idle_ms(record),
+	                    record->oom.kills > 0 && record->state == STATE_RUNNING);
 }
 
 void report_add_summary(struct json *object, const struct record *record)
@@ -56,6 +63,8 @@ static void add_oom(struct json *object, const struct record *record)
 	json_add_integer_if(object, "peak_bytes", (int64_t)oom->peak_bytes, oom->peak_bytes > 0);
 	json_add_nonempty(object, "victim", oom->victim);
 	json_add_integer_if(object, "victim_pid", oom->victim_pid, oom->victim_pid > 0);
+	json_add_bool(object, "victim_from_exec", oom->victim_from_exec);
+	report_add_idle(object, "idle_ms", record);
 	report_add_autopsy(object, &record->autopsy);
 }
 

@@ -40,6 +40,9 @@ int live_load(const struct store *store, const struct run *run, struct record *r
 
 	if (r == 0 && (!streq(ret->run.id, run->id) || !streq(ret->run.token, run->token)))
 		return -EBADMSG;
+	/* Only a watcher would have seen it wake. */
+	if (r == 0 && ret->oom.idle_since_ms > 0 && !live_is_watched(store, run))
+		ret->oom.idle_since_ms = 0;
 	if (r == 0)
 		viewer_redact_record(&store->viewer, ret);
 	return r;

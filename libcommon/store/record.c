@@ -63,6 +63,9 @@ static const struct field oom_fields[] = {
 	FIELD("peak_bytes", FIELD_U64, struct oom_facts, peak_bytes),
 	FIELD("victim_pid", FIELD_I32, struct oom_facts, victim_pid),
 	FIELD("victim", FIELD_STRING, struct oom_facts, victim),
+	FIELD("from_exec", FIELD_OPTIONAL_U64, struct oom_facts, victim_from_exec),
+	FIELD("killed_at_ms", FIELD_OPTIONAL_U64, struct oom_facts, killed_at_ms),
+	FIELD("idle_since_ms", FIELD_OPTIONAL_U64, struct oom_facts, idle_since_ms),
 	{},
 };
 

@@ -39,6 +39,11 @@ void watcher_record_exit(struct watcher *watcher)
 		record->initiator = INITIATOR_ENGINE;
 		record->cause = CAUSE_KILLED;
 	}
+	/* Init was quicker than the kill, but the run must still not pass as a success. */
+	if (watcher->integration->reports_exit && record->wait_status == 0 &&
+	    record->initiator == INITIATOR_POLICY && record->cause == CAUSE_OOM &&
+	    record->settings.oom_policy == OOM_POLICY_KILL)
+		watcher_note(watcher, STEP_FAIL_EXIT);
 	record->state = STATE_EXITED;
 	watcher->events |= WATCHER_EXITED;
 	if (record->gpus[0]) {

@@ -5,6 +5,8 @@
 #include "sys/kernel_log.h"
 
 #define V2_KEY "usage_usec "
+/* Each change rewrites the record, so a shorter pause is not noted. */
+#define IDLE_NOTED_MS (2 * SECOND_MS)
 
 void watcher_open_idle(struct watcher *watcher)
 {
@@ -25,7 +27,22 @@ bool watcher_cpu_time_stood_still(struct watcher *watcher)
 	file_reread(watcher->idle.cpu_time, text, sizeof(text));
 	digits = skip_prefix(text, V2_KEY) ?: text;
 	used = watcher->idle.cpu_time_used = next_number(&digits, 10);
-	return used > 0 && used == before;
+	if (used > 0 && used == before)
+		return true;
+	watcher->idle.busy_ms = watcher->now_ms;
+	return false;
+}
+
+void watcher_note_idle_after_oom(struct watcher *watcher)
+{
+	struct oom_facts *oom = &watcher->record.oom;
+	uint64_t since_ms = MAX(watcher->idle.busy_ms, watcher->memory.killed_ms);
+
+	if (oom->kills == 0 || watcher->record.state != STATE_RUNNING ||
+	    watcher->now_ms - since_ms < IDLE_NOTED_MS)
+		since_ms = 0;
+	watcher->unsaved |= oom->idle_since_ms != since_ms;
+	oom->idle_since_ms = since_ms;
 }
 
 bool watcher_can_idle(const struct watcher *watcher)
@@ -36,6 +53,9 @@ bool watcher_can_idle(const struct watcher *watcher)
 	/* A limit can be reached, and a stall go on, while no process of the container runs. */
 	if (record->state != STATE_RUNNING || watcher->unsaved || watcher->warning ||
 	    record->settings.thrash_timeout_ms > 0)
+		return false;
+	/* A later check has yet to note it. */
+	if (record->oom.kills > 0 && record->oom.idle_since_ms == 0)
 		return false;
 	/* In any other state, SIGKILL could be left pending without making init run. */
 	return task_status_read(watcher->termination.processes.init.proc_dir, ".", &init) == 0 &&

@@ -11,6 +11,8 @@
 void watcher_open_idle(struct watcher *watcher);
 /* Before a periodic check: reads the counter, and returns whether it stands where it stood at the last. */
 bool watcher_cpu_time_stood_still(struct watcher *watcher);
+/* After such a check: keeps the record's oom.idle_since_ms true. */
+void watcher_note_idle_after_oom(struct watcher *watcher);
 /* After such a check: whether the next can be left out if the counter still has not moved. */
 bool watcher_can_idle(const struct watcher *watcher);
 bool watcher_is_still_idle(struct watcher *watcher);

@@ -3,6 +3,7 @@
 
 #include <signal.h>
 
+#include "memory/processes.h"
 #include "memory/usage.h"
 #include "sys/clock.h"
 #include "watcher/announce.h"
@@ -10,6 +11,7 @@
 
 /* How soon after a kill an exit is put down to it. */
 #define RECENT_MS (2 * SECOND_MS)
+#define ANCESTORS_MAX 32
 
 /* Whether an OOM kill will now begin the kill of the whole container. */
 static bool oom_policy_kills(const struct record *record)
@@ -46,6 +48,68 @@ static void apply_oom_policy(struct watcher *watcher, enum step_kind kind)
 		watcher_announce_early(watcher, kind);
 }
 
+static pid_t victim_host_pid(const struct record *record)
+{
+	const struct process_use *listed = largest_victim(&record->autopsy.processes);
+
+	return record->oom.victim_pid ?: (listed ? listed->host_pid : 0);
+}
+
+/* Init adopts every orphan of its PID namespace, so only an exec's parents lead out of that past init. */
+static bool descends_from_exec(pid_t pid, const struct process *init)
+{
+	uint64_t inside = proc_namespace(init->proc_dir, "pid");
+
+	for (unsigned depth = 0; inside && pid != init->pid && depth < ANCESTORS_MAX; depth++) {
+		cleanup_close int dir = proc_open(pid);
+		uint64_t namespace = proc_namespace(dir, "pid");
+		struct task_status status;
+
+		if (namespace != inside)
+			return namespace && depth > 0;
+		if (task_status_read(dir, ".", &status) < 0)
+			break;
+		pid = status.parent;
+	}
+	return false;
+}
+
+/* Its status is read only once it has let go of its memory; see memory/processes.h. */
+static bool trace_victim(struct watcher *watcher)
+{
+	pid_t pid = watcher->memory.untraced_victim;
+	cleanup_close int dir = proc_open(pid);
+	struct process_use victim;
+	int r = process_use_read(dir, pid, &victim);
+
+	if (r == 0 && victim.rss_bytes > 0) {
+		watcher_wake_by(watcher,
+		                watcher->now_ms +
+		                        backoff_ms(watcher->now_ms - watcher->memory.killed_ms, 100));
+		return false;
+	}
+	watcher->memory.untraced_victim = 0;
+	return r == 0 && descends_from_exec(pid, &watcher->termination.processes.init);
+}
+
+/* Where the victim's pid is unknown, an exec that dies of a SIGKILL that was not ours is taken for it. */
+static bool killed_exec_is_victim(const struct watcher *watcher)
+{
+	pid_t exec = watcher->memory.killed_exec, victim = victim_host_pid(&watcher->record);
+
+	return exec && (victim ? victim == exec
+	                       : watcher->record.initiator == INITIATOR_NONE &&
+	                                 !process_is_dying(&watcher->termination.processes.init));
+}
+
+static void check_victim_origin(struct watcher *watcher)
+{
+	if (!watcher_oom_is_recent(watcher) || watcher->record.oom.victim_from_exec)
+		return;
+	if (killed_exec_is_victim(watcher) || (watcher->memory.untraced_victim && trace_victim(watcher)))
+		watcher->record.oom.victim_from_exec = watcher->unsaved = true;
+}
+
 static void check_kills(struct watcher *watcher)
 {
 	struct record *record = &watcher->record;
@@ -67,6 +131,11 @@ static void check_kills(struct watcher *watcher)
 		halt_init(watcher);
 	watcher_take_oom_autopsy(watcher, fresh.kills);
 	watcher->memory.killed_ms = watcher->now_ms;
+	watcher->memory.untraced_victim = record->own_pid_namespace ? victim_host_pid(record) : 0;
+	record->oom.killed_at_ms = wall_ms();
+	record->oom.idle_since_ms = 0;
+	record->oom.victim_from_exec = false;
+	check_victim_origin(watcher);
 	watcher->new_oom_kills += fresh.kills;
 	watcher_note(watcher, STEP_OOM);
 	if (!fresh.only_nested)
@@ -116,6 +185,8 @@ static void check_thrashing(struct watcher *watcher)
 void watcher_check_memory(struct watcher *watcher, bool periodic)
 {
 	check_kills(watcher);
+	check_victim_origin(watcher);
+	watcher->memory.killed_exec = 0;
 	check_hang(watcher);
 	if (periodic)
 		check_thrashing(watcher);

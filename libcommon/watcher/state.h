@@ -45,6 +45,8 @@ struct watcher {
 		struct oom_watch watch;
 		struct thrash_meter thrash;
 		uint64_t hanging_ms, killed_ms; /* when each began or last happened, or 0 */
+		pid_t untraced_victim;          /* whose parents are still to be looked up, or 0 */
+		pid_t killed_exec;              /* for the next poll, or 0 */
 		bool undecided;
 	} memory;
 
@@ -84,6 +86,7 @@ struct watcher {
 	struct {
 		int cpu_time; /* the cgroup's counter */
 		uint64_t cpu_time_used;
+		uint64_t busy_ms;  /* when the counter was last seen to have moved */
 		uint64_t until_ms; /* checks may be left out before this; 0 if they may not */
 	} idle;
 

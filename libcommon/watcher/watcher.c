@@ -131,6 +131,11 @@ void watcher_init_reaped(struct watcher *watcher, int wait_status)
 	watcher->wake_ms = watcher->idle.until_ms = 0;
 }
 
+void watcher_exec_killed(struct watcher *watcher, pid_t pid)
+{
+	watcher->memory.killed_exec = pid;
+}
+
 static void set_initiator(struct watcher *watcher, enum initiator initiator, enum cause cause)
 {
 	struct record *record = &watcher->record;
@@ -311,6 +316,8 @@ unsigned watcher_poll(struct watcher *watcher)
 	watcher->wake_ms = NEVER;
 	if (watcher->record.state != STATE_EXITED)
 		check(watcher, periodic);
+	if (periodic)
+		watcher_note_idle_after_oom(watcher);
 	watcher_check_gpu_log(watcher);
 	watcher_flush(watcher);
 	if (watcher->record.state == STATE_EXITED)

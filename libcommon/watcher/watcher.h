@@ -25,10 +25,12 @@ unsigned watcher_poll(struct watcher *watcher);
 /* For when only `wake_ms` has come. Returns true, with a new `wake_ms`, if no poll is needed. */
 bool watcher_skip_poll(struct watcher *watcher);
 
-/* Both take effect in the next watcher_poll(). */
+/* These take effect in the next watcher_poll(). */
 void watcher_request(struct watcher *watcher, struct request request);
 /* For init's parent, which alone is sure to learn the status. */
 void watcher_init_reaped(struct watcher *watcher, int wait_status);
+/* For the parent of an exec that SIGKILL has ended. */
+void watcher_exec_killed(struct watcher *watcher, pid_t pid);
 
 /* Whether the engine must not hear of init's exit yet, because the watcher is still ending the others. */
 bool watcher_holds_exit(const struct watcher *watcher);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "task/supervision.h"
 
+#include <signal.h>
+
 #include "shim.h"
 
 /* Without a watcher the engine is still owed statistics and OOM events. Nothing is written to this cgroup. */
@@ -157,6 +159,8 @@ void supervision_note_exit(const struct task *task, int wait_status)
 		watcher_init_reaped(container->watcher, wait_status);
 		poll_watcher(container);
 	} else if (wait_status != 0) {
+		if (container->watcher && wait_status == SIGKILL)
+			watcher_exec_killed(container->watcher, task->pid);
 		supervision_request(container, REQUEST_CHECK);
 	}
 	if (unwatched && oom_watch_read(&unwatched->watch, &unwatched->facts, now_ms()).kills > 0)
