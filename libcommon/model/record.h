@@ -242,7 +242,8 @@ struct warning_facts {
 
 /* The host's file from which Kubernetes takes a container's termination message. */
 struct termination_log {
-	uint64_t inode; /* 0 if there is none */
+	uint64_t inode;  /* 0 if there is none */
+	uint64_t device; /* 0 in a record of 0.2.0 */
 	char path[256];
 };
 

@@ -57,6 +57,7 @@ static int identify(const char *path, struct termination_log *ret)
 	    link_read(AT_FDCWD, fd_path(fd, name), resolved, sizeof(resolved)) < 0 ||
 	    !COPY(ret->path, resolved))
 		return -ENOENT;
+	ret->device = status.st_dev;
 	ret->inode = status.st_ino;
 	return take_fd(&fd);
 }
@@ -86,7 +87,8 @@ void termination_log_confirm(struct termination_log *log, pid_t init)
 /* An inode's number is used again, and on other file systems too. */
 static bool is_same_file(const struct termination_log *log, const struct termination_log *now)
 {
-	return streq(now->path, log->path) && now->inode == log->inode;
+	return streq(now->path, log->path) && now->inode == log->inode &&
+	       (!log->device || now->device == log->device);
 }
 
 void termination_log_fill(const struct termination_log *log, const char *message)

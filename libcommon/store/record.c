@@ -96,6 +96,7 @@ static const struct field engine_fields[] = {
 static const struct field termination_log_fields[] = {
 	FIELD("path", FIELD_STRING, struct termination_log, path),
 	FIELD("inode", FIELD_U64, struct termination_log, inode),
+	FIELD("device", FIELD_U64, struct termination_log, device),
 	{},
 };
 
