@@ -20,12 +20,12 @@ static bool share_reason(const struct survivor *a, const struct survivor *b)
 	return length == length_without_file(b->reason) && strncmp(a->reason, b->reason, length) == 0;
 }
 
-/* "pids 7, 8 'reader', 9 'cat'": a name follows the last of the pids that have it. */
+/* "host pids 7, 8 'reader', 9 'cat'": a name follows the last of the pids that have it. */
 static void add_members(struct text *text, const struct survivor *const *members, unsigned count)
 {
 	unsigned named = MIN(count, NAMED_MAX);
 
-	text_addf(text, "pid%s ", plural(count));
+	text_addf(text, "host pid%s ", plural(count));
 	for (unsigned i = 0; i < named; i++) {
 		text_addf(text, "%s%d", i > 0 ? ", " : "", members[i]->pid);
 		if (i + 1 == named || !streq(members[i]->comm, members[i + 1]->comm))

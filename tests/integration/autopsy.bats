@@ -2,6 +2,7 @@
 # The autopsy says which memory and which process grew, and advises only what follows from that.
 
 load lib/common
+load lib/cgroups
 
 export OOM_POLICY=kill
 
@@ -19,13 +20,20 @@ report_on() {
 }
 
 @test "the process that grew is named, and not the largest" {
-	start pair --memory 48 -- sh -c 'workload hold 30 & exec workload leak 100'
+	local began=${EPOCHREALTIME/./}
+	launch pair --memory 48 -- sh -c "workload hold 30 &
+		{ { $ON_CUE; } >/dev/null; while head -c 1048576 /dev/zero; do usleep 80000; done; } |
+		/bin/dd bs=200M count=1 iflag=fullblock of=/dev/null"
+	# Growth leaves out the first quarter of a life, so the large process must fill up within that.
+	busybox usleep $((3 * (${EPOCHREALTIME/./} - began)))
+	proceed pair
 	report_on pair
 	why_is pair '.oom.processes[0].comm' workload
-	why_is pair '.oom.processes | max_by(.grown_bytes) | .comm' leaker
-	contains "$report" "; 'leaker' (pid 1) grew by "
-	contains "$(why pair .advice)" "if 'leaker' (pid 1) needs that much"
-	contains "$(output_of pair)" "if 'leaker' (pid 1) needs that much"
+	why_is pair '.oom.processes | max_by(.grown_bytes) | .comm' dd
+	grower="'dd' (pid $(why pair '.oom.processes | max_by(.grown_bytes) | .pid'))"
+	contains "$report" "; $grower grew by "
+	contains "$(why pair .advice)" "if $grower needs that much"
+	contains "$(output_of pair)" "if $grower needs that much"
 }
 
 @test "more and more processes are told as that, and not as a leak" {
@@ -49,16 +57,19 @@ report_on() {
 @test "memory in swap is reported" {
 	[[ $THROWAWAY_HOST == vm ]] || skip 'swap needs a kernel of its own'
 	modprobe zram
-	SWAP=$(zramctl --find --size 64M)
-	mkswap "$SWAP" && swapon "$SWAP"
+	echo 64M >/sys/block/zram0/disksize
+	mkswap /dev/zram0
+	swapon /dev/zram0
+	SWAP=/dev/zram0
 	SPEC_EDIT='.linux.resources.memory.swap *= 2' start swapper --memory 16 -- sh -c 'workload leak 20; sleep 600'
 	report_on swapper
 	why_is swapper '.oom.memory.swap_bytes > 12 * 1048576' true
 	contains "$report" ' MiB in swap'
 	contains "$(output_of swapper)" ' MiB in swap'
+	# Only here does the kernel's log give the host's pid.
+	lacks "$(why swapper .message)" "(pid $(why swapper .oom.victim_pid))"
 }
 
-# bats test_tags=short-vm
 @test "a report gives the victim one pid" {
 	start numbered --memory 24 -- sh -c 'workload leak 30; sleep 600'
 	report_on numbered

@@ -82,7 +82,7 @@ by_name() { query_json quietus why --json "$1" -- "$2"; }
 	start hanging --mount "$DEAD" --env QUIETUS_STUCK_TIMEOUT=1s -- \
 		sh -c "for file in a b c; do workload hang $DEAD/\$file & done; wait"
 	eventually why_is hanging '[.state, .waiting_tasks[].comm] | join(" ")' 'running hung-worker hung-worker hung-worker'
-	[[ $(quietus why hanging) =~ 3\ of\ its\ tasks.*Waiting\ +pids\ [0-9]+,\ [0-9]+,\ [0-9]+\ \'hung-worker\'.*FUSE.*$DEAD.*other\ files ]]
+	[[ $(quietus why hanging) =~ 3\ of\ its\ tasks.*Waiting\ +host\ pids\ [0-9]+,\ [0-9]+,\ [0-9]+\ \'hung-worker\'.*FUSE.*$DEAD.*other\ files ]]
 	why_is hanging '[.steps[].step] | join(" ")' start
 
 	gets_stuck hanging

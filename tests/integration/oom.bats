@@ -25,11 +25,7 @@ teardown() {
 	if [[ $THROWAWAY_HOST == vm || $(dmesg) == *"/tests/$mark,task="* ]]; then why_is worker .oom.victim hog; fi
 	why_is worker '.oom.peak_bytes > 30000000 and .oom.events > 0' true
 	contains "$(quietus why worker)" "at the container's memory limit of 32 MiB, so quietus killed the whole container"
-	# On a slow host, even a hog grows steadily enough to be a leak.
-	case $(quietus why worker) in
-	*'a steady leak'*) contains "$(quietus why worker)" 'Look for a leak in the largest process' ;;
-	*) contains "$(quietus why worker)" "Raise the container's memory limit" ;;
-	esac
+	contains "$(quietus why worker)" "Raise the container's memory limit"
 	metric_is quietus_oom_kills_total $((before + 1))
 }
 
