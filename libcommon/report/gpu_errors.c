@@ -26,11 +26,27 @@ enum step_kind report_gravest_gpu_step(const struct record *record)
 	return record->gpu_errors.application.count > 0 ? STEP_GPU_ERROR : STEP_KINDS;
 }
 
-const char *report_gpu_advice(enum step_kind kind)
+const char *report_gpu_advice(const struct record *record)
 {
-	return kind == STEP_GPU_FAULT
-	               ? "The GPU is at fault, and is withheld until it has been reset. Run the job again on "
-	                 "another."
-	               : "Such an error is usually the program's, and the GPU stays in use. NVIDIA's "
-	                 "compute-sanitizer can find the place.";
+	const struct gpu_error *error = &record->gpu_errors.application;
+
+	if (record->gpu_errors.fatal.count > 0)
+		return "The GPU is at fault, and is withheld until it has been reset. Run the job again on "
+		       "another.";
+	if (error->secondary)
+		return "The driver says that an earlier Xid caused this one. The host's kernel log has it.";
+	if (error->xid == XID_CONTEXT_SWITCH_TIMEOUT)
+		return "This Xid does not tell what caused it. The GPU stays in use, but NVIDIA's Xid "
+		       "catalogue advises a reset.";
+	switch (xid_kind_of(error->xid)) {
+	case XID_APPLICATION:
+		return "Such an error is usually the program's, and the GPU stays in use. NVIDIA's "
+		       "compute-sanitizer can find the place.";
+	case XID_HARDWARE:
+		return "That is an error of the GPU's hardware or firmware. The GPU stays in use; if it "
+		       "happens again, tell the host's administrator.";
+	default:
+		return "quietus cannot tell what caused it, and the GPU stays in use. NVIDIA's Xid catalogue "
+		       "describes each number.";
+	}
 }

@@ -9,4 +9,5 @@
 void report_gpu_error(struct text *text, const struct record *record, enum step_kind kind);
 /* The gravest of the two steps that the run has, or STEP_KINDS. */
 enum step_kind report_gravest_gpu_step(const struct record *record);
-const char *report_gpu_advice(enum step_kind kind);
+/* For the gravest. */
+const char *report_gpu_advice(const struct record *record);

@@ -131,7 +131,7 @@ void report_log_details(struct text *lines, const struct record *record, enum st
 	if (kind == STEP_START || kind == STEP_CANNOT_WARN)
 		return;
 	if (kind == STEP_GPU_ERROR || kind == STEP_GPU_FAULT) {
-		report_log_sentence(lines, report_gpu_advice(kind));
+		report_log_sentence(lines, report_gpu_advice(record));
 		return;
 	}
 	if (kind != STEP_STUCK && kind != STEP_TIMEOUT && record->cause != CAUSE_TIMEOUT)

@@ -310,7 +310,7 @@ void report_advice(struct text *text, const struct record *record)
 	else if (record->oom.limit == OOM_LIMIT_CONTAINER || record_step(record, STEP_THRASH))
 		report_memory_advice(text, &record->autopsy);
 	else if (record->oom.limit == OOM_LIMIT_NONE && report_gravest_gpu_step(record) != STEP_KINDS)
-		text_add(text, report_gpu_advice(report_gravest_gpu_step(record)));
+		text_add(text, report_gpu_advice(record));
 	else
 		text_add(text, for_limits[record->oom.limit]);
 }
