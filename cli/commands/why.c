@@ -10,6 +10,7 @@
 #include "policy/exit_cause.h"
 #include "report/report.h"
 #include "report/task_groups.h"
+#include "report/warning.h"
 #include "store/lookup.h"
 #include "store/past_runs.h"
 #include "sys/clock.h"
@@ -122,6 +123,8 @@ static void print_steps(const struct record *record)
 		/* The record has the details of the last OOM only, and the survivors stand above. */
 		if (step->kind == STEP_OOM || step->kind == STEP_STUCK)
 			text_add(&line, step->kind == STEP_OOM ? "noticed an OOM kill" : "found it stuck");
+		else if (step->kind == STEP_OOM_WARNING || step->kind == STEP_WOULD_WARN)
+			report_past_warning(&line, record, step);
 		else
 			report_step(&line, record, step->kind);
 		if (step->kind == STEP_UNKNOWN)

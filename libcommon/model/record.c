@@ -68,6 +68,7 @@ void record_clear(struct record *record)
 	memory_assign(record->gpus, NULL, 1);
 	memory_assign(&record->autopsy, NULL, sizeof(record->autopsy));
 	memory_assign(&record->gpu_errors, NULL, offsetof(struct gpu_errors, watched) + 1);
+	memory_assign(&record->past_warnings, NULL, offsetof(struct past_warnings, list));
 	memory_assign(&record->unknown, NULL, offsetof(struct unknown_fields, entries));
 	memory_assign(&record->survivors, NULL, offsetof(struct survivors, list));
 	record->wait_status = -1;
@@ -80,6 +81,9 @@ void record_copy(struct record *to, const struct record *from)
 	memory_assign(&to->autopsy, &from->autopsy, sizeof(to->autopsy));
 	memory_assign(&to->gpu_errors, &from->gpu_errors,
 	              offsetof(struct gpu_errors, watched) + strlen(from->gpu_errors.watched) + 1);
+	memory_assign(&to->past_warnings, &from->past_warnings,
+	              offsetof(struct past_warnings, list) +
+	                      from->past_warnings.count * sizeof(struct past_warning));
 	memory_assign(&to->unknown, &from->unknown,
 	              offsetof(struct unknown_fields, entries) + from->unknown.length);
 	memory_assign(&to->survivors, &from->survivors,
@@ -107,6 +111,30 @@ const struct step *record_step(const struct record *record, enum step_kind kind)
 	return NULL;
 }
 
+static bool is_warning(enum step_kind kind)
+{
+	return kind == STEP_OOM_WARNING || kind == STEP_WOULD_WARN;
+}
+
+static void keep_warning(struct record *record, const struct step *step)
+{
+	struct past_warnings *past = &record->past_warnings;
+	struct past_warning warning = { step->at_ms, record->warnings.used_bytes,
+		                        record->warnings.limit_bytes };
+
+	COPY(warning.comm, record->warnings.comm);
+	if (past->count < ARRAY_SIZE(past->list))
+		past->list[past->count++] = warning;
+}
+
+const struct past_warning *record_past_warning(const struct record *record, const struct step *step)
+{
+	for (unsigned i = 0; is_warning(step->kind) && i < record->past_warnings.count; i++)
+		if (record->past_warnings.list[i].at_ms == step->at_ms)
+			return &record->past_warnings.list[i];
+	return NULL;
+}
+
 bool record_add_step(struct record *record, enum step_kind kind)
 {
 	bool repeats = kind == STEP_OOM || kind == STEP_OOM_WARNING;
@@ -115,6 +143,8 @@ bool record_add_step(struct record *record, enum step_kind kind)
 	    (record_step(record, kind) && (!repeats || record->step_count >= OOM_STEPS_MAX)))
 		return false;
 	record->steps[record->step_count++] = (struct step){ kind, wall_ms() };
+	if (is_warning(kind))
+		keep_warning(record, &record->steps[record->step_count - 1]);
 	return true;
 }
 

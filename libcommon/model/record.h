@@ -240,6 +240,18 @@ struct warning_facts {
 	struct throttle_setting throttle;
 };
 
+/* The figures and the process of one warning. */
+struct past_warning {
+	uint64_t at_ms; /* the same as its step's */
+	uint64_t used_bytes, limit_bytes;
+	char comm[COMM_SIZE]; /* "" unless it went to the largest */
+};
+
+struct past_warnings {
+	unsigned count;
+	struct past_warning list[STEPS_MAX];
+};
+
 /* The host's file from which Kubernetes takes a container's termination message. */
 struct termination_log {
 	uint64_t inode;  /* 0 if there is none */
@@ -324,6 +336,7 @@ struct record {
 	char gpus[GPU_LIST_SIZE];
 	struct autopsy autopsy; /* the latest */
 	struct gpu_errors gpu_errors;
+	struct past_warnings past_warnings;
 	struct unknown_fields unknown;
 	struct survivors survivors;
 };
@@ -348,6 +361,8 @@ void record_copy(struct record *to, const struct record *from);
 
 /* Adds a step at the present time. Only OOMs and their warnings repeat. Returns whether it was added. */
 bool record_add_step(struct record *record, enum step_kind kind);
+/* NULL unless the step is a warning whose figures were stored. */
+const struct past_warning *record_past_warning(const struct record *record, const struct step *step);
 /* The first such step, or NULL. */
 const struct step *record_step(const struct record *record, enum step_kind kind);
 /* As the engine has it. Negative if unknown. */

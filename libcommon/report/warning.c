@@ -11,19 +11,39 @@ static void add_signal(struct text *text, int signal)
 		text_addf(text, "signal %d", signal);
 }
 
-void report_warning(struct text *text, const struct record *record)
+static void add_delivery(struct text *text, const struct record *record, const char *comm)
 {
 	const struct warning_settings *settings = &record->settings.warning;
-	const struct warning_facts *facts = &record->warnings;
 
 	text_add(text, mode_enforces(&record->settings) ? "sent " : "would have sent ");
 	add_signal(text, settings->signal);
-	if (facts->pid > 0)
-		text_addf(text, " to the largest process, '%s',", facts->comm);
-	else
+	if (settings->target != WARNING_TO_LARGEST)
 		text_add(text, settings->target == WARNING_TO_ALL ? " to every process" : " to init");
-	text_addf(text, " with %s in use of the memory limit of %s", FORMAT_SIZE(facts->used_bytes),
-	          FORMAT_SIZE(facts->limit_bytes));
+	else if (comm[0])
+		text_addf(text, " to the largest process, '%s',", comm);
+	else
+		text_add(text, " to the largest process");
+}
+
+static void add_use(struct text *text, uint64_t used_bytes, uint64_t limit_bytes)
+{
+	text_addf(text, " with %s in use of the memory limit of %s", FORMAT_SIZE(used_bytes),
+	          FORMAT_SIZE(limit_bytes));
+}
+
+void report_warning(struct text *text, const struct record *record)
+{
+	add_delivery(text, record, record->warnings.comm);
+	add_use(text, record->warnings.used_bytes, record->warnings.limit_bytes);
+}
+
+void report_past_warning(struct text *text, const struct record *record, const struct step *step)
+{
+	const struct past_warning *warning = record_past_warning(record, step);
+
+	add_delivery(text, record, warning ? warning->comm : "");
+	if (warning)
+		add_use(text, warning->used_bytes, warning->limit_bytes);
 }
 
 void report_cannot_warn(struct text *text, const struct record *record)

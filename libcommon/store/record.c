@@ -86,6 +86,14 @@ static const struct field warning_fields[] = {
 	{},
 };
 
+static const struct field past_warning_fields[] = {
+	FIELD("at_ms", FIELD_U64, struct past_warning, at_ms),
+	FIELD("used_bytes", FIELD_U64, struct past_warning, used_bytes),
+	FIELD("limit_bytes", FIELD_U64, struct past_warning, limit_bytes),
+	FIELD("comm", FIELD_STRING, struct past_warning, comm),
+	{},
+};
+
 static const struct field engine_fields[] = {
 	FIELD("image", FIELD_STRING, struct engine_facts, image),
 	FIELD("service", FIELD_STRING, struct engine_facts, service),
@@ -205,6 +213,9 @@ int record_print(const struct record *record, struct text *text)
 	cgroup_lines_print(text, &record->cgroup, unknown);
 	for (unsigned i = 0; i < record->step_count; i++)
 		fields_print_kept(text, "step", i, step_fields, &record->steps[i], unknown);
+	for (unsigned i = 0; i < record->past_warnings.count; i++)
+		fields_print_kept(text, "warned", i, past_warning_fields, &record->past_warnings.list[i],
+		                  unknown);
 	for (unsigned i = 0; i < record->survivors.count; i++)
 		fields_print_kept(text, "survivor", survivors[i].line, survivor_fields, &survivors[i],
 		                  unknown);
@@ -247,6 +258,13 @@ static int parse_line(const char *tag, char *pairs, void *context)
 		unsigned index = record->step_count++;
 
 		return fields_parse_keeping(pairs, tag, index, step_fields, &record->steps[index], unknown);
+	}
+	if (streq(tag, "warned") && record->past_warnings.count < STEPS_MAX) {
+		unsigned index = record->past_warnings.count++;
+		struct past_warning *warning = &record->past_warnings.list[index];
+
+		*warning = (struct past_warning){};
+		return fields_parse_keeping(pairs, tag, index, past_warning_fields, warning, unknown);
 	}
 	if (streq(tag, "survivor") && record->survivors.count < SURVIVORS_MAX) {
 		struct survivor *survivor = &record->survivors.list[record->survivors.count++];

@@ -78,3 +78,13 @@ report_on() {
 	contains "$(output_of numbered)" "took 'leaker' (pid $pid)"
 	contains "$report" "'leaker', pid $pid ("
 }
+
+@test "each warning keeps its own process and figures" {
+	start warned --memory 96 --env QUIETUS_OOM_SIGNAL=SIGUSR1 --env QUIETUS_OOM_RESERVE=48M --env QUIETUS_OOM_SIGNAL_TO=largest -- \
+		sh -c 'COMM=first workload leak 10; sleep 1; COMM=second workload leak 10'
+	equal "$(exit_code_of warned)" 0
+	eventually why_is warned .state exited
+	sent=$(quietus why warned | grep -o 'Z  sent SIGUSR1 .*' | cut -c4-)
+	equal "$(cut -d "'" -f 2 <<<"$sent" | xargs)" 'first second'
+	equal "$sent" "$(quietus events --json warned | jq -r 'select(.event == "oom-warning") | .message')"
+}
