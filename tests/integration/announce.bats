@@ -209,6 +209,21 @@ bundle() (
 	umount "$WORK/mounted" "$WORK/other"
 }
 
+@test "a termination message goes to no other file system that has been renamed into its path" {
+	for side in mounted other; do
+		mkdir -p "$WORK/shared/$side/fs" && mount -t tmpfs none "$WORK/shared/$side/fs" && : >"$WORK/shared/$side/fs/log"
+	done
+	equal "$(stat -c %i "$WORK/shared/other/fs/log")" "$(stat -c %i "$WORK/shared/mounted/fs/log")"
+	SPEC_EDIT=".mounts += [{source: \"$WORK/shared/mounted/fs/log\", destination: \"/dev/termination-log\", options: [\"rbind\"]}]" \
+		start renamer --memory 16 --mount "$WORK/shared" -- \
+		sh -c "cd $WORK/shared && mv mounted former && mv other mounted && exec workload hog"
+	equal "$(exit_code_of renamer)" 137
+	eventually nothing_is_left
+	grep -q '^termination-log ' /var/lib/quietus/history/*-renamer
+	prints '' cat "$WORK/shared/mounted/fs/log"
+	umount "$WORK"/shared/*/fs
+}
+
 # bats test_tags=short-vm
 @test "without the kernel's log, the autopsy names a leaking worker, its neighbours and the trend" {
 	hide_kernel_log
