@@ -12,7 +12,7 @@ struct gpu_error {
 	/* A fault is logged in several lines, of which the first says most. These are of that one. */
 	uint64_t at_ms; /* wall clock */
 	int32_t xid, pid;
-	bool secondary; /* the driver says that an earlier Xid caused it */
+	uint64_t caused_by; /* an earlier Xid, if the driver names one */
 	char address[24];
 	char comm[COMM_SIZE];
 };

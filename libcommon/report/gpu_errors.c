@@ -15,6 +15,8 @@ void report_gpu_error(struct text *text, const struct record *record, enum step_
 	text_addf(text, " on GPU %s", error->address);
 	if (kind == STEP_GPU_ERROR && error->comm[0])
 		text_addf(text, " for '%s' (host pid %d)", error->comm, error->pid);
+	if (error->caused_by)
+		text_addf(text, ", caused by Xid %" PRIu64, error->caused_by);
 	if (error->count > 1)
 		text_addf(text, ", and %" PRIu64 " more", error->count - 1);
 }
@@ -33,7 +35,7 @@ const char *report_gpu_advice(const struct record *record)
 	if (record->gpu_errors.fatal.count > 0)
 		return "The GPU is at fault, and is withheld until it has been reset. Run the job again on "
 		       "another.";
-	if (error->secondary)
+	if (error->caused_by)
 		return "The driver says that an earlier Xid caused this one. The host's kernel log has it.";
 	if (error->xid == XID_CONTEXT_SWITCH_TIMEOUT)
 		return "This Xid does not tell what caused it. The GPU stays in use, but NVIDIA's Xid "

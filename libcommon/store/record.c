@@ -137,6 +137,7 @@ static const struct field gpu_error_fields[] = {
 	FIELD("gpu", FIELD_STRING, struct gpu_error, address),
 	FIELD("pid", FIELD_I32, struct gpu_error, pid),
 	FIELD("comm", FIELD_STRING, struct gpu_error, comm),
+	FIELD("caused_by", FIELD_OPTIONAL_U64, struct gpu_error, caused_by),
 	{},
 };
 

@@ -42,7 +42,7 @@ static void note(struct watcher *watcher, struct gpu_error *error, const struct 
 	error->at_ms = wall_ms();
 	error->xid = xid->code;
 	error->pid = xid->pid;
-	error->secondary = xid->kind == XID_SECONDARY;
+	error->caused_by = (uint64_t)xid->caused_by;
 	COPY(error->address, address);
 	COPY(error->comm, xid->comm);
 	watcher_note(watcher, step);

@@ -46,6 +46,7 @@ hung_helper() {
 		remap-failed 1 reports that it has failed to remap
 	END
 	nvml "$BUS0.remap-pending" 1
+	nvml "$BUS0.recovery" 5
 	nvml "$BUS1.error" 4
 	nvml "$BUS2.error" 999
 	prints 'free free quarantined free' states
@@ -81,6 +82,36 @@ hung_helper() {
 	prints 'free free free free' states as 4300
 	xid "$GPU0" '48, An uncorrectable double bit error'
 	withheld "$GPU0" 'the driver logged Xid 48'
+}
+
+@test "a GPU that has fallen off the bus without an Xid is withheld, and its owner is told" {
+	idle job --env QUIETUS_GPUS=device=0
+	printf '%s\n' "4,1,5000,-;NVRM: The NVIDIA GPU $GPU0\\x0aNVRM: (PCI ID: 10de:26b5) installed in this system has\\x0aNVRM: fallen off the bus and is not responding to commands." \
+		"4,2,5000,-;NVRM: GPU $GPU1: GPU has fallen off the bus." >>"$WORK/kmsg"
+	eventually has_printed job "GPU fault: the driver logged \"fallen off the bus\" on GPU $GPU0"
+	eventually why_is job '.gpu_errors | map([.xid, .fatal]) | tojson' '[[null,true]]'
+	remove job
+	prints 'quarantined quarantined free free' states
+	quietus gpu enable 0 1
+	eventually prints 'free free free free' states
+}
+
+@test "only an Xid that is the program's is blamed on it" {
+	local gpus=("$GPU0" "$GPU1" "$GPU2" "$GPU3")
+	for i in "${!gpus[@]}"; do idle "job$i" --env "QUIETUS_GPUS=device=${gpus[i]}"; done
+	xid "$GPU0" '31, pid=4000000, name=python, MMU Fault'
+	xid "$GPU0" '94, pid=4000000, name=python, Contained: SM (0x1). RST: No, D-RST: No'
+	xid "$GPU1" '45, pid=4000000, name=python, Ch 00000010 caused by previous Xid 94'
+	xid "$GPU2" '790, not in the catalogue'
+	xid "$GPU3" '121, pid=1, name=monitor, C2C error'
+	i=0
+	for advice in "the GPU's hardware" 'an earlier Xid' 'cannot tell what caused it' "the GPU's hardware"; do
+		eventually has_printed "job$i" "$advice"
+		eventually why_is "job$i" ".advice | contains(\"$advice\")" true
+		i=$((i + 1))
+	done
+	contains "$(quietus why job1)" 'caused by Xid 94'
+	prints 'held held held held' states
 }
 
 @test "a GPU returns from a fatal Xid by itself once the driver shows that it was reset" {

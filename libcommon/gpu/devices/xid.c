@@ -85,8 +85,6 @@ static enum xid_kind classify(int32_t code, const char *details)
 	/* That action concerns the IMEX domain, and not the GPU. */
 	if (code == XID_RECOVERY_ACTION && has_last_word(details, " to 0x5 ", " to 0x"))
 		return XID_UNEXPLAINED;
-	if (code == XID_ABORTED && strstr(details, "caused by previous Xid"))
-		return XID_SECONDARY;
 	if (code >= XID_NVLINK_FIRST && code <= XID_NVLINK_LAST)
 		return has_last_word(details, " Fatal", " Nonfatal") ? XID_FATAL : XID_HARMLESS;
 	return look_up(code)->kind;
@@ -102,6 +100,16 @@ static int32_t number_after(const char **cursor, const char *prefix)
 		return -1;
 	*cursor = rest;
 	return (int32_t)number;
+}
+
+/* The words are longer than any name that a process can give itself. */
+static int32_t find_earlier_xid(const char *details)
+{
+	static const char words[] = "caused by previous Xid ";
+	const char *cursor = strstr(details, words);
+	int32_t code = cursor ? number_after(&cursor, words) : 0;
+
+	return MAX(code, 0);
 }
 
 static bool parse_slot(const char **cursor, struct xid *ret)
@@ -149,7 +157,8 @@ bool xid_parse(char *record, struct xid *ret)
 	ret->gpu_instance = number_after(&cursor, " GPU-I:");
 	cursor = strchrnul(cursor, ')');
 	ret->code = number_after(&cursor, "): ");
-	ret->kind = classify(ret->code, cursor);
+	ret->caused_by = ret->code == XID_ABORTED ? find_earlier_xid(cursor) : 0;
+	ret->kind = ret->caused_by ? XID_SECONDARY : classify(ret->code, cursor);
 	pid = number_after(&cursor, ", pid=");
 	ret->pid = MAX(pid, 0);
 	if (pid > 0 && (cursor = skip_prefix(cursor, ", name=")))

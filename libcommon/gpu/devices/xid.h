@@ -23,6 +23,7 @@ enum xid_kind {
 struct xid {
 	enum xid_kind kind;
 	int32_t code;
+	int32_t caused_by;           /* the earlier Xid, for a secondary one */
 	uint64_t sequence;           /* of its record in the log */
 	char slot[GPU_ADDRESS_SIZE]; /* a PCI address without its function: "0000:0f:00" */
 	int32_t gpu_instance;        /* negative outside MIG */
