@@ -1,28 +1,49 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* How close a container is to its memory limit, page cache apart, and the events that say to look again. */
+/* How close a container is to a memory limit, page cache apart, and the events that say to look again. */
 
 #include "cgroup/cgroup.h"
+#include "policy/warning.h"
+
+/* One cgroup's files, held open since a reading races the workload. Each is negative if it is missing. */
+struct headroom_files {
+	int dir, limit, charged, stat;
+	int swap;   /* v2 */
+	int kernel; /* v1 */
+};
 
 struct headroom {
-	int dir;
+	const struct cgroup *cgroup;
 	bool v2;
-	int limit, stat; /* held open, since a reading races the workload */
-	int changes;     /* an inotify instance, readable once a limit has been written; or negative */
-	int notifier;    /* v1: an eventfd; or negative. On v2, memory.events tells of the throttle. */
+	uint64_t stat_lag_bytes; /* by how much memory.stat can be behind */
+	bool has_unlisted;       /* the last reading had more than that unexplained, as huge pages are */
+	struct headroom_files own, parent;
+	int pressure; /* v2 with PSI; or negative */
+	int changes;  /* an inotify instance, readable once a limit has been written; or negative */
+	int notifier; /* v1: an eventfd; or negative. On v2, memory.events tells of the throttle. */
+};
+
+/* Memory of which a cgroup's files do not tell whether reclaim can free it. Its processes' files do. */
+struct unclear_memory {
+	uint64_t kernel_bytes;    /* v1 has one figure for dentries and page tables alike */
+	uint64_t lazy_free_bytes; /* given up with MADV_FREE, and perhaps used again since */
 };
 
 int headroom_open(struct headroom *headroom, const struct cgroup *cgroup);
 /* It can take some milliseconds. */
 void headroom_close(struct headroom *headroom);
 
-/* The limit is 0 if there is none. What is used is what reclaim cannot free, or has moved to swap. */
-int headroom_read(const struct headroom *headroom, uint64_t *ret_limit_bytes, uint64_t *ret_used_bytes);
-/* Empties both descriptors, and returns whether the notifier had fired. */
-bool headroom_take_events(const struct headroom *headroom);
-/* Replaces the notifier, or only closes it for a threshold of 0. It waits for a few RCU grace periods. */
-void headroom_notify_from(struct headroom *headroom, uint64_t threshold_bytes, uint64_t limit_bytes);
+/* Fills in `seen`, but for the throttle, and empties both descriptors. It counts no unclear memory as used.
+ */
+int headroom_read(struct headroom *headroom, struct warning_observation *seen,
+                  struct unclear_memory *ret_unclear);
+/* Replaces the notifier with one for the limits in `seen`. It waits for a few RCU grace periods. */
+void headroom_notify(struct headroom *headroom, const struct warning_settings *settings,
+                     const struct warning_observation *seen);
+
+/* How much of the `unclear` memory the processes show to be in use. It can block, so it is for a helper. */
+struct unclear_memory headroom_survey(const struct cgroup *cgroup, struct unclear_memory unclear);
 
 /* The same measure for one process: 0 once it is exiting. */
-uint64_t process_unreclaimable_bytes(pid_t pid);
+uint64_t headroom_used_by(const struct headroom *headroom, pid_t pid);

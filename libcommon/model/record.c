@@ -120,7 +120,7 @@ static void keep_warning(struct record *record, const struct step *step)
 {
 	struct past_warnings *past = &record->past_warnings;
 	struct past_warning warning = { step->at_ms, record->warnings.used_bytes,
-		                        record->warnings.limit_bytes };
+		                        record->warnings.limit_bytes, record->warnings.own_bytes };
 
 	COPY(warning.comm, record->warnings.comm);
 	if (past->count < ARRAY_SIZE(past->list))

@@ -233,6 +233,7 @@ struct throttle_setting {
 /* The warnings before an OOM. The figures and the process are those of the last. */
 struct warning_facts {
 	uint64_t count, used_bytes, limit_bytes;
+	uint64_t own_bytes; /* the container's part of what was used, if the limit was a parent's; else 0 */
 	uint64_t unfit_limit_bytes; /* the last limit that had no room for the reserve, or 0 for no limit */
 	bool outstanding;           /* memory has not fallen since */
 	int32_t pid;                /* 0 unless it went to the largest */
@@ -243,7 +244,7 @@ struct warning_facts {
 /* The figures and the process of one warning. */
 struct past_warning {
 	uint64_t at_ms; /* the same as its step's */
-	uint64_t used_bytes, limit_bytes;
+	uint64_t used_bytes, limit_bytes, own_bytes;
 	char comm[COMM_SIZE]; /* "" unless it went to the largest */
 };
 

@@ -25,16 +25,18 @@ static void add_delivery(struct text *text, const struct record *record, const c
 		text_add(text, " to the largest process");
 }
 
-static void add_use(struct text *text, uint64_t used_bytes, uint64_t limit_bytes)
+static void add_use(struct text *text, uint64_t used_bytes, uint64_t limit_bytes, uint64_t own_bytes)
 {
-	text_addf(text, " with %s in use of the memory limit of %s", FORMAT_SIZE(used_bytes),
-	          FORMAT_SIZE(limit_bytes));
+	text_addf(text, " with %s in use of %s memory limit of %s", FORMAT_SIZE(used_bytes),
+	          own_bytes > 0 ? "a parent cgroup's" : "the", FORMAT_SIZE(limit_bytes));
+	if (own_bytes > 0)
+		text_addf(text, ", %s of it here", FORMAT_SIZE(own_bytes));
 }
 
 void report_warning(struct text *text, const struct record *record)
 {
 	add_delivery(text, record, record->warnings.comm);
-	add_use(text, record->warnings.used_bytes, record->warnings.limit_bytes);
+	add_use(text, record->warnings.used_bytes, record->warnings.limit_bytes, record->warnings.own_bytes);
 }
 
 void report_past_warning(struct text *text, const struct record *record, const struct step *step)
@@ -43,7 +45,7 @@ void report_past_warning(struct text *text, const struct record *record, const s
 
 	add_delivery(text, record, warning ? warning->comm : "");
 	if (warning)
-		add_use(text, warning->used_bytes, warning->limit_bytes);
+		add_use(text, warning->used_bytes, warning->limit_bytes, warning->own_bytes);
 }
 
 void report_cannot_warn(struct text *text, const struct record *record)

@@ -78,6 +78,7 @@ static const struct field warning_fields[] = {
 	FIELD("outstanding", FIELD_BOOL, struct record, warnings.outstanding),
 	FIELD("used_bytes", FIELD_U64, struct record, warnings.used_bytes),
 	FIELD("limit_bytes", FIELD_U64, struct record, warnings.limit_bytes),
+	FIELD("own_bytes", FIELD_OPTIONAL_U64, struct record, warnings.own_bytes),
 	FIELD("unfit_limit_bytes", FIELD_OPTIONAL_U64, struct record, warnings.unfit_limit_bytes),
 	FIELD("pid", FIELD_I32, struct record, warnings.pid),
 	FIELD("comm", FIELD_STRING, struct record, warnings.comm),
@@ -90,6 +91,7 @@ static const struct field past_warning_fields[] = {
 	FIELD("at_ms", FIELD_U64, struct past_warning, at_ms),
 	FIELD("used_bytes", FIELD_U64, struct past_warning, used_bytes),
 	FIELD("limit_bytes", FIELD_U64, struct past_warning, limit_bytes),
+	FIELD("own_bytes", FIELD_OPTIONAL_U64, struct past_warning, own_bytes),
 	FIELD("comm", FIELD_STRING, struct past_warning, comm),
 	{},
 };

@@ -6,21 +6,39 @@
 #include "cgroup/members.h"
 #include "memory/headroom.h"
 #include "memory/throttle.h"
-#include "memory/usage.h"
 #include "policy/warning.h"
 #include "sys/clock.h"
 #include "sys/priority.h"
 #include "watcher/autopsy.h"
 
+/* A survey is worth its cost from this share of the limit, and takes no more than this share of the time. */
+#define SURVEY_FROM_SHARE 32
+#define SURVEY_TIME_SHARE 10
+#define SURVEY_INTERVAL_MS 20
+#define SURVEY_LIMIT_MS (5 * SECOND_MS)
+
+/* A helper's look at the processes, for how much of the unclear memory is in use. */
+struct survey {
+	struct helper helper;
+	struct unclear_memory *answer; /* shared with the helper */
+	struct unclear_memory asked, found;
+	uint64_t lazy_free_bytes; /* of which `found` is a part */
+	uint64_t used_bytes;      /* the least since it was asked */
+	uint64_t asked_ms, next_ms;
+	bool due;
+};
+
 struct watcher_warning {
 	struct headroom headroom;
 	struct throttle throttle;
 	struct warning_state state;
-	uint64_t limit_bytes; /* that the notifier was made for */
+	struct survey survey;
+	uint64_t limit_bytes, parent_limit_bytes; /* that the notifier was made for */
 	bool listening, hurried;
 };
 
 struct search {
+	const struct headroom *headroom;
 	pid_t init;
 	struct warning_candidate largest;
 };
@@ -29,9 +47,9 @@ static int weigh(pid_t pid, void *context)
 {
 	struct search *search = context;
 
-	search->largest = warning_choose(search->largest,
-	                                 (struct warning_candidate){ pid, process_unreclaimable_bytes(pid) },
-	                                 search->init);
+	search->largest = warning_choose(
+		search->largest, (struct warning_candidate){ pid, headroom_used_by(search->headroom, pid) },
+		search->init);
 	return 0;
 }
 
@@ -39,7 +57,7 @@ static bool signal_largest(struct watcher *watcher, int signal)
 {
 	const struct cgroup *cgroup = &watcher->termination.processes.cgroup;
 	struct warning_facts *facts = &watcher->record.warnings;
-	struct search search = { watcher->record.init.pid };
+	struct search search = { &watcher->warning->headroom, watcher->record.init.pid };
 	cleanup_process struct process process = PROCESS_NONE;
 
 	cgroup_each_pid(cgroup, weigh, &search);
@@ -63,12 +81,14 @@ static bool deliver(struct watcher *watcher)
 	return process_signal(&processes->init, settings->signal) == 0;
 }
 
-static void note_warning(struct watcher *watcher, const struct warning_observation *seen)
+static void note_warning(struct watcher *watcher, const struct warning_observation *seen, bool for_parent)
 {
+	const struct memory_level *level = for_parent ? &seen->parent : &seen->own;
 	struct warning_facts *facts = &watcher->record.warnings;
 
-	facts->used_bytes = seen->used_bytes;
-	facts->limit_bytes = seen->limit_bytes;
+	facts->used_bytes = level->used_bytes;
+	facts->limit_bytes = level->limit_bytes;
+	facts->own_bytes = for_parent ? MIN(seen->own.used_bytes, level->used_bytes) : 0;
 	watcher_take_autopsy(watcher);
 	if (!mode_enforces(&watcher->record.settings)) {
 		watcher_note(watcher, STEP_WOULD_WARN);
@@ -104,18 +124,20 @@ static void set_listening(struct watcher *watcher, bool listen)
 	warning->listening = listen;
 }
 
-static void follow_limit(struct watcher *watcher, uint64_t limit_bytes, uint64_t threshold_bytes)
+static void follow_limits(struct watcher *watcher, const struct warning_observation *seen, bool can_warn)
 {
 	struct watcher_warning *warning = watcher->warning;
 
-	warning->limit_bytes = limit_bytes;
+	warning->limit_bytes = seen->own.limit_bytes;
+	warning->parent_limit_bytes = seen->parent.limit_bytes;
 	set_listening(watcher, false);
-	headroom_notify_from(&warning->headroom, threshold_bytes, limit_bytes);
+	headroom_notify(&warning->headroom, &watcher->record.settings.warning, seen);
 	/* A threshold that was passed meanwhile does not fire. */
 	warning->state.notified_ms = now_ms();
 	watcher_wake_by(watcher, 0);
-	if (threshold_bytes == 0) {
-		watcher->record.warnings.unfit_limit_bytes = limit_bytes;
+	if (!can_warn) {
+		watcher->record.warnings.unfit_limit_bytes =
+			seen->own.limit_bytes ?: seen->parent.limit_bytes;
 		watcher->unsaved = true;
 		watcher_note(watcher, STEP_CANNOT_WARN);
 	} else if (!warning->hurried && mode_enforces(&watcher->record.settings)) {
@@ -125,35 +147,106 @@ static void follow_limit(struct watcher *watcher, uint64_t limit_bytes, uint64_t
 	}
 }
 
+static void run_survey(void *context)
+{
+	struct watcher *watcher = context;
+	const struct survey *survey = &watcher->warning->survey;
+
+	*survey->answer = headroom_survey(&watcher->termination.processes.cgroup, survey->asked);
+}
+
+static void start_survey(struct watcher *watcher, struct unclear_memory unclear, uint64_t used_bytes)
+{
+	struct survey *survey = &watcher->warning->survey;
+
+	survey->answer = survey->answer ?: pages_new_shared(sizeof(*survey->answer));
+	if (!survey->answer)
+		return;
+	*survey->answer = (struct unclear_memory){};
+	survey->asked = unclear;
+	survey->used_bytes = used_bytes;
+	survey->asked_ms = now_ms();
+	survey->due = false;
+	watcher_start_helper(watcher, &survey->helper, SURVEY_LIMIT_MS, run_survey,
+	                     watcher->termination.processes.cgroup.dirs[CGROUP_MEMBERS]);
+	/* One that is stuck is not given up on, since more of them would only pile up. */
+	survey->helper.deadline_ms = NEVER;
+}
+
+/* How much of the unclear memory is known to be in use. Whatever has gone since is taken from that. */
+static uint64_t surveyed_bytes(struct survey *survey, struct unclear_memory unclear)
+{
+	struct unclear_memory *found = &survey->found;
+
+	if (helper_collect(&survey->helper)) {
+		uint64_t now = now_ms();
+
+		*found = *survey->answer;
+		survey->lazy_free_bytes = survey->asked.lazy_free_bytes;
+		survey->next_ms = now + MAX((now - survey->asked_ms) * SURVEY_TIME_SHARE, SURVEY_INTERVAL_MS);
+	}
+	found->kernel_bytes = MIN(found->kernel_bytes, unclear.kernel_bytes);
+	found->lazy_free_bytes =
+		excess(found->lazy_free_bytes, excess(survey->lazy_free_bytes, unclear.lazy_free_bytes));
+	survey->lazy_free_bytes = unclear.lazy_free_bytes;
+	return found->kernel_bytes + found->lazy_free_bytes;
+}
+
+/* While the unclear memory could fill the room that is left: after growth, and at each periodic check. */
+static void keep_surveying(struct watcher *watcher, struct unclear_memory unclear,
+                           const struct warning_observation *seen, uint64_t room_bytes)
+{
+	struct survey *survey = &watcher->warning->survey;
+	uint64_t unclear_bytes = unclear.kernel_bytes + unclear.lazy_free_bytes;
+
+	if (unclear_bytes <
+	    MAX(room_bytes, (seen->own.limit_bytes ?: seen->parent.limit_bytes) / SURVEY_FROM_SHARE)) {
+		survey->found = (struct unclear_memory){};
+		survey->due = true;
+		return;
+	}
+	survey->used_bytes = MIN(survey->used_bytes, seen->own.used_bytes);
+	survey->due |= seen->own.used_bytes >= survey->used_bytes + MIB;
+	if (!survey->due || helper_is_running(&survey->helper))
+		return;
+	if (now_ms() < survey->next_ms)
+		watcher_wake_by(watcher, survey->next_ms);
+	else
+		start_survey(watcher, unclear, seen->own.used_bytes);
+}
+
 static void check(struct watcher *watcher, bool may_send)
 {
 	struct watcher_warning *warning = watcher->warning;
 	struct record *record = &watcher->record;
-	struct warning_observation seen = {
-		.notified = headroom_take_events(&warning->headroom),
-		.has_notifier = warning->headroom.notifier >= 0,
-		.throttled = record->warnings.throttle.bytes > 0,
-	};
+	struct warning_observation seen = { .throttled = record->warnings.throttle.bytes > 0 };
+	struct unclear_memory unclear;
 	struct warning_plan plan;
+	uint64_t surveyed;
 
-	if (headroom_read(&warning->headroom, &seen.limit_bytes, &seen.used_bytes) < 0)
+	if (headroom_read(&warning->headroom, &seen, &unclear) < 0)
 		return;
-	if (warning->headroom.v2)
-		seen.stall_us = cgroup_memory_stall_us(&watcher->termination.processes.cgroup);
+	surveyed = surveyed_bytes(&warning->survey, unclear);
+	seen.own.used_bytes += surveyed;
+	seen.parent.used_bytes += surveyed;
 	plan = warning_step(may_send ? &warning->state : &(struct warning_state){}, &record->settings.warning,
 	                    &seen, now_ms());
 	plan.send &= may_send;
 	/* If its process has just gone, the next check tries again. */
 	if (plan.send && mode_enforces(&record->settings) && !deliver(watcher))
 		plan.send = warning->state.outstanding = false;
+	/* At once, since each further fault behind the throttle earns a longer sleep. */
+	set_throttle(watcher, plan.throttle_bytes, seen.own.limit_bytes ?: seen.parent.limit_bytes);
 	if (plan.send)
-		note_warning(watcher, &seen);
-	set_throttle(watcher, plan.throttle_bytes, seen.limit_bytes);
+		note_warning(watcher, &seen, plan.for_parent);
+	else if (plan.can_warn && may_send)
+		keep_surveying(watcher, unclear, &seen, plan.room_bytes);
 
 	watcher->unsaved |= record->warnings.outstanding != warning->state.outstanding;
 	record->warnings.outstanding = warning->state.outstanding;
-	if (seen.limit_bytes != warning->limit_bytes)
-		follow_limit(watcher, seen.limit_bytes, plan.threshold_bytes);
+	if (seen.own.limit_bytes != warning->limit_bytes ||
+	    seen.parent.limit_bytes != warning->parent_limit_bytes)
+		follow_limits(watcher, &seen, plan.can_warn);
 	set_listening(watcher, plan.listen);
 	watcher_wake_by(watcher, plan.next_ms);
 }
@@ -184,13 +277,14 @@ int watcher_open_warning(struct watcher *watcher)
 	if (!warning)
 		return -ENOMEM;
 	warning->throttle = THROTTLE_NONE;
+	warning->survey.helper = HELPER_NONE;
 	warning->state.outstanding = record->warnings.outstanding;
 	warning->limit_bytes = UINT64_MAX;
 	r = headroom_open(&warning->headroom, cgroup);
 	if (r < 0)
 		return cgroup_error_means_gone(r) ? 0 : r;
 	if (warning->headroom.v2 && mode_enforces(&record->settings))
-		warning->throttle.dir = warning->headroom.dir;
+		warning->throttle.dir = warning->headroom.own.dir;
 	start_guard(watcher);
 	/* The first poll sends, once it is known that the container is not on its way out. */
 	check(watcher, false);
@@ -215,6 +309,7 @@ void watcher_check_warning(struct watcher *watcher, bool periodic)
 	}
 	if (periodic)
 		start_guard(watcher);
+	watcher->warning->survey.due |= periodic;
 	check(watcher, true);
 }
 
@@ -226,6 +321,8 @@ void watcher_close_warning(struct watcher *watcher)
 		return;
 	throttle_close(&warning->throttle);
 	headroom_close(&warning->headroom);
+	close_fd(&warning->survey.helper.fd);
+	pages_free(warning->survey.answer, sizeof(*warning->survey.answer));
 	if (warning->hurried)
 		priority_restore();
 	pages_free(warning, sizeof(*warning));

@@ -82,6 +82,66 @@ saves() {
 	eventually warnings_are shared 1
 }
 
+@test "dentries and pages given up with MADV_FREE raise no alarm, and hide no leak" {
+	make_data
+	launch dentries --memory 96 "${WARNED[@]}" --mount "$DATA" -- \
+		sh -c "workload dentries $DATA 130000; $ON_CUE; exec workload leak 10"
+	launch freed --memory 96 "${WARNED[@]}" -- sh -c "(workload lazy 70 &) | head -1; until [ -e /dev/shm/go ]; do usleep 20000; done; exec workload leak 10"
+	for name in dentries freed; do
+		warnings_are $name 0
+		proceed $name
+		saves $name
+	done
+}
+
+@test "page tables count, and so do MADV_FREE pages that are used again" {
+	launch tables --memory 96 "${WARNED[@]}" -- workload tables 60
+	launch reused --memory 96 "${WARNED[@]}" -- workload lazy 60 again
+	eventually warnings_are tables 1
+	eventually warnings_are reused 1
+}
+
+# bats test_tags=short-vm
+@test "a pod's limit is warned of, whoever fills it, but not to a container that holds next to nothing" {
+	SPEC_EDIT='.linux.cgroupsPath = "/tests/pod/steady"' launch steady "${WARNED[@]}" -- workload hold 36
+	SPEC_EDIT='.linux.cgroupsPath = "/tests/pod/small"' launch small "${WARNED[@]}" -- workload hold 1
+	set_memory_limit "$(cgroup_of "$(pid_of steady)" memory)/.." 112
+	SPEC_EDIT='.linux.cgroupsPath = "/tests/pod/job"' start job --memory 160 "${WARNED[@]}" -- workload hold 32
+	eventually warnings_are job 1
+	eventually warnings_are steady 1
+	contains "$(why job .message)" "of a parent cgroup's memory limit of 112 MiB, "
+	warnings_are small 0
+}
+
+@test "a leak under a pod's limit is warned in time" {
+	SPEC_EDIT='.linux.cgroupsPath = "/tests/pod/neighbour"' launch neighbour -- workload hold 56
+	set_memory_limit "$(cgroup_of "$(pid_of neighbour)" memory)/.." 128
+	SPEC_EDIT='.linux.cgroupsPath = "/tests/pod/leaker"' start leaker --memory 128 "${WARNED[@]}" -- workload leak 10
+	saves leaker
+}
+
+# bats test_tags=short-vm
+@test "huge pages count where the host charges them" {
+	{ is_v2 && [[ $THROWAWAY_HOST == vm ]]; } || skip 'it needs cgroup v2, and a kernel of its own'
+	echo 32 >/proc/sys/vm/nr_hugepages
+	mount -o remount,memory_hugetlb_accounting /sys/fs/cgroup
+	start huge --memory 96 "${WARNED[@]}" --env QUIETUS_OOM_SIGNAL_TO=largest -- \
+		sh -c 'workload hold 8 & workload hugetlb 56; sleep 600'
+	eventually warnings_are huge 1
+	contains "$(why huge .message)" "to the largest process, 'hugetlb'"
+}
+
+@test "a container whose huge pages come and go is not put to sleep each time" {
+	is_v2 || skip 'it needs cgroup v2'
+	grep -qF '[always]' /sys/kernel/mm/transparent_hugepage/enabled || skip 'it needs transparent huge pages'
+	# shellcheck disable=SC2016
+	WAIT=60 launch cycling --memory 96 "${WARNED[@]}" -- \
+		sh -c 'for i in $(seq 15); do dd if=/dev/zero of=/dev/null bs=70M count=1; done; echo ready; sleep 600'
+	# The kernel tries to reclaim 17 times before each sleep, and counts each.
+	(($(awk '$1 == "high" { print $2 }' "$(cgroup_of "$(pid_of cycling)" memory)/memory.events") < 4 * 17))
+	why_is cycling '.oom.warnings > 1' true
+}
+
 @test "a container that ignores it is warned once, uses its whole limit and then meets its policy" {
 	launch deaf --memory 96 "${WARNED[@]}" -- sh -c "workload hold 84 & until [ -e /dev/shm/go ]; do usleep 20000; done; workload hog"
 	eventually warnings_are deaf 1

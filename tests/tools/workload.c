@@ -40,16 +40,27 @@ static long number(const char *text)
 	return strtol(text, NULL, 10);
 }
 
-static void occupy(size_t size)
+static void touch(volatile char *pages, size_t size)
 {
-	volatile char *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	for (size_t offset = 0; offset < size; offset += 4096)
+		pages[offset] = 1;
+}
+
+static char *occupy_with(size_t size, int flags)
+{
+	char *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
 
 	if (pages == MAP_FAILED)
 		err(1, "mmap");
 	/* Small pages make the exit as slow as a real heap's. */
-	madvise((void *)pages, size, MADV_NOHUGEPAGE);
-	for (size_t offset = 0; offset < size; offset += 4096)
-		pages[offset] = 1;
+	madvise(pages, size, MADV_NOHUGEPAGE);
+	touch(pages, size);
+	return pages;
+}
+
+static void occupy(size_t size)
+{
+	occupy_with(size, 0);
 }
 
 static void hold(char **arguments)
@@ -111,6 +122,60 @@ static void leak(char **arguments)
 	}
 	occupy(4 * MIB);
 	dprintf(STDOUT_FILENO, "saved\n");
+}
+
+static void hugetlb(char **arguments)
+{
+	prctl(PR_SET_NAME, "hugetlb");
+	for (long mib = 0; mib < number(arguments[0]); mib += 2) {
+		occupy_with(2 * MIB, MAP_HUGETLB);
+		usleep(10000);
+	}
+	announce();
+	idle();
+}
+
+static void lazy(char **arguments)
+{
+	size_t size = (size_t)number(arguments[0]) * MIB;
+
+	/* In pieces, so that little of it is ever plain memory. */
+	for (size_t done = 0; done < size; done += MIB) {
+		char *pages = occupy_with(MIB, 0);
+
+		if (madvise(pages, MIB, MADV_FREE) < 0)
+			err(1, "madvise");
+		if (arguments[1])
+			touch(pages, MIB);
+	}
+	announce();
+	idle();
+}
+
+/* Reading maps the zero page, which costs nothing but its page table. */
+static void tables(char **arguments)
+{
+	size_t size = (size_t)number(arguments[0]) * MIB * 512;
+	const volatile char *pages = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (pages == MAP_FAILED)
+		err(1, "mmap");
+	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+	for (size_t offset = 0; offset < size; offset += 2 * MIB)
+		(void)pages[offset];
+	announce();
+	idle();
+}
+
+static void dentries(char **arguments)
+{
+	char path[256];
+
+	for (long i = 0; i < number(arguments[1]); i++) {
+		snprintf(path, sizeof(path), "%s/%0200ld", arguments[0], i);
+		if (access(path, F_OK) == 0)
+			errx(1, "%s exists", path);
+	}
 }
 
 static void reread(char **arguments)
@@ -301,6 +366,10 @@ static const struct {
 	{ "witness", "DIRECTORY MS: locks a file for each of its GPUs, and leaves a child with them", 2,
 	  witness },
 	{ "leak", "[MS]: takes a MiB every MS until SIGUSR1, and then 4 more to print \"saved\"", 0, leak },
+	{ "hugetlb", "MIB: keeps that much in the host's reserved huge pages", 1, hugetlb },
+	{ "lazy", "MIB [again]: gives that much up with MADV_FREE, and may use it again", 1, lazy },
+	{ "tables", "MIB: keeps that much in page tables", 1, tables },
+	{ "dentries", "DIRECTORY COUNT: looks up that many missing files", 2, dentries },
 	{ "reread", "FILE: maps it, and reads its pages round and round", 1, reread },
 	{ "hang", "PATH [DEVICE]: opens DEVICE and blocks on PATH; see COMM and KEEP_OUTPUT", 1, hang },
 	{ "hop", "COUNT: processes that each fork and exit without end", 1, hop },
