@@ -33,12 +33,12 @@ with_nvidia() {
 	eventually has_said waiter ran
 }
 
-# is_told_of_a_holder INTEGRATION
+# is_told_of_a_holder INTEGRATION PID
 is_told_of_a_holder() {
 	use_integration "$1"
 	idle "quiet-$1" --device "$NODES/gpu1"
 	idle "named-$1" --device "$NODES/gpu0"
-	eventually has_printed "named-$1" "quietus: GPU gpu0 may be in use without a lease: open in foreign pid $holder (sleep) of root."
+	eventually has_printed "named-$1" "quietus: GPU gpu0 may be in use without a lease: open in foreign pid $2 (sleep) of root."
 	prints '' output_of "quiet-$1"
 	remove "named-$1" && remove "quiet-$1"
 }
@@ -47,7 +47,7 @@ is_told_of_a_holder() {
 	background sh -c "exec sleep 600 <$NODES/gpu0"
 	holder=$!
 	eventually is_held_by gpu0 "$holder"
-	for integration in runc wrapper ctr; do is_told_of_a_holder "$integration"; done
+	for integration in runc wrapper ctr; do is_told_of_a_holder "$integration" "$holder"; done
 }
 
 # hold_open NODE...: as a monitor does. No driver is behind these nodes.

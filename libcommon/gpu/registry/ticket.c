@@ -58,7 +58,7 @@ static int choose_gpus(const struct gpu_snapshot *snapshot, const struct ticket_
 				snapshot->inventory.gpus[i].id, buffer,
 				claim->only_given
 					? "a hook cannot take GPUs away, so name only the ticket's in --gpus "
-			                  "or --device"
+					  "or --device"
 					: "leave out --gpus and --device, since the ticket brings its GPUs");
 	if (claim->only_given && gpu_set_count(&claim->given) == 0)
 		return fail(error, -EOPNOTSUPP,
