@@ -158,6 +158,16 @@ void oom_watch_close(struct oom_watch *watch)
 	close_fd(&watch->log.fd);
 }
 
+void oom_watch_set_group_kill(struct oom_watch *watch)
+{
+	if (!watch->v2 || !oom_log_is_readable(&watch->log))
+		return;
+	watch->log.sets_group = file_write(memory_dir(watch), "memory.oom.group", "1") == 0;
+	/* The kernel looks no higher than the cgroup whose limit was hit. */
+	if (watch->log.sets_group && cgroup_has_payload(memory_path(watch)))
+		file_write(memory_dir(watch), CGROUP_PAYLOAD "/memory.oom.group", "1");
+}
+
 struct nested_kills {
 	const struct oom_watch *watch;
 	uint64_t count;
@@ -316,6 +326,9 @@ struct oom_events oom_watch_read(struct oom_watch *watch, struct oom_facts *fact
 	fresh.kills = MAX(MAX(burst->counted, burst->logged), burst->reported) - burst->reported;
 	if (fresh.kills == 0 && watch->log.kills == 0)
 		fresh.kills = unplaced_kill_is_ours(watch, facts, removed);
+	/* The counter includes the rest of the group, which died of oom_policy. */
+	if (watch->log.group_killed)
+		fresh.kills = fresh.kills > 0 && (facts->kills == 0 || facts->limit == OOM_LIMIT_NESTED);
 	if (fresh.kills > 0)
 		note_kills(watch, facts, &fresh, counted > 0);
 

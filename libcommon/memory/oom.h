@@ -31,6 +31,11 @@ struct oom_watch {
 int oom_watch_open(struct oom_watch *watch, const struct cgroup *cgroup, pid_t init,
                    const struct oom_facts *facts);
 void oom_watch_close(struct oom_watch *watch);
+/*
+ * Has the kernel kill every process along with its victim, on v2. That leaves only the kernel's log to say
+ * who the victim was, so without the log it is not done.
+ */
+void oom_watch_set_group_kill(struct oom_watch *watch);
 
 struct oom_events {
 	uint64_t kills;

@@ -2,6 +2,9 @@
 #include "memory/oom_log.h"
 
 #include <limits.h>
+#include <linux/major.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "base/parse.h"
 #include "base/text.h"
@@ -12,6 +15,7 @@
 #define FIRST_CGROUP_NAMESPACE 0xeffffffbU
 #define FIRST_PID_NAMESPACE 0xeffffffcU
 #define RECORDS_PER_READ_MAX 65536
+#define KMSG_MINOR 11
 
 void oom_log_open(struct oom_log *log, const char *path, pid_t init)
 {
@@ -25,6 +29,13 @@ void oom_log_open(struct oom_log *log, const char *path, pid_t init)
 	};
 	if (log->fd >= 0)
 		lseek(log->fd, 0, SEEK_END);
+}
+
+bool oom_log_is_readable(const struct oom_log *log)
+{
+	struct stat status;
+
+	return fstat(log->fd, &status) == 0 && status.st_rdev == makedev(MEM_MAJOR, KMSG_MINOR);
 }
 
 void oom_log_forget(struct oom_log *log, bool keep_unplaced)
@@ -139,16 +150,34 @@ static void parse_kill(struct oom_log *log, char *line, bool at_a_limit)
 	log->kill_follows = false;
 }
 
+/* "PATH are going to be killed due to memory.oom.group set" follows the line of the chosen victim. */
+static void parse_group_kill(struct oom_log *log, char *line)
+{
+	struct oom_report *report = &log->report;
+
+	if (!cut_at(line, " are going to be killed", true) || classify(log, line) != OOM_LIMIT_CONTAINER)
+		return;
+	log->group_killed = true;
+	/* That places a kill whose summary the rate limit has dropped. */
+	if (log->kills == 0 && log->unplaced > 0 && report->unplaced_count > 0) {
+		report->victim = report->unplaced[(report->unplaced_count - 1) % LOGGED_KILLS_MAX];
+		note_victim(log, report->victim.pid, report->victim.name);
+		log->kills++;
+	}
+}
+
 void oom_log_parse(struct oom_log *log, char *record)
 {
 	char *message = kernel_log_message(record, NULL);
 	bool at_a_limit;
 
-	if (!message)
+	if (!message || log->group_killed)
 		return;
 	at_a_limit = skip_prefix(message, "Memory cgroup out of memory");
 	if (skip_prefix(message, "oom-kill:"))
 		parse_summary(log, message);
+	else if (log->sets_group && skip_prefix(message, "Tasks in "))
+		parse_group_kill(log, message + strlen("Tasks in "));
 	else if (skip_prefix(message, "Out of memory and no killable"))
 		log->unplaced = 0; /* That may be what became of our own time at the limit. */
 	else if ((at_a_limit || skip_prefix(message, "Out of memory")) &&

@@ -22,11 +22,16 @@ struct oom_log {
 	pid_t summarised;  /* the victim of the last summary line */
 	bool kill_follows; /* that is the container's, and the line for its kill is still to come */
 
+	bool sets_group;   /* quietus has set the container's memory.oom.group */
+	bool group_killed; /* the kernel has acted on that, so further kills have no victim of their own */
+
 	struct oom_report report; /* for an autopsy; it outlasts the rest */
 };
 
 /* Opens the log at its end, if it can. That needs CAP_SYSLOG; reading does not. */
 void oom_log_open(struct oom_log *log, const char *path, pid_t init);
+/* False also where /dev/kmsg is masked, as in some containers. */
+bool oom_log_is_readable(const struct oom_log *log);
 /* Takes in all that is new. It does not block. */
 void oom_log_read(struct oom_log *log);
 /* Takes in one record of /dev/kmsg, and changes it. */

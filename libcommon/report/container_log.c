@@ -158,6 +158,24 @@ void container_log_close(struct container_log *log, bool workload_runs)
 	log->type = 0;
 }
 
+bool container_log_ends_with_init(const struct container_log *log, pid_t init)
+{
+	struct task_status status = { .parent = init };
+	char comm[COMM_SIZE];
+
+	/* The runtime, and a script around it, can still be between the two. */
+	for (int depth = 0; log->type && depth < 3; depth++) {
+		cleanup_close int dir = proc_open(status.parent);
+
+		if (task_status_read(dir, ".", &status) < 0)
+			break;
+		proc_read_comm(status.parent, comm);
+		if (skip_prefix(comm, "conmon"))
+			return true;
+	}
+	return log->type == S_IFDIR;
+}
+
 bool container_log_admit(struct container_log *log, const char *lines, unsigned spared, uint64_t now_ms)
 {
 	uint32_t now_s = (uint32_t)(now_ms / SECOND_MS) + 1;

@@ -32,6 +32,9 @@ void container_log_open(struct container_log *log, int fd);
 void container_log_hold(struct container_log *log, bool workload_runs);
 void container_log_close(struct container_log *log, bool workload_runs);
 
+/* conmon stops reading when init ends, and so does containerd from a terminal. */
+bool container_log_ends_with_init(const struct container_log *log, pid_t init);
+
 /* Counts the lines as written, if the last minute leaves room for them and for `spared` more. */
 bool container_log_admit(struct container_log *log, const char *lines, unsigned spared, uint64_t now_ms);
 /* It can block on a file, and on a pipe's lock. Otherwise what finds no room is dropped. */

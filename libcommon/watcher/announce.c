@@ -111,7 +111,7 @@ void watcher_announce(struct watcher *watcher, enum step_kind kind)
 		write_report(watcher, kind);
 }
 
-/* conmon stops reading when init ends, and so does containerd from a terminal. */
+/* Wider than container_log_ends_with_init(), since any engine may stop reading once it hears of the exit. */
 static bool reader_may_leave_with_init(const struct watcher *watcher)
 {
 	mode_t type = watcher->announce.log.type;

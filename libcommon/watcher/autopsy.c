@@ -306,7 +306,7 @@ void watcher_take_oom_autopsy(struct watcher *watcher, uint64_t kills)
 		find_killed(&record->autopsy.processes, &seen);
 	init = largest_find(&record->autopsy.processes, record->init.pid);
 	evidence.init_ending = process_is_dying(&watcher->termination.processes.init);
-	evidence.init_killed = record->initiator == INITIATOR_NONE &&
+	evidence.init_killed = record->initiator == INITIATOR_NONE && !log->group_killed &&
 	                       (record->wait_status == SIGKILL || (init && init->killed));
 	autopsy_reconstruct(&record->autopsy, &evidence);
 	log->report = (struct oom_report){};

@@ -20,6 +20,14 @@ static bool oom_policy_kills(const struct record *record)
 	       record->initiator == INITIATOR_NONE;
 }
 
+/* The shim can correct an exit code, and keeps a better autopsy without. */
+void watcher_arm_group_kill(struct watcher *watcher)
+{
+	if (oom_policy_kills(&watcher->record) && !watcher->integration->reports_exit &&
+	    !container_log_ends_with_init(&watcher->announce.log, watcher->record.init.pid))
+		oom_watch_set_group_kill(&watcher->memory.watch);
+}
+
 /*
  * Keeps a script from going on to `exit 0` during the autopsy. A SIGKILL would end the PID namespace and the
  * log, and so the evidence. A job has neither to lose, and its shell would take a stop for Ctrl-Z.
@@ -138,6 +146,10 @@ static void check_kills(struct watcher *watcher)
 	check_victim_origin(watcher);
 	watcher->new_oom_kills += fresh.kills;
 	watcher_note(watcher, STEP_OOM);
+	if (watcher->memory.watch.log.group_killed) {
+		watcher->termination.killed_init = true;
+		watcher_note(watcher, STEP_KILL);
+	}
 	if (!fresh.only_nested)
 		apply_oom_policy(watcher, STEP_OOM);
 }

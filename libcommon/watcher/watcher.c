@@ -118,6 +118,7 @@ void watcher_take_log(struct watcher *watcher, int fd)
 		container_log_close(&watcher->announce.log, false);
 	if (watcher->memory.watch.own_limit_bytes > 0)
 		container_log_hold(&watcher->announce.log, false);
+	watcher_arm_group_kill(watcher);
 }
 
 bool watcher_holds_exit(const struct watcher *watcher)

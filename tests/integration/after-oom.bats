@@ -94,3 +94,17 @@ multiprocessing.get_context("fork").Pool(2).map(work, [1, 200, 1], 1)'
 	why_is quick '[.cause, .exit_code] | join(" ")' 'oom 137'
 	contains "$(why quick .message)" 'had already exited with code 0, which was reported as 137'
 }
+
+# bats test_tags=short-vm
+@test "under kill on v2, a script cannot exit with 0 however late its watcher is" {
+	is_v2 || skip 'v1 has no memory.oom.group'
+	launch late --memory 16 --env QUIETUS_OOM_POLICY=kill -- sh -c "$ON_CUE; sleep 600 & workload hog; exit 0"
+	init=$(pid_of late) watcher=$(watcher_of late)
+	kill -STOP "$watcher"
+	proceed late
+	eventually not is_alive "$init" || init=''
+	kill -CONT "$watcher"
+	[[ -n $init ]]
+	equal "$(exit_code_of late)" 137
+	eventually why_is late '[.state, .cause, .exit_code, .oom.kills, .oom.victim] | join(" ")' 'exited oom 137 1 hog'
+}
