@@ -289,6 +289,11 @@ static void note_kills(struct oom_watch *watch, struct oom_facts *facts, struct 
 	facts->victim_pid = log->victim_pid;
 	COPY(facts->victim, log->victim);
 	set_limit(watch, facts, limit);
+	/* The cgroup may have gone unread, but a kill at its limit shows that the limit was reached. */
+	if (limit == OOM_LIMIT_CONTAINER) {
+		facts->events = MAX(facts->events, 1);
+		facts->peak_bytes = facts->peak_bytes ?: facts->limit_bytes;
+	}
 	watch->burst.reported += fresh->kills;
 	take_baseline(watch, facts);
 }

@@ -11,6 +11,7 @@
 
 /* How soon after a kill an exit is put down to it. */
 #define RECENT_MS (2 * SECOND_MS)
+#define HALT_AT_LIMIT_MS 250
 #define ANCESTORS_MAX 32
 
 /* Whether an OOM kill will now begin the kill of the whole container. */
@@ -43,6 +44,32 @@ static void halt_init(struct watcher *watcher)
 		/* Now, or the autopsy would take this SIGKILL for the kernel's. */
 		watcher_apply_policy(watcher, OOM_POLICY_KILL, CAUSE_OOM);
 	}
+}
+
+/* v2 counts an event only as it calls the OOM killer, whose kill would come during the autopsy. */
+static void halt_init_at_limit(struct watcher *watcher)
+{
+	const struct oom_watch *watch = &watcher->memory.watch;
+
+	if (!watch->v2 || watch->log.sets_group || !oom_policy_kills(&watcher->record) ||
+	    watcher->record.integration == INTEGRATION_JOB || watcher->integration->reports_exit)
+		return;
+	halt_init(watcher);
+	watcher->memory.resume_ms = watcher->now_ms + HALT_AT_LIMIT_MS;
+}
+
+/* The OOM killer can find nobody to kill. */
+static void resume_init_if_due(struct watcher *watcher)
+{
+	if (watcher->memory.resume_ms == 0)
+		return;
+	if (watcher->now_ms < watcher->memory.resume_ms) {
+		watcher_wake_by(watcher, watcher->memory.resume_ms);
+		return;
+	}
+	watcher->memory.resume_ms = 0;
+	if (watcher->record.initiator != INITIATOR_POLICY)
+		process_signal(&watcher->termination.processes.init, SIGCONT);
 }
 
 static void apply_oom_policy(struct watcher *watcher, enum step_kind kind)
@@ -130,6 +157,7 @@ static void check_kills(struct watcher *watcher)
 		/* The kernel is choosing a victim, or only failing allocations, perhaps in a storm. */
 		if (fresh.at_own_limit && !watcher_oom_is_recent(watcher) &&
 		    wall_age_ms(record->autopsy.at_ms) >= SECOND_MS) {
+			halt_init_at_limit(watcher);
 			watcher_take_autopsy(watcher);
 			watcher->announce.at_limit = true;
 		}
@@ -197,6 +225,7 @@ static void check_thrashing(struct watcher *watcher)
 void watcher_check_memory(struct watcher *watcher, bool periodic)
 {
 	check_kills(watcher);
+	resume_init_if_due(watcher);
 	check_victim_origin(watcher);
 	watcher->memory.killed_exec = 0;
 	check_hang(watcher);

@@ -47,6 +47,7 @@ struct watcher {
 		uint64_t hanging_ms, killed_ms; /* when each began or last happened, or 0 */
 		pid_t untraced_victim;          /* whose parents are still to be looked up, or 0 */
 		pid_t killed_exec;              /* for the next poll, or 0 */
+		uint64_t resume_ms; /* when to continue an init that was stopped at the limit, or 0 */
 		bool undecided;
 	} memory;
 

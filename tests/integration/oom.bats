@@ -181,7 +181,7 @@ oom_in_removed_cgroup() {
 }
 
 @test "under CRI the default is to report" {
-	SPEC_EDIT='.annotations = {"io.kubernetes.cri.container-type": "container"}' \
+	OOM_POLICY='' SPEC_EDIT='.annotations = {"io.kubernetes.cri.container-type": "container"}' \
 		launch pod --memory 32 -- sh -c 'workload hog; echo ready; sleep 600'
 	eventually why_is pod '[.state, .oom.kills] | join(" ")' 'running 1'
 }
