@@ -11,13 +11,13 @@
 #include <sys/vfs.h>
 
 #include "cli.h"
-#include "config/user_group.h"
+#include "config/host.h"
 #include "lifecycle/job.h"
 #include "report/container_log.h"
 #include "sys/child.h"
 #include "sys/clock.h"
-#include "sys/inherited.h"
-#include "watcher/cgroup.h"
+#include "sys/confine.h"
+#include "watcher/process.h"
 
 static int job_socket = -1;
 

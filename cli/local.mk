@@ -1,58 +1,33 @@
 bin_PROGRAMS += quietus
 quietus_SOURCES = \
-	cli/admitter.c \
-	cli/admitter.h \
-	cli/cli.c \
-	cli/cli.h \
+	cli/admitter.c cli/admitter.h \
+	cli/cli.c cli/cli.h \
 	cli/commands/events.c \
 	cli/commands/gpu.c \
-	cli/commands/gpu_list.c \
-	cli/commands/gpu_list.h \
-	cli/commands/gpu_usage.c \
-	cli/commands/gpu_usage.h \
 	cli/commands/kill.c \
 	cli/commands/metrics.c \
 	cli/commands/ps.c \
 	cli/commands/recover.c \
 	cli/commands/run.c \
 	cli/commands/unstick.c \
-	cli/commands/waiters.c \
-	cli/commands/waiters.h \
+	cli/commands/waiters.c cli/commands/waiters.h \
 	cli/commands/why.c \
-	cli/commands/why_lookup.c \
-	cli/commands/why_lookup.h \
-	cli/doctor/checks.h \
-	cli/doctor/checkup.c \
-	cli/doctor/checkup.h \
+	cli/doctor/checkup.c cli/doctor/checkup.h \
 	cli/doctor/containers.c \
 	cli/doctor/doctor.c \
 	cli/doctor/engines.c \
 	cli/doctor/gpus.c \
 	cli/doctor/host.c \
-	cli/doctor/running.c \
 	cli/main.c \
-	cli/member.c \
-	cli/member.h \
-	cli/output/autopsy.c \
-	cli/output/autopsy.h \
-	cli/output/diff.c \
-	cli/output/diff.h \
-	cli/output/terminal.c \
-	cli/output/terminal.h \
-	cli/processes.c \
-	cli/processes.h \
-	cli/setup/config.c \
-	cli/setup/config.h \
+	cli/member.c cli/member.h \
+	cli/processes.c cli/processes.h \
 	cli/setup/containerd.c \
 	cli/setup/crio.c \
-	cli/setup/docker.c \
-	cli/setup/docker.h \
-	cli/setup/drop_in.c \
-	cli/setup/drop_in.h \
-	cli/setup/engine.c \
-	cli/setup/engine.h \
+	cli/setup/docker.c cli/setup/docker.h \
+	cli/setup/engine.c cli/setup/engine.h \
 	cli/setup/podman.c \
-	cli/setup/setup.c
+	cli/setup/setup.c \
+	cli/terminal.c cli/terminal.h
 AM_CPPFLAGS += -iquote $(srcdir)/cli
 quietus_LDFLAGS = $(PROGRAM_LINKING)
 quietus_LDADD = $(PROGRAM_LIBS)

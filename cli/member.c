@@ -8,10 +8,10 @@
 #include <sys/wait.h>
 
 #include "cli.h"
-#include "config/user_group.h"
+#include "config/host.h"
+#include "sys/child.h"
 #include "sys/confine.h"
 #include "sys/log.h"
-#include "sys/program.h"
 
 #define READER_LIMIT_MS MINUTE_MS
 

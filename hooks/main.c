@@ -4,13 +4,14 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "engine/container.h"
 #include "engine/cri.h"
 #include "format/oci.h"
 #include "lifecycle/admit.h"
 #include "lifecycle/adopt.h"
 #include "lifecycle/reconcile.h"
+#include "run/runtime.h"
 #include "runtime_log.h"
-#include "store/runtime.h"
 #include "sys/child.h"
 #include "sys/log.h"
 

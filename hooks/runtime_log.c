@@ -5,7 +5,7 @@
 #include <sys/sysmacros.h>
 
 #include "format/oci.h"
-#include "report/termination_log.h"
+#include "report/container_log.h"
 #include "sys/log.h"
 #include "sys/procfs.h"
 

@@ -1,256 +1,112 @@
 noinst_LIBRARIES += libcommon.a
 
 libcommon_a_SOURCES = \
-	libcommon/base/error.c \
-	libcommon/base/error.h \
-	libcommon/base/memory.c \
-	libcommon/base/memory.h \
-	libcommon/base/parse.c \
-	libcommon/base/parse.h \
-	libcommon/base/text.c \
-	libcommon/base/text.h \
+	libcommon/base/error.c libcommon/base/error.h \
+	libcommon/base/memory.c libcommon/base/memory.h \
+	libcommon/base/parse.c libcommon/base/parse.h \
+	libcommon/base/text.c libcommon/base/text.h \
 	libcommon/base/util.h \
-	libcommon/sys/child.c \
-	libcommon/sys/child.h \
-	libcommon/sys/clock.c \
-	libcommon/sys/clock.h \
-	libcommon/sys/confine.c \
-	libcommon/sys/confine.h \
-	libcommon/sys/dir.c \
-	libcommon/sys/dir.h \
-	libcommon/sys/file.c \
-	libcommon/sys/file.h \
-	libcommon/sys/inherited.c \
-	libcommon/sys/inherited.h \
-	libcommon/sys/installation.c \
-	libcommon/sys/installation.h \
-	libcommon/sys/kernel_log.c \
-	libcommon/sys/kernel_log.h \
-	libcommon/sys/launcher.c \
-	libcommon/sys/launcher.h \
-	libcommon/sys/log.c \
-	libcommon/sys/log.h \
-	libcommon/sys/mount_control.c \
-	libcommon/sys/mount_control.h \
-	libcommon/sys/mounts.c \
-	libcommon/sys/mounts.h \
-	libcommon/sys/priority.c \
-	libcommon/sys/priority.h \
-	libcommon/sys/process.c \
-	libcommon/sys/process.h \
-	libcommon/sys/procfs.c \
-	libcommon/sys/procfs.h \
-	libcommon/sys/program.c \
-	libcommon/sys/program.h \
-	libcommon/sys/shared_pipe.c \
-	libcommon/sys/shared_pipe.h \
-	libcommon/sys/unix_socket.c \
-	libcommon/sys/unix_socket.h \
-	libcommon/sys/users.c \
-	libcommon/sys/users.h \
-	libcommon/format/fields.c \
-	libcommon/format/fields.h \
-	libcommon/format/file_set.c \
-	libcommon/format/file_set.h \
-	libcommon/format/json.c \
-	libcommon/format/json.h \
-	libcommon/format/json_alloc.c \
-	libcommon/format/json_alloc.h \
-	libcommon/format/json_compare.c \
-	libcommon/format/json_compare.h \
-	libcommon/format/json_parse.c \
-	libcommon/format/json_print.c \
-	libcommon/format/oci.c \
-	libcommon/format/oci.h \
-	libcommon/format/toml.c \
-	libcommon/format/toml.h \
-	libcommon/format/toml_edit.c \
-	libcommon/format/toml_edit.h \
-	libcommon/format/wrapper_link.h \
-	libcommon/cgroup/cgroup.c \
-	libcommon/cgroup/cgroup.h \
-	libcommon/cgroup/control.c \
-	libcommon/cgroup/control.h \
-	libcommon/cgroup/create.c \
-	libcommon/cgroup/create.h \
-	libcommon/cgroup/members.c \
-	libcommon/cgroup/members.h \
-	libcommon/cgroup/ownership.c \
-	libcommon/cgroup/ownership.h \
-	libcommon/model/autopsy.c \
-	libcommon/model/autopsy.h \
-	libcommon/model/gpu_errors.h \
-	libcommon/model/record.c \
-	libcommon/model/record.h \
-	libcommon/model/request.h \
-	libcommon/model/time_limit.h \
-	libcommon/engine/cri.c \
-	libcommon/engine/cri.h \
-	libcommon/engine/describe.c \
-	libcommon/engine/describe.h \
-	libcommon/engine/docker.c \
-	libcommon/engine/docker.h \
-	libcommon/engine/paths.h \
-	libcommon/engine/podman.c \
-	libcommon/engine/podman.h \
-	libcommon/policy/escalation.c \
-	libcommon/policy/escalation.h \
-	libcommon/policy/exit_cause.c \
-	libcommon/policy/exit_cause.h \
-	libcommon/policy/mode.h \
-	libcommon/policy/signal.c \
-	libcommon/policy/signal.h \
-	libcommon/policy/warning.c \
-	libcommon/policy/warning.h \
-	libcommon/store/autopsy_lines.c \
-	libcommon/store/autopsy_lines.h \
-	libcommon/store/cgroup_lines.c \
-	libcommon/store/cgroup_lines.h \
-	libcommon/store/cgroup_owner.c \
-	libcommon/store/cgroup_owner.h \
-	libcommon/store/counters.c \
-	libcommon/store/counters.h \
-	libcommon/store/events.c \
-	libcommon/store/events.h \
-	libcommon/store/history.c \
-	libcommon/store/history.h \
-	libcommon/store/live.c \
-	libcommon/store/live.h \
-	libcommon/store/liveness.c \
-	libcommon/store/liveness.h \
-	libcommon/store/lookup.c \
-	libcommon/store/lookup.h \
-	libcommon/store/past_runs.c \
-	libcommon/store/past_runs.h \
-	libcommon/store/plugin_status.c \
-	libcommon/store/plugin_status.h \
-	libcommon/store/record.c \
-	libcommon/store/record.h \
-	libcommon/store/runtime.c \
-	libcommon/store/runtime.h \
-	libcommon/store/store.c \
-	libcommon/store/store.h \
-	libcommon/store/unwatched.c \
-	libcommon/store/unwatched.h \
-	libcommon/store/viewer.c \
-	libcommon/store/viewer.h \
-	libcommon/memory/autopsy.c \
-	libcommon/memory/autopsy.h \
-	libcommon/memory/growth.c \
-	libcommon/memory/growth.h \
-	libcommon/memory/headroom.c \
-	libcommon/memory/headroom.h \
-	libcommon/memory/oom.c \
-	libcommon/memory/oom.h \
-	libcommon/memory/oom_log.c \
-	libcommon/memory/oom_log.h \
-	libcommon/memory/oom_report.c \
-	libcommon/memory/oom_report.h \
-	libcommon/memory/processes.c \
-	libcommon/memory/processes.h \
-	libcommon/memory/stat.c \
-	libcommon/memory/stat.h \
-	libcommon/memory/throttle.c \
-	libcommon/memory/throttle.h \
-	libcommon/memory/usage.c \
-	libcommon/memory/usage.h \
-	libcommon/config/config_file.c \
-	libcommon/config/container_settings.c \
-	libcommon/config/edit.c \
-	libcommon/config/edit.h \
-	libcommon/config/host.c \
-	libcommon/config/host.h \
-	libcommon/config/setting_table.c \
-	libcommon/config/setting_table.h \
-	libcommon/config/settings.h \
-	libcommon/config/user_group.h \
-	libcommon/kill/termination.c \
-	libcommon/kill/termination.h \
-	libcommon/diagnose/blockage.c \
-	libcommon/diagnose/blockage.h \
-	libcommon/diagnose/cached_path.c \
-	libcommon/diagnose/cached_path.h \
-	libcommon/diagnose/dead_mounts.c \
-	libcommon/diagnose/dead_mounts.h \
-	libcommon/diagnose/mount_users.c \
-	libcommon/diagnose/mount_users.h \
-	libcommon/diagnose/survivors.c \
-	libcommon/diagnose/survivors.h \
-	libcommon/diagnose/task_mounts.c \
-	libcommon/diagnose/task_mounts.h \
-	libcommon/diagnose/waiting.c \
-	libcommon/diagnose/waiting.h \
-	libcommon/report/container_log.c \
-	libcommon/report/container_log.h \
-	libcommon/report/dead_mount.c \
-	libcommon/report/dead_mount.h \
-	libcommon/report/gpu_errors.c \
-	libcommon/report/gpu_errors.h \
-	libcommon/report/log_lines.c \
-	libcommon/report/log_lines.h \
-	libcommon/report/memory.c \
-	libcommon/report/memory.h \
-	libcommon/report/report.c \
-	libcommon/report/report.h \
+	libcommon/cgroup/cgroup.c libcommon/cgroup/cgroup.h \
+	libcommon/cgroup/control.c libcommon/cgroup/control.h \
+	libcommon/cgroup/members.c libcommon/cgroup/members.h \
+	libcommon/cgroup/ownership.c libcommon/cgroup/ownership.h \
+	libcommon/config/config_file.c libcommon/config/config_file.h \
+	libcommon/config/host.c libcommon/config/host.h \
+	libcommon/config/settings.c libcommon/config/settings.h \
+	libcommon/engine/container.c libcommon/engine/container.h \
+	libcommon/engine/cri.c libcommon/engine/cri.h \
+	libcommon/format/document.c libcommon/format/document.h \
+	libcommon/format/file_set.c libcommon/format/file_set.h \
+	libcommon/format/json.c libcommon/format/json.h \
+	libcommon/format/json_yajl.c \
+	libcommon/format/oci.c libcommon/format/oci.h \
+	libcommon/format/toml.c libcommon/format/toml.h \
+	libcommon/gpu/container.c libcommon/gpu/container.h \
+	libcommon/gpu/devices/discover.c libcommon/gpu/devices/discover.h \
+	libcommon/gpu/devices/holders.c libcommon/gpu/devices/holders.h \
+	libcommon/gpu/devices/inventory.c libcommon/gpu/devices/inventory.h \
+	libcommon/gpu/devices/nvml.c libcommon/gpu/devices/nvml.h \
+	libcommon/gpu/devices/nvml_report.h \
+	libcommon/gpu/devices/xid.c libcommon/gpu/devices/xid.h \
+	libcommon/gpu/errors.c libcommon/gpu/errors.h \
+	libcommon/gpu/job.c libcommon/gpu/job.h \
+	libcommon/gpu/registry/claim.c libcommon/gpu/registry/claim.h \
+	libcommon/gpu/registry/disabled.c libcommon/gpu/registry/disabled.h \
+	libcommon/gpu/registry/lease.c libcommon/gpu/registry/lease.h \
+	libcommon/gpu/registry/queue.c libcommon/gpu/registry/queue.h \
+	libcommon/gpu/registry/select.c libcommon/gpu/registry/select.h \
+	libcommon/gpu/registry/settings.h \
+	libcommon/gpu/registry/snapshot.c libcommon/gpu/registry/snapshot.h \
+	libcommon/gpu/registry/status.c libcommon/gpu/registry/status.h \
+	libcommon/gpu/registry/ticket.c libcommon/gpu/registry/ticket.h \
+	libcommon/gpu/spec/inject.c libcommon/gpu/spec/inject.h \
+	libcommon/gpu/spec/requests.c libcommon/gpu/spec/requests.h \
+	libcommon/gpu/usage.c libcommon/gpu/usage.h \
+	libcommon/kill/escalation.c libcommon/kill/escalation.h \
+	libcommon/kill/termination.c libcommon/kill/termination.h \
+	libcommon/lifecycle/admit.c libcommon/lifecycle/admit.h \
+	libcommon/lifecycle/adopt.c libcommon/lifecycle/adopt.h \
+	libcommon/lifecycle/job.c libcommon/lifecycle/job.h \
+	libcommon/lifecycle/reconcile.c libcommon/lifecycle/reconcile.h \
+	libcommon/lifecycle/recover.c libcommon/lifecycle/recover.h \
+	libcommon/lifecycle/stop.c libcommon/lifecycle/stop.h \
+	libcommon/oom/autopsy.c libcommon/oom/autopsy.h \
+	libcommon/oom/detect.c libcommon/oom/detect.h \
+	libcommon/oom/headroom.c libcommon/oom/headroom.h \
+	libcommon/oom/kernel_report.c libcommon/oom/kernel_report.h \
+	libcommon/oom/messages.c libcommon/oom/messages.h \
+	libcommon/oom/usage.c libcommon/oom/usage.h \
+	libcommon/oom/warning_policy.c libcommon/oom/warning_policy.h \
+	libcommon/report/container_log.c libcommon/report/container_log.h \
+	libcommon/report/log_lines.c libcommon/report/log_lines.h \
+	libcommon/report/report.c libcommon/report/report.h \
 	libcommon/report/report_json.c \
-	libcommon/report/task_groups.c \
-	libcommon/report/task_groups.h \
-	libcommon/report/termination_log.c \
-	libcommon/report/termination_log.h \
-	libcommon/report/warning.c \
-	libcommon/report/warning.h \
-	libcommon/watcher/announce.c \
-	libcommon/watcher/announce.h \
-	libcommon/watcher/autopsy.c \
-	libcommon/watcher/autopsy.h \
-	libcommon/watcher/cgroup.c \
-	libcommon/watcher/cgroup.h \
-	libcommon/watcher/finish.c \
-	libcommon/watcher/finish.h \
-	libcommon/watcher/flush.c \
-	libcommon/watcher/flush.h \
-	libcommon/watcher/gpu_errors.c \
-	libcommon/watcher/gpu_errors.h \
-	libcommon/watcher/idle.c \
-	libcommon/watcher/idle.h \
-	libcommon/watcher/memory.c \
-	libcommon/watcher/memory.h \
-	libcommon/watcher/process.c \
-	libcommon/watcher/process.h \
-	libcommon/watcher/state.c \
-	libcommon/watcher/state.h \
-	libcommon/watcher/stuck.c \
-	libcommon/watcher/stuck.h \
-	libcommon/watcher/unstick.c \
-	libcommon/watcher/unstick.h \
-	libcommon/watcher/warning.c \
-	libcommon/watcher/warning.h \
-	libcommon/watcher/watcher.c \
-	libcommon/watcher/watcher.h \
-	libcommon/lifecycle/admit.c \
-	libcommon/lifecycle/admit.h \
-	libcommon/lifecycle/adopt.c \
-	libcommon/lifecycle/adopt.h \
-	libcommon/lifecycle/job.c \
-	libcommon/lifecycle/job.h \
-	libcommon/lifecycle/job_request.c \
-	libcommon/lifecycle/job_request.h \
-	libcommon/lifecycle/previous_runs.c \
-	libcommon/lifecycle/previous_runs.h \
-	libcommon/lifecycle/reconcile.c \
-	libcommon/lifecycle/reconcile.h \
-	libcommon/lifecycle/recover.c \
-	libcommon/lifecycle/recover.h \
-	libcommon/lifecycle/stop.c \
-	libcommon/lifecycle/stop.h \
-	libcommon/lifecycle/unstick.c \
-	libcommon/lifecycle/unstick.h \
-	libcommon/lifecycle/waiters.c \
-	libcommon/lifecycle/waiters.h
+	libcommon/run/events.c libcommon/run/events.h \
+	libcommon/run/exit_cause.c libcommon/run/exit_cause.h \
+	libcommon/run/history.c libcommon/run/history.h \
+	libcommon/run/live.c libcommon/run/live.h \
+	libcommon/run/liveness.c libcommon/run/liveness.h \
+	libcommon/run/lookup.c libcommon/run/lookup.h \
+	libcommon/run/oom_facts.c libcommon/run/oom_facts.h \
+	libcommon/run/record.c libcommon/run/record.h \
+	libcommon/run/record_format.c libcommon/run/record_format.h \
+	libcommon/run/runtime.c libcommon/run/runtime.h \
+	libcommon/run/store.c libcommon/run/store.h \
+	libcommon/run/viewer.c libcommon/run/viewer.h \
+	libcommon/stuck/blockage.c libcommon/stuck/blockage.h \
+	libcommon/stuck/dead_mounts.c libcommon/stuck/dead_mounts.h \
+	libcommon/stuck/mount_control.c libcommon/stuck/mount_control.h \
+	libcommon/stuck/survivors.c libcommon/stuck/survivors.h \
+	libcommon/stuck/unstick.c libcommon/stuck/unstick.h \
+	libcommon/sys/child.c libcommon/sys/child.h \
+	libcommon/sys/clock.c libcommon/sys/clock.h \
+	libcommon/sys/confine.c libcommon/sys/confine.h \
+	libcommon/sys/file.c libcommon/sys/file.h \
+	libcommon/sys/kernel_log.c libcommon/sys/kernel_log.h \
+	libcommon/sys/launcher.c libcommon/sys/launcher.h \
+	libcommon/sys/log.c libcommon/sys/log.h \
+	libcommon/sys/loop.c libcommon/sys/loop.h \
+	libcommon/sys/mounts.c libcommon/sys/mounts.h \
+	libcommon/sys/process.c libcommon/sys/process.h \
+	libcommon/sys/procfs.c libcommon/sys/procfs.h \
+	libcommon/sys/shared_pipe.c libcommon/sys/shared_pipe.h \
+	libcommon/sys/unix_socket.c libcommon/sys/unix_socket.h \
+	libcommon/sys/users.c libcommon/sys/users.h \
+	libcommon/sys/worker.c libcommon/sys/worker.h \
+	libcommon/watcher/announce.c libcommon/watcher/announce.h \
+	libcommon/watcher/autopsy.c libcommon/watcher/autopsy.h \
+	libcommon/watcher/finish.c libcommon/watcher/finish.h \
+	libcommon/watcher/flush.c libcommon/watcher/flush.h \
+	libcommon/watcher/gpu_errors.c libcommon/watcher/gpu_errors.h \
+	libcommon/watcher/idle.c libcommon/watcher/idle.h \
+	libcommon/watcher/memory.c libcommon/watcher/memory.h \
+	libcommon/watcher/process.c libcommon/watcher/process.h \
+	libcommon/watcher/state.c libcommon/watcher/state.h \
+	libcommon/watcher/stuck.c libcommon/watcher/stuck.h \
+	libcommon/watcher/warning.c libcommon/watcher/warning.h \
+	libcommon/watcher/watcher.c libcommon/watcher/watcher.h
 
-include libcommon/gpu/local.mk
 
-include libcommon/loop/local.mk
 include libcommon/ttrpc/local.mk
 
 noinst_PROGRAMS = libcommon/sys/make_filter

@@ -2,10 +2,10 @@
 #include "adoption.h"
 
 #include "format/json.h"
-#include "loop/job.h"
-#include "loop/loop.h"
 #include "sys/file.h"
 #include "sys/log.h"
+#include "sys/loop.h"
+#include "sys/worker.h"
 #include "worker.h"
 
 #define COLLECTED_MAX (32 * MIB)

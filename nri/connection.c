@@ -5,10 +5,10 @@
 #include <sys/socket.h>
 
 #include "adoption.h"
-#include "loop/loop.h"
 #include "mux.h"
-#include "store/plugin_status.h"
+#include "run/store.h"
 #include "sys/log.h"
+#include "sys/loop.h"
 #include "sys/unix_socket.h"
 
 #define RECONNECT_MS 500

@@ -11,20 +11,12 @@ quietus_nri_LDADD = $(NRI_LIBS) $(PROGRAM_LIBS) $(PROTOBUF_C_LIBS)
 
 libnri_a_CPPFLAGS = $(NRI_CPPFLAGS)
 libnri_a_SOURCES = \
-	nri/adoption.c \
-	nri/adoption.h \
-	nri/connection.c \
-	nri/connection.h \
-	nri/install.c \
-	nri/install.h \
-	nri/mux.c \
-	nri/mux.h \
-	nri/periodic.c \
-	nri/periodic.h \
-	nri/service.c \
-	nri/service.h \
-	nri/worker.c \
-	nri/worker.h
+	nri/adoption.c nri/adoption.h \
+	nri/connection.c nri/connection.h \
+	nri/install.c nri/install.h \
+	nri/mux.c nri/mux.h \
+	nri/service.c nri/service.h \
+	nri/worker.c nri/worker.h
 
 nodist_libnriproto_a_SOURCES = nri/api.pb-c.c
 libnriproto_a_CFLAGS = $(COMMON_CFLAGS) $(PROTOBUF_C_CFLAGS)

@@ -8,14 +8,13 @@
 #include "engine/cri.h"
 #include "format/oci.h"
 #include "install.h"
-#include "loop/loop.h"
-#include "loop/signals.h"
-#include "periodic.h"
-#include "store/plugin_status.h"
+#include "run/store.h"
 #include "sys/child.h"
-#include "sys/installation.h"
+#include "sys/file.h"
 #include "sys/log.h"
+#include "sys/loop.h"
 #include "sys/unix_socket.h"
+#include "worker.h"
 
 #define SOCKET_PATH "/var/run/nri/nri.sock"
 #define EXIT_USAGE 2

@@ -6,7 +6,6 @@
  * a length. There is no I/O here.
  */
 
-#include "ttrpc/frame.h"
 #include "ttrpc/message.h"
 
 #define MUX_HEADER_SIZE 8

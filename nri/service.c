@@ -7,7 +7,7 @@
 #include "libcommon/ttrpc/ttrpc.pb-c.h"
 #include "mux.h"
 #include "sys/log.h"
-#include "ttrpc/rpc.h"
+#include "ttrpc/message.h"
 
 #define API "nri.pkg.api.v1alpha1."
 /* Plugins are called in this order. Hooks run in it, and ours should see the devices that others add. */

@@ -4,7 +4,6 @@
 /* What the plugin says to the engine. An error would fail a pod's start, so none is ever sent. */
 
 #include "nri/api.pb-c.h"
-#include "ttrpc/frame.h"
 #include "ttrpc/message.h"
 
 struct service {

@@ -1,8 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "worker.h"
 
-#include "sys/program.h"
-#include "watcher/cgroup.h"
+#include "config/host.h"
+#include "sys/child.h"
+#include "sys/file.h"
+#include "sys/log.h"
+#include "sys/loop.h"
+#include "sys/worker.h"
+#include "watcher/process.h"
 
 void worker_leave_cgroup(void)
 {
@@ -21,4 +26,62 @@ int worker_run(const char *const *argv, int input, uint64_t limit_ms)
 		program_exec(argv, (int[]){ input, -1, dup(STDERR_FILENO) });
 	}
 	return pid < 0 ? pid : program_wait(pid, limit_ms);
+}
+
+struct periodic {
+	const char *command, *output;
+	uint64_t interval_ms, limit_ms;
+	bool starts_watchers;
+	struct timer timer;
+	struct job job;
+};
+
+static int run(struct job *job, struct outcome *outcome)
+{
+	const struct periodic *periodic = container_of(job, struct periodic, job);
+	const char *argv[] = { INSTALLED(COMMAND_PATH), periodic->command,
+		               periodic->output ? "--output" : NULL, periodic->output, NULL };
+
+	if (periodic->starts_watchers)
+		worker_leave_cgroup();
+	return worker_run(argv, -1, periodic->limit_ms) == 0 ? 0 : -EIO;
+}
+
+static void finish(struct periodic *periodic, int code)
+{
+	if (code < 0)
+		log_line("`quietus %s` has failed, and will be run again", periodic->command);
+	timer_set(&periodic->timer, now_ms() + periodic->interval_ms);
+}
+
+static void finished(struct job *job, struct outcome *outcome)
+{
+	finish(container_of(job, struct periodic, job), outcome->code);
+}
+
+static void due(struct timer *timer)
+{
+	struct periodic *periodic = container_of(timer, struct periodic, timer);
+	int r;
+
+	periodic->job = (struct job){ run, finished };
+	r = job_start(&periodic->job, NULL, 0);
+	if (r < 0)
+		finish(periodic, r);
+}
+
+static struct periodic recovery = { "recover", NULL, 5 * MINUTE_MS, 30 * MINUTE_MS, true, { due } };
+static struct periodic metrics = { "metrics", NULL, 30 * SECOND_MS, MINUTE_MS, false, { due } };
+
+void periodic_start(const char *metrics_file)
+{
+	metrics.output = metrics_file;
+	timer_set(&recovery.timer, 0);
+	timer_set(&metrics.timer, metrics_file ? 0 : NEVER);
+}
+
+void periodic_stop(void)
+{
+	if (metrics.output)
+		unlink(metrics.output);
 }

@@ -13,3 +13,10 @@ void worker_leave_cgroup(void);
 
 /* Gives the wait status. `input` may be -1. Only the program's errors are shown. */
 int worker_run(const char *const *argv, int input, uint64_t limit_ms);
+
+/* The work of quietus-recover.timer and quietus-metrics.timer, for a node that has neither. */
+
+/* `metrics_file` may be NULL. */
+void periodic_start(const char *metrics_file);
+/* Removes that file, which a node_exporter would go on serving after an uninstall. */
+void periodic_stop(void);

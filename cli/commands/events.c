@@ -4,11 +4,11 @@
 
 #include "cli.h"
 #include "member.h"
-#include "output/terminal.h"
 #include "report/report.h"
-#include "store/events.h"
-#include "store/lookup.h"
+#include "run/events.h"
+#include "run/lookup.h"
 #include "sys/clock.h"
+#include "terminal.h"
 
 /* Polling takes no inotify instance, which a dense host can be short of. */
 #define FOLLOW_POLL_MS 200

@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "cli.h"
 #include "commands/waiters.h"
-#include "engine/docker.h"
+#include "engine/container.h"
 #include "lifecycle/reconcile.h"
 #include "lifecycle/stop.h"
-#include "output/terminal.h"
 #include "report/report.h"
-#include "store/lookup.h"
+#include "run/lookup.h"
 #include "sys/child.h"
 #include "sys/clock.h"
 #include "sys/log.h"
+#include "terminal.h"
 
 #define REWRITE_WAIT_MS 200
 #define POLICY_LIMIT_MS (2 * SECOND_MS)

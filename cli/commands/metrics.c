@@ -5,10 +5,9 @@
 #include "gpu/registry/status.h"
 #include "lifecycle/reconcile.h"
 #include "member.h"
-#include "policy/exit_cause.h"
-#include "store/counters.h"
-#include "store/live.h"
-#include "store/unwatched.h"
+#include "run/events.h"
+#include "run/exit_cause.h"
+#include "run/live.h"
 
 struct tally {
 	const struct store *store;

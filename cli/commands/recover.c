@@ -3,8 +3,8 @@
 
 #include "cli.h"
 #include "lifecycle/recover.h"
-#include "output/terminal.h"
-#include "store/lookup.h"
+#include "run/lookup.h"
+#include "terminal.h"
 
 static void print_outcome(const struct run *run, const char *name, enum recovery outcome, int code)
 {

@@ -6,12 +6,11 @@
 #include <sys/wait.h>
 
 #include "cli.h"
-#include "config/user_group.h"
-#include "gpu/registry/request.h"
-#include "lifecycle/job_request.h"
+#include "config/host.h"
+#include "gpu/registry/queue.h"
+#include "lifecycle/job.h"
 #include "sys/child.h"
 #include "sys/log.h"
-#include "sys/program.h"
 
 static int read_duration(const char *option, uint64_t least_ms, uint64_t *ret_ms)
 {

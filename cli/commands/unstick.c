@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "lifecycle/unstick.h"
+#include "lifecycle/stop.h"
 
 #include "cli.h"
-#include "output/terminal.h"
-#include "report/dead_mount.h"
 #include "report/report.h"
-#include "store/lookup.h"
+#include "run/lookup.h"
+#include "stuck/unstick.h"
 #include "sys/log.h"
+#include "terminal.h"
 
 static void print_users(const struct dead_mount *mount)
 {

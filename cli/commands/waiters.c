@@ -2,13 +2,12 @@
 #include "commands/waiters.h"
 
 #include "cli.h"
-#include "gpu/registry/obstacles.h"
 #include "gpu/registry/status.h"
 #include "lifecycle/reconcile.h"
-#include "output/terminal.h"
 #include "report/report.h"
-#include "store/lookup.h"
+#include "run/lookup.h"
 #include "sys/clock.h"
+#include "terminal.h"
 
 #define QUEUE_ARENA ((struct arena){ .limit = 256 * MIB })
 

@@ -4,7 +4,7 @@
 /* What `ps`, `why` and `kill` do for a container or job that is still waiting for GPUs. */
 
 #include "config/host.h"
-#include "lifecycle/waiters.h"
+#include "lifecycle/stop.h"
 
 #define WAITING_STATE "waiting"
 

@@ -1,19 +1,167 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+/* The rows of `quietus why` that tell what held a container's memory. */
+
 #include <inttypes.h>
 
 #include "cli.h"
 #include "commands/waiters.h"
-#include "commands/why_lookup.h"
-#include "diagnose/waiting.h"
-#include "output/autopsy.h"
-#include "output/terminal.h"
-#include "policy/exit_cause.h"
+#include "config/host.h"
+#include "lifecycle/reconcile.h"
+#include "member.h"
+#include "oom/messages.h"
 #include "report/report.h"
-#include "report/task_groups.h"
-#include "report/warning.h"
-#include "store/lookup.h"
-#include "store/past_runs.h"
+#include "run/exit_cause.h"
+#include "run/live.h"
+#include "run/lookup.h"
+#include "run/oom_facts.h"
+#include "stuck/survivors.h"
 #include "sys/clock.h"
+#include "sys/log.h"
+#include "terminal.h"
+
+/* Which run `quietus why` explains. */
+
+#define PLOT_ROWS 4
+#define EIGHTHS 8
+
+typedef void (*row_fn)(const char *label, const char *text);
+
+static void print_processes(const struct largest_processes *largest, row_fn print_row)
+{
+	for (unsigned i = 0; i < largest->count; i++) {
+		const struct process_use *process = &largest->list[i];
+		char buffer[512];
+		struct text line = TEXT(buffer);
+
+		text_addf(&line, "%9s  '%s'", process->rss_bytes > 0 ? FORMAT_SIZE(process->rss_bytes) : "?",
+		          process->comm);
+		if (process->pid > 0)
+			text_addf(&line, ", pid %d", process->pid);
+		if (process->host_pid > 0 && process->host_pid != process->pid)
+			text_addf(&line, process->pid > 0 ? " (%d on the host)" : ", host pid %d",
+			          process->host_pid);
+		if (process->killed)
+			text_add(&line, ", killed");
+		if (process->command[0])
+			text_addf(&line, ": %s", process->command);
+		print_row(i == 0 ? "Largest" : "", buffer);
+	}
+}
+
+static void add_bars(struct text *line, const struct usage_history *history, uint64_t top_kib, unsigned row)
+{
+	static const char bars[EIGHTHS + 1][4] = { " ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█" };
+
+	for (unsigned i = 0; i < history->count; i++) {
+		uint64_t height = howmany((uint64_t)MAX(history->kib[i], 0) * PLOT_ROWS * EIGHTHS, top_kib);
+		uint64_t below = (uint64_t)row * EIGHTHS;
+
+		text_add(line, bars[MIN(height - MIN(height, below), EIGHTHS)]);
+	}
+}
+
+static void print_plot(const struct autopsy *autopsy, row_fn print_row)
+{
+	const struct usage_history *history = &autopsy->history;
+	uint64_t top_kib = autopsy->limit_bytes / KIB;
+	char buffer[512];
+
+	for (unsigned i = 0; i < history->count; i++)
+		top_kib = MAX(top_kib, (uint64_t)MAX(history->kib[i], 1));
+	for (unsigned row = PLOT_ROWS; row-- > 0;) {
+		struct text line = TEXT(buffer);
+
+		text_addf(&line, "%9s │",
+		          row == PLOT_ROWS - 1 ? FORMAT_SIZE(top_kib * KIB)
+		          : row == 0           ? "0"
+		                               : "");
+		add_bars(&line, history, top_kib, row);
+		if (row == 0)
+			text_addf(&line, " over %s", FORMAT_AGE(history->count * history->step_ms));
+		print_row("", buffer);
+	}
+}
+
+static void print_autopsy(const struct autopsy *autopsy, row_fn print_row)
+{
+	char buffer[512];
+	struct text line = TEXT(buffer);
+
+	print_processes(&autopsy->processes, print_row);
+	if (memory_use_held(&autopsy->memory) == 0)
+		return;
+	report_memory_use(&line, &autopsy->memory);
+	print_row("Held by", buffer);
+	line = TEXT(buffer);
+	report_growth(&line, autopsy);
+	if (line.length > 0)
+		print_row("Growth", buffer);
+	if (line.length > 0 && autopsy->history.count > 2)
+		print_plot(autopsy, print_row);
+}
+
+#define CATCH_UP_MS SECOND_MS
+
+/* A record must not call a container running whose init is dead, only because nobody has looked yet. */
+static int catch_up(struct host *host, const char *wanted, struct record *record, struct error *error)
+{
+	const struct container_key key = record_key(record);
+	bool watched;
+
+	if (record->state == STATE_EXITED || process_id_alive(&record->init))
+		return 0;
+	watched = live_is_watched(&host->store, &record->run);
+	if (watched && record->state != STATE_RUNNING)
+		return 0;
+	if (!host->store.read_only)
+		reconcile(host, &record->run, (struct request){ REQUEST_CHECK });
+	else if (!watched && record->state == STATE_RUNNING && live_exists(&host->store, &record->run))
+		return fail(error, -EROFS,
+		            "%s has ended without a watcher; `sudo quietus recover` records that",
+		            CONTAINER_LABEL(record));
+	reconcile_wait(host, &key, now_ms() + CATCH_UP_MS);
+	return find_container(&host->store, wanted, record, error);
+}
+
+/* Of a member's own container and the host's, a live one comes first, and else the one that ended last. */
+static bool host_has_better(char *wanted, const struct record *own)
+{
+	cleanup_arena struct arena arena = JSON_ARENA;
+	struct json *hosts = NULL;
+	uint64_t ended_ms = 0;
+
+	if (own->state != STATE_EXITED ||
+	    reader_json(&arena, (char *[]){ "why", "--json", "--", wanted, NULL }, &hosts, NULL) < 0)
+		return false;
+	return parse_time(json_get_string(hosts, "ended_at"), &ended_ms) < 0 || ended_ms > record_end_ms(own);
+}
+
+/* Whoever asks for their job must not take an old container's report for its own. */
+static void mention_job(const struct store *store, const char *wanted)
+{
+	cleanup_record struct record *job = record_new();
+
+	if (job && find_running(store, wanted, job, NULL) == 0 && match_record(job, wanted) == MATCH_JOB_NAME)
+		log_line("this is the container; a running job has the name too, see `quietus why %s`",
+		         job->run.id);
+}
+
+/*
+ * The container that `wanted` names, or for NULL the latest bad end. If that is one of the host's and this
+ * process cannot read those, the reader takes its place, with the same arguments.
+ */
+static int why_lookup(struct host *host, char **argv, char *wanted, struct record *ret, struct error *error)
+{
+	bool with_host = choose_state(host, argv);
+	int r = wanted ? find_container(&host->store, wanted, ret, error)
+	               : find_latest_bad_end(&host->store, ret, error);
+
+	if (with_host && (r == -ENOENT || (r == 0 && host_has_better(wanted, ret))))
+		reader_exec(argv);
+	if (r == 0 && wanted && ret->state == STATE_EXITED && ret->integration != INTEGRATION_JOB)
+		mention_job(&host->store, wanted);
+	return r == 0 && wanted ? catch_up(host, wanted, ret, error) : r;
+}
 
 #define EARLIER_RUNS_SHOWN 5
 

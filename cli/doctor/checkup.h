@@ -24,3 +24,15 @@ struct checkup {
 /* `fix` is NULL where there is nothing to do. */
 void add_finding(struct checkup *checkup, enum severity severity, const char *fix, const char *format, ...)
 	printf_like(4, 5);
+
+/* The checks of `quietus doctor`. Each adds findings, and changes nothing. */
+
+void check_kernel(struct checkup *checkup);
+void check_cgroups(struct checkup *checkup);
+void check_config(struct checkup *checkup);
+void check_state(struct checkup *checkup);
+/* These two run the engines' programs and look at their processes, so they come before confinement. */
+void check_engines(struct checkup *checkup);
+void check_processes(struct checkup *checkup);
+void check_gpus(struct checkup *checkup);
+void check_containers(struct checkup *checkup);

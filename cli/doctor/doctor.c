@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "doctor/checks.h"
+#include "doctor/checkup.h"
 
 #include "cli.h"
-#include "output/terminal.h"
-#include "store/lookup.h"
+#include "run/lookup.h"
+#include "terminal.h"
 
 static void print_finding(const struct json *finding)
 {

@@ -5,12 +5,11 @@
 #include <sys/stat.h>
 #include <time.h>
 
-#include "doctor/checks.h"
+#include "doctor/checkup.h"
+#include "run/store.h"
 #include "setup/docker.h"
-#include "store/plugin_status.h"
 #include "sys/child.h"
 #include "sys/clock.h"
-#include "sys/program.h"
 
 #define PATIENCE_MS (15 * SECOND_MS)
 #define RECOVERY_TIMER "quietus-recover.timer"

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The GPUs' states, and who really has each one open. */
 
-#include "doctor/checks.h"
+#include "doctor/checkup.h"
 #include "gpu/registry/status.h"
 #include "lifecycle/reconcile.h"
 

@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 
-#include "doctor/checks.h"
+#include "doctor/checkup.h"
 #include "lifecycle/admit.h"
 #include "sys/child.h"
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "setup/drop_in.h"
+#include "setup/engine.h"
 
 #define TEMPLATES "; for k3s and RKE2, use the templates in " PKGDATADIR "/kubernetes"
 

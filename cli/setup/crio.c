@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "setup/drop_in.h"
+#include "setup/engine.h"
 
 #define RUNTIMES "crio/runtime/runtimes"
 #define DEFAULT_KEY "crio/runtime/default_runtime"

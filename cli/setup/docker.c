@@ -2,8 +2,8 @@
 /* JSON has no comments to mark an edit with, so a backup remembers what was there. */
 #include "setup/docker.h"
 
-#include "engine/docker.h"
-#include "format/wrapper_link.h"
+#include "engine/container.h"
+#include "run/runtime.h"
 
 #define DAEMON_JSON "/etc/docker/daemon.json"
 #define OPTIONS_SUFFIX ".toml"

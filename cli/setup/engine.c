@@ -1,11 +1,77 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "setup/engine.h"
 
+#include <inttypes.h>
 #include <limits.h>
 
-#include "format/wrapper_link.h"
+#include "run/runtime.h"
 #include "sys/child.h"
-#include "sys/program.h"
+
+#define BACKUPS "setup"
+#define BACKUP_VERSION 1
+
+static const char *backup_name(struct config *config, const struct config_file *file)
+{
+	return config_format(config, "%s-%016" PRIx64 ".json", config->name,
+	                     string_hash(HASH_SEED, file_set_real_path(config->files, file->path)));
+}
+
+const struct json *backup_load(struct config *config, const struct config_file *file)
+{
+	cleanup_close int dir = store_open(&config->host->store, STORE_LIB, BACKUPS);
+	cleanup_close int fd = dir < 0 ? dir : file_open(dir, backup_name(config, file), O_RDONLY);
+	struct json *backup = NULL;
+	int64_t version = 0;
+
+	if (fd >= 0 && json_read(&config->files->arena, fd, file->path, &backup, NULL) == 0)
+		json_integer(json_get(backup, "version"), &version);
+	return version == BACKUP_VERSION ? backup : NULL;
+}
+
+void backup_save(struct config *config)
+{
+	cleanup_close int dir = store_ensure(&config->host->store, STORE_LIB, BACKUPS);
+	struct json *backup = json_new(&config->files->arena, JSON_OBJECT);
+	int r;
+
+	json_add_integer(backup, "version", BACKUP_VERSION);
+	json_add_string(backup, "before", config->backup);
+	json_add_string(backup, "after", config->backed_up->text);
+	r = dir < 0 ? dir
+	            : json_save(backup, dir, backup_name(config, config->backed_up), 0600, REPLACE_SYNC);
+	if (r < 0)
+		config->files->status = store_fail(&config->host->store, STORE_LIB, r, &config->files->error);
+}
+
+void backups_forget(struct config *config)
+{
+	cleanup_close int dir = store_open(&config->host->store, STORE_LIB, BACKUPS);
+
+	file_set_foreach(file, config->files)
+		unlinkat(dir, backup_name(config, file), 0);
+}
+
+static const char *leftovers_name(struct config *config)
+{
+	return config_format(config, "%s-leftovers", config->name);
+}
+
+bool leftovers_exist(struct config *config)
+{
+	cleanup_close int dir = store_open(&config->host->store, STORE_LIB, BACKUPS);
+
+	return dir >= 0 && faccessat(dir, leftovers_name(config), F_OK, 0) == 0;
+}
+
+void leftovers_note(struct config *config, bool exist)
+{
+	cleanup_close int dir = (exist ? store_ensure : store_open)(&config->host->store, STORE_LIB, BACKUPS);
+
+	if (dir >= 0 && exist)
+		file_replace(dir, leftovers_name(config), "", 0, 0600, 0);
+	else if (dir >= 0)
+		unlinkat(dir, leftovers_name(config), 0);
+}
 
 char *run_program(struct config *config, const char *const *argv, const char **ret_complaint)
 {
@@ -121,4 +187,65 @@ const char *wrapper_for(struct config *config, const char *runtime)
 	if (!runtime || (streq(base_name(runtime), "runc") && is_same_runtime(config, runtime, NULL)))
 		return WRAPPER_PATH;
 	return config->link = link_for(config, runtime);
+}
+
+void drop_ins_add(struct config *config, const char *main, const char *pattern, const char *const *own)
+{
+	const char *folder = config_format(config, "%.*s", (int)(base_name(main) - main), main);
+
+	if (has_suffix(folder, ".conf.d/"))
+		main = config_format(config, "%.*s", (int)(strlen(folder) - strlen(".d/")), folder);
+	file_set_add(config->files, main);
+	file_set_add_matches(config->files, config_format(config, "%s.d/%s", main, pattern), own);
+}
+
+void drop_ins_load(struct config *config)
+{
+	config->main = config->option ? file_set_add(config->files, config->option) : NULL;
+	file_set_foreach(file, config->files) {
+		toml_load(file, file->text);
+		config->main = config->main ?: file->is_own ? file : NULL;
+	}
+}
+
+void drop_ins_set_default(struct config *config, const char *table, const char *key)
+{
+	struct config_file *winner = config->main, *target;
+
+	toml_last(config->files, config_format(config, "%s/%s", table, key), &winner);
+	for (target = winner; target != config->main && (config->option || !target->is_own) && target->next;)
+		target = target->next;
+	if (config->option && target != config->main)
+		config_fail(config, -EINVAL, "%s would have no effect: %s sets %s later", config->option,
+		            winner->path, key);
+	toml_set(target == config->main || target->is_own ? target : winner, table, key,
+	         "\"" RUNTIME_NAME "\"", true);
+}
+
+void drop_if_empty(struct config *config, struct config_file *file)
+{
+	bool is_empty = file->text != file->original;
+
+	for (const struct toml_statement *line = file->toml.last; line; line = line->previous)
+		is_empty &=
+			file->is_own && (line->node == line->section || streq(line->node->key, "version"));
+	if (is_empty && (file->is_own || streq(file->text, MADE_BY_SETUP)))
+		toml_load(file, NULL);
+}
+
+void drop_ins_remove(struct config *config, const char *table, const char *key)
+{
+	const char *path = config_format(config, "%s/%s", table, key);
+
+	file_set_foreach(file, config->files) {
+		if (config->option && file != config->main)
+			continue;
+		toml_revert(file);
+		/* What is left was written by hand, or a tool has dropped its comments. */
+		toml_remove(file, config_format(config, "%s/runtimes/" RUNTIME_NAME, table));
+		toml_remove(file, config_format(config, "%s/runtimes_flags/" RUNTIME_NAME, table));
+		if (streq(json_string_or(toml_get(file->toml.root, path), ""), RUNTIME_NAME))
+			toml_remove(file, path);
+		drop_if_empty(config, file);
+	}
 }

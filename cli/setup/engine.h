@@ -1,10 +1,47 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* What `quietus setup` and `quietus doctor` need of an engine, and what the four have in common. */
+/* One engine as it is installed and configured on this host. */
 
-#include "format/json_compare.h"
-#include "setup/config.h"
+#include "config/host.h"
+#include "format/file_set.h"
+#include "format/json.h"
+
+struct config {
+	const struct engine *engine;
+	const struct host *host;
+	struct file_set *files;
+	struct config_file *main;
+	const char *name;    /* of the engine */
+	const char *option;  /* the value of --config, or NULL */
+	const char *program; /* the engine's; NULL if it is not installed */
+	const char *version; /* "" if it does not say */
+	const char *title;   /* with the version */
+	const char *client;  /* the command that stops and removes its containers once quietus is gone */
+	const char *unasked; /* why it cannot be asked about these files, or NULL */
+	uint64_t patience_ms;
+
+	/* The edits fill these in. */
+	const char *link;   /* a link to the wrapper that they rely on */
+	const char *reload; /* the command that makes the engine read them */
+	const struct config_file *backed_up;
+	const char *backup; /* what --undo needs of that file */
+};
+
+#define NOT_ITS_FILE "the engine that is installed does not read that file"
+#define config_fail(config, ...) file_set_fail((config)->files, __VA_ARGS__)
+#define config_format(config, ...) file_set_format((config)->files, __VA_ARGS__)
+
+/* An object with "before" and "after", or NULL if there is none that this release can read. */
+const struct json *backup_load(struct config *config, const struct config_file *file);
+void backup_save(struct config *config);
+void backups_forget(struct config *config);
+
+/* Whether the last --undo left containers that were made with quietus, which the next must look for. */
+bool leftovers_exist(struct config *config);
+void leftovers_note(struct config *config, bool exist);
+
+/* What `quietus setup` and `quietus doctor` need of an engine, and what the four have in common. */
 
 #define RUNTIME_NAME "quietus"
 #define RUNC_TYPE "io.containerd.runc.v2"
@@ -65,3 +102,16 @@ bool is_same_runtime(const struct config *config, const char *a, const char *b);
 const char *link_for(struct config *config, const char *runtime);
 /* The wrapper, or a link to it that puts `runtime` behind it. */
 const char *wrapper_for(struct config *config, const char *runtime);
+
+/* For engines that merge a main TOML file and its drop-ins key by key. */
+
+/* Adds MAIN and the matching files in MAIN.d. For one of those drop-ins, it does the same for its MAIN. */
+void drop_ins_add(struct config *config, const char *main, const char *pattern, const char *const *own);
+/* Parses the files. `main` becomes the one of --config, or else the first own drop-in. */
+void drop_ins_load(struct config *config);
+/* Names quietus in the first own drop-in that would win, or else in the file that wins. */
+void drop_ins_set_default(struct config *config, const char *table, const char *key);
+/* Takes quietus out of every file that may be edited. */
+void drop_ins_remove(struct config *config, const char *table, const char *key);
+/* Drops a file that setup made, if no setting is left in it. */
+void drop_if_empty(struct config *config, struct config_file *file);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include <limits.h>
 
-#include "setup/drop_in.h"
+#include "setup/engine.h"
 #include "sys/child.h"
 
 /* Podman keys what a runtime can do by its name. These are its built-in lists. */

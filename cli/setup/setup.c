@@ -4,12 +4,11 @@
 #include <sys/stat.h>
 
 #include "cli.h"
-#include "config/edit.h"
+#include "config/config_file.h"
 #include "engine/cri.h"
-#include "output/diff.h"
-#include "output/terminal.h"
+#include "run/lookup.h"
 #include "setup/docker.h"
-#include "store/lookup.h"
+#include "terminal.h"
 
 const struct engine *const engines[] = { &docker_engine, &containerd_engine, &podman_engine, &crio_engine };
 

@@ -22,3 +22,13 @@ bool cgroup_dir_freezes(int dir, bool v2);
 uint64_t cgroup_dir_throttled_periods(int dir, bool v2);
 /* The kernel waits out a grace period for this, with all cgroup changes on hold. */
 int cgroup_dir_move(int dir, pid_t pid);
+
+/* A cgroup for a process that no runtime has given one. */
+
+/*
+ * Makes one below the process's present cgroup, so that every limit on it stays, and moves the process there.
+ * The caller must know that the pid cannot pass to another process meanwhile.
+ */
+int cgroup_create_for(pid_t pid, const char *name, struct cgroup_id *ret, struct error *error);
+/* Moves the process back, and removes the cgroup. */
+void cgroup_undo_create(pid_t pid, const struct cgroup_id *id);

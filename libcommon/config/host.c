@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "config/host.h"
 
-#include "store/history.h"
+#include "run/history.h"
+#include "stuck/mount_control.h"
 #include "sys/child.h"
 #include "sys/confine.h"
 #include "sys/log.h"
-#include "sys/mount_control.h"
 
 #define WRAPPER_NAME "quietus-runc"
 #define STUCK_PROGRAM_LIMIT_MS MINUTE_MS

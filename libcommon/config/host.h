@@ -5,7 +5,7 @@
 
 #include "config/settings.h"
 #include "gpu/container.h"
-#include "store/runtime.h"
+#include "run/runtime.h"
 #include "sys/launcher.h"
 
 #define WATCHERS_SCOPE "quietus-watchers.scope"
@@ -45,3 +45,13 @@ int runtime_resolve(const struct host *host, const char *named, char path[static
 
 /* To `history_limit`. It can block. */
 void host_trim_history(const struct host *host);
+
+/* How quietus-access and the command find each other. docs/security.md has the design. */
+
+#define ACCESS_HELPER_PATH PKGLIBEXECDIR "/quietus-access"
+#define COMMAND_PATH BINDIR "/quietus"
+
+/* Set for the process that admits a job. It means nothing to one that is not root. */
+#define ADMITTER_VARIABLE "_QUIETUS_ADMITTER"
+/* Set for any other command that the helper runs. It only ever takes rights away. */
+#define READER_VARIABLE "_QUIETUS_READER"

@@ -5,8 +5,8 @@
 
 #include "format/json.h"
 #include "gpu/registry/settings.h"
-#include "model/record.h"
-#include "sys/installation.h"
+#include "run/record.h"
+#include "sys/file.h"
 
 #define CONFIG_PATH SYSCONFDIR "/quietus/" CONFIG_NAME
 #define ANNOTATION_PREFIX "io.quietus."
@@ -67,3 +67,69 @@ int settings_for_container(const struct settings *settings, const struct json *s
 
 /* Whether the container sets `gpus`, validly or not. */
 bool settings_ask_for_gpus(const struct json *spec);
+
+/* The one table that defines every setting, and how a value is read into its place. */
+
+enum setting_type {
+	SETTING_CHOICE,
+	SETTING_BOOL,
+	SETTING_COUNT,
+	SETTING_COUNT_OR_OFF,
+	SETTING_DURATION,
+	SETTING_DURATION_OR_OFF,
+	SETTING_SIGNAL_OR_OFF,
+	SETTING_SIZE_OR_SHARE, /* `least` is of the size */
+	SETTING_PROGRAM,       /* a name to find on PATH, or an absolute path */
+	SETTING_PATH_OR_NONE,
+	SETTING_GROUP_OR_NONE,
+	SETTING_KEYS, /* a list of the keys that containers can be allowed */
+	SETTING_GPUS,
+	SETTING_PATH_LINES,
+	SETTING_DEVICE_LINES,
+};
+
+enum setting_sources {
+	FROM_HOST = 1 << 0,
+	FROM_CONTAINER =
+		1
+		<< 1, /* if container_settings lists it; the value then lives in struct container_settings */
+};
+
+/* It has no pointers, so that the table needs no relocation and all processes share one copy. */
+struct setting {
+	char name[20];
+	uint8_t type, sources;
+	uint32_t offset, size;             /* in struct settings */
+	char fallback[160], under_cri[12]; /* the defaults, as they would be written */
+	char choices[40];
+	uint64_t least, most, most_for_container;
+	/* A container's longer duration is cut to the host's, or to `least_cap` if that is longer. */
+	bool capped;
+	uint64_t least_cap;
+};
+
+#define SETTINGS_MAX 64
+
+extern const struct setting setting_table[];
+extern const size_t setting_count;
+
+/* In any letter case, and with dashes for underscores. NULL if there is none. */
+const struct setting *setting_find(const char *name);
+/* The closest name if it is close enough to be a slip, else NULL. */
+const char *setting_suggest(const char *name);
+
+static inline uint64_t setting_bit(const struct setting *setting)
+{
+	return UINT64_C(1) << (setting - setting_table);
+}
+
+static inline bool setting_repeats(const struct setting *setting)
+{
+	return setting->type == SETTING_PATH_LINES || setting->type == SETTING_DEVICE_LINES;
+}
+
+/* Stores the value at `place`, or leaves that alone and adds to `expected` what would have been valid. */
+bool setting_parse(const struct setting *setting, const char *value, enum setting_sources source, void *place,
+                   struct text *expected);
+/* Adds the names whose bits are set. */
+void setting_list(struct text *text, uint64_t bits);

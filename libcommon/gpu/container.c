@@ -2,12 +2,12 @@
 #include "gpu/container.h"
 
 #include "format/oci.h"
-#include "gpu/devices/nodes.h"
+#include "gpu/devices/discover.h"
 #include "gpu/registry/claim.h"
 #include "gpu/registry/ticket.h"
 #include "gpu/spec/inject.h"
-#include "policy/mode.h"
-#include "store/events.h"
+#include "run/events.h"
+#include "run/record.h"
 #include "sys/child.h"
 #include "sys/log.h"
 

@@ -4,7 +4,7 @@
 /* A container's GPUs: from its spec and settings to a claim, and from the pick back to the spec. */
 
 #include "format/json.h"
-#include "gpu/registry/lifetime.h"
+#include "gpu/registry/claim.h"
 
 struct gpu_admission {
 	struct json *spec;
@@ -24,9 +24,3 @@ struct gpu_admission {
  */
 int gpu_admit(const struct gpu_context *context, struct gpu_admission *admission, struct record *record,
               struct error *error);
-
-/*
- * The engine that awaits a container from this process, if it is conmon; else 0. conmon leaves its parent,
- * and goes on when `podman run` is killed. Call it before confine().
- */
-pid_t conmon_client(pid_t pid);

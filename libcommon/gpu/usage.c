@@ -4,9 +4,9 @@
 #include <stdio.h>
 
 #include "gpu/devices/inventory.h"
-#include "store/live.h"
+#include "run/live.h"
 #include "sys/clock.h"
-#include "sys/dir.h"
+#include "sys/file.h"
 
 #define USAGE_KIND "quietus-gpu-usage"
 #define USAGE_VERSION 1

@@ -3,7 +3,7 @@
 
 /* GPU time by person, in one bounded file that outlasts a reboot. docs/gpus.md has its format. */
 
-#include "store/record.h"
+#include "run/record_format.h"
 
 #define USAGE_FILE "gpu-usage"
 #define USAGE_KEPT_MS (400 * DAY_MS)

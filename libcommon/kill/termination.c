@@ -5,8 +5,8 @@
 
 #include "cgroup/control.h"
 #include "cgroup/members.h"
-#include "memory/usage.h"
-#include "policy/mode.h"
+#include "oom/usage.h"
+#include "run/record.h"
 #include "sys/clock.h"
 
 /* Looking for a core dump delays the kill, so it has a bound. */

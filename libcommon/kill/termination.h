@@ -6,8 +6,8 @@
  * nothing needs the run's lock: two processes may drive one container at once without harm.
  */
 
-#include "policy/escalation.h"
-#include "store/liveness.h"
+#include "kill/escalation.h"
+#include "run/liveness.h"
 
 #define RESERVED_FDS 6
 

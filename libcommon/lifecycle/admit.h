@@ -1,9 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Admission: from what a container asks for to a record with a watcher. The sequence is here alone. */
+/* How a new run stands to the runs that came before it, under its id or in its cgroup. */
 
+#include "config/host.h"
+#include "run/record.h"
 #include "watcher/watcher.h"
+
+/* Admission: from what a container asks for to a record with a watcher. The sequence is here alone. */
 
 /* A supervising integration sets it for the runtime, so that a wrapper further down only passes through. */
 #define SUPERVISED_VARIABLE "_QUIETUS_SUPERVISED"

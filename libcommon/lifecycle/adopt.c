@@ -3,11 +3,9 @@
 
 #include "engine/cri.h"
 #include "lifecycle/admit.h"
-#include "memory/oom.h"
+#include "oom/detect.h"
 #include "report/container_log.h"
-#include "report/termination_log.h"
-#include "store/live.h"
-#include "store/unwatched.h"
+#include "run/live.h"
 #include "sys/clock.h"
 
 struct unwatched_search {

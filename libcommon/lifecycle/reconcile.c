@@ -1,13 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "lifecycle/reconcile.h"
 
-#include "store/events.h"
-#include "store/history.h"
-#include "store/live.h"
-#include "store/liveness.h"
-#include "store/unwatched.h"
+#include "run/events.h"
+#include "run/history.h"
+#include "run/live.h"
+#include "run/liveness.h"
 #include "sys/clock.h"
-#include "watcher/cgroup.h"
 #include "watcher/process.h"
 
 #define FINISH_LIMIT_MS SECOND_MS

@@ -7,8 +7,8 @@
  */
 
 #include "config/host.h"
-#include "model/record.h"
-#include "model/request.h"
+#include "run/live.h"
+#include "run/record.h"
 
 enum reconciled {
 	RECONCILED_WATCHED,  /* its watcher has the request */

@@ -3,14 +3,13 @@
 
 #include "gpu/usage.h"
 #include "lifecycle/reconcile.h"
-#include "store/cgroup_owner.h"
-#include "store/counters.h"
-#include "store/live.h"
-#include "store/liveness.h"
-#include "store/runtime.h"
+#include "run/events.h"
+#include "run/live.h"
+#include "run/liveness.h"
+#include "run/runtime.h"
 #include "sys/child.h"
 #include "sys/clock.h"
-#include "watcher/cgroup.h"
+#include "watcher/process.h"
 
 #define ORPHANS_AT_ONCE 64
 /* After its timeout, a watcher needs a moment to examine the survivors and to count. */

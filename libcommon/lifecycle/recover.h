@@ -4,7 +4,7 @@
 /* Reconciles everything on the host, one record at a time, so that its memory is the same however many. */
 
 #include "config/host.h"
-#include "model/record.h"
+#include "run/record.h"
 
 #define RECOVERY_NAMES "watched|rearmed|finished|orphans_finished|orphans_left|damaged|newer|failed"
 enum recovery {

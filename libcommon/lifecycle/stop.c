@@ -3,8 +3,11 @@
 
 #include "kill/termination.h"
 #include "lifecycle/reconcile.h"
-#include "policy/mode.h"
-#include "store/live.h"
+#include "run/live.h"
+#include "run/lookup.h"
+#include "run/record.h"
+#include "stuck/survivors.h"
+#include "sys/child.h"
 #include "sys/clock.h"
 
 #define ANSWER_LIMIT_MS (2 * SECOND_MS)
@@ -52,4 +55,148 @@ int stop_and_wait(struct host *host, struct record *record, uint64_t grace_ms,
 		waited_ms = now_ms() - began;
 	}
 	return terminate_unrecorded(&host->store, record, grace_ms - MIN(grace_ms, waited_ms));
+}
+
+#define SEARCH_LIMIT_MS (20 * SECOND_MS)
+#define PROOF_LIMIT_MS (10 * SECOND_MS)
+#define EXIT_LIMIT_MS (5 * SECOND_MS)
+
+/* Shared with the helper. */
+struct attempt {
+	const struct store *store;
+	const struct record *record;
+	bool complete;
+	struct survivors survivors;
+	struct unsticking unsticking;
+};
+
+static void run_attempt(void *context)
+{
+	struct attempt *attempt = context;
+
+	diagnose(attempt->store, attempt->record, &attempt->survivors);
+	unstick(attempt->store, attempt->record, &attempt->survivors, &attempt->unsticking);
+	attempt->complete = true;
+}
+
+static int attempt_within(struct host *host, const struct record *record, enum abort_scope scope,
+                          uint64_t search_ms, struct unsticking *ret)
+{
+	struct attempt *attempt = pages_new_shared(sizeof(*attempt));
+	const int fusectl = fusectl_held();
+	struct helper helper;
+	int r;
+
+	if (!attempt)
+		return -ENOMEM;
+	attempt->store = &host->store;
+	attempt->record = record;
+	attempt->unsticking.scope = scope;
+	attempt->unsticking.lists_users = true;
+	attempt->unsticking.deadline_ms = now_ms() + search_ms;
+	r = helper_start(&helper, search_ms + PROOF_LIMIT_MS, run_attempt, attempt, &fusectl, 1);
+	if (r == 0) {
+		helper_wait(&helper);
+		*ret = attempt->unsticking;
+		r = attempt->complete || unstick_has_aborted(ret) ? 0 : -ETIMEDOUT;
+	}
+	pages_free(attempt, sizeof(*attempt));
+	return r;
+}
+
+int unstick_run(struct host *host, const struct record *record, enum abort_scope scope,
+                struct unsticking *ret)
+{
+	int r = attempt_within(host, record, scope, SEARCH_LIMIT_MS, ret);
+
+	/* Reading another user of the dead mount can hang. Without the search, every mount is shared. */
+	return r == -ETIMEDOUT ? attempt_within(host, record, scope, 0, ret) : r;
+}
+
+static bool is_recorded_as_exited(struct host *host, const struct run *run, struct record *latest)
+{
+	int r = live_load(&host->store, run, latest);
+
+	return r == -ENOENT || (r == 0 && latest->state == STATE_EXITED);
+}
+
+static bool is_reaped(const struct process_id *id)
+{
+	cleanup_process struct process process;
+
+	return process_open(&process, id) == -ESRCH;
+}
+
+bool unstick_await_end(struct host *host, const struct record *record)
+{
+	cleanup_record struct record *latest = record_new();
+
+	for (uint64_t began = now_ms(); now_ms() - began < EXIT_LIMIT_MS;) {
+		reconcile(host, &record->run, (struct request){ REQUEST_CHECK });
+		if (latest && is_recorded_as_exited(host, &record->run, latest) && is_reaped(&record->init))
+			return true;
+		sleep_ms(backoff_ms(now_ms() - began, 100));
+	}
+	return record_liveness(&host->store, record) == RUN_GONE;
+}
+
+/* It may be in the middle of a look at the GPUs. */
+#define LEAVE_LIMIT_MS (20 * SECOND_MS)
+
+void waiter_as_record(const struct waiter *waiter, struct record *ret)
+{
+	record_clear(ret);
+	COPY(ret->run.id, waiter->id);
+	COPY(ret->name, waiter->name);
+	ret->integration = waiter->integration;
+	ret->person = waiter->person;
+	ret->steps[ret->step_count++] = (struct step){ STEP_START, waiter->since_ms };
+}
+
+int waiter_find(const struct store *store, struct arena *arena, const char *wanted, bool to_cancel,
+                const struct waiter **ret, struct error *error)
+{
+	cleanup_record struct record *record = record_new();
+	const struct waiter *found = NULL;
+	const char *prefixed = NULL;
+	struct waiter *waiter = NULL;
+	enum match best = MATCH_NONE, match;
+	int r;
+
+	for (queue_load(store, arena, false, &waiter); record && wanted[0] && waiter; waiter = waiter->next) {
+		waiter_as_record(waiter, record);
+		match = match_record(record, wanted);
+		if (match == MATCH_SHORT_PREFIX && waiter->integration != INTEGRATION_JOB)
+			prefixed = waiter->id;
+		if (match >= best)
+			found = match > best ? waiter : NULL;
+		best = MAX(best, match);
+	}
+	if (!found)
+		return -ENOENT;
+	r = best == MATCH_JOB_NAME ? find_running(store, wanted, record, NULL) : -ENOENT;
+	if (r == -ENOENT && !(best == MATCH_JOB_NAME && to_cancel))
+		r = find_container(store, wanted, record, NULL);
+	match = r == 0 || (r == -ENOTUNIQ && best == MATCH_JOB_NAME) ? match_record(record, wanted)
+	                                                             : MATCH_NONE;
+	/* A container that runs comes first, and so does one that has ended if the name fits it better. */
+	if (match > best || (match == best && record->state != STATE_EXITED))
+		return -ENOENT;
+	if (match == MATCH_SHORT_PREFIX && record->state != STATE_EXITED &&
+	    record->integration != INTEGRATION_JOB)
+		prefixed = record->run.id;
+	if (best == MATCH_JOB_NAME && prefixed)
+		return fail_job_or_container(wanted, found->id, prefixed, error);
+	*ret = found;
+	return 0;
+}
+
+int waiter_cancel(const struct store *store, const struct waiter *waiter)
+{
+	cleanup_close int entry = queue_cancel(store, waiter);
+
+	if (entry < 0)
+		return entry;
+	/* A waiter keeps its entry locked to the last. */
+	return file_lock(entry, now_ms() + LEAVE_LIMIT_MS);
 }

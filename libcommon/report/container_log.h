@@ -4,6 +4,7 @@
 /* A container's standard error, held so that quietus can add lines to it. */
 
 #include "format/json.h"
+#include "run/record.h"
 #include "sys/process.h"
 
 #define LOG_LINES_PER_MINUTE 20
@@ -39,3 +40,14 @@ bool container_log_ends_with_init(const struct container_log *log, pid_t init);
 bool container_log_admit(struct container_log *log, const char *lines, unsigned spared, uint64_t now_ms);
 /* It can block on a file, and on a pipe's lock. Otherwise what finds no room is dropped. */
 void container_log_write(const struct container_log *log, const char *lines);
+
+/* The termination message of a Kubernetes container, which `kubectl describe` shows. These calls can block.
+ */
+
+/* Leaves `ret` alone unless the spec mounts such a file, and its pod can do with a message. */
+void termination_log_find(const struct json *spec, struct termination_log *ret);
+/* For a container that has run for a while, and may have changed the path: drops a file that it has not
+ * mounted. */
+void termination_log_confirm(struct termination_log *log, pid_t init);
+/* Writes only to that very file, and only if the workload has left it empty. */
+void termination_log_fill(const struct termination_log *log, const char *message);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "report/log_lines.h"
 
-#include "report/gpu_errors.h"
-#include "report/memory.h"
+#include "gpu/errors.h"
+#include "oom/messages.h"
 #include "report/report.h"
 
 /* A report has at most four lines, and the short one of report_log_runs_on(). */

@@ -3,7 +3,7 @@
 
 /* What a container's own log is told: whole, printable lines that start with "quietus: ". */
 
-#include "model/record.h"
+#include "run/record.h"
 
 /* It fits into one write to a pipe, also with a terminal's longer line breaks. */
 #define LOG_LINES_SIZE (PIPE_BUF - 64)

@@ -4,10 +4,9 @@
 #include <inttypes.h>
 #include <sys/wait.h>
 
-#include "policy/exit_cause.h"
-#include "report/gpu_errors.h"
-#include "report/memory.h"
-#include "report/warning.h"
+#include "gpu/errors.h"
+#include "oom/messages.h"
+#include "run/exit_cause.h"
 
 static void add_limit(struct text *text, const struct oom_facts *oom)
 {

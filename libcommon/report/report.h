@@ -4,7 +4,7 @@
 /* A record in words and in JSON, for `why`, the events and stuck_program. The words are not printable. */
 
 #include "format/json.h"
-#include "store/record.h"
+#include "run/record_format.h"
 
 #define REPORT_SIZE (sizeof(struct survivor) + GPU_LIST_SIZE) /* enough for any of these texts */
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "policy/exit_cause.h"
-#include "report/memory.h"
+#include "oom/messages.h"
 #include "report/report.h"
+#include "run/exit_cause.h"
 #include "sys/clock.h"
 
 static void add_choice(struct json *object, const struct record *record, const char *tag, const char *key)

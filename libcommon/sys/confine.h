@@ -16,3 +16,10 @@ enum confinement {
  * children inherit it. Each step is tried even if an earlier one fails.
  */
 int confine(enum confinement level);
+
+/*
+ * Undoes what the caller of a setuid program can pass on to make it fail or crawl at a moment of their
+ * choosing: limits, timers, priorities and the umask. It also blocks every signal, since a terminal's reach
+ * root too.
+ */
+int reset_inherited(void);

@@ -3,12 +3,14 @@
 
 /* Files, without stdio and without the heap. `dir` is a directory descriptor or AT_FDCWD. */
 
+#include <dirent.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdalign.h>
 #include <sys/types.h>
 
-#include <limits.h>
-
 #include "base/memory.h"
+#include "base/util.h"
 
 /* openat() with O_CLOEXEC. What it creates is private to the owner. */
 int file_open(int dir, const char *path, int flags);
@@ -63,3 +65,45 @@ char *lines_next(struct lines *lines);
 
 /* Takes an exclusive flock(), or gives -EWOULDBLOCK at the deadline. A deadline of 0 tries once. */
 int file_lock(int fd, uint64_t deadline_ms);
+
+/* Directories, read without opendir() because that allocates. */
+
+struct dir {
+	int fd;
+	int error;          /* why the listing ended early, or 0 */
+	unsigned char type; /* DT_DIR and so on, of the last entry */
+	size_t position, length;
+	alignas(struct dirent64) char buffer[2048];
+};
+
+/* After a failure the directory reads as empty, and dir_close() is still safe. */
+int dir_open(struct dir *dir, int parent, const char *path);
+/* The next name, or NULL at the end. "." and ".." are left out. */
+const char *dir_next(struct dir *dir);
+/* The next name that is a number, as in /proc, or 0 at the end. */
+pid_t dir_next_pid(struct dir *dir);
+void dir_close(struct dir *dir);
+#define cleanup_dir __attribute__((cleanup(dir_close)))
+
+/* Opens a directory for use with the *at() calls. A symbolic link at the end of the path is refused. */
+int subdir_open(int parent, const char *path);
+/* The same, but creates it, for the owner alone, if it is missing. */
+int subdir_ensure(int parent, const char *path);
+/* mkdir -p of everything before the last component. */
+int make_parents(const char *path, mode_t mode);
+/* Removes what file_replace() left behind in a process that was killed. */
+void remove_unfinished_files(int dir);
+
+/*
+ * A self-contained installation is one directory with the programs and quietus.conf, as on a Kubernetes node
+ * whose /usr is read-only. A program that runs from one looks there, and not at the paths that it was built
+ * with.
+ */
+
+#define CONFIG_NAME "quietus.conf"
+#define INSTALLED_PATH_SIZE 256
+
+/* Gives `usual`, or the file of that name in this program's self-contained installation. */
+const char *installed_path(const char *usual, char buffer[static INSTALLED_PATH_SIZE]);
+/* The result lasts until the end of the block. */
+#define INSTALLED(usual) installed_path(usual, (char[INSTALLED_PATH_SIZE]){ 0 })

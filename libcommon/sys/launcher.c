@@ -8,7 +8,6 @@
 
 #include "sys/child.h"
 #include "sys/file.h"
-#include "sys/program.h"
 #include "sys/unix_socket.h"
 
 static void run_with_deadline(const char *const *argv, const int fds[2], uint64_t limit_ms)

@@ -5,6 +5,7 @@
 
 #include <sys/syscall.h>
 
+#include "base/util.h"
 #include "sys/procfs.h"
 
 #ifndef SYS_process_mrelease
@@ -59,3 +60,9 @@ int process_release_memory(const struct process *process);
 
 /* What a shell reports for a wait status: the exit code, or 128 and the signal. */
 int exit_code_of(int wait_status);
+
+/* Has this process run as soon as it wakes, as far as it is allowed. No child inherits any of it. */
+
+/* Calls nest, and each is undone by one priority_restore(). */
+void priority_raise(bool real_time);
+void priority_restore(void);

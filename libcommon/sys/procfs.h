@@ -3,7 +3,7 @@
 
 /* What /proc says about a task. */
 
-#include "sys/dir.h"
+#include "sys/file.h"
 
 #define COMM_SIZE 64
 #define WCHAN_SIZE 64

@@ -3,8 +3,8 @@
 
 /* Frames over a non-blocking socket, for servers and clients. */
 
-#include "loop/loop.h"
-#include "ttrpc/frame.h"
+#include "sys/loop.h"
+#include "ttrpc/message.h"
 
 struct channel {
 	void (*received)(struct channel *channel, const struct frame *frame);
@@ -25,3 +25,18 @@ static inline bool channel_is_open(const struct channel *channel)
 {
 	return channel->watch.events != 0;
 }
+
+/* Makes one call at a time, with no deadline. */
+
+/* Set `answered`, and start the rest with zeros. */
+struct client {
+	/* Called once for each call. A connection that closes first gives STATUS_UNAVAILABLE. */
+	void (*answered)(struct client *client, enum status status, ProtobufCBinaryData response);
+	struct channel channel;
+	uint32_t stream;
+	bool waiting;
+};
+
+/* Takes a connected socket, even when it fails. */
+int client_open(struct client *client, int fd);
+int client_call(struct client *client, const char *service, const char *method, const void *request);

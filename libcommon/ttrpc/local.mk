@@ -4,18 +4,9 @@ TTRPC_LIBS = libttrpc.a libttrpcproto.a
 
 libttrpc_a_CPPFLAGS = $(AM_CPPFLAGS) $(PROTOBUF_C_CFLAGS)
 libttrpc_a_SOURCES = \
-	libcommon/ttrpc/channel.c \
-	libcommon/ttrpc/channel.h \
-	libcommon/ttrpc/client.c \
-	libcommon/ttrpc/client.h \
-	libcommon/ttrpc/frame.c \
-	libcommon/ttrpc/frame.h \
-	libcommon/ttrpc/message.c \
-	libcommon/ttrpc/message.h \
-	libcommon/ttrpc/rpc.c \
-	libcommon/ttrpc/rpc.h \
-	libcommon/ttrpc/server.c \
-	libcommon/ttrpc/server.h
+	libcommon/ttrpc/channel.c libcommon/ttrpc/channel.h \
+	libcommon/ttrpc/message.c libcommon/ttrpc/message.h \
+	libcommon/ttrpc/server.c libcommon/ttrpc/server.h
 
 nodist_libttrpcproto_a_SOURCES = libcommon/ttrpc/ttrpc.pb-c.c
 libttrpcproto_a_CFLAGS = $(COMMON_CFLAGS) $(PROTOBUF_C_CFLAGS)

@@ -1,12 +1,49 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Packing and unpacking with protobuf-c, without the heap. */
+/* ttrpc's framing: a header of ten bytes, then a protobuf message. There is no I/O here. */
 
 #include <protobuf-c/protobuf-c.h>
 #include <stdalign.h>
 
+#include "base/error.h"
 #include "base/memory.h"
+#include "base/util.h"
+
+#define FRAME_HEADER_SIZE 10
+#define FRAME_BODY_MAX (4 * MIB)
+/* A body up to this size is read without allocating. The shim relies on that for a Kill. */
+#define FRAME_INLINE_SIZE 1024
+
+enum frame_type {
+	FRAME_REQUEST = 1,
+	FRAME_RESPONSE = 2,
+	FRAME_DATA = 3,
+};
+
+struct frame {
+	uint32_t length, stream;
+	uint8_t type;
+	uint8_t *body; /* NULL if it was skipped, for its size or for lack of memory */
+};
+
+void frame_write_header(const struct frame *frame, uint8_t bytes[static FRAME_HEADER_SIZE]);
+
+/* Assembles frames from a byte stream. Start with zeros. */
+struct frame_reader {
+	struct frame frame;
+	uint64_t received; /* of this frame, header included */
+	uint8_t buffer[FRAME_INLINE_SIZE];
+};
+
+/* Where the next bytes go. Returns how many are wanted, which is never 0. */
+size_t frame_reader_space(struct frame_reader *reader, uint8_t **ret);
+/* Counts bytes that were put there. Returns the frame that they complete, or NULL. */
+const struct frame *frame_reader_advance(struct frame_reader *reader, size_t count);
+/* Ends a frame, complete or not, and frees its body. */
+void frame_reader_reset(struct frame_reader *reader);
+
+/* Packing and unpacking with protobuf-c, without the heap. */
 
 #define SCRATCH_INLINE_SIZE 2048
 
@@ -46,3 +83,43 @@ static inline char *message_string(const char *string)
 {
 	return (char *)string;
 }
+
+/* From a frame to a checked request of a service. There is no I/O here. */
+
+/* gRPC's status codes. */
+enum status {
+	STATUS_OK = 0,
+	STATUS_UNKNOWN = 2,
+	STATUS_INVALID_ARGUMENT = 3,
+	STATUS_DEADLINE_EXCEEDED = 4,
+	STATUS_NOT_FOUND = 5,
+	STATUS_ALREADY_EXISTS = 6,
+	STATUS_RESOURCE_EXHAUSTED = 8,
+	STATUS_FAILED_PRECONDITION = 9,
+	STATUS_UNIMPLEMENTED = 12,
+	STATUS_UNAVAILABLE = 14,
+};
+
+struct rpc_method {
+	char name[32];
+	const ProtobufCMessageDescriptor *request;
+};
+
+struct rpc_service {
+	const char *names; /* "a.v2.Service|a.v3.Service" */
+	const struct rpc_method *methods;
+	unsigned method_count;
+};
+
+struct rpc {
+	unsigned method; /* an index into the service's methods */
+	const void *request;
+	uint64_t timeout_ms; /* or NEVER */
+};
+
+/* The result lives in scratch memory. Any status but STATUS_OK is the answer, with `error` as its text. */
+enum status rpc_decode(struct scratch *scratch, const struct rpc_service *service, const struct frame *frame,
+                       struct rpc *ret, struct error *error);
+
+/* For a negative errno: out of memory, descriptors or processes; bad input; or anything else. */
+enum status status_of(int code);

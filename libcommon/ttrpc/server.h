@@ -6,8 +6,8 @@
  * and kills the container, so the server never closes one, whatever arrives on it.
  */
 
-#include "loop/loop.h"
-#include "ttrpc/rpc.h"
+#include "sys/loop.h"
+#include "ttrpc/message.h"
 
 struct call;
 

@@ -3,9 +3,9 @@
 
 #include <sys/stat.h>
 
+#include "report/container_log.h"
 #include "report/log_lines.h"
 #include "report/report.h"
-#include "report/termination_log.h"
 #include "sys/clock.h"
 #include "sys/shared_pipe.h"
 
@@ -105,7 +105,8 @@ __attribute__((noinline)) static void write_report(struct watcher *watcher, enum
 		watcher->announce.untold |= step_bit(kind);
 }
 
-void watcher_announce(struct watcher *watcher, enum step_kind kind)
+/* Writes a step's lines, if it has any and the rate limit allows. It does not block. */
+static void watcher_announce(struct watcher *watcher, enum step_kind kind)
 {
 	if (watcher->announce.log.type && (kind != STEP_START || watcher->record.gpu_errors.warning[0]))
 		write_report(watcher, kind);

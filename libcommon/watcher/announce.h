@@ -5,8 +5,6 @@
 
 #include "watcher/state.h"
 
-/* Writes a step's lines, if it has any and the rate limit allows. It does not block. */
-void watcher_announce(struct watcher *watcher, enum step_kind kind);
 /* The same before the step's kill, where the log may end with init. It waits for no lock and no reader. */
 void watcher_announce_early(struct watcher *watcher, enum step_kind kind);
 /* Keeps the log open if there may soon be something to tell after init's death. */

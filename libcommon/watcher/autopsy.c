@@ -3,9 +3,8 @@
 
 #include <signal.h>
 
-#include "memory/autopsy.h"
-#include "memory/processes.h"
-#include "memory/usage.h"
+#include "oom/autopsy.h"
+#include "oom/usage.h"
 #include "sys/clock.h"
 
 /* A kill may follow, so the watcher itself looks at no more processes than take a millisecond or two. */
@@ -268,7 +267,7 @@ static void recall(const struct watcher *watcher, struct largest_processes *seen
 		remember(seen, &last->processes.list[i]);
 }
 
-/* Where the log gives no pid, a pending SIGKILL shows the victim. See memory/processes.h for the pause. */
+/* Where the log gives no pid, a pending SIGKILL shows the victim. See oom/usage.h for the pause. */
 static void find_killed(struct largest_processes *present, struct largest_processes *seen)
 {
 	sleep_ms(VICTIM_EXIT_MS);

@@ -2,8 +2,7 @@
 #include "watcher/flush.h"
 
 #include "report/report.h"
-#include "store/counters.h"
-#include "store/events.h"
+#include "run/events.h"
 #include "watcher/announce.h"
 
 /* A step enters a record once, so each of these counts once for a run. */

@@ -5,7 +5,7 @@
 
 #include "cgroup/members.h"
 #include "gpu/errors.h"
-#include "gpu/registry/faults.h"
+#include "gpu/registry/disabled.h"
 #include "sys/clock.h"
 #include "sys/kernel_log.h"
 

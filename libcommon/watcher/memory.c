@@ -3,8 +3,7 @@
 
 #include <signal.h>
 
-#include "memory/processes.h"
-#include "memory/usage.h"
+#include "oom/usage.h"
 #include "sys/clock.h"
 #include "watcher/announce.h"
 #include "watcher/autopsy.h"
@@ -109,7 +108,7 @@ static bool descends_from_exec(pid_t pid, const struct process *init)
 	return false;
 }
 
-/* Its status is read only once it has let go of its memory; see memory/processes.h. */
+/* Its status is read only once it has let go of its memory; see oom/usage.h. */
 static bool trace_victim(struct watcher *watcher)
 {
 	pid_t pid = watcher->memory.untraced_victim;

@@ -1,9 +1,26 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Runs a watcher to its end, where no integration has a loop for it. */
+/*
+ * The watchers' own cgroup, so that stopping the engine's service spares those that it started: a scope where
+ * systemd runs, and else one that quietus makes and removes.
+ */
 
+#include "config/host.h"
 #include "watcher/watcher.h"
+
+/* Moves the caller there. It calls `pass_time` while systemd starts the scope, and gives up if that returns
+ * true. */
+bool watcher_cgroup_move(struct host *host, bool (*pass_time)(void *context, uint64_t ms), void *context);
+/* The same for a companion, afterwards. Both are best effort. Moving a process makes the kernel wait out a
+ * grace period, with all cgroup changes on hold. */
+void watcher_cgroup_enter(pid_t pid);
+/* Moves the caller, and `companion` if not 0, out of a cgroup that quietus made. */
+void watcher_cgroup_leave(pid_t companion);
+/* Removes that cgroup if it is empty. */
+void watcher_cgroup_tidy(void);
+
+/* Runs a watcher to its end, where no integration has a loop for it. */
 
 /*
  * In a small, confined process of its own, which is armed when this returns. The caller still releases its

@@ -5,12 +5,12 @@
 
 #include "config/host.h"
 #include "kill/termination.h"
-#include "memory/growth.h"
-#include "memory/oom.h"
-#include "policy/exit_cause.h"
-#include "policy/mode.h"
+#include "oom/autopsy.h"
+#include "oom/detect.h"
 #include "report/container_log.h"
-#include "store/live.h"
+#include "run/exit_cause.h"
+#include "run/live.h"
+#include "run/record.h"
 #include "sys/child.h"
 
 /* Each is reported once, but for the OOM. Act on them in this order. */

@@ -3,10 +3,10 @@
 
 #include <sys/mman.h>
 
-#include "diagnose/survivors.h"
 #include "report/report.h"
+#include "stuck/survivors.h"
+#include "stuck/unstick.h"
 #include "sys/clock.h"
-#include "watcher/unstick.h"
 
 #define DIAGNOSIS_LIMIT_MS (3 * SECOND_MS)
 #define DIAGNOSIS_INTERVAL_MS (15 * SECOND_MS)

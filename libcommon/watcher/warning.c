@@ -4,11 +4,10 @@
 #include <sys/epoll.h>
 
 #include "cgroup/members.h"
-#include "memory/headroom.h"
-#include "memory/throttle.h"
-#include "policy/warning.h"
+#include "oom/headroom.h"
+#include "oom/warning_policy.h"
 #include "sys/clock.h"
-#include "sys/priority.h"
+#include "sys/process.h"
 #include "watcher/autopsy.h"
 
 /* A survey is worth its cost from this share of the limit, and takes no more than this share of the time. */

@@ -13,71 +13,28 @@ containerd_shim_quietus_v2_LDADD = $(SHIM_LIBS) $(PROGRAM_LIBS) $(PROTOBUF_C_LIB
 
 libshim_a_CPPFLAGS = $(SHIM_CPPFLAGS)
 libshim_a_SOURCES = \
-	shim/containerd/api/api.c \
-	shim/containerd/api/api.h \
-	shim/containerd/api/publisher.c \
-	shim/containerd/api/publisher.h \
-	shim/containerd/commands/commands.h \
-	shim/containerd/commands/delete.c \
-	shim/containerd/commands/info.c \
-	shim/containerd/commands/input.c \
-	shim/containerd/commands/start.c \
-	shim/containerd/io/console.c \
-	shim/containerd/io/console.h \
-	shim/containerd/io/logger.c \
-	shim/containerd/io/logger.h \
-	shim/containerd/io/pump.c \
-	shim/containerd/io/pump.h \
-	shim/containerd/io/relay.c \
-	shim/containerd/io/relay.h \
-	shim/containerd/io/streams.c \
-	shim/containerd/io/streams.h \
-	shim/containerd/rootfs/idmap.c \
-	shim/containerd/rootfs/idmap.h \
-	shim/containerd/rootfs/plan.c \
-	shim/containerd/rootfs/plan.h \
-	shim/containerd/rootfs/rootfs.c \
-	shim/containerd/rootfs/rootfs.h \
-	shim/containerd/runtime/docker.c \
-	shim/containerd/runtime/docker.h \
-	shim/containerd/runtime/options.c \
-	shim/containerd/runtime/options.h \
-	shim/containerd/runtime/runtime.c \
-	shim/containerd/runtime/runtime.h \
-	shim/containerd/service.c \
-	shim/containerd/service.h \
-	shim/containerd/shim.c \
-	shim/containerd/shim.h \
-	shim/containerd/stats/report.c \
-	shim/containerd/stats/report.h \
-	shim/containerd/stats/stats.c \
-	shim/containerd/stats/stats.h \
+	shim/containerd/api.c shim/containerd/api.h \
+	shim/containerd/io/logger.c shim/containerd/io/logger.h \
+	shim/containerd/io/pump.c shim/containerd/io/pump.h \
+	shim/containerd/io/relay.c shim/containerd/io/relay.h \
+	shim/containerd/io/streams.c shim/containerd/io/streams.h \
+	shim/containerd/publisher.c shim/containerd/publisher.h \
+	shim/containerd/rootfs.c shim/containerd/rootfs.h \
+	shim/containerd/runtime.c shim/containerd/runtime.h \
+	shim/containerd/service.c shim/containerd/service.h \
+	shim/containerd/stats/report.c shim/containerd/stats/report.h \
+	shim/containerd/stats/stats.c shim/containerd/stats/stats.h \
 	shim/containerd/stats/v1.c \
 	shim/containerd/stats/v2.c \
-	shim/containerd/task/container.c \
-	shim/containerd/task/container.h \
-	shim/containerd/task/control.c \
-	shim/containerd/task/control.h \
-	shim/containerd/task/create.c \
-	shim/containerd/task/create.h \
-	shim/containerd/task/delete.c \
-	shim/containerd/task/delete.h \
-	shim/containerd/task/exec.c \
-	shim/containerd/task/exec.h \
-	shim/containerd/task/exit.c \
-	shim/containerd/task/exit.h \
-	shim/containerd/task/inspect.c \
-	shim/containerd/task/inspect.h \
-	shim/containerd/task/kill.c \
-	shim/containerd/task/kill.h \
-	shim/containerd/task/launch.c \
-	shim/containerd/task/launch.h \
-	shim/containerd/task/supervision.c \
-	shim/containerd/task/supervision.h \
-	shim/containerd/task/task.c \
-	shim/containerd/task/task.h \
-	shim/containerd/task/unread_output.c \
-	shim/containerd/task/unread_output.h
+	shim/containerd/task/container.c shim/containerd/task/container.h \
+	shim/containerd/task/control.c shim/containerd/task/control.h \
+	shim/containerd/task/create.c shim/containerd/task/create.h \
+	shim/containerd/task/delete.c shim/containerd/task/delete.h \
+	shim/containerd/task/exec.c shim/containerd/task/exec.h \
+	shim/containerd/task/exit.c shim/containerd/task/exit.h \
+	shim/containerd/task/launch.c shim/containerd/task/launch.h \
+	shim/containerd/task/supervision.c shim/containerd/task/supervision.h \
+	shim/containerd/task/task.c shim/containerd/task/task.h
 
 SHIM_PROTOS = \
 	shim/containerd/proto/events.proto \

@@ -4,14 +4,12 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
-#include "loop/signals.h"
-#include "shim.h"
+#include "api.h"
+#include "sys/loop.h"
 #include "task/control.h"
 #include "task/create.h"
 #include "task/delete.h"
 #include "task/exec.h"
-#include "task/inspect.h"
-#include "task/kill.h"
 
 /* containerd gives its first connection this long. */
 #define FIRST_CLIENT_MS (100 * SECOND_MS)

@@ -15,3 +15,9 @@ struct command_line {
 };
 
 void command_line_parse(struct command_line *line, int argc, char **argv);
+
+/* The wrapper's own messages, put where the engine reads the runtime's. */
+
+void engine_log_open(const struct command_line *line);
+/* To the --log file and to standard error, as runc does. */
+void engine_log_error(const char *message);

@@ -5,12 +5,13 @@
  */
 #include <signal.h>
 
-#include "engine_log.h"
+#include "command_line.h"
+#include "engine/container.h"
 #include "lifecycle/admit.h"
 #include "lifecycle/reconcile.h"
 #include "restore.h"
-#include "store/live.h"
-#include "store/runtime.h"
+#include "run/live.h"
+#include "run/runtime.h"
 
 static const struct integration wrapper = { INTEGRATION_WRAPPER, .edits_spec = true, .needs_hooks = true };
 static struct host host;

@@ -9,9 +9,9 @@
 #include "base/text.h"
 #include "format/oci.h"
 #include "lifecycle/admit.h"
+#include "sys/child.h"
 #include "sys/clock.h"
 #include "sys/process.h"
-#include "sys/program.h"
 
 #define POLL_MAX_MS 200
 

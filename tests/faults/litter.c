@@ -7,8 +7,8 @@
 #include <sys/wait.h>
 #include <time.h>
 
-#include "store/history.h"
-#include "store/live.h"
+#include "run/history.h"
+#include "run/live.h"
 #include "sys/clock.h"
 
 #define LINKS_PER_FILE 1000

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* What root reads from a member's `quietus run`, down to the GPUs that it names. */
 #include "fuzz.h"
-#include "gpu/registry/request.h"
-#include "lifecycle/job_request.h"
+#include "gpu/registry/queue.h"
+#include "lifecycle/job.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -5,7 +5,7 @@
 #include "base/parse.h"
 #include "fuzz.h"
 #include "gpu/devices/xid.h"
-#include "memory/oom_log.h"
+#include "oom/kernel_report.h"
 #include "sys/mounts.h"
 
 static void try_task(const char *text, int fd)

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The kernel's OOM report, from its messages to the lines in a container's log. */
 #include "fuzz.h"
-#include "memory/autopsy.h"
-#include "memory/oom_log.h"
+#include "oom/autopsy.h"
+#include "oom/kernel_report.h"
 #include "report/log_lines.h"
 
 static void check_lines(const struct record *record)

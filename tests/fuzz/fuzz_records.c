@@ -5,7 +5,7 @@
 #include "fuzz.h"
 #include "gpu/registry/lease.h"
 #include "report/report.h"
-#include "store/events.h"
+#include "run/events.h"
 
 static char first[RECORD_TEXT_MAX], second[RECORD_TEXT_MAX];
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* An engine's config file, which `quietus setup` must leave valid and be able to restore. */
-#include "format/toml_edit.h"
+#include "format/file_set.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

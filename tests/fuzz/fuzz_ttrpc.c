@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The input is a connection's bytes, from the framing to the parts of a Create that the shim interprets. */
-#include "api/api.h"
-#include "rootfs/plan.h"
+#include "api.h"
+#include "rootfs.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

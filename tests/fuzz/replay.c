@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Runs fuzz_NAME on each file of corpus/NAME, or on the files that are named, and prints TAP. */
 #include "fuzz.h"
-#include "sys/dir.h"
+#include "sys/file.h"
 
 #ifndef WITH_LIBFUZZER
 static unsigned replayed;

@@ -16,7 +16,6 @@
 #include <sys/wait.h>
 
 #include "gpu/registry/claim.h"
-#include "gpu/registry/lifetime.h"
 #include "sys/child.h"
 #include "sys/clock.h"
 

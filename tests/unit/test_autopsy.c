@@ -2,13 +2,12 @@
 /* The kernel's OOM report, the choice of a victim, the shape of a history, and the log's rate limit. */
 #include "unit.h"
 
-#include "memory/autopsy.h"
-#include "memory/growth.h"
-#include "memory/oom_log.h"
-#include "memory/processes.h"
+#include "oom/autopsy.h"
+#include "oom/kernel_report.h"
+#include "oom/messages.h"
+#include "oom/usage.h"
 #include "report/container_log.h"
-#include "report/memory.h"
-#include "sys/dir.h"
+#include "sys/file.h"
 
 #define PAGES(count) ((uint64_t)(count) * (uint64_t)getpagesize())
 #define FIGURES "memory: usage 32768kB, limit 32768kB, failcnt 9\nanon 4096\\x0afile 9000\\x0ashmem 8000\n"

@@ -6,10 +6,9 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "engine/describe.h"
-#include "engine/docker.h"
-#include "policy/exit_cause.h"
-#include "store/record.h"
+#include "engine/container.h"
+#include "run/exit_cause.h"
+#include "run/record_format.h"
 
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 #define DOCKER "containers/" ID

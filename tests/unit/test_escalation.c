@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "unit.h"
 
-#include "policy/escalation.h"
-#include "policy/exit_cause.h"
+#include "kill/escalation.h"
+#include "run/exit_cause.h"
 
 #define KILLS (DO_KILL_INIT | DO_KILL_CGROUP | DO_SWEEP)
 
@@ -114,7 +114,7 @@ static void a_longer_grace_begins_earlier_but_not_before_half_the_hosts_limit(vo
 	assert_int_equal(time_limit_stop_ms(&limit, HOUR_MS), 31000);
 }
 
-/* Under oom_policy = stop, that look would meet the victim in its exit. See memory/processes.h. */
+/* Under oom_policy = stop, that look would meet the victim in its exit. See oom/usage.h. */
 static void core_dumps_are_looked_for_only_when_the_grace_is_over(void **state)
 {
 	struct escalation escalation;

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "memory/oom_log.h"
+#include "oom/kernel_report.h"
 #include "sys/mounts.h"
 
 #define SUMMARY "6,1,1,-;oom-kill:constraint=CONSTRAINT_MEMCG,nodemask=(null),cpuset=/,mems_allowed=0,"

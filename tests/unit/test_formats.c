@@ -6,13 +6,11 @@
 #include <limits.h>
 
 #include "format/json.h"
-#include "store/cgroup_owner.h"
-#include "store/counters.h"
-#include "store/events.h"
-#include "store/history.h"
-#include "store/live.h"
-#include "store/runtime.h"
-#include "store/unwatched.h"
+#include "run/events.h"
+#include "run/history.h"
+#include "run/live.h"
+#include "run/liveness.h"
+#include "run/runtime.h"
 
 static const struct run web = { "web", "00000000000000a1" };
 static struct store store;

@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 #undef fail
-#include "config/setting_table.h"
+#include "config/settings.h"
 
 static char text[32 * KIB];
 

@@ -8,11 +8,11 @@
 #include <cmocka.h>
 #undef fail /* libcommon has its own */
 
-#include "api/api.h"
+#include "api.h"
 #include "base/text.h"
 #include "io/logger.h"
-#include "rootfs/plan.h"
-#include "runtime/options.h"
+#include "rootfs.h"
+#include "runtime.h"
 #include "stats/report.h"
 
 static const struct frame *feed(struct frame_reader *reader, const void *bytes, size_t length)

@@ -6,7 +6,7 @@
 #include <cmocka.h>
 
 #undef fail
-#include "format/toml_edit.h"
+#include "format/file_set.h"
 
 static struct file_set set = { .arena.limit = 64 * MIB };
 static struct config_file file = { .set = &set, .path = "f" };

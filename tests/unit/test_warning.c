@@ -4,8 +4,8 @@
 
 #include <signal.h>
 
-#include "config/setting_table.h"
-#include "policy/warning.h"
+#include "config/settings.h"
+#include "oom/warning_policy.h"
 
 static struct warning_state warning;
 static struct warning_settings settings;

@@ -8,7 +8,7 @@
 
 #include "base/parse.h"
 #include "sys/child.h"
-#include "sys/installation.h"
+#include "sys/file.h"
 #include "sys/process.h"
 
 #define SCAN_LIMIT_MS (5 * SECOND_MS)

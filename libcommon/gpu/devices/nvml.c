@@ -5,7 +5,7 @@
 
 #include "gpu/devices/nvml_report.h"
 #include "sys/clock.h"
-#include "sys/installation.h"
+#include "sys/file.h"
 
 #define REPORT_SIZE_MAX MIB
 #define REPORT_END "\nend\n"

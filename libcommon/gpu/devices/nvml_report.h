@@ -7,7 +7,7 @@
  * GPU a "gpu" line and then its "process" and "slice" lines. What is written before the library hangs counts.
  */
 
-#include "format/fields.h"
+#include "format/document.h"
 #include "gpu/devices/xid.h"
 
 #define NVML_REPORT_KIND "quietus-nvml"

@@ -1,9 +1,140 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "gpu/registry/disabled.h"
 
-#include "format/fields.h"
-#include "gpu/registry/faults.h"
+#include "format/document.h"
 #include "sys/clock.h"
+
+#define FAULT_KIND "quietus-gpu-fault"
+#define FAULT_VERSION 1
+#define FAULT_TEXT_MAX 512
+
+struct fault {
+	char slot[GPU_ADDRESS_SIZE]; /* the file's name */
+	char boot_id[BOOT_ID_SIZE];
+	struct xid_state xids;
+	bool seen_by_nvml; /* so NVML will also show when it is over */
+};
+
+static const struct field fault_fields[] = {
+	FIELD("boot", FIELD_STRING, struct fault, boot_id),
+	FIELD("sequence", FIELD_U64, struct fault, xids.sequence),
+	FIELD("xid", FIELD_I32, struct fault, xids.fatal_code),
+	FIELD("recovery-requested", FIELD_BOOL, struct fault, xids.recovery_requested),
+	FIELD("seen-by-nvml", FIELD_BOOL, struct fault, seen_by_nvml),
+	{},
+};
+
+static int parse_fault_line(const char *tag, char *pairs, void *fault)
+{
+	return streq(tag, "fault") ? fields_parse(pairs, fault_fields, fault) : 0;
+}
+
+/* Without a usable file, the log alone counts. */
+static struct fault load(const struct store *store, const char *address)
+{
+	cleanup_close int dir = store_open(store, STORE_RUN, FAULTS_DIR);
+	struct fault none = { 0 }, fault;
+	char data[FAULT_TEXT_MAX];
+
+	FORMAT(none.slot, "%.*s", (int)strcspn(address, "."), address);
+	fault = none;
+	if (dir < 0 || file_read(dir, fault.slot, data, sizeof(data)) < 0 ||
+	    document_parse(data, FAULT_KIND, FAULT_VERSION, parse_fault_line, &fault) < 0 ||
+	    boot_is_earlier(fault.boot_id))
+		return none;
+	return fault;
+}
+
+static int save(const struct store *store, struct fault *fault)
+{
+	cleanup_close int dir = store->read_only ? -EROFS : store_ensure(store, STORE_RUN, FAULTS_DIR);
+	char data[FAULT_TEXT_MAX];
+	struct text text = TEXT(data);
+
+	if (dir < 0)
+		return dir;
+	boot_id_read(fault->boot_id);
+	document_begin(&text, FAULT_KIND, FAULT_VERSION);
+	fields_print(&text, "fault", fault_fields, fault);
+	return document_end(&text) ?: file_replace(dir, fault->slot, data, text.length, 0600, 0);
+}
+
+/* That NVML finds nothing wrong proves a reset only if the driver did find something before. */
+static bool was_reset(const struct fault *fault, const struct gpu_health *health)
+{
+	return health->answered && !health->fault[0] &&
+	       (fault->seen_by_nvml || (fault->xids.recovery_requested && health->needs_no_recovery));
+}
+
+/* Returns whether the fault has changed. */
+static bool update(struct fault *fault, const struct gpu_health *health)
+{
+	bool logged = health->xids.sequence > fault->xids.sequence;
+
+	if (logged) {
+		fault->xids = health->xids;
+		fault->seen_by_nvml = false;
+	}
+	if (!fault->xids.fatal_code)
+		return logged;
+	if (was_reset(fault, health))
+		fault->xids.fatal_code = 0;
+	else if (health->fault[0] && !fault->seen_by_nvml)
+		fault->seen_by_nvml = true;
+	else
+		return logged;
+	return true;
+}
+
+static void describe(const struct fault *fault, const struct gpu *gpu, struct gpu_health *health)
+{
+	struct text text = { health->fault, sizeof(health->fault), strlen(health->fault) };
+
+	text_separate(&text, "; ");
+	text_add(&text, "the driver logged ");
+	text_add_xid(&text, fault->xids.fatal_code);
+	if (!fault->seen_by_nvml)
+		text_addf(&text, "; reset it, then run `quietus gpu enable %s`", gpu->id);
+}
+
+void gpu_faults_apply(const struct store *store, const struct inventory *inventory,
+                      struct gpu_health health[static GPUS_MAX])
+{
+	for (unsigned i = 0; i < inventory->count; i++) {
+		const struct gpu *gpu = &inventory->gpus[i];
+		struct fault fault;
+
+		if (gpu->vendor != GPU_VENDOR_NVIDIA)
+			continue;
+		fault = load(store, gpu->address);
+		if (update(&fault, &health[i]))
+			save(store, &fault);
+		if (fault.xids.fatal_code)
+			describe(&fault, gpu, &health[i]);
+	}
+}
+
+void gpu_fault_note(const struct store *store, const struct xid *xid)
+{
+	struct fault fault = load(store, xid->slot);
+	uint64_t known = fault.xids.sequence;
+
+	xid_state_update(&fault.xids, xid);
+	fault.seen_by_nvml = false;
+	if (fault.xids.sequence != known)
+		save(store, &fault);
+}
+
+/* On an operator's word that the GPU has been reset. Returns whether it had a fatal Xid. */
+static int gpu_fault_clear(const struct store *store, const struct gpu *gpu)
+{
+	struct fault fault = load(store, gpu->address);
+
+	if (gpu->vendor != GPU_VENDOR_NVIDIA || !fault.xids.fatal_code)
+		return false;
+	fault.xids.fatal_code = 0;
+	return save(store, &fault) ?: true;
+}
 
 #define MARK_KIND "quietus-disabled-gpu"
 #define MARK_VERSION 1

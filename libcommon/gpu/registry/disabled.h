@@ -1,10 +1,24 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* GPUs that an operator has taken out of use. A mark lasts across reboots. */
+/*
+ * GPUs that have had a fatal Xid. The kernel's log forgets, and does not tell of a reset, so a file for each
+ * such GPU says where it stands. The files end with the boot, which resets every GPU.
+ */
 
 #include "gpu/devices/inventory.h"
-#include "store/store.h"
+#include "gpu/devices/nvml.h"
+#include "run/store.h"
+
+#define FAULTS_DIR "gpu-faults"
+
+/* Brings the files up to date, if the store may be written, and gives each GPU that they withhold a fault. */
+void gpu_faults_apply(const struct store *store, const struct inventory *inventory,
+                      struct gpu_health health[static GPUS_MAX]);
+/* For an Xid that is seen as it happens. It neither blocks nor allocates. */
+void gpu_fault_note(const struct store *store, const struct xid *xid);
+
+/* GPUs that an operator has taken out of use. A mark lasts across reboots. */
 
 #define DISABLED_DIR "disabled-gpus"
 #define DISABLED_REASON_SIZE 256

@@ -5,7 +5,7 @@
 
 #include "gpu/devices/inventory.h"
 #include "gpu/registry/settings.h"
-#include "store/record.h"
+#include "run/record_format.h"
 
 #define LEASES_DIR "gpus"
 /* Like a revoked lease's note, a ticket ends in its run's token, and goes with the run. */
@@ -58,13 +58,11 @@ int lease_save(int dir, const struct lease *lease, bool binding);
 int lease_remove(int dir, const struct lease *lease);
 /* Leaves a note in its place, so that it is not restored from the record. */
 int lease_revoke(int dir, const struct lease *lease);
-bool lease_is_revoked(int dir, const struct lease *lease);
 /* Removes what crashes and ended runs have left. */
 void leases_tidy(const struct store *store, int dir);
 
 /* The files, as a list in the arena, oldest first. Every owner is taken to live, so it never blocks. */
 int leases_load(int dir, struct arena *arena, struct lease **ret);
-void leases_insert(struct lease **list, struct lease *lease);
 
 /* Drops the run's leases, readable or not. It takes no lock and never blocks. Returns how many. */
 unsigned gpu_release(const struct store *store, const struct run *run);
@@ -83,3 +81,10 @@ void text_add_container(struct text *text, const char *id, const char *name);
 #define OWNER_LABEL_SIZE (ID_SIZE + NAME_SIZE + USER_NAME_SIZE + 8)
 /* The same, and whose it is. */
 void text_add_owner(struct text *text, const char *id, const char *name, const struct person *person);
+
+/* Whether the owner of each lease still lives, and whether a live run has lost its lease. */
+
+/* Adds the leases that only a live record still knows, and asks the kernel about each owner. It can block. */
+int leases_probe(const struct store *store, int dir, struct arena *arena, struct lease **list);
+/* Under the lock: carries what leases_probe() found over to a fresh list, and restores missing files. */
+void leases_merge(const struct store *store, int dir, struct lease *probed, struct lease **list);

@@ -19,3 +19,18 @@ enum gpu_availability gpu_availability(const struct gpu_status *status, const st
 /* All that the request asks for, from GPUs no worse than `worst`, or nothing. */
 bool gpu_select(const struct gpu_snapshot *snapshot, const struct gpu_request *request,
                 enum gpu_availability worst, struct gpu_set *ret);
+
+/* gpu_user_limit: how many GPUs one person may hold. A container that is nobody's has no limit. */
+
+/* From best to worst. */
+enum user_allowance {
+	ALLOWED_NOW,
+	ALLOWED_SOON,  /* once the person's runs that are stopping have gone */
+	ALLOWED_LATER, /* once the person has given some back */
+	ALLOWED_NEVER,
+};
+
+enum user_allowance user_allowance(const struct gpu_snapshot *snapshot, const struct person *person,
+                                   const struct gpu_request *request);
+void text_add_user_limit(struct text *text, const struct gpu_snapshot *snapshot, const struct person *person,
+                         const struct gpu_request *request);

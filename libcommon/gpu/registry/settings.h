@@ -3,7 +3,7 @@
 
 /* The settings that the GPU layer acts on. The settings table fills them in. */
 
-#include "gpu/devices/configured.h"
+#include "gpu/devices/discover.h"
 
 #define GPU_MODE_NAMES "exclusive|shared"
 enum gpu_mode {

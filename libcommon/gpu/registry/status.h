@@ -11,3 +11,15 @@ void gpu_status_update(struct gpu_snapshot *snapshot, uint64_t queue_number);
 /* For a reader: a new snapshot with every status. It writes and locks nothing. */
 int gpu_inspect(const struct gpu_context *context, enum gpu_depth depth, struct gpu_snapshot **ret,
                 struct error *error);
+
+/* What stands between a request and its GPUs, in words, for a refusal or a waiter. */
+
+/* "GPU X is held: ...", for each of these that the request cannot have now. */
+void text_add_obstacles(struct text *text, const struct gpu_snapshot *snapshot,
+                        const struct gpu_request *request, const struct gpu_set *gpus);
+/* All of it. Returns -ENODEV if the host lacks what is asked for, and else -EBUSY. */
+int text_add_refusal(struct text *text, const struct gpu_snapshot *snapshot,
+                     const struct gpu_request *request, const struct person *person);
+/* "waiting at place 2 in the queue: ...", for the waiter with that number. */
+void text_add_wait(struct text *text, const struct gpu_snapshot *snapshot, uint64_t number,
+                   const struct gpu_request *request, const struct person *person);

@@ -5,7 +5,7 @@
 
 #include "base/parse.h"
 #include "format/oci.h"
-#include "gpu/devices/nodes.h"
+#include "gpu/devices/discover.h"
 
 static struct json *add_entry(struct json *list, dev_t device)
 {

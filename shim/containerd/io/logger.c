@@ -5,7 +5,7 @@
 #include <poll.h>
 #include <sys/prctl.h>
 
-#include "shim.h"
+#include "api.h"
 #include "sys/child.h"
 #include "sys/log.h"
 

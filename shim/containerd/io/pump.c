@@ -9,10 +9,9 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "loop/loop.h"
-#include "loop/reaper.h"
 #include "sys/child.h"
 #include "sys/file.h"
+#include "sys/loop.h"
 #include "sys/shared_pipe.h"
 
 /* As much as the stock shim has in hand when its two pipes are full. */

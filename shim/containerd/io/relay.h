@@ -10,7 +10,7 @@
  */
 
 #include "io/pump.h"
-#include "loop/loop.h"
+#include "sys/loop.h"
 
 struct relay {
 	struct watch source, sink;

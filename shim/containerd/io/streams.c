@@ -5,9 +5,40 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "api.h"
 #include "io/logger.h"
 #include "sys/file.h"
 #include "sys/shared_pipe.h"
+
+static int console_listen(struct console_socket *console)
+{
+	static unsigned serial;
+	int directory_length = (int)(base_name(shim.socket_path) - shim.socket_path);
+
+	/* Beside the shim's own socket, because a path in the bundle can be too long for one. */
+	FORMAT(console->path, "%.*spty.%d.%u", directory_length, shim.socket_path, getpid(), serial++);
+	unlink(console->path);
+	return console->listener = socket_listen(console->path);
+}
+
+/* Once the runtime has exited, the descriptor is there to be taken. Returns it, non-blocking. */
+static int console_receive(const struct console_socket *console)
+{
+	/* Not socket_accept(): in a user namespace, the peer can be the container's root. */
+	cleanup_close int peer = or_errno(accept4(console->listener, NULL, NULL, SOCK_CLOEXEC));
+	int master = peer < 0 ? peer : socket_receive_fd(peer);
+
+	if (master >= 0)
+		fcntl(master, F_SETFL, O_NONBLOCK);
+	return master;
+}
+
+static void console_close(struct console_socket *console)
+{
+	if (console->listener >= 0)
+		unlink(console->path);
+	close_fd(&console->listener);
+}
 
 /* Draining ends when nothing has moved for a while, and in any case within CRI's ten seconds for a Delete. */
 #define DRAIN_IDLE_MS (2 * SECOND_MS)

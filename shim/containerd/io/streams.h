@@ -1,13 +1,20 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* A process's standard input, output and error: from the client's addresses to the runtime's descriptors. */
+/* The socket over which the runtime hands back the master of a new terminal. */
 
 #include <sys/ioctl.h>
 
-#include "io/console.h"
 #include "io/relay.h"
-#include "loop/job.h"
+#include "sys/unix_socket.h"
+#include "sys/worker.h"
+
+struct console_socket {
+	int listener;
+	char path[SOCKET_PATH_SIZE];
+};
+
+/* A process's standard input, output and error: from the client's addresses to the runtime's descriptors. */
 
 #define STREAMS_WORKER_FDS 4
 

@@ -11,7 +11,7 @@
  */
 
 #include "cgroup/cgroup.h"
-#include "sys/dir.h"
+#include "sys/file.h"
 
 struct report {
 	uint8_t *bytes;

@@ -3,7 +3,7 @@
 
 /* A container's resource use, in the messages that the stock shim sends. */
 
-#include "api/api.h"
+#include "api.h"
 #include "cgroup/cgroup.h"
 
 /* A controller that is missing, or a cgroup that has gone, leaves its numbers at zero. */

@@ -3,7 +3,7 @@
 
 /* The shim's containers: their tasks and their watchers. */
 
-#include "runtime/runtime.h"
+#include "runtime.h"
 #include "task/task.h"
 #include "watcher/watcher.h"
 

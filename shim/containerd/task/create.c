@@ -3,8 +3,8 @@
 
 #include <signal.h>
 
-#include "rootfs/rootfs.h"
-#include "shim.h"
+#include "api.h"
+#include "rootfs.h"
 #include "task/delete.h"
 #include "task/exit.h"
 #include "task/launch.h"

@@ -3,13 +3,13 @@
 
 #include <signal.h>
 
+#include "api.h"
 #include "format/oci.h"
 #include "lifecycle/reconcile.h"
-#include "rootfs/rootfs.h"
-#include "shim.h"
+#include "rootfs.h"
 #include "sys/clock.h"
 #include "sys/log.h"
-#include "task/kill.h"
+#include "task/control.h"
 #include "task/supervision.h"
 
 /* The init of a runtime that was killed ends by itself when it finds the runtime gone. */

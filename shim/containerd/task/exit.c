@@ -4,10 +4,9 @@
 #include <signal.h>
 
 #include "sys/log.h"
-#include "task/kill.h"
+#include "task/control.h"
 #include "task/launch.h"
 #include "task/supervision.h"
-#include "task/unread_output.h"
 
 /* CRI learns of an OOM from the event and of the exit from Wait, and must have them in that order. */
 #define OOM_ACKNOWLEDGE_MS SECOND_MS

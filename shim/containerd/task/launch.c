@@ -3,10 +3,9 @@
 
 #include <limits.h>
 
+#include "api.h"
 #include "format/oci.h"
-#include "runtime/docker.h"
-#include "runtime/options.h"
-#include "shim.h"
+#include "runtime.h"
 
 #define DEFAULT_ROOT "/run/containerd/runc"
 

@@ -3,8 +3,8 @@
 
 /* A process that containerd asked for: a container's init, or an exec. */
 
-#include "api/publisher.h"
 #include "io/streams.h"
+#include "publisher.h"
 #include "ttrpc/server.h"
 
 #define EXIT_KILLED 137

@@ -1,0 +1,411 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "run/lookup.h"
+
+#include "run/exit_cause.h"
+#include "run/history.h"
+#include "run/live.h"
+
+#define SHORT_ID_LENGTH 12
+#define LONG_ID_LENGTH 32
+/* From this length on, a prefix of a hexadecimal id is no word by chance. */
+#define HEX_PREFIX_LENGTH 4
+
+enum scope {
+	SCOPE_ALL,
+	SCOPE_RUNNING,
+	SCOPE_NO_JOB_NAMES
+};
+
+struct search {
+	const struct store *store;
+	const char *wanted;
+	const char *place; /* what follows "@", or NULL */
+	struct record *best, *candidate;
+	enum scope scope;
+	enum match match;
+	uint64_t rank;
+	bool reads_history_names;
+	char prefixed[ID_SIZE]; /* a running container that matches by a short prefix, or "" */
+	int unreadable, history_error;
+	struct text *namesakes; /* the other containers that match as well as the best */
+};
+
+static bool is_long_hex(const char *id)
+{
+	return strlen(id) >= LONG_ID_LENGTH && !id[strspn(id, "0123456789abcdef")];
+}
+
+const char *short_id(const char *id, char buffer[static ID_SIZE])
+{
+	string_copy(buffer, is_long_hex(id) ? SHORT_ID_LENGTH + 1 : ID_SIZE, id);
+	return buffer;
+}
+
+void add_container_name(struct text *text, const struct record *record)
+{
+	text_add(text, record->pod);
+	if (!streq(base_name(record->pod), record->name))
+		text_addf(text, "%s%s", record->pod[0] ? "/" : "", record->name);
+}
+
+const char *container_label(const struct record *record, char buffer[static CONTAINER_LABEL_SIZE])
+{
+	struct text label = text_over(buffer, CONTAINER_LABEL_SIZE);
+
+	text_add(&label, SHORT_ID(record->run.id));
+	if (record->name[0] || record->pod[0]) {
+		text_add(&label, " (");
+		add_container_name(&label, record);
+		text_add(&label, ")");
+	}
+	return buffer;
+}
+
+/* Whether `wanted` is the path, or its last components. */
+static bool ends_path(const char *path, const char *wanted)
+{
+	return has_suffix(path, wanted) &&
+	       (streq(path, wanted) || path[strlen(path) - strlen(wanted) - 1] == '/');
+}
+
+enum match match_record(const struct record *record, const char *wanted)
+{
+	char buffer[sizeof(record->pod) + sizeof(record->name)];
+	struct text name = TEXT(buffer);
+
+	add_container_name(&name, record);
+	if (streq(record->run.id, wanted))
+		return MATCH_ID;
+	if (record->integration == INTEGRATION_JOB)
+		return ends_path(buffer, wanted)             ? MATCH_JOB_NAME
+		       : skip_prefix(record->run.id, wanted) ? MATCH_SHORT_PREFIX
+		                                             : MATCH_NONE;
+	/* A sandbox has its pod's name, but whoever names a pod means the container that does the work. */
+	if (ends_path(buffer, wanted))
+		return streq(buffer, record->pod) ? MATCH_POD : MATCH_NAME;
+	if (ends_path(record->engine.service, wanted))
+		return MATCH_SERVICE;
+	if (ends_path(record->pod, wanted))
+		return MATCH_PREFIX;
+	if (!skip_prefix(record->run.id, wanted))
+		return MATCH_NONE;
+	return strlen(wanted) >= (is_long_hex(record->run.id) ? HEX_PREFIX_LENGTH : SHORT_ID_LENGTH)
+	               ? MATCH_PREFIX
+	               : MATCH_SHORT_PREFIX;
+}
+
+int fail_job_or_container(const char *wanted, const char *job_id, const char *container_id,
+                          struct error *error)
+{
+	return fail(error, -ENOTUNIQ, "'%s' is the name of %s, and also the start of the id %s; choose by id",
+	            wanted, job_id, SHORT_ID(container_id));
+}
+
+/* Whether two runs are of one container, so that the newer stands for both. */
+static bool same_container(const struct record *a, const struct record *b)
+{
+	bool both_live = a->state != STATE_EXITED && b->state != STATE_EXITED;
+
+	if (both_live && (!streq(a->namespace_name, b->namespace_name) || a->state == b->state ||
+	                  (streq(a->run.id, b->run.id) && !streq(a->bundle, b->bundle))))
+		return false;
+	/* Kubernetes gives each restart a new id under the same name. */
+	return streq(a->run.id, b->run.id) ||
+	       (a->name[0] && streq(a->name, b->name) && streq(a->pod, b->pod));
+}
+
+static bool is_at(const struct record *record, const char *place)
+{
+	uint64_t pid;
+
+	return streq(record->namespace_name, place) || streq(record->bundle, place) ||
+	       (parse_u64(place, &pid) == 0 && pid == (uint64_t)record->init.pid);
+}
+
+static void add_namesake(struct text *text, const struct record *record)
+{
+	text_separate(text, ", ");
+	text_addf(text, "%s@%s (%s%spid %d)", SHORT_ID(record->run.id),
+	          record->namespace_name[0] ? record->namespace_name : record->bundle, record->name,
+	          record->name[0] ? ", " : "", record->init.pid);
+}
+
+static void consider(struct search *search, uint64_t rank)
+{
+	const struct record *candidate = search->candidate;
+	enum match match = match_record(candidate, search->wanted);
+	bool running = candidate->state != STATE_EXITED;
+
+	if (match == MATCH_NONE || (match == MATCH_JOB_NAME && search->scope == SCOPE_NO_JOB_NAMES) ||
+	    (search->scope == SCOPE_RUNNING && !running) ||
+	    (search->place && !is_at(candidate, search->place)))
+		return;
+	if (match == MATCH_SHORT_PREFIX && running && candidate->integration != INTEGRATION_JOB)
+		COPY(search->prefixed, candidate->run.id);
+	if (match < search->match)
+		return;
+	/* A run that finishes during the search is seen twice. */
+	if (search->match != MATCH_NONE && streq(search->best->run.token, search->candidate->run.token) &&
+	    streq(search->best->run.id, search->candidate->run.id))
+		return;
+	/* A replica that has gone does not make its service ambiguous. */
+	if (match == MATCH_SERVICE && search->match == match && search->best->state != STATE_EXITED &&
+	    search->candidate->state == STATE_EXITED)
+		return;
+	if (match > search->match) {
+		*search->namesakes = text_over(search->namesakes->data, search->namesakes->size);
+	} else if (!same_container(search->best, search->candidate)) {
+		add_namesake(search->namesakes, rank > search->rank ? search->best : search->candidate);
+	}
+	if (match > search->match || rank > search->rank) {
+		search->match = match;
+		search->rank = rank;
+		record_copy(search->best, search->candidate);
+	}
+}
+
+static int consider_live(const struct run *run, void *context)
+{
+	struct search *search = context;
+	const struct record *record = search->candidate;
+	int r = live_load(search->store, run, search->candidate);
+
+	/* Above any stamp in the history, and highest for a run that has not exited. */
+	if (r == 0)
+		consider(search, (record->state == STATE_EXITED ? UINT64_MAX / 2 : UINT64_MAX / 4 * 3) +
+		                         record->steps[0].at_ms);
+	else if (r != -ENOENT && skip_prefix(run->id, search->wanted))
+		search->unreadable = r;
+	return 0;
+}
+
+static int consider_finished(const struct history_entry *entry, void *context)
+{
+	struct search *search = context;
+	bool promising = strncmp(entry->id, search->wanted, strnlen(search->wanted, HISTORY_ID_LENGTH)) == 0;
+
+	if (promising != search->reads_history_names &&
+	    history_load(search->store, entry, search->candidate) == 0)
+		consider(search, entry->stamp);
+	return 0;
+}
+
+static bool is_by_long_prefix(const struct search *search)
+{
+	return search->match == MATCH_PREFIX && strlen(search->wanted) >= SHORT_ID_LENGTH &&
+	       skip_prefix(search->best->run.id, search->wanted);
+}
+
+static int search_everywhere(struct search *search)
+{
+	int r = live_each(search->store, search->wanted, consider_live, search);
+
+	/* An earlier run in the history must not stand in for a live one that cannot be read. */
+	if (r < 0 || search->match == MATCH_ID || search->unreadable)
+		return r;
+	/* Live first: a run that finishes meanwhile is then in the history. */
+	live_each(search->store, NULL, consider_live, search);
+	if (search->scope == SCOPE_RUNNING || ((search->match == MATCH_NAME || is_by_long_prefix(search)) &&
+	                                       search->best->state != STATE_EXITED))
+		return 0;
+	search->history_error = history_each(search->store, consider_finished, search);
+	/* Names are inside the records, so this reads all of them. */
+	search->reads_history_names = true;
+	if (search->match != MATCH_ID && !is_by_long_prefix(search))
+		history_each(search->store, consider_finished, search);
+	return 0;
+}
+
+static int find(const struct store *store, const char *wanted, enum scope scope, struct record *ret,
+                struct error *error)
+{
+	cleanup_record struct record *candidate = record_new();
+	char name[sizeof(ret->pod) + sizeof(ret->name)], buffer[sizeof(*error)];
+	struct text namesakes = TEXT(buffer);
+	const char *at = strchrnul(wanted, '@');
+	struct search search = { store,     name,  *at ? at + 1 : NULL,    ret,
+		                 candidate, scope, .namesakes = &namesakes };
+	bool plausible = at > wanted && FORMAT(name, "%.*s", (int)(at - wanted), wanted);
+	int r = !candidate ? -ENOMEM : plausible ? search_everywhere(&search) : 0;
+
+	if (r < 0)
+		return store_fail(store, STORE_RUN, r, error);
+	if (search.unreadable == -EPROTONOSUPPORT && search.match != MATCH_ID)
+		return fail(error, search.unreadable, "the record of '%s' is from a newer release of quietus",
+		            wanted);
+	if (search.unreadable && search.match != MATCH_ID)
+		return fail(error, -EBADMSG,
+		            "the record of '%s' cannot be read; `quietus recover` deals with that", wanted);
+	if (search.match == MATCH_JOB_NAME && search.prefixed[0])
+		return ret->state == STATE_EXITED
+		               ? find(store, wanted, SCOPE_NO_JOB_NAMES, ret, error)
+		               : fail_job_or_container(wanted, ret->run.id, search.prefixed, error);
+	/* What looks like a prefix may be the whole id of a container in the history. */
+	if (search.history_error < 0 && search.match < MATCH_NAME && search.match != MATCH_JOB_NAME)
+		return store_fail(store, STORE_LIB, search.history_error, error);
+	if (search.match == MATCH_NONE)
+		return fail(error, -ENOENT, "no container '%s' is known; `quietus ps --all` lists them",
+		            wanted);
+	if (namesakes.length == 0)
+		return 0;
+	add_namesake(&namesakes, ret);
+	return fail(error, -ENOTUNIQ,
+	            "'%s' matches more than one container; choose by ID@PLACE or ID@PID: %s", wanted, buffer);
+}
+
+int find_container(const struct store *store, const char *wanted, struct record *ret, struct error *error)
+{
+	return find(store, wanted, SCOPE_ALL, ret, error);
+}
+
+int find_running(const struct store *store, const char *wanted, struct record *ret, struct error *error)
+{
+	return find(store, wanted, SCOPE_RUNNING, ret, error);
+}
+
+int find_to_stop(const struct store *store, const char *wanted, struct record *ret, struct error *error)
+{
+	int r = find_running(store, wanted, ret, error);
+
+	if ((r == 0 || r == -ENOTUNIQ) && match_record(ret, wanted) == MATCH_JOB_NAME)
+		return r;
+	return find_container(store, wanted, ret, error);
+}
+
+struct earlier_search {
+	const struct store *store;
+	const struct record *record;
+	struct record *candidate;
+	struct earlier_runs *earlier;
+};
+
+static bool is_same_container(const struct record *a, const struct record *b)
+{
+	const struct container_key key = record_key(a);
+
+	/* Kubernetes gives each restart a new id under the same name. */
+	if (a->pod[0])
+		return streq(a->pod, b->pod) && streq(a->name, b->name);
+	/* A run whose record was lost has nothing but its id. */
+	return b->init.pid == 0 ? streq(a->run.id, b->run.id) : record_is_of(b, &key);
+}
+
+static bool is_earlier_run(const struct record *candidate, const struct record *record)
+{
+	return candidate->state >= STATE_STUCK && !streq(candidate->run.token, record->run.token) &&
+	       is_same_container(record, candidate) &&
+	       (record->state == STATE_RUNNING || candidate->steps[0].at_ms <= record->steps[0].at_ms);
+}
+
+static void consider_earlier(struct earlier_search *search)
+{
+	const struct record *candidate = search->candidate;
+	struct earlier_runs *earlier = search->earlier;
+	struct record *copy;
+	unsigned place = 0;
+
+	if (!is_earlier_run(candidate, search->record))
+		return;
+	for (unsigned i = 0; i < earlier->count; i++) {
+		/* A run that finishes during the search is seen twice. */
+		if (streq(earlier->list[i]->run.token, candidate->run.token))
+			return;
+		place += earlier->list[i]->steps[0].at_ms > candidate->steps[0].at_ms;
+	}
+	earlier->total++;
+	if (place == EARLIER_RUNS_MAX)
+		return;
+	copy = earlier->count == EARLIER_RUNS_MAX ? earlier->list[--earlier->count] : record_new();
+	if (!copy)
+		return;
+	record_copy(copy, candidate);
+	for (unsigned i = earlier->count++; i > place; i--)
+		earlier->list[i] = earlier->list[i - 1];
+	earlier->list[place] = copy;
+}
+
+static int consider_earlier_live(const struct run *run, void *context)
+{
+	struct earlier_search *search = context;
+
+	if (live_load(search->store, run, search->candidate) == 0)
+		consider_earlier(search);
+	return 0;
+}
+
+static int consider_earlier_finished(const struct history_entry *entry, void *context)
+{
+	struct earlier_search *search = context;
+
+	if ((search->record->pod[0] || strncmp(entry->id, search->record->run.id, HISTORY_ID_LENGTH) == 0) &&
+	    history_load(search->store, entry, search->candidate) == 0)
+		consider_earlier(search);
+	return 0;
+}
+
+void earlier_runs_load(struct earlier_runs *earlier, const struct store *store, const struct record *record)
+{
+	cleanup_record struct record *candidate = record_new();
+	struct earlier_search search = { store, record, candidate, earlier };
+
+	*earlier = (struct earlier_runs){};
+	if (!candidate)
+		return;
+	live_each(store, record->pod[0] ? NULL : record->run.id, consider_earlier_live, &search);
+	history_each(store, consider_earlier_finished, &search);
+}
+
+void earlier_runs_free(struct earlier_runs *earlier)
+{
+	while (earlier->count > 0)
+		record_free(&earlier->list[--earlier->count]);
+}
+
+struct bad_end_search {
+	const struct store *store;
+	struct record *latest, *candidate;
+	bool found;
+};
+
+static bool consider_bad_end(struct bad_end_search *search)
+{
+	if (!ended_badly(search->candidate))
+		return false;
+	if (!search->found || record_end_ms(search->candidate) > record_end_ms(search->latest))
+		record_copy(search->latest, search->candidate);
+	search->found = true;
+	return true;
+}
+
+static int consider_bad_live(const struct run *run, void *context)
+{
+	struct bad_end_search *search = context;
+
+	if (live_load(search->store, run, search->candidate) == 0)
+		consider_bad_end(search);
+	return 0;
+}
+
+static int consider_bad_finished(const struct history_entry *entry, void *context)
+{
+	struct bad_end_search *search = context;
+
+	return history_load(search->store, entry, search->candidate) == 0 && consider_bad_end(search);
+}
+
+int find_latest_bad_end(const struct store *store, struct record *ret, struct error *error)
+{
+	cleanup_record struct record *candidate = record_new();
+	struct bad_end_search search = { store, ret, candidate };
+	int r = candidate ? live_each(store, NULL, consider_bad_live, &search) : -ENOMEM;
+
+	if (r < 0)
+		return store_fail(store, STORE_RUN, r, error);
+	r = history_each_newest_first(store, consider_bad_finished, &search);
+	if (search.found)
+		return 0;
+	if (r < 0)
+		return store_fail(store, STORE_LIB, r, error);
+	return fail(error, -ENOENT,
+	            "no container is known to have ended badly; `quietus ps --all` lists them all");
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/*
+ * Who may see a run's command lines, and the paths that its tasks wait on. Both can hold secrets. They are
+ * for root, for the run's owner, and for whoever has root's power through Docker anyway.
+ */
+
+#include "run/record.h"
+
+/* Zeroed, it is the owner of the state, who sees all. */
+struct viewer {
+	bool restricted; /* to the secrets of their own runs */
+	uint64_t uid;
+};
+
+/* `groups` are those that the kernel has for the user's process, the primary one included. */
+struct viewer viewer_for(uid_t uid, const gid_t *groups, size_t count);
+
+/* Each takes out what the viewer may not see. The result must never be stored. */
+void viewer_redact_record(const struct viewer *viewer, struct record *record);
+void viewer_redact_tasks(const struct viewer *viewer, const struct record *record, struct survivors *tasks);
+/* For a sentence that ends in a task's reason. */
+void viewer_redact_message(const struct viewer *viewer, uint64_t owner_uid, char *message);

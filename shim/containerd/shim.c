@@ -1,4 +1,0 @@
-/* SPDX-License-Identifier: Apache-2.0 */
-#include "shim.h"
-
-sparse_global struct shim shim;
