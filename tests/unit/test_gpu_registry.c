@@ -240,6 +240,13 @@ static void version_1_of_each_format_opens(void **state)
 	                    "/system.slice/docker-trainer.scope");
 	assert_int_equal(lease.cgroup.dirs[0].inode, 7001);
 
+	lease = (struct lease){};
+	assert_int_equal(lease_parse(fixture("lease-1-appended"), &lease), 0);
+	assert_string_equal(lease.name, "big job");
+	assert_true(lease.bound && lease.process.pid == 4242 && lease.process.start_ticks == 987654);
+	assert_true(lease.person.uid == 1000 && lease.time_limit.deadline_ms == 5400000);
+	assert_int_equal(lease.cgroup.dirs[0].inode, 7001);
+
 	assert_int_equal(waiter_parse(fixture("waiter-1"), &waiter), 0);
 	assert_string_equal(waiter.request.ids, GPU0 "," GPU1);
 	assert_int_equal(waiter.deadline_ms, 86400000);
@@ -260,9 +267,9 @@ static void a_lease_of_an_earlier_boot_is_void(void **state)
 	assert_int_equal(rig_ask("b", "all"), 4);
 }
 
-static void what_a_later_release_adds_to_a_lease_is_kept(void **state)
+static void what_a_later_release_adds_to_a_lease_is_skipped(void **state)
 {
-	char path[PATH_MAX], data[4096];
+	char data[4096];
 	struct process_id self;
 
 	rig_open("nvidia");
@@ -277,10 +284,6 @@ static void what_a_later_release_adds_to_a_lease_is_kept(void **state)
 	rig.record->init = self;
 	assert_int_equal(gpu_bind(&rig.context, rig.record, NULL), 0);
 	assert_string_equal(rig_status(GPU0)->reason, "in use by a");
-	FORMAT(path, "%s/gpus/" GPU0 "@0123456789abcdef", rig.store.run_path);
-	assert_true(file_read(AT_FDCWD, path, data, sizeof(data)) > 0);
-	assert_contains(data, " user=ada mode=timeshared ");
-	assert_contains(data, "\nticket uses=1\n");
 }
 
 static void a_waiter_and_a_mark_of_a_later_release_still_count(void **state)
@@ -478,7 +481,7 @@ int main(void)
 		RIG_TEST(refuse_all_lists_nothing_as_free),
 		cmocka_unit_test(version_1_of_each_format_opens),
 		RIG_TEST(a_lease_of_an_earlier_boot_is_void),
-		RIG_TEST(what_a_later_release_adds_to_a_lease_is_kept),
+		RIG_TEST(what_a_later_release_adds_to_a_lease_is_skipped),
 		cmocka_unit_test(a_waiter_and_a_mark_of_a_later_release_still_count),
 		RIG_TEST(nothing_that_can_block_is_opened_under_the_lock),
 		RIG_TEST(what_is_listed_as_free_can_be_allocated_and_nothing_else),

@@ -102,7 +102,7 @@ static int write_leases(const struct attempt *attempt, struct error *error)
 		for (unsigned n = gpu->node_count; n > 0; n--)
 			if (!gpu->nodes[n - 1].shared)
 				lease.device = gpu->nodes[n - 1].device;
-		r = lease_save(snapshot->dir, &lease, false);
+		r = lease_save(snapshot->dir, &lease);
 		if (r < 0) {
 			gpu_release(snapshot->context->store, &record->run);
 			return fail_because(error, r, "cannot write the lease of GPU %s in %s", gpu->id,
@@ -206,7 +206,6 @@ static int join_queue(struct attempt *attempt, struct error *error)
 		.deadline_ms = claim->wait_ms == NEVER
 		                       ? NEVER
 		                       : attempt->began_ms + MAX(claim->wait_ms, STOPPING_LIMIT_MS),
-		.renews = true,
 		.integration = claim->record->integration,
 		.person = claim->record->person,
 		.request = claim->request,
@@ -415,7 +414,7 @@ static int bind_leases(struct gpu_snapshot *snapshot, const struct record *recor
 		lease->process = record->init;
 		lease->cgroup = record->cgroup;
 		lease->time_limit = record->time_limit;
-		r = lease_save(snapshot->dir, lease, true);
+		r = lease_save(snapshot->dir, lease);
 		if (r < 0)
 			return fail_because(error, r, "cannot update the lease of GPU %s", lease->gpu);
 		expected = MAX(expected, lease->claim_size);

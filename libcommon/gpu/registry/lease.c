@@ -23,7 +23,6 @@ static const struct field lease_fields[] = {
 	FIELD("claim-size", FIELD_I32, struct lease, claim_size),
 	FIELD("since", FIELD_U64, struct lease, since_ms),
 	FIELD("boot", FIELD_STRING, struct lease, boot_id),
-	/* From here on, what binding changes. */
 	FIELD("bound", FIELD_BOOL, struct lease, bound),
 	FIELD("pid", FIELD_I32, struct lease, process.pid),
 	FIELD("start", FIELD_U64, struct lease, process.start_ticks),
@@ -31,8 +30,6 @@ static const struct field lease_fields[] = {
 	FIELD("namespaces", FIELD_OPTIONAL_U64, struct lease, process.namespaces),
 	{},
 };
-
-#define BINDING_FIELDS (lease_fields + 8)
 
 static const struct field grant_fields[] = {
 	FIELD("user", FIELD_STRING, struct lease, person.name),
@@ -50,15 +47,6 @@ static const struct field warning_fields[] = {
 	FIELD("text", FIELD_STRING, struct lease, warning),
 	{},
 };
-
-static int print_owner(const struct lease *lease, const struct field *fields, struct text *text)
-{
-	fields_print(text, "owner", fields, lease);
-	if (lease->person.name[0] || lease->time_limit.deadline_ms)
-		fields_print(text, "grant", grant_fields, lease);
-	cgroup_lines_print(text, &lease->cgroup, NULL);
-	return document_end(text);
-}
 
 void lease_init(struct lease *lease, const struct record *record)
 {
@@ -78,7 +66,11 @@ int lease_print(const struct lease *lease, struct text *text)
 	document_begin(text, LEASE_KIND, LEASE_VERSION);
 	if (lease->warning[0])
 		fields_print(text, "warning", warning_fields, lease);
-	return print_owner(lease, lease_fields, text);
+	fields_print(text, "owner", lease_fields, lease);
+	if (lease->person.name[0] || lease->time_limit.deadline_ms)
+		fields_print(text, "grant", grant_fields, lease);
+	cgroup_lines_print(text, &lease->cgroup, NULL);
+	return document_end(text);
 }
 
 static int parse_line(const char *tag, char *pairs, void *context)
@@ -113,21 +105,14 @@ static const char *revoked_name(const struct lease *lease, char name[static LEAS
 	return name;
 }
 
-/* Binding only adds lines, whose keys override the earlier ones. So what another release wrote is kept. */
-int lease_save(int dir, const struct lease *lease, bool binding)
+int lease_save(int dir, const struct lease *lease)
 {
 	char *data = pages_new(LEASE_TEXT_MAX), name[LEASE_NAME_SIZE];
 	struct text text = { data, LEASE_TEXT_MAX };
-	int r = data ? 0 : -ENOMEM;
+	int r = data ? lease_print(lease, &text) : -ENOMEM;
 
-	file_name(lease, name);
-	if (r == 0 && !binding) {
-		r = lease_print(lease, &text);
-	} else if (r == 0 && (r = file_read(dir, name, data, LEASE_TEXT_MAX)) >= 0) {
-		text.length = (size_t)r - strlen("end\n");
-		r = has_suffix(data, "\nend\n") ? print_owner(lease, BINDING_FIELDS, &text) : -EBADMSG;
-	}
-	r = r ?: file_replace(dir, name, data, text.length, 0600, 0);
+	if (r == 0)
+		r = file_replace(dir, file_name(lease, name), data, text.length, 0600, 0);
 	pages_free(data, LEASE_TEXT_MAX);
 	return r;
 }
@@ -411,7 +396,7 @@ static void restore(const struct store *store, int dir, const struct lease *leas
 	char message[GPU_ID_SIZE + 64];
 
 	FORMAT(message, "the lease of GPU %s was missing, and has been restored", lease->gpu);
-	if (lease_save(dir, lease, false) == 0)
+	if (lease_save(dir, lease) == 0)
 		event_emit(store, LOG_WARNING, lease->run.id, lease->name, "gpu-restore", message);
 }
 

@@ -53,8 +53,8 @@ int lease_print(const struct lease *lease, struct text *text);
 /* Parses in place. Gives -EBADMSG for damage and -EPROTONOSUPPORT for a newer format. */
 int lease_parse(char *data, struct lease *lease);
 
-/* These need the registry's lock. `binding` writes only the process, its cgroup and its time limit. */
-int lease_save(int dir, const struct lease *lease, bool binding);
+/* These need the registry's lock. */
+int lease_save(int dir, const struct lease *lease);
 int lease_remove(int dir, const struct lease *lease);
 /* Leaves a note in its place, so that it is not restored from the record. */
 int lease_revoke(int dir, const struct lease *lease);

@@ -74,7 +74,6 @@ static const struct field waiter_fields[] = {
 	FIELD("count", FIELD_I32, struct waiter, request.count),
 	CHOICE_FIELD("vendor", struct waiter, request.vendor, GPU_VENDOR_NAMES),
 	FIELD("gpus", FIELD_STRING, struct waiter, request.ids),
-	FIELD("renews", FIELD_BOOL, struct waiter, renews),
 	CHOICE_FIELD("via", struct waiter, integration, INTEGRATION_NAMES),
 	FIELD("user", FIELD_STRING, struct waiter, person.name),
 	FIELD("uid", FIELD_U64, struct waiter, person.uid),
@@ -176,8 +175,7 @@ static bool is_awake(int fd, const struct waiter *waiter)
 {
 	struct stat status;
 
-	if (waiter->renews && fstat(fd, &status) == 0 &&
-	    wall_age_ms((uint64_t)status.st_mtime * SECOND_MS) > RENEWAL_LIFE_MS)
+	if (fstat(fd, &status) == 0 && wall_age_ms((uint64_t)status.st_mtime * SECOND_MS) > RENEWAL_LIFE_MS)
 		return false;
 	return now_ms() <= waiter->deadline_ms;
 }

@@ -40,8 +40,7 @@ struct waiter {
 	uint64_t number; /* the file's name; lower is earlier */
 	char id[ID_SIZE], name[NAME_SIZE];
 	uint64_t since_ms;    /* wall clock */
-	uint64_t deadline_ms; /* monotonic; a waiter that is stopped holds nobody up past it */
-	bool renews;          /* nor does one that has not called queue_renew() lately */
+	uint64_t deadline_ms; /* monotonic; after it the entry is ignored */
 	enum integration_kind integration;
 	struct person person;
 	struct waiter *next;
@@ -58,7 +57,8 @@ struct queue_entry {
 /* Needs the registry's lock. */
 int queue_join(const struct store *store, const struct waiter *waiter, struct queue_entry *ret);
 void queue_leave(struct queue_entry *entry);
-/* Shows that the waiter is awake. Gives -ECANCELED after queue_cancel(). */
+/* An entry that is not renewed, as when its waiter is stopped, is ignored. Gives -ECANCELED after
+ * queue_cancel(). */
 int queue_renew(const struct queue_entry *entry);
 /* Has a waiter give up, and takes no lock. Returns the entry, open, or -ENOENT if the waiter has left. */
 int queue_cancel(const struct store *store, const struct waiter *waiter);

@@ -90,7 +90,7 @@ static int copy_leases(const struct gpu_snapshot *snapshot, const struct ticket_
 			continue;
 		COPY(copy.gpu, lease->gpu);
 		copy.device = lease->device;
-		r = lease_save(snapshot->dir, &copy, false);
+		r = lease_save(snapshot->dir, &copy);
 		lease_add_to_record(&copy, claim->record);
 	}
 	return r;
