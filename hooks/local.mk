@@ -1,4 +1,4 @@
 pkglibexec_PROGRAMS += quietus-hook
-quietus_hook_SOURCES = hooks/main.c hooks/runtime_log.c hooks/runtime_log.h
+quietus_hook_SOURCES = hooks/main.c
 quietus_hook_LDFLAGS = $(PROGRAM_LINKING)
 quietus_hook_LDADD = $(PROGRAM_LIBS)

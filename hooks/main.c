@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* quietus-hook: the hook of hooks.json and hooks.d, and the part of the wrapper and the NRI plugin inside the
- * runtime. */
+/* quietus-hook: the OCI hook. hooks.json, hooks.d, the wrapper or the NRI plugin adds it to a container. */
 #include <signal.h>
 #include <stdio.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "engine/container.h"
 #include "engine/cri.h"
@@ -10,10 +11,11 @@
 #include "lifecycle/admit.h"
 #include "lifecycle/adopt.h"
 #include "lifecycle/reconcile.h"
+#include "report/container_log.h"
 #include "run/runtime.h"
-#include "runtime_log.h"
 #include "sys/child.h"
 #include "sys/log.h"
+#include "sys/procfs.h"
 
 static const char usage[] =
 	"Usage: quietus-hook prestart|createRuntime|poststop\n"
@@ -25,16 +27,77 @@ sparse_global struct host host;
 
 static const struct integration alone = { INTEGRATION_HOOK }, under_wrapper = { INTEGRATION_WRAPPER };
 
+/* runc passes a hook's standard error on, but crun discards it. */
+static bool stderr_is_discarded(void)
+{
+	struct stat own;
+
+	return fstat(STDERR_FILENO, &own) == 0 && own.st_rdev == makedev(1, 3);
+}
+
+/* The runtime's --log file, if that takes JSON and its path is absolute; else NULL. */
+static const char *find_json_log(struct arena *arena, int runtime)
+{
+	const char *path = NULL;
+	bool as_json = false;
+	char *words = NULL;
+	size_t length = 0;
+
+	if (file_load_at(arena, runtime, "cmdline", MIB, &words, &length) < 0)
+		return NULL;
+	for (const char *word = words, *previous = ""; word < words + length; word += strlen(word) + 1) {
+		path = streq(previous, "--log") ? word : skip_prefix(word, "--log=") ?: path;
+		as_json |= streq(word, "--log-format=json") ||
+		           (streq(previous, "--log-format") && streq(word, "json"));
+		previous = word;
+	}
+	return as_json && path && path[0] == '/' ? path : NULL;
+}
+
+/* Says why the hook fails, under crun through crun's own standard error. */
+static void report_to_runtime(const char *reason)
+{
+	cleanup_arena struct arena arena = JSON_ARENA;
+	cleanup_close int runtime = proc_open(getppid()), fd = -1;
+	const char *line = arena_format(&arena, "quietus: %s\n", reason), *log;
+
+	log_line("%s", reason);
+	if (!line || runtime < 0 || !stderr_is_discarded())
+		return;
+	fd = file_open(runtime, "fd/2", O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY);
+	if (fd < 0 || write_all(fd, line, strlen(line)) < 0)
+		return;
+	/* Podman shows the runtime's standard error only if the JSON log has more than one entry. */
+	log = find_json_log(&arena, runtime);
+	if (log)
+		runtime_log_append(log, true, "error", reason);
+}
+
+/* containerd shows only crun's own last error, so the reason also becomes the termination message. */
+static void report_to_pod(const char *bundle, const char *reason)
+{
+	cleanup_arena struct arena arena = JSON_ARENA;
+	const char *line = arena_format(&arena, "quietus: %s\n", reason);
+	struct termination_log log = {};
+	struct json *spec = NULL;
+
+	if (!line || !stderr_is_discarded() || oci_spec_load(&arena, bundle, &spec, NULL) < 0)
+		return;
+	termination_log_find(spec, &log);
+	termination_log_fill(&log, line);
+}
+
 static int read_state(struct arena *arena, struct oci_state *ret, bool *ret_started, struct error *error)
 {
 	char *bundle = arena_alloc(arena, PATH_MAX);
 	struct json *json = NULL;
-	int r = json_read(arena, STDIN_FILENO, "the state on standard input", &json, error)
-	                ?: oci_state_parse(json, ret, error);
+	int r = json_read(arena, STDIN_FILENO, "the state on standard input", &json, error);
 	const char *status = json_get_string(json, "status");
 
+	if (r == 0)
+		r = oci_state_parse(json, ret, error);
 	*ret_started = streq(status, "running") || streq(status, "paused");
-	/* A run is found by its bundle, so all must spell that alike. */
+	/* A run is found by its bundle, so the path must be canonical. */
 	if (r == 0 && bundle && realpath(ret->bundle, bundle))
 		ret->bundle = bundle;
 	return r;
@@ -59,15 +122,15 @@ static int prestart(const char *root, bool for_pod, pid_t caller, struct error *
 		.started = started,
 	};
 
-	/* The plugin cannot tell every sandboxed runtime by its name, nor that an older shim will keep the
-	 * hook. */
-	if (for_pod && (getenv(SUPERVISED_VARIABLE) || (r == 0 && !cri_init_is_native(state.pid, state.id))))
+	/* The plugin cannot tell every sandboxed runtime by its name. */
+	if (r == 0 && for_pod && !cri_init_is_native(state.pid, state.id))
 		return 0;
 	if (r == 0 && state.pid == 0)
 		return fail(error, -EINVAL, "the state on standard input has no \"pid\"");
-	r = r ?: admit(&host, &admission, record, error);
+	if (r == 0)
+		r = admit(&host, &admission, record, error);
 	if (r < 0 && for_pod && state.bundle)
-		runtime_log_to_pod(state.bundle, error->text);
+		report_to_pod(state.bundle, error->text);
 	/* The watcher should not carry this memory for its whole life. */
 	arena_done(&arena);
 	return r == ADMITTED ? admit_watch(&host, &admission, record, NULL, error) : r;
@@ -135,6 +198,6 @@ int main(int argc, char **argv)
 		return adopt_running();
 	if ((starting ? prestart(root, for_pod, caller, &error) : poststop(root, &error)) >= 0)
 		return 0;
-	runtime_log_error(error.text);
+	report_to_runtime(error.text);
 	return 1;
 }

@@ -14,6 +14,8 @@
 
 #include "base/text.h"
 #include "format/oci.h"
+#include "report/report.h"
+#include "sys/clock.h"
 #include "sys/mounts.h"
 #include "sys/shared_pipe.h"
 #include "sys/unix_socket.h"
@@ -349,4 +351,24 @@ void termination_log_fill(const struct termination_log *log, const char *message
 	/* The helpers of a kill and of the exit after it can be here together. */
 	if (flock(fd, LOCK_EX) == 0 && lseek(fd, 0, SEEK_END) == 0)
 		write_all(fd, message, strlen(message));
+}
+
+void runtime_log_append(const char *path, bool as_json, const char *level, const char *message)
+{
+	cleanup_arena struct arena arena = JSON_ARENA;
+	cleanup_close int fd = file_open(AT_FDCWD, path, O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK);
+	struct json *entry = as_json ? json_new(&arena, JSON_OBJECT) : NULL;
+	char line[2 * sizeof(struct error)];
+
+	if (fd < 0)
+		return;
+	FORMAT(line, "quietus: %s%s", message, as_json ? "" : "\n");
+	if (!as_json) {
+		write_all(fd, line, strlen(line));
+		return;
+	}
+	json_add_string(entry, "level", level);
+	json_add_string(entry, "msg", line);
+	report_add_time(entry, "time", wall_ms());
+	json_write(entry, NULL, fd);
 }

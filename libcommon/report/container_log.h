@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* A container's standard error, held so that quietus can add lines to it. */
+/* Where a container's user reads quietus's messages: its standard error, its termination message, and the
+ * runtime's log. */
 
 #include "format/json.h"
 #include "run/record.h"
@@ -51,3 +52,6 @@ void termination_log_find(const struct json *spec, struct termination_log *ret);
 void termination_log_confirm(struct termination_log *log, pid_t init);
 /* Writes only to that very file, and only if the workload has left it empty. */
 void termination_log_fill(const struct termination_log *log, const char *message);
+
+/* Adds an entry to the file of runc's --log option, in runc's format. The engine reads errors from there. */
+void runtime_log_append(const char *path, bool as_json, const char *level, const char *message);

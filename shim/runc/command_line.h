@@ -6,7 +6,7 @@
 #include "base/util.h"
 
 struct command_line {
-	const char *runtime;                 /* what the link that was called stands for, or NULL */
+	const char *runtime;                 /* the runtime that argv[0] names, or NULL */
 	const char *root, *log, *log_format; /* "" if not given */
 	const char *command;                 /* "" if there is none */
 	const char *bundle;
@@ -15,9 +15,3 @@ struct command_line {
 };
 
 void command_line_parse(struct command_line *line, int argc, char **argv);
-
-/* The wrapper's own messages, put where the engine reads the runtime's. */
-
-void engine_log_open(const struct command_line *line);
-/* To the --log file and to standard error, as runc does. */
-void engine_log_error(const char *message);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * quietus-runc: stands where an engine expects runc. It tells libcommon what is about to happen and then
- * becomes the real runtime, with the same arguments, descriptors, signal state and privileges.
+ * quietus-runc: an engine calls it in place of runc. It tells libcommon of a create, kill or delete, and then
+ * execs the real runtime, with the same arguments, descriptors, signal state and privileges.
  */
 #include <signal.h>
 
@@ -9,12 +9,44 @@
 #include "engine/container.h"
 #include "lifecycle/admit.h"
 #include "lifecycle/reconcile.h"
+#include "report/container_log.h"
 #include "restore.h"
 #include "run/live.h"
 #include "run/runtime.h"
+#include "sys/log.h"
 
 static const struct integration wrapper = { INTEGRATION_WRAPPER, .edits_spec = true, .needs_hooks = true };
 static struct host host;
+static const char *log_path; /* of --log, or "" */
+static bool log_as_json;
+
+static void log_warning_to_file(const char *message)
+{
+	runtime_log_append(log_path, log_as_json, "warning", message);
+}
+
+static void open_log(const struct command_line *line)
+{
+	/* crun also takes "file:PATH", "journald:ID" and "syslog:ID". */
+	log_path = skip_prefix(line->log, "file:") ?: line->log;
+	if (skip_prefix(log_path, "journald:") || skip_prefix(log_path, "syslog:"))
+		log_path = "";
+	log_as_json = streq(line->log_format, "json");
+	/* Under an engine, standard error is the container's own. */
+	if (log_path[0])
+		log_divert_warnings(log_warning_to_file);
+}
+
+/* The process whose exit cancels a wait for GPUs, or 0. */
+static pid_t find_caller(const struct command_line *line)
+{
+	pid_t client = conmon_client(getppid());
+
+	if (client)
+		return client;
+	/* `run` may outlive its parent on purpose, but only the parent can start what `create` makes. */
+	return streq(line->command, "create") ? getppid() : 0;
+}
 
 static int prepare(const struct command_line *line, struct runtime *runtime, struct error *error)
 {
@@ -27,10 +59,7 @@ static int prepare(const struct command_line *line, struct runtime *runtime, str
 		.namespace_name = line->root,
 		.runtime_name = line->runtime,
 		.creator = getpid(),
-		/* `run` may have been left in the background, but `create` is of use only to its parent. */
-		.caller = conmon_client(getppid())
-		                  ?: streq(line->command, "create") ? getppid()
-		                                                    : 0,
+		.caller = find_caller(line),
 	};
 	int r;
 
@@ -56,7 +85,7 @@ static int pass_on(const struct command_line *line, struct runtime *runtime, str
 		request.kind = REQUEST_EXPECT_KILL;
 	else if (signal > 0)
 		request = (struct request){ REQUEST_SIGNAL, .signal = (uint32_t)signal };
-	/* A delete takes the cgroup, and with it the last evidence for a container whose watcher has died. */
+	/* A delete removes the cgroup. If the watcher has died, its counters must be read first. */
 	if (signal > 0 || deleting)
 		reconcile_container(
 			&host, &(struct container_key){ line->id, INTEGRATION_WRAPPER, line->root }, request);
@@ -74,7 +103,7 @@ static int choose_runtime(const struct command_line *line, struct runtime *runti
 	bool creating = streq(line->command, "create") || streq(line->command, "run") ||
 	                streq(line->command, "restore");
 
-	/* A vendor's runtime that was told to use this wrapper has come back to it. */
+	/* The shim, or this wrapper by way of a vendor's runtime, supervises the container already. */
 	if (getenv(SUPERVISED_VARIABLE))
 		return runtime_resolve(&host, line->runtime, runtime->path, error);
 	return creating && line->id && !line->help ? prepare(line, runtime, error)
@@ -94,7 +123,7 @@ int main(int argc, char **argv)
 	if (line.root[0] && line.root[0] != '/' && getcwd(directory, sizeof(directory)) &&
 	    FORMAT(root, "%s/%s", directory, line.root))
 		line.root = root;
-	engine_log_open(&line);
+	open_log(&line);
 	host_open(&host);
 	if (choose_runtime(&line, &runtime, &error) == 0) {
 		bool stays = restore_needs_supervision(&line, runtime.path);
@@ -106,6 +135,9 @@ int main(int argc, char **argv)
 		else if ((status = restore_supervised(&line, argv, &error)) >= 0)
 			return status;
 	}
-	engine_log_error(error.text);
+	/* To the --log file and to standard error, as runc does. */
+	if (log_path[0])
+		runtime_log_append(log_path, log_as_json, "error", error.text);
+	log_line("%s", error.text);
 	return 1;
 }
