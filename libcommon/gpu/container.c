@@ -11,22 +11,13 @@
 #include "sys/child.h"
 #include "sys/log.h"
 
-struct container_gpus {
-	const struct gpu_context *context;
-	struct gpu_admission *admission;
-	struct record *record;
-	struct spec_requests requests;
-	bool picks; /* quietus chooses the GPUs and injects them */
-	struct gpu_snapshot *snapshot;
-};
-
 /* The GPUs whose nodes the spec grants, less those that the run's leases cover. */
-static struct gpu_set unleased_devices(const struct container_gpus *container)
+static struct gpu_set unleased_devices(const struct gpu_admission *admission)
 {
-	const struct inventory *inventory = &container->snapshot->inventory;
-	struct gpu_set leased, gpus = spec_requests_by_device(&container->requests, inventory);
+	const struct inventory *inventory = &admission->claim->snapshot->inventory;
+	struct gpu_set leased, gpus = spec_requests_by_device(&admission->requests, inventory);
 
-	inventory_parse_ids(inventory, container->record->gpus, &leased);
+	inventory_parse_ids(inventory, admission->record->gpus, &leased);
 	gpu_set_foreach(i, &gpus)
 		gpu_set_foreach(own, &leased)
 			if (gpus_overlap(&inventory->gpus[i], &inventory->gpus[own]))
@@ -34,28 +25,28 @@ static struct gpu_set unleased_devices(const struct container_gpus *container)
 	return gpus;
 }
 
-static int request_from_spec(struct container_gpus *container, struct gpu_claim *claim, struct error *error)
+static int request_from_spec(struct gpu_admission *admission, struct error *error)
 {
-	const struct gpu_context *context = container->context;
-	const struct gpu_admission *admission = container->admission;
-	const struct inventory *inventory = &container->snapshot->inventory;
-	unsigned count = spec_requests_docker_count(&container->requests);
-	struct gpu_set gpus = unleased_devices(container);
+	struct gpu_claim *claim = admission->claim;
+	const struct gpu_context *context = admission->context;
+	const struct inventory *inventory = &claim->snapshot->inventory;
+	unsigned count = spec_requests_docker_count(&admission->requests);
+	struct gpu_set gpus = unleased_devices(admission);
 	int r;
 
 	if (count > 0 && context->settings->docker_count == GPU_COUNT_ANY && admission->edits_spec &&
 	    inventory_has_vendor(inventory, GPU_VENDOR_NVIDIA) && gpu_set_count(&gpus) == 0 &&
 	    !oci_under_cri(admission->spec) && claim->conflict != GPU_CONFLICT_OBSERVE) {
-		container->picks = true;
+		admission->picks = true;
 		claim->request.count = (int32_t)count;
 		claim->request.vendor = GPU_VENDOR_NVIDIA;
 		return 0;
 	}
 	/* NVML knows names that the driver's files do not show. */
-	if (spec_requests_have_names(&container->requests) &&
-	    (r = gpu_snapshot_examine(container->snapshot, GPU_DEPTH_HOLDERS, error)) < 0)
+	if (spec_requests_have_names(&admission->requests) &&
+	    (r = gpu_snapshot_examine(claim->snapshot, GPU_DEPTH_HOLDERS, error)) < 0)
 		return r;
-	r = spec_requests_by_name(&container->requests, inventory, &gpus, error);
+	r = spec_requests_by_name(&admission->requests, inventory, &gpus, error);
 	if (r < 0 && (context->refusal || claim->conflict == GPU_CONFLICT_REFUSE))
 		return r;
 	if (r < 0)
@@ -65,16 +56,16 @@ static int request_from_spec(struct container_gpus *container, struct gpu_claim 
 	return 0;
 }
 
-static int refuse_gpus_in_spec(const struct container_gpus *container, struct error *error)
+static int refuse_gpus_in_spec(const struct gpu_admission *admission, struct error *error)
 {
-	const struct inventory *inventory = &container->snapshot->inventory;
+	const struct inventory *inventory = &admission->claim->snapshot->inventory;
 	struct gpu_set given, all = inventory_all(inventory, GPU_VENDOR_NONE);
 	char message[sizeof(error->text)];
 	struct text text = TEXT(message);
 	struct spec_requests requests;
 
-	gpu_eject(container->admission->spec, inventory);
-	spec_requests_find(container->admission->spec, container->admission->runtime, &requests);
+	gpu_eject(admission->spec, inventory);
+	spec_requests_find(admission->spec, admission->runtime, &requests);
 	/* Without Docker's hook, "all" is only what the image says, and the pick replaces it. */
 	if (!requests.has_nvidia_hook && streq(requests.nvidia_names ?: "", "all"))
 		requests.nvidia_names = NULL;
@@ -89,32 +80,35 @@ static int refuse_gpus_in_spec(const struct container_gpus *container, struct er
 	return fail(error, -EINVAL, "gpus: the container is already given %s)", message);
 }
 
-static int request_from_options(struct container_gpus *container, struct gpu_claim *claim,
-                                struct error *error)
+static int request_from_options(struct gpu_admission *admission, struct error *error)
 {
-	const char *gpus = container->admission->options->gpus;
-	enum gpu_vendor vendor = spec_image_vendor(container->admission->spec);
-	int r = gpu_snapshot_examine(container->snapshot, GPU_DEPTH_HOLDERS, error)
-	                ?: refuse_gpus_in_spec(container, error);
+	struct gpu_claim *claim = admission->claim;
+	const char *gpus = admission->options->gpus;
+	enum gpu_vendor vendor = spec_image_vendor(admission->spec);
+	int r = gpu_snapshot_examine(claim->snapshot, GPU_DEPTH_HOLDERS, error);
 
-	if (inventory_has_vendor(&container->snapshot->inventory, vendor))
+	if (r == 0)
+		r = refuse_gpus_in_spec(admission, error);
+	if (r < 0)
+		return r;
+	if (inventory_has_vendor(&claim->snapshot->inventory, vendor))
 		claim->request.vendor = vendor;
-	return r ?: gpu_request_parse(&claim->request, gpus, &container->snapshot->inventory, error);
+	return gpu_request_parse(&claim->request, gpus, &claim->snapshot->inventory, error);
 }
 
 /* CUDA needs the driver's libraries and nvidia-uvm. Without them a job fails late, or runs on the CPU. */
-static int prepare_cuda(const struct container_gpus *container, struct gpu_tools *tools, struct error *error)
+static int prepare_cuda(const struct gpu_admission *admission, struct gpu_tools *tools, struct error *error)
 {
 	static const char no_uvm[] =
 		"CUDA may not work: nvidia-uvm is not loaded, and nvidia-modprobe did not "
 		"load it; try `modprobe nvidia-uvm`";
-	const struct record *record = container->record;
-	struct json *spec = container->admission->spec;
+	const struct record *record = admission->record;
+	struct json *spec = admission->spec;
 	bool has_toolkit = tools->nvidia_hook || tools->vendor_runtime;
 	enum nvidia_input input = has_toolkit ? spec_nvidia_input(spec) : NVIDIA_READS_NOTHING;
 
 	tools->reads_mounts = input == NVIDIA_READS_MOUNTS;
-	if (input == NVIDIA_READS_NOTHING && !streq(container->context->settings->runtime, "none") &&
+	if (input == NVIDIA_READS_NOTHING && !streq(admission->context->settings->runtime, "none") &&
 	    !spec_mounts_libcuda(spec))
 		return fail(error, -ENOPKG,
 		            "gpus: the container would lack the driver's libraries, since %s; if containers "
@@ -124,7 +118,7 @@ static int prepare_cuda(const struct container_gpus *container, struct gpu_tools
 		                        : "NVIDIA's container toolkit (" NVIDIA_RUNTIME ") is not installed");
 	/* No refusal, since graphics work without it, and the toolkit's legacy mode loads it by itself. */
 	if (!nvidia_uvm_load()) {
-		event_emit(container->context->store, LOG_WARNING, record->run.id, record->name, "gpu-no-uvm",
+		event_emit(admission->context->store, LOG_WARNING, record->run.id, record->name, "gpu-no-uvm",
 		           no_uvm);
 		log_warning("%s", no_uvm);
 	}
@@ -132,12 +126,11 @@ static int prepare_cuda(const struct container_gpus *container, struct gpu_tools
 }
 
 /* The vendor's runtime brings the libraries. Docker's hook does the same, so with it none is needed. */
-static int inject(const struct container_gpus *container, const struct gpu_set *gpus, struct error *error)
+static int inject(struct gpu_admission *admission, const struct inventory *inventory,
+                  const struct gpu_set *gpus, struct error *error)
 {
-	const struct inventory *inventory = &container->snapshot->inventory;
-	struct gpu_admission *admission = container->admission;
-	struct gpu_tools tools = { .nvidia_hook = container->requests.has_nvidia_hook };
-	const char *setting = container->context->settings->runtime;
+	struct gpu_tools tools = { .nvidia_hook = admission->requests.has_nvidia_hook };
+	const char *setting = admission->context->settings->runtime;
 	bool automatic = !setting[0] || streq(setting, "auto"), only_amd = true, any_nvidia = false;
 	int r = 0;
 
@@ -154,91 +147,94 @@ static int inject(const struct container_gpus *container, const struct gpu_set *
 		return fail_because(error, r, "gpu_runtime: cannot find %s", setting);
 	tools.vendor_runtime = admission->chosen_runtime[0] ||
 	                       skip_prefix(base_name(admission->runtime ?: ""), NVIDIA_RUNTIME);
-	if (any_nvidia && (r = prepare_cuda(container, &tools, error)) < 0)
+	if (any_nvidia && (r = prepare_cuda(admission, &tools, error)) < 0)
 		return r;
 	gpu_inject(admission->spec, inventory, gpus, tools);
 	return 0;
 }
 
-static enum gpu_conflict conflict_policy(const struct container_gpus *container)
+static enum gpu_conflict conflict_policy(const struct gpu_admission *admission)
 {
-	if (mode_observes(&container->record->settings))
+	if (mode_observes(&admission->record->settings))
 		return GPU_CONFLICT_OBSERVE;
 	/* The kubelet may give two containers one GPU, but it gives a sandbox none. */
-	return oci_is_sandbox(container->admission->spec) ? GPU_CONFLICT_REFUSE
-	                                                  : container->admission->options->conflict;
+	return oci_is_sandbox(admission->spec) ? GPU_CONFLICT_REFUSE : admission->options->conflict;
 }
 
 /* Podman runs in its caller's login, also under sudo. A daemon's containers are nobody's. */
-static void name_podman_user(const struct container_gpus *container)
+static void name_podman_user(const struct gpu_admission *admission)
 {
-	uint64_t uid =
-		container->admission->caller ? process_login_uid(container->admission->caller) : UINT64_MAX;
-	struct person *person = &container->record->person;
+	uint64_t uid = admission->caller ? process_login_uid(admission->caller) : UINT64_MAX;
+	struct person *person = &admission->record->person;
 
 	if (uid == UINT64_MAX || person->name[0])
 		return;
 	person->uid = uid;
-	user_name(container->context->users, uid, person->name);
+	user_name(admission->context->users, uid, person->name);
 }
 
-/* Returns how many GPUs it adds. Not inlined, so that a container without GPUs never touches this stack. */
-__attribute__((noinline)) static int claim_gpus(struct container_gpus *container, struct error *error)
+static int prepare_claim(struct gpu_admission *admission, struct error *error)
 {
-	const struct gpu_admission *admission = container->admission;
-	cleanup_gpu_snapshot struct gpu_snapshot *snapshot = NULL;
-	struct gpu_claim claim = {
-		.record = container->record,
-		.creator = admission->creator,
-		.caller = admission->caller,
-		/* Two runs that each held some GPUs and waited for more could wait for each other. */
-		.wait_ms = container->record->gpus[0] ? 0 : admission->options->wait_ms,
-		.conflict = conflict_policy(container),
-		.request.mode = admission->options->mode,
-	};
-	struct gpu_set granted;
-	int r = gpu_snapshot_new(container->context, GPU_DEPTH_INVENTORY, &snapshot, error);
+	int r = gpu_claim_new(admission->context, GPU_DEPTH_INVENTORY, &admission->claim, error);
+	struct gpu_claim *claim = admission->claim;
 
-	if (r == 0 && claim.conflict != GPU_CONFLICT_OBSERVE && !container->requests.privileged)
-		r = spec_requests_check_nodes(&container->requests, &snapshot->inventory, error);
 	if (r < 0)
 		return r;
-	container->snapshot = snapshot;
-	r = (container->picks ? request_from_options : request_from_spec)(container, &claim, error);
-	/* Its devices are no GPUs, so no trouble with the registry may stand in its way. */
-	if (r == 0 && claim.request.count == 0 && !claim.request.ids[0])
+	claim->record = admission->record;
+	claim->creator_pid = admission->creator;
+	claim->caller_pid = admission->caller;
+	/* Two runs that each held some GPUs and waited for more could deadlock. */
+	claim->wait_ms = admission->record->gpus[0] ? 0 : admission->options->wait_ms;
+	claim->conflict = conflict_policy(admission);
+	claim->request.mode = admission->options->mode;
+	if (claim->conflict != GPU_CONFLICT_OBSERVE && !admission->requests.privileged)
+		r = spec_requests_check_nodes(&admission->requests, &claim->snapshot->inventory, error);
+	if (r < 0)
+		return r;
+	r = admission->picks ? request_from_options(admission, error) : request_from_spec(admission, error);
+	/* None of its devices is a GPU, so a broken registry must not keep it from starting. */
+	if (r == 0 && claim->request.count == 0 && !claim->request.ids[0]) {
+		gpu_claim_free(&admission->claim);
 		return 0;
-	if (container->context->refusal)
-		return gpu_refuse_all(container->context->refusal, error);
+	}
+	if (admission->context->refusal)
+		return gpu_refuse_all(admission->context->refusal, error);
 	if (r == 0)
-		name_podman_user(container);
-	r = r ?: gpu_claim(snapshot, &claim, &granted, error);
-	if (r == -EBUSY && container->requests.by_cdi &&
-	    inventory_has_vendor(&snapshot->inventory, GPU_VENDOR_NVIDIA))
+		name_podman_user(admission);
+	return r;
+}
+
+static int finish_claim(struct gpu_admission *admission, int r, struct error *error)
+{
+	const struct gpu_claim *claim = admission->claim;
+
+	if (r == -EBUSY && admission->requests.by_cdi &&
+	    inventory_has_vendor(&claim->snapshot->inventory, GPU_VENDOR_NVIDIA))
 		return fail(error, r,
 		            "%.800s; CDI passes no capabilities on, so a container that only monitors needs "
 		            "NVIDIA_DRIVER_CAPABILITIES=utility in its environment",
 		            error ? error->text : "");
-	if (r == 0 && container->picks)
-		r = inject(container, &granted, error);
-	return r ?: (int)gpu_set_count(&granted);
+	if (r == 0 && admission->picks)
+		r = inject(admission, &claim->snapshot->inventory, &claim->granted, error);
+	return r < 0 ? r : (int)gpu_set_count(&claim->granted);
 }
 
-/* What --gpus or a vendor's variable gives is replaced by the ticket's GPUs, where the spec can be edited. */
-__attribute__((noinline)) static int redeem_ticket(struct container_gpus *container, const char *ticket,
+/*
+ * What --gpus or a vendor's variable gives is replaced by the ticket's GPUs, where the spec can be edited.
+ * Not inlined, so that a container without a ticket never touches this stack frame.
+ */
+__attribute__((noinline)) static int redeem_ticket(struct gpu_admission *admission, const char *ticket,
                                                    struct error *error)
 {
-	const struct gpu_admission *admission = container->admission;
-	struct ticket_claim claim = { ticket, container->record, admission->creator,
+	struct ticket_claim claim = { ticket, admission->record, admission->creator,
 		                      .only_given = !admission->edits_spec };
 	cleanup_gpu_snapshot struct gpu_snapshot *snapshot = NULL;
-	struct spec_requests *requests = &container->requests;
+	struct spec_requests *requests = &admission->requests;
 	struct gpu_set granted;
-	int r = gpu_snapshot_new(container->context, GPU_DEPTH_NVML, &snapshot, error);
+	int r = gpu_snapshot_new(admission->context, GPU_DEPTH_NVML, &snapshot, error);
 
 	if (r < 0)
 		return r;
-	container->snapshot = snapshot;
 	if (admission->edits_spec) {
 		gpu_eject(admission->spec, &snapshot->inventory);
 		requests->nvidia_names = requests->amd_names = NULL;
@@ -248,11 +244,14 @@ __attribute__((noinline)) static int redeem_ticket(struct container_gpus *contai
 		gpu_remove_nodes(admission->spec, &snapshot->inventory, &claim.given);
 		claim.given = (struct gpu_set){ 0 };
 	}
-	r = spec_requests_by_name(requests, &snapshot->inventory, &claim.given, error)
-	            ?: ticket_redeem(snapshot, &claim, &granted, error);
+	r = spec_requests_by_name(requests, &snapshot->inventory, &claim.given, error);
+	if (r == 0)
+		r = ticket_redeem(snapshot, &claim, &granted, error);
 	if (r == 0 && admission->edits_spec)
-		r = inject(container, &granted, error);
-	return r ?: (int)gpu_set_count(&granted);
+		r = inject(admission, &snapshot->inventory, &granted, error);
+	if (r == 0)
+		admission->leased += gpu_set_count(&granted);
+	return r;
 }
 
 /* The shim reads the spec a second time, when the ticket is spent. */
@@ -263,9 +262,10 @@ static const char *find_ticket(const struct gpu_admission *admission, const stru
 	return ticket && ticket[0] && !record->gpus[0] && !oci_under_cri(admission->spec) ? ticket : NULL;
 }
 
-static int check_options(const struct gpu_context *context, const struct gpu_admission *admission,
-                         bool has_ticket, struct error *error)
+static int check_options(const struct gpu_admission *admission, bool has_ticket, struct error *error)
 {
+	const struct gpu_context *context = admission->context;
+
 	if (oci_under_cri(admission->spec))
 		return fail(error, -EINVAL,
 		            "gpus: under Kubernetes the kubelet picks GPUs; use the pod's resources");
@@ -283,35 +283,44 @@ static int check_options(const struct gpu_context *context, const struct gpu_adm
 	return 0;
 }
 
-int gpu_admit(const struct gpu_context *context, struct gpu_admission *admission, struct record *record,
-              struct error *error)
+int gpu_admission_begin(struct gpu_admission *admission, struct error *error)
 {
+	const struct gpu_context *context = admission->context;
 	const struct store *store = context->store;
 	const char *gpus = admission->options->gpus, *ticket;
-	struct container_gpus container = { context, admission, record };
-	struct spec_requests *requests = &container.requests;
-	int adopted = admission->edits_spec || store->rootless ? 0 : (int)leases_adopt(store, record), r;
+	struct spec_requests *requests = &admission->requests;
+	struct record *record = admission->record;
+	int r = 0;
 
+	admission->leased = admission->edits_spec || store->rootless ? 0 : leases_adopt(store, record);
 	admission->chosen_runtime[0] = '\0';
 	spec_requests_find(admission->spec, admission->runtime, requests);
 	spec_requests_add_dockers(requests, record->engine.directory);
-	/* The names have been claimed. Only nodes can be new. */
-	if (adopted > 0)
+	/* The wrapper has claimed the GPUs that are named. Only device nodes can be new. */
+	if (admission->leased > 0)
 		requests->nvidia_names = requests->nvidia_cli_names = requests->amd_names = NULL;
 	/* A pod's annotations reach its sandbox too, but are meant for its containers. */
-	container.picks = adopted == 0 && gpus[0] && !streq(gpus, "none") && !oci_is_sandbox(admission->spec);
+	admission->picks =
+		admission->leased == 0 && gpus[0] && !streq(gpus, "none") && !oci_is_sandbox(admission->spec);
 	ticket = find_ticket(admission, record);
-	if (container.picks || ticket)
-		r = check_options(context, admission, ticket, error);
+	if (admission->picks || ticket)
+		r = check_options(admission, ticket, error);
 	else if (store->rootless || admission->options->exempt ||
 	         !(requests->has_devices || spec_requests_have_names(requests)))
-		return adopted;
-	else
-		r = context->settings->unknown && context->refusal ? gpu_refuse_all(context->refusal, error)
-		                                                   : 0;
-	if (r == 0)
-		r = ticket ? redeem_ticket(&container, ticket, error) : claim_gpus(&container, error);
+		return 0;
+	else if (context->settings->unknown && context->refusal)
+		r = gpu_refuse_all(context->refusal, error);
 	if (r < 0)
-		gpu_release(store, &record->run);
-	return r < 0 ? r : adopted + r;
+		return r;
+	return ticket ? redeem_ticket(admission, ticket, error) : prepare_claim(admission, error);
+}
+
+int gpu_admission_end(struct gpu_admission *admission, int result, struct error *error)
+{
+	int r = admission->claim ? finish_claim(admission, result, error) : result;
+
+	gpu_claim_free(&admission->claim);
+	if (r < 0)
+		gpu_release(admission->context->store, &admission->record->run);
+	return r < 0 ? r : (int)admission->leased + r;
 }

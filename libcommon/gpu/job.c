@@ -43,9 +43,10 @@ static unsigned add_variable(struct text *text, const char *variable, const stru
 	return count;
 }
 
-static void add_environment(struct text *text, const struct inventory *inventory,
-                            const struct gpu_set *granted)
+void gpu_job_add_environment(struct text *text, const struct gpu_claim *claim)
 {
+	const struct inventory *inventory = &claim->snapshot->inventory;
+	const struct gpu_set *granted = &claim->granted;
 	unsigned amd_count = 0;
 
 	text_add(text, ASSIGNED_VARIABLE "=");
@@ -63,22 +64,17 @@ static void add_environment(struct text *text, const struct inventory *inventory
 	text_add(text, "\n");
 }
 
-int gpu_claim_for_job(const struct gpu_context *context, struct gpu_claim *claim, const char *gpus,
-                      struct text *environment, struct error *error)
+int gpu_job_claim_new(const struct gpu_context *context, const char *gpus, struct gpu_claim **ret,
+                      struct error *error)
 {
-	cleanup_gpu_snapshot struct gpu_snapshot *snapshot = NULL;
-	struct gpu_set granted = { 0 };
 	bool wants_none = streq(gpus, "none");
-	int r = gpu_snapshot_new(context, wants_none ? GPU_DEPTH_INVENTORY : GPU_DEPTH_HOLDERS, &snapshot,
-	                         error);
+	int r = gpu_claim_new(context, wants_none ? GPU_DEPTH_INVENTORY : GPU_DEPTH_HOLDERS, ret, error);
 
-	claim->request.for_job = true;
-	if (r == 0 && !wants_none && context->refusal)
+	if (r < 0 || wants_none)
+		return r;
+	if (context->refusal)
 		return gpu_refuse_all(context->refusal, error);
-	if (r == 0 && !wants_none)
-		r = gpu_request_parse(&claim->request, gpus, &snapshot->inventory, error)
-		            ?: gpu_claim(snapshot, claim, &granted, error);
-	if (r == 0)
-		add_environment(environment, &snapshot->inventory, &granted);
-	return r;
+	(*ret)->request.for_job = true;
+	r = gpu_request_parse(&(*ret)->request, gpus, &(*ret)->snapshot->inventory, error);
+	return r < 0 ? r : true;
 }

@@ -228,6 +228,8 @@ static int claim_gpus(struct candidate *candidate, bool edits_spec, struct error
 	const struct gpu_context context = reconcile_gpu_context(candidate->host);
 	struct admission *admission = candidate->admission;
 	struct gpu_admission request = {
+		.context = &context,
+		.record = candidate->record,
 		.spec = candidate->spec,
 		.options = &candidate->settings.gpu,
 		.runtime = edits_spec ? admission->runtime.path : NULL,
@@ -241,7 +243,10 @@ static int claim_gpus(struct candidate *candidate, bool edits_spec, struct error
 	if (!candidate->spec)
 		return 0;
 	host_open_launchers(candidate->host, HOST_NEEDS_NVML);
-	r = gpu_admit(&context, &request, candidate->record, error);
+	r = gpu_admission_begin(&request, error);
+	if (r == 0 && request.claim)
+		r = reconcile_and_claim(candidate->host, request.claim, error);
+	r = gpu_admission_end(&request, r, error);
 	launcher_close(&candidate->host->nvml);
 	launcher_close(&candidate->host->users);
 	if (r < 0)

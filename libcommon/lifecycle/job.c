@@ -65,24 +65,35 @@ static void describe(const struct job_admission *admission)
 	record->settings.thrash_timeout_ms = 0;
 }
 
+static int claim_gpus(struct host *host, const struct job *job, struct record *record, struct error *error)
+{
+	const struct gpu_context context = reconcile_gpu_context(host);
+	cleanup_gpu_claim struct gpu_claim *claim = NULL;
+	int r = gpu_job_claim_new(&context, job->request->gpus, &claim, error);
+
+	if (r > 0) {
+		claim->record = record;
+		claim->creator_pid = job->pid;
+		claim->wait_ms = job->request->wait_ms;
+		claim->on_wait = job->on_wait;
+		r = reconcile_and_claim(host, claim, error);
+	}
+	if (r == 0)
+		gpu_job_add_environment(job->environment, claim);
+	return r;
+}
+
 static int create(struct admission *base, struct json *spec, struct error *error)
 {
 	const struct job_admission *admission = container_of(base, struct job_admission, admission);
-	const struct gpu_context context = reconcile_gpu_context(admission->host);
 	const struct job *job = admission->job;
 	struct record *record = admission->record;
-	struct gpu_claim claim = {
-		.record = record,
-		.creator = job->pid,
-		.wait_ms = job->request->wait_ms,
-		.on_wait = job->on_wait,
-	};
 	char name[ID_SIZE + 16];
 	int r;
 
 	describe(admission);
 	base->must_be_watched = true;
-	r = gpu_claim_for_job(&context, &claim, job->request->gpus, job->environment, error);
+	r = claim_gpus(admission->host, job, record, error);
 	time_limit_tighten(&record->time_limit,
 	                   time_limit_from(now_ms(), job->request->time_ms, LIMIT_JOB_TIME));
 	FORMAT(name, "quietus-%s", record->run.id);

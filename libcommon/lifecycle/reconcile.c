@@ -216,9 +216,16 @@ void reconcile_await_end(struct host *host, const struct container_key *key)
 	live_each(&host->store, key->id, await_selected, &(struct selection){ host, key, record });
 }
 
-static void reconcile_owner(const struct run *owner, void *host)
+int reconcile_and_claim(struct host *host, struct gpu_claim *claim, struct error *error)
 {
-	reconcile(host, owner, (struct request){ REQUEST_CHECK });
+	int r;
+
+	do {
+		r = gpu_claim_step(claim, error);
+		for (const struct run *owner; (owner = gpu_claim_next_owner(claim));)
+			reconcile(host, owner, (struct request){ REQUEST_CHECK });
+	} while (r > 0);
+	return r;
 }
 
 struct gpu_context reconcile_gpu_context(struct host *host)
@@ -228,8 +235,6 @@ struct gpu_context reconcile_gpu_context(struct host *host)
 		.settings = &host->settings.gpu,
 		.nvml = &host->nvml,
 		.users = &host->users,
-		.reconcile = reconcile_owner,
-		.reconcile_data = host,
 		.refusal = host->settings.broken ? host->settings.problem.text : NULL,
 	};
 }

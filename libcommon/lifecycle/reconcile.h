@@ -39,5 +39,8 @@ void reconcile_await_end(struct host *host, const struct container_key *key);
 /* Gives the containers that ran without a record, and have ended, their place in the history. */
 void reconcile_unwatched(struct host *host);
 
-/* The host as the GPU layer sees it, with reconcile() for a lease's owner that stands in the way. */
+/* Steps a claim until it is granted or refused, and reconciles the owners that stand in its way. */
+int reconcile_and_claim(struct host *host, struct gpu_claim *claim, struct error *error);
+
+/* The host as the GPU layer sees it. */
 struct gpu_context reconcile_gpu_context(struct host *host);

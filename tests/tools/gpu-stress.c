@@ -40,16 +40,22 @@ static unsigned draw(unsigned below)
 /* As a job without a spec would. Returns how many GPUs it has. */
 static int claim(const struct gpu_options *options, struct record *record, struct error *error)
 {
-	cleanup_gpu_snapshot struct gpu_snapshot *snapshot = NULL;
-	struct gpu_claim claim = { record, getpid(), .wait_ms = options->wait_ms,
-		                   .request.mode = options->mode };
-	struct gpu_set granted;
+	cleanup_gpu_claim struct gpu_claim *claim = NULL;
+	int r = gpu_claim_new(&context, GPU_DEPTH_INVENTORY, &claim, error);
 
+	if (r < 0)
+		return r;
 	record_clear(record);
 	run_init(&record->run, "worker");
-	return gpu_snapshot_new(&context, GPU_DEPTH_INVENTORY, &snapshot, error)
-		?: gpu_request_parse(&claim.request, options->gpus, &snapshot->inventory, error)
-		?: gpu_claim(snapshot, &claim, &granted, error) ?: (int)gpu_set_count(&granted);
+	claim->record = record;
+	claim->creator_pid = getpid();
+	claim->wait_ms = options->wait_ms;
+	claim->request.mode = options->mode;
+	r = gpu_request_parse(&claim->request, options->gpus, &claim->snapshot->inventory, error);
+	if (r == 0)
+		while ((r = gpu_claim_step(claim, error)) > 0)
+			continue;
+	return r < 0 ? r : (int)gpu_set_count(&claim->granted);
 }
 
 static void use(const struct record *record, enum gpu_mode mode)

@@ -109,6 +109,8 @@ void rig_write(const char *path, const char *contents)
 
 int rig_admit(const char *id, const char *spec)
 {
+	int r;
+
 	if (spec) {
 		char *text;
 
@@ -125,7 +127,13 @@ int rig_admit(const char *id, const char *spec)
 	FORMAT(rig.record->engine.directory, "%s/docker", rig.root);
 	rig.record->settings.mode = rig.mode;
 	rig.error.text[0] = '\0';
-	return gpu_admit(&rig.context, &rig.admission, rig.record, &rig.error);
+	rig.admission.context = &rig.context;
+	rig.admission.record = rig.record;
+	r = gpu_admission_begin(&rig.admission, &rig.error);
+	if (r == 0 && rig.admission.claim)
+		while ((r = gpu_claim_step(rig.admission.claim, &rig.error)) > 0)
+			continue;
+	return gpu_admission_end(&rig.admission, r, &rig.error);
 }
 
 int rig_ask(const char *id, const char *gpus)

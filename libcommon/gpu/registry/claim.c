@@ -21,83 +21,63 @@
 #define RETRY_MS 500
 /* All but the first in the queue do that, and look at the devices, so many times less often. */
 #define BEHIND_FACTOR 10
+#define SWEEP_LOCK_LIMIT_MS SECOND_MS
 #define WAITERS_OF_ONE_PERSON_MAX 256
 
-enum outcome {
-	GRANTED,
-	WAITING,
-	NEEDS_EXAMINATION,
-};
-
-struct attempt {
-	struct gpu_snapshot *snapshot;
-	const struct gpu_claim *claim;
-	struct process_id creator, caller;
-	struct queue_entry entry;
-	uint64_t began_ms;
-	struct gpu_set withheld; /* for a warning alone */
-	uint64_t warned_ms;      /* when the latest of those was first seen, or 0 */
-	bool just_examined;
-	uint64_t registry_stamp; /* as it was before the latest try */
-	uint64_t told;           /* a hash of what on_wait was last told */
-	struct gpu_set granted;
-};
-
-static int refuse(const struct attempt *attempt, struct error *error)
+static int refuse(const struct gpu_claim *claim, struct error *error)
 {
-	const struct gpu_claim *claim = attempt->claim;
 	char message[sizeof(error->text)];
 	struct text text = TEXT(message);
 	int code;
 
-	if (attempt->entry.fd >= 0 && claim->wait_ms > 0)
-		text_addf(&text, "after a wait of %s, ", FORMAT_AGE(now_ms() - attempt->began_ms));
-	code = text_add_refusal(&text, attempt->snapshot, &claim->request, &claim->record->person);
+	if (claim->entry.fd >= 0 && claim->wait_ms > 0)
+		text_addf(&text, "after a wait of %s, ", FORMAT_AGE(now_ms() - claim->began_ms));
+	code = text_add_refusal(&text, claim->snapshot, &claim->request, &claim->record->person);
 	text_mark_cut(&text);
 	return fail(error, code, "%s", message);
 }
 
 /* What a run is told of a GPU that it gets, or "". A monitor or a display is not worth a line in its log. */
-static void describe_warning(const struct attempt *attempt, unsigned gpu, char ret[static GPU_WARNING_SIZE])
+static void describe_warning(const struct gpu_claim *claim, unsigned gpu, char ret[static GPU_WARNING_SIZE])
 {
-	const struct gpu_status *status = &attempt->snapshot->status[gpu];
+	const struct gpu_status *status = &claim->snapshot->status[gpu];
 	struct text text = text_over(ret, GPU_WARNING_SIZE);
 	const char *state;
 
-	if (status->busy || attempt->snapshot->health[gpu].holds_memory)
+	if (status->busy || claim->snapshot->health[gpu].holds_memory)
 		state = "may be in use without a lease";
-	else if (status->unexamined && gpu_request_avoids_busy(&attempt->claim->request))
+	else if (status->unexamined && gpu_request_avoids_busy(&claim->request))
 		state = "could not be checked for other users";
 	else
 		return;
-	text_addf(&text, "GPU %s %s: %s", attempt->snapshot->inventory.gpus[gpu].id, state, status->reason);
+	text_addf(&text, "GPU %s %s: %s", claim->snapshot->inventory.gpus[gpu].id, state, status->reason);
 	text_mark_cut(&text);
 }
 
-static int write_leases(const struct attempt *attempt, struct error *error)
+static int write_leases(const struct gpu_claim *claim, struct error *error)
 {
-	const struct gpu_snapshot *snapshot = attempt->snapshot;
-	struct record *record = attempt->claim->record;
+	const struct gpu_snapshot *snapshot = claim->snapshot;
+	struct record *record = claim->record;
 	struct lease lease;
 
 	lease_init(&lease, record);
-	lease.mode = attempt->claim->request.mode;
+	lease.mode = claim->request.mode;
 	lease.since_ms = wall_ms();
-	lease.process = attempt->creator;
+	lease.process = claim->creator;
 	time_limit_tighten(
 		&lease.time_limit,
 		host_time_limit_from(now_ms(), snapshot->context->settings->time_limit_ms, LIMIT_GPU_TIME));
-	lease.claim_size = (int32_t)gpu_set_count(&attempt->granted);
+	lease.claim_size = (int32_t)gpu_set_count(&claim->granted);
 	for (const struct lease *held = snapshot->leases; held; held = held->next)
 		lease.claim_size += streq(held->run.token, record->run.token);
-	gpu_set_foreach(i, &attempt->granted) {
+	gpu_set_foreach(i, &claim->granted) {
 		const struct gpu *gpu = &snapshot->inventory.gpus[i];
 		int r;
 
 		COPY(lease.gpu, gpu->id);
 		/* A job is told by on_wait, before it starts. */
-		if (!attempt->claim->on_wait)
-			describe_warning(attempt, i, lease.warning);
+		if (!claim->on_wait)
+			describe_warning(claim, i, lease.warning);
 		lease.device = 0;
 		for (unsigned n = gpu->node_count; n > 0; n--)
 			if (!gpu->nodes[n - 1].shared)
@@ -110,93 +90,88 @@ static int write_leases(const struct attempt *attempt, struct error *error)
 		}
 		lease_add_to_record(&lease, record);
 	}
-	return GRANTED;
+	return CLAIM_GRANTED;
 }
 
-static enum user_allowance allowance_of(const struct attempt *attempt)
+static enum user_allowance allowance_of(const struct gpu_claim *claim)
 {
-	const struct gpu_claim *claim = attempt->claim;
-
 	return claim->conflict == GPU_CONFLICT_OBSERVE
 	               ? ALLOWED_NOW
-	               : user_allowance(attempt->snapshot, &claim->record->person, &claim->request);
+	               : user_allowance(claim->snapshot, &claim->record->person, &claim->request);
 }
 
 /* When waiting is over, some claims are granted although they conflict. */
-static int grant_anyway_or_refuse(struct attempt *attempt, struct error *error)
+static int grant_anyway_or_refuse(struct gpu_claim *claim, struct error *error)
 {
-	const struct gpu_claim *claim = attempt->claim;
 	bool observed = claim->conflict == GPU_CONFLICT_OBSERVE;
 	bool reported = claim->conflict == GPU_CONFLICT_REPORT && claim->request.count == 0 &&
-	                !attempt->snapshot->all_refused;
+	                !claim->snapshot->all_refused;
 	char message[sizeof(error->text)];
 	struct text text = TEXT(message);
 
-	if (!(observed || reported) || allowance_of(attempt) != ALLOWED_NOW ||
-	    !gpu_select(attempt->snapshot, &claim->request,
-	                observed ? UNAVAILABLE_DISABLED : UNAVAILABLE_HELD, &attempt->granted))
-		return refuse(attempt, error);
+	if (!(observed || reported) || allowance_of(claim) != ALLOWED_NOW ||
+	    !gpu_select(claim->snapshot, &claim->request, observed ? UNAVAILABLE_DISABLED : UNAVAILABLE_HELD,
+	                &claim->granted))
+		return refuse(claim, error);
 	/* An orphan's GPU is worth a short wait, but it is quarantined all the same. */
-	gpu_set_foreach(i, &attempt->granted)
-		if (!observed && attempt->snapshot->status[i].state == GPU_QUARANTINED)
-			return refuse(attempt, error);
+	gpu_set_foreach(i, &claim->granted)
+		if (!observed && claim->snapshot->status[i].state == GPU_QUARANTINED)
+			return refuse(claim, error);
 	text_add(&text, observed ? "would be refused: " : "granted although ");
-	text_add_obstacles(&text, attempt->snapshot, &claim->request, &attempt->granted);
-	event_emit(attempt->snapshot->context->store, LOG_WARNING, claim->record->run.id, claim->record->name,
+	text_add_obstacles(&text, claim->snapshot, &claim->request, &claim->granted);
+	event_emit(claim->snapshot->context->store, LOG_WARNING, claim->record->run.id, claim->record->name,
 	           "gpu-conflict", message);
-	return write_leases(attempt, error);
+	return write_leases(claim, error);
 }
 
 /* What withholds a GPU that has just lost its owner may be a remnant, so each such GPU is given time. */
-static void note_withheld(struct attempt *attempt, uint64_t now)
+static void note_withheld(struct gpu_claim *claim, uint64_t now)
 {
-	const struct gpu_request *request = &attempt->claim->request;
+	const struct gpu_request *request = &claim->request;
 	struct gpu_set candidates, withheld = { 0 };
 
-	gpu_candidates(request, &attempt->snapshot->inventory, &candidates);
+	gpu_candidates(request, &claim->snapshot->inventory, &candidates);
 	gpu_set_foreach(i, &candidates) {
-		const struct gpu_status *status = &attempt->snapshot->status[i];
+		const struct gpu_status *status = &claim->snapshot->status[i];
 
 		withheld.has[i] =
 			gpu_availability(status, request) == UNAVAILABLE_BUSY ||
 			(status->state == GPU_QUARANTINED && status->owners == 0 && status->has_warning);
-		if (withheld.has[i] && !attempt->withheld.has[i])
-			attempt->warned_ms = now;
+		if (withheld.has[i] && !claim->withheld.has[i])
+			claim->warned_ms = now;
 	}
 	if (gpu_set_count(&withheld) == 0)
-		attempt->warned_ms = 0;
-	attempt->withheld = withheld;
+		claim->warned_ms = 0;
+	claim->withheld = withheld;
 }
 
 /* How long the claim will wait in all, as things stand. */
-static uint64_t wait_limit_ms(const struct attempt *attempt)
+static uint64_t wait_limit_ms(const struct gpu_claim *claim)
 {
-	const struct gpu_claim *claim = attempt->claim;
 	struct gpu_set gpus;
 	uint64_t settled_ms;
 
-	if (!gpu_select(attempt->snapshot, &claim->request, UNAVAILABLE_QUARANTINED, &gpus) ||
-	    allowance_of(attempt) == ALLOWED_NEVER)
+	if (!gpu_select(claim->snapshot, &claim->request, UNAVAILABLE_QUARANTINED, &gpus) ||
+	    allowance_of(claim) == ALLOWED_NEVER)
 		return 0;
-	if (claim->conflict == GPU_CONFLICT_OBSERVE || allowance_of(attempt) == ALLOWED_LATER)
+	if (claim->conflict == GPU_CONFLICT_OBSERVE || allowance_of(claim) == ALLOWED_LATER)
 		return claim->wait_ms;
-	if (gpu_select(attempt->snapshot, &claim->request, AVAILABLE_SOON, &gpus))
+	if (gpu_select(claim->snapshot, &claim->request, AVAILABLE_SOON, &gpus))
 		return MAX(claim->wait_ms, STOPPING_LIMIT_MS);
-	settled_ms = attempt->warned_ms ? attempt->warned_ms - attempt->began_ms + SETTLING_LIMIT_MS : 0;
-	return attempt->snapshot->all_refused ? settled_ms : MAX(claim->wait_ms, settled_ms);
+	settled_ms = claim->warned_ms ? claim->warned_ms - claim->began_ms + SETTLING_LIMIT_MS : 0;
+	return claim->snapshot->all_refused ? settled_ms : MAX(claim->wait_ms, settled_ms);
 }
 
-static int join_queue(struct attempt *attempt, struct error *error)
+static int join_queue(struct gpu_claim *claim, struct error *error)
 {
-	const struct gpu_claim *claim = attempt->claim;
-	const struct store *store = attempt->snapshot->context->store;
+	const struct store *store = claim->snapshot->context->store;
 	unsigned waiting = 0;
 	struct waiter waiter;
 	int r;
 
-	if (attempt->entry.fd >= 0)
+	if (claim->entry.fd >= 0)
 		return 0;
-	for (const struct waiter *other = attempt->snapshot->waiters; other; other = other->next)
+	for (const struct waiter *other = claim->snapshot->waiters; other; other = other->next)
 		waiting += is_same_person(&other->person, &claim->record->person);
 	if (waiting >= WAITERS_OF_ONE_PERSON_MAX)
 		return fail(error, -EDQUOT, "%s has %u jobs in the queue, which is the most",
@@ -205,60 +180,57 @@ static int join_queue(struct attempt *attempt, struct error *error)
 		.since_ms = wall_ms(),
 		.deadline_ms = claim->wait_ms == NEVER
 		                       ? NEVER
-		                       : attempt->began_ms + MAX(claim->wait_ms, STOPPING_LIMIT_MS),
+		                       : claim->began_ms + MAX(claim->wait_ms, STOPPING_LIMIT_MS),
 		.integration = claim->record->integration,
 		.person = claim->record->person,
 		.request = claim->request,
 	};
 	COPY(waiter.id, claim->record->run.id);
 	COPY(waiter.name, claim->record->name);
-	r = queue_join(store, &waiter, &attempt->entry);
+	r = queue_join(store, &waiter, &claim->entry);
 	return r < 0 ? fail_because(error, r, "cannot join the queue in %s/" QUEUE_DIR, store->run_path) : 0;
 }
 
-static uint64_t slowness(const struct attempt *attempt)
+static uint64_t slowness(const struct gpu_claim *claim)
 {
-	const struct waiter *first = attempt->snapshot->waiters;
+	const struct waiter *first = claim->snapshot->waiters;
 
-	return first && first->number < attempt->entry.number ? BEHIND_FACTOR : 1;
+	return first && first->number < claim->entry.number ? BEHIND_FACTOR : 1;
 }
 
-static int check_still_wanted(const struct attempt *attempt, struct error *error)
+static int check_still_wanted(const struct gpu_claim *claim, struct error *error)
 {
-	const struct gpu_claim *claim = attempt->claim;
-
-	if (queue_renew(&attempt->entry) < 0)
+	if (queue_renew(&claim->entry) < 0)
 		return fail(error, -ECANCELED, "the wait for GPUs was cancelled by `quietus kill`");
-	if (!process_id_alive(&attempt->creator) ||
-	    (attempt->caller.pid && !process_id_alive(&attempt->caller)) ||
+	if (!process_id_alive(&claim->creator) || (claim->caller.pid && !process_id_alive(&claim->caller)) ||
 	    (claim->on_wait && claim->on_wait(NULL) < 0))
 		return fail(error, -ECANCELED, "the container's creator ended during the wait for a GPU");
 	return 0;
 }
 
-/* Under the lock. Returns an enum outcome, or a refusal. */
-static int decide(struct attempt *attempt, struct error *error)
+/* Under the lock. Returns an enum claim_state, or a refusal. */
+static int decide(struct gpu_claim *claim, struct error *error)
 {
-	struct gpu_snapshot *snapshot = attempt->snapshot;
-	uint64_t now = now_ms(), age = attempt->just_examined ? 0 : now - snapshot->examined_ms;
+	struct gpu_snapshot *snapshot = claim->snapshot;
+	uint64_t now = now_ms(), age = claim->state == CLAIM_WAITING ? now - snapshot->examined_ms : 0;
 	bool settling;
 
-	gpu_status_update(snapshot, attempt->entry.number);
-	if (allowance_of(attempt) == ALLOWED_NOW &&
-	    gpu_select(snapshot, &attempt->claim->request, AVAILABLE_NOW, &attempt->granted))
-		return age > EXAMINATION_LIFE_MS ? NEEDS_EXAMINATION : write_leases(attempt, error);
-	note_withheld(attempt, now);
-	if (now - attempt->began_ms >= wait_limit_ms(attempt))
-		return grant_anyway_or_refuse(attempt, error);
-	settling = attempt->warned_ms && now - attempt->warned_ms < SETTLING_LIMIT_MS;
-	return age > (settling ? SETTLING_LIMIT_MS / 4 : REEXAMINATION_MS * slowness(attempt))
-	               ? NEEDS_EXAMINATION
-	               : WAITING;
+	gpu_status_update(snapshot, claim->entry.number);
+	if (allowance_of(claim) == ALLOWED_NOW &&
+	    gpu_select(snapshot, &claim->request, AVAILABLE_NOW, &claim->granted))
+		return age > EXAMINATION_LIFE_MS ? CLAIM_NEEDS_EXAMINATION : write_leases(claim, error);
+	note_withheld(claim, now);
+	if (now - claim->began_ms >= wait_limit_ms(claim))
+		return grant_anyway_or_refuse(claim, error);
+	settling = claim->warned_ms && now - claim->warned_ms < SETTLING_LIMIT_MS;
+	return age > (settling ? SETTLING_LIMIT_MS / 4 : REEXAMINATION_MS * slowness(claim))
+	               ? CLAIM_NEEDS_EXAMINATION
+	               : CLAIM_WAITING;
 }
 
-static uint64_t registry_stamp(const struct attempt *attempt)
+static uint64_t registry_stamp(const struct gpu_claim *claim)
 {
-	const int dirs[] = { attempt->snapshot->dir, attempt->entry.dir };
+	const int dirs[] = { claim->snapshot->dir, claim->entry.dir };
 	uint64_t stamp = 0;
 	struct stat status;
 
@@ -269,98 +241,64 @@ static uint64_t registry_stamp(const struct attempt *attempt)
 	return stamp;
 }
 
-static int try_once(struct attempt *attempt, struct error *error)
+static int try_once(struct gpu_claim *claim, struct error *error)
 {
 	int r;
 
-	attempt->registry_stamp = registry_stamp(attempt);
-	r = gpu_snapshot_lock(attempt->snapshot, REGISTRY_LOCK_LIMIT_MS, error);
+	claim->registry_stamp = registry_stamp(claim);
+	r = gpu_snapshot_lock(claim->snapshot, REGISTRY_LOCK_LIMIT_MS, error);
 	if (r < 0)
 		return r;
-	r = decide(attempt, error);
-	if (r > GRANTED)
-		r = join_queue(attempt, error) ?: r;
-	if (r <= GRANTED)
-		queue_leave(&attempt->entry);
-	gpu_snapshot_unlock(attempt->snapshot);
+	r = decide(claim, error);
+	if (r > CLAIM_GRANTED)
+		r = join_queue(claim, error) ?: r;
+	if (r <= CLAIM_GRANTED)
+		queue_leave(&claim->entry);
+	gpu_snapshot_unlock(claim->snapshot);
 	return r;
 }
 
-/* Those that have ended or are ending. The leases of one claim lie together. */
-static void reconcile_owners(const struct gpu_context *context, const struct lease *list)
+static void tell_waiting(struct gpu_claim *claim)
 {
-	for (const struct lease *lease = list; lease && context->reconcile; lease = lease->next)
-		if (lease->bound && lease->state != LEASE_RUNNING &&
-		    !(lease->next && streq(lease->next->run.token, lease->run.token)))
-			context->reconcile(&lease->run, context->reconcile_data);
-}
-
-static void tell_waiting(struct attempt *attempt)
-{
-	const struct gpu_claim *claim = attempt->claim;
 	char status[sizeof(struct error)];
 	struct text text = TEXT(status);
 
-	text_add_wait(&text, attempt->snapshot, attempt->entry.number, &claim->request,
-	              &claim->record->person);
-	if (string_hash(HASH_SEED, status) != attempt->told)
+	text_add_wait(&text, claim->snapshot, claim->entry.number, &claim->request, &claim->record->person);
+	if (string_hash(HASH_SEED, status) != claim->told)
 		claim->on_wait(status);
-	attempt->told = string_hash(HASH_SEED, status);
+	claim->told = string_hash(HASH_SEED, status);
 }
 
 /* Sleeps until another try is worth its cost, which with a long queue is not small. */
-static int await_change(struct attempt *attempt, struct error *error)
+static int await_change(struct gpu_claim *claim, struct error *error)
 {
-	uint64_t waited_ms = now_ms() - attempt->began_ms, limit_ms = wait_limit_ms(attempt);
-	uint64_t until_ms = now_ms() + MIN(backoff_ms(waited_ms, RETRY_MS * slowness(attempt)),
+	uint64_t waited_ms = now_ms() - claim->began_ms, limit_ms = wait_limit_ms(claim);
+	uint64_t until_ms = now_ms() + MIN(backoff_ms(waited_ms, RETRY_MS * slowness(claim)),
 	                                   limit_ms - MIN(limit_ms, waited_ms));
 	int r;
 
-	if (attempt->claim->on_wait)
-		tell_waiting(attempt);
+	if (claim->on_wait)
+		tell_waiting(claim);
 	do {
 		sleep_ms(backoff_ms(waited_ms, TICK_MS));
-		r = check_still_wanted(attempt, error);
-	} while (r == 0 && now_ms() < until_ms && registry_stamp(attempt) == attempt->registry_stamp);
+		r = check_still_wanted(claim, error);
+	} while (r == 0 && now_ms() < until_ms && registry_stamp(claim) == claim->registry_stamp);
 	return r;
 }
 
-static int try_until_done(struct attempt *attempt, struct error *error)
-{
-	struct gpu_snapshot *snapshot = attempt->snapshot;
-	uint64_t reconciled_ms = 0;
-
-	for (;;) {
-		int r = try_once(attempt, error);
-
-		reconcile_owners(snapshot->context, snapshot->expired);
-		if (r != GRANTED && now_ms() - reconciled_ms >= RECONCILE_INTERVAL_MS) {
-			reconcile_owners(snapshot->context, snapshot->leases);
-			reconciled_ms = now_ms();
-		}
-		if (r <= GRANTED)
-			return r;
-		attempt->just_examined = r == NEEDS_EXAMINATION;
-		r = r == WAITING ? await_change(attempt, error)
-			: gpu_snapshot_examine(snapshot, GPU_DEPTH_HOLDERS, error) ?: check_still_wanted(attempt, error);
-		if (r < 0)
-			return r;
-	}
-}
-
 /* If the job runs short of the GPU's memory or time, this is the cause. */
-static void report_foreign_use(const struct attempt *attempt)
+static void report_foreign_use(const struct gpu_claim *claim)
 {
-	const struct gpu_snapshot *snapshot = attempt->snapshot;
-	const struct record *record = attempt->claim->record;
+	const struct gpu_snapshot *snapshot = claim->snapshot;
+	const struct record *record = claim->record;
 	char message[sizeof(snapshot->status[0].reason)];
 
-	gpu_set_foreach(i, &attempt->granted) {
+	gpu_set_foreach(i, &claim->granted) {
 		const struct gpu_status *status = &snapshot->status[i];
 
-		describe_warning(attempt, i, message);
-		if (message[0] && attempt->claim->on_wait)
-			attempt->claim->on_wait(message);
+		describe_warning(claim, i, message);
+		if (message[0] && claim->on_wait)
+			claim->on_wait(message);
 		if (status->doubt < DOUBT_OPEN)
 			continue;
 		ABBREVIATE(message, "was given GPU %s, which something else may be using: %s",
@@ -370,36 +308,92 @@ static void report_foreign_use(const struct attempt *attempt)
 	}
 }
 
-int gpu_claim(struct gpu_snapshot *snapshot, const struct gpu_claim *claim, struct gpu_set *ret,
-              struct error *error)
+int gpu_claim_new(const struct gpu_context *context, enum gpu_depth depth, struct gpu_claim **ret,
+                  struct error *error)
 {
-	struct attempt attempt = {
-		.snapshot = snapshot,
-		.claim = claim,
-		.entry = QUEUE_ENTRY_NONE,
-		.just_examined = true,
-		.caller.pid = claim->caller,
-	};
-	int r = process_identify(claim->creator, &attempt.creator);
+	struct gpu_claim *claim = *ret = pages_new(sizeof(*claim));
+
+	if (!claim)
+		return fail_because(error, -ENOMEM, "cannot list the GPUs");
+	claim->state = CLAIM_NEW;
+	claim->entry = QUEUE_ENTRY_NONE;
+	return gpu_snapshot_new(context, depth, &claim->snapshot, error);
+}
+
+void gpu_claim_free(struct gpu_claim **claim)
+{
+	if (!*claim)
+		return;
+	queue_leave(&(*claim)->entry);
+	gpu_snapshot_free(&(*claim)->snapshot);
+	pages_free(*claim, sizeof(**claim));
+	*claim = NULL;
+}
+
+static int begin(struct gpu_claim *claim, struct error *error)
+{
+	int r = process_identify(claim->creator_pid, &claim->creator);
 
 	if (r < 0)
 		return fail_because(error, r, "cannot identify pid %d, which is to hold the GPU leases",
-		                    claim->creator);
+		                    claim->creator_pid);
 	/* If it has ended already, the bare pid matches no process. */
-	process_identify(claim->caller, &attempt.caller);
-	if (snapshot->depth < GPU_DEPTH_HOLDERS)
-		r = gpu_snapshot_examine(snapshot, GPU_DEPTH_HOLDERS, error);
-	attempt.began_ms = now_ms();
-	if (r == 0)
-		r = try_until_done(&attempt, error);
-	queue_leave(&attempt.entry);
-	if (r == GRANTED)
-		report_foreign_use(&attempt);
-	*ret = attempt.granted;
+	claim->caller.pid = claim->caller_pid;
+	process_identify(claim->caller_pid, &claim->caller);
+	if (claim->snapshot->depth < GPU_DEPTH_HOLDERS)
+		r = gpu_snapshot_examine(claim->snapshot, GPU_DEPTH_HOLDERS, error);
+	claim->began_ms = now_ms();
 	return r;
 }
 
-#define SWEEP_LOCK_LIMIT_MS SECOND_MS
+static int prepare_try(struct gpu_claim *claim, struct error *error)
+{
+	int r;
+
+	if (claim->state == CLAIM_NEW)
+		return begin(claim, error);
+	if (claim->state == CLAIM_WAITING)
+		return await_change(claim, error);
+	r = gpu_snapshot_examine(claim->snapshot, GPU_DEPTH_HOLDERS, error);
+	return r < 0 ? r : check_still_wanted(claim, error);
+}
+
+int gpu_claim_step(struct gpu_claim *claim, struct error *error)
+{
+	int r = prepare_try(claim, error);
+
+	claim->expired = claim->living = NULL;
+	if (r < 0)
+		return r;
+	r = try_once(claim, error);
+	claim->expired = claim->snapshot->expired;
+	if (r == CLAIM_GRANTED) {
+		report_foreign_use(claim);
+	} else if (now_ms() - claim->living_listed_ms >= RECONCILE_INTERVAL_MS) {
+		claim->living = claim->snapshot->leases;
+		claim->living_listed_ms = now_ms();
+	}
+	if (r >= 0)
+		claim->state = r;
+	return r;
+}
+
+/* The leases of one claim are adjacent, so each owner comes once. */
+static const struct run *next_ending_owner(const struct lease **cursor)
+{
+	for (const struct lease *lease; (lease = *cursor);) {
+		*cursor = lease->next;
+		if (lease->bound && lease->state != LEASE_RUNNING &&
+		    !(lease->next && streq(lease->next->run.token, lease->run.token)))
+			return &lease->run;
+	}
+	return NULL;
+}
+
+const struct run *gpu_claim_next_owner(struct gpu_claim *claim)
+{
+	return next_ending_owner(&claim->expired) ?: next_ending_owner(&claim->living);
+}
 
 static int bind_leases(struct gpu_snapshot *snapshot, const struct record *record, struct error *error)
 {
@@ -434,8 +428,9 @@ int gpu_bind(const struct gpu_context *context, const struct record *record, str
 	if (!record->gpus[0])
 		return 0;
 	r = gpu_snapshot_new(context, GPU_DEPTH_NONE, &snapshot, error);
-	r = r ?: gpu_snapshot_lock(snapshot, REGISTRY_LOCK_LIMIT_MS, error);
-	return r ?: bind_leases(snapshot, record, error);
+	if (r == 0)
+		r = gpu_snapshot_lock(snapshot, REGISTRY_LOCK_LIMIT_MS, error);
+	return r < 0 ? r : bind_leases(snapshot, record, error);
 }
 
 static bool may_have_survivors(const struct gpu_snapshot *snapshot, const struct lease *lease)

@@ -1,34 +1,64 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Leases GPUs to a run, waiting in the queue if it may. It needs no OCI spec. */
+/*
+ * Leases GPUs to a run, waiting in the queue if it may, and then binds, revokes or expires those leases.
+ * A claim is made in steps, between which the caller reconciles the owners that stand in its way.
+ */
 
 #include "gpu/registry/snapshot.h"
 
 /*
- * Called often during a wait: with a line when that changes, and else with NULL. An error ends the wait.
- * It also gets a line for each granted GPU that something else may be using.
+ * Called often during a wait: with a status line when that changes, and else with NULL. An error ends the
+ * wait. It also gets a line for each granted GPU that something else may be using.
  */
 typedef int (*gpu_wait_fn)(const char *status);
 
 struct gpu_claim {
+	/* Set by the caller. */
 	struct record *record; /* for its run, name, bundle and person */
-	pid_t creator;         /* the leases hold while it lives, until gpu_bind() */
-	pid_t caller;          /* a wait ends with this process too; 0 for none */
+	pid_t creator_pid;     /* the leases hold while it lives, until gpu_bind() */
+	pid_t caller_pid;      /* a wait ends with this process too; 0 for none */
 	uint64_t wait_ms;      /* may be NEVER */
 	gpu_wait_fn on_wait;   /* or NULL */
 	enum gpu_conflict conflict;
 	struct gpu_request request;
+
+	/* For the caller to read. */
+	struct gpu_snapshot *snapshot;
+	struct gpu_set granted; /* indexes the snapshot's inventory */
+
+	/* Private. */
+	enum claim_state {
+		CLAIM_GRANTED,
+		CLAIM_NEW,
+		CLAIM_WAITING,
+		CLAIM_NEEDS_EXAMINATION,
+	} state;
+	struct process_id creator, caller;
+	struct queue_entry entry;
+	uint64_t began_ms;
+	struct gpu_set withheld;              /* only because of a warning */
+	uint64_t warned_ms;                   /* when the latest of those was first seen, or 0 */
+	uint64_t registry_stamp;              /* as it was before the latest try */
+	uint64_t told;                        /* a hash of what on_wait was last told */
+	const struct lease *expired, *living; /* cursors of gpu_claim_next_owner() */
+	uint64_t living_listed_ms;
 };
 
-/*
- * Leases all that is asked for and adds it to `record->gpus`, or nothing. `ret` indexes the inventory as the
- * claim leaves it.
- */
-int gpu_claim(struct gpu_snapshot *snapshot, const struct gpu_claim *claim, struct gpu_set *ret,
-              struct error *error);
+/* Takes a snapshot, from whose inventory the caller makes the request. Free `ret` even after a failure. */
+int gpu_claim_new(const struct gpu_context *context, enum gpu_depth depth, struct gpu_claim **ret,
+                  struct error *error);
+void gpu_claim_free(struct gpu_claim **claim);
+#define cleanup_gpu_claim __attribute__((cleanup(gpu_claim_free)))
 
-/* What becomes of leases between their claim and gpu_release(). */
+/*
+ * Tries once, after a short sleep if the claim is waiting. Returns 0 when all that is asked for is leased and
+ * added to `record->gpus`, a positive number if it must be called again, or a refusal that leaves no lease.
+ */
+int gpu_claim_step(struct gpu_claim *claim, struct error *error);
+/* The next owner that the latest step found to have ended or to be ending, or NULL. No lock is held. */
+const struct run *gpu_claim_next_owner(struct gpu_claim *claim);
 
 /* From now on the leases hold until the record's init is dead and its cgroup, if it has one, is empty. */
 int gpu_bind(const struct gpu_context *context, const struct record *record, struct error *error);

@@ -15,9 +15,6 @@ struct gpu_context {
 	const struct gpu_settings *settings;
 	const struct launcher *nvml; /* not open where NVML is not installed */
 	const struct launcher *users;
-	/* Brings up to date a lease's owner that stands in the way. No lock is held meanwhile. */
-	void (*reconcile)(const struct run *owner, void *data);
-	void *reconcile_data;
 	const char *refusal; /* if set, why any request for a GPU must be refused */
 };
 
