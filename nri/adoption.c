@@ -2,6 +2,7 @@
 #include "adoption.h"
 
 #include "format/json.h"
+#include "sys/child.h"
 #include "sys/file.h"
 #include "sys/log.h"
 #include "sys/loop.h"
@@ -16,7 +17,7 @@ static struct {
 	const struct service *service;
 	int collected; /* packed lists, which read as one; -1 if there are none */
 	bool wanted;
-	struct job job;
+	struct worker worker;
 	struct timer retry;
 } adoption = { .collected = -1 };
 
@@ -55,13 +56,14 @@ static void adopt_one(const Nri__SynchronizeRequest *running, const Nri__Contain
 	const struct json *state = service_describe(adoption.service, &arena, running, container);
 	const char *text = state ? json_print(state, NULL) : NULL;
 	cleanup_close int input = text ? memory_file(text, strlen(text)) : -1;
+	const struct program hook = { (const char *[]){ adoption.service->hook, "adopt", NULL },
+		                      (int[]){ input, -1, STDERR_FILENO }, CHILD_OWN_GROUP, HOOK_LIMIT_MS };
 
-	if (state && (input < 0 || worker_run((const char *[]){ adoption.service->hook, "adopt", NULL },
-	                                      input, HOOK_LIMIT_MS) != 0))
+	if (state && (input < 0 || program_run(&hook) != 0))
 		log_line("container %.64s has not been adopted", container->id);
 }
 
-static int adopt_all(struct job *job, struct outcome *outcome)
+static int adopt_all(struct worker *worker, struct outcome *outcome)
 {
 	cleanup_scratch struct scratch scratch = { .arena.limit = 16 * COLLECTED_MAX };
 	const Nri__SynchronizeRequest *running = NULL;
@@ -82,9 +84,9 @@ static void start_if_wanted(struct timer *timer)
 {
 	int r;
 
-	if (!adoption.wanted || adoption.collected < 0 || job_is_running(&adoption.job))
+	if (!adoption.wanted || adoption.collected < 0 || worker_is_running(&adoption.worker))
 		return;
-	r = job_start(&adoption.job, &adoption.collected, 1);
+	r = worker_start(&adoption.worker, &adoption.collected, 1);
 	if (r < 0) {
 		log_line("cannot adopt containers yet: %s", strerror(-r));
 		timer_set(&adoption.retry, now_ms() + RETRY_MS);
@@ -93,7 +95,7 @@ static void start_if_wanted(struct timer *timer)
 	adoption_forget();
 }
 
-static void finished(struct job *job, struct outcome *outcome)
+static void finished(struct worker *worker, struct outcome *outcome)
 {
 	if (outcome->code < 0)
 		log_line("cannot adopt containers: %s", outcome->error.text);
@@ -104,8 +106,8 @@ void adoption_start(const struct service *service)
 {
 	adoption.service = service;
 	adoption.wanted = true;
-	adoption.job.work = adopt_all;
-	adoption.job.done = finished;
+	adoption.worker.work = adopt_all;
+	adoption.worker.done = finished;
 	adoption.retry.fire = start_if_wanted;
 	start_if_wanted(NULL);
 }

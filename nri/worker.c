@@ -17,34 +17,25 @@ void worker_leave_cgroup(void)
 	watcher_cgroup_tidy();
 }
 
-int worker_run(const char *const *argv, int input, uint64_t limit_ms)
-{
-	pid_t pid = or_errno(fork());
-
-	if (pid == 0) {
-		setpgid(0, 0);
-		program_exec(argv, (int[]){ input, -1, dup(STDERR_FILENO) });
-	}
-	return pid < 0 ? pid : program_wait(pid, limit_ms);
-}
-
 struct periodic {
 	const char *command, *output;
 	uint64_t interval_ms, limit_ms;
 	bool starts_watchers;
 	struct timer timer;
-	struct job job;
+	struct worker worker;
 };
 
-static int run(struct job *job, struct outcome *outcome)
+static int run(struct worker *worker, struct outcome *outcome)
 {
-	const struct periodic *periodic = container_of(job, struct periodic, job);
+	const struct periodic *periodic = container_of(worker, struct periodic, worker);
 	const char *argv[] = { INSTALLED(COMMAND_PATH), periodic->command,
 		               periodic->output ? "--output" : NULL, periodic->output, NULL };
+	const struct program program = { argv, (int[]){ -1, -1, STDERR_FILENO }, CHILD_OWN_GROUP,
+		                         periodic->limit_ms };
 
 	if (periodic->starts_watchers)
 		worker_leave_cgroup();
-	return worker_run(argv, -1, periodic->limit_ms) == 0 ? 0 : -EIO;
+	return program_run(&program) == 0 ? 0 : -EIO;
 }
 
 static void finish(struct periodic *periodic, int code)
@@ -54,9 +45,9 @@ static void finish(struct periodic *periodic, int code)
 	timer_set(&periodic->timer, now_ms() + periodic->interval_ms);
 }
 
-static void finished(struct job *job, struct outcome *outcome)
+static void finished(struct worker *worker, struct outcome *outcome)
 {
-	finish(container_of(job, struct periodic, job), outcome->code);
+	finish(container_of(worker, struct periodic, worker), outcome->code);
 }
 
 static void due(struct timer *timer)
@@ -64,8 +55,8 @@ static void due(struct timer *timer)
 	struct periodic *periodic = container_of(timer, struct periodic, timer);
 	int r;
 
-	periodic->job = (struct job){ run, finished };
-	r = job_start(&periodic->job, NULL, 0);
+	periodic->worker = (struct worker){ run, finished };
+	r = worker_start(&periodic->worker, NULL, 0);
 	if (r < 0)
 		finish(periodic, r);
 }

@@ -11,9 +11,6 @@
  */
 void worker_leave_cgroup(void);
 
-/* Gives the wait status. `input` may be -1. Only the program's errors are shown. */
-int worker_run(const char *const *argv, int input, uint64_t limit_ms);
-
 /* The work of quietus-recover.timer and quietus-metrics.timer, for a node that has neither. */
 
 /* `metrics_file` may be NULL. */

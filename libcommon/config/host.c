@@ -53,23 +53,27 @@ static bool may_have_gpus(const struct host *host)
 
 void host_open_launchers(struct host *host, unsigned needs)
 {
-	const char *stuck_program = host->settings.watcher.stuck_program;
+	const char *const nvml[] = { INSTALLED(NVML_HELPER_PATH), NULL };
+	const char *const stuck[] = { host->settings.watcher.stuck_program, NULL };
+	struct launcher_program programs[LAUNCHER_PROGRAMS_MAX];
 	bool root = !host->store.rootless;
+	size_t count = 0;
 
 	if (host->confined)
 		return;
 	if ((needs & HOST_NEEDS_NVML) && host->nvml.fd < 0 && root && gpu_nvml_is_installed())
-		launcher_open(&host->nvml, (const char *[]){ INSTALLED(NVML_HELPER_PATH), NULL },
-		              NVML_LIMIT_MS);
+		programs[count++] = (struct launcher_program){ &host->nvml, nvml, NVML_LIMIT_MS };
 	if (host->users.fd < 0 &&
 	    ((needs & HOST_NEEDS_USERS) || ((needs & HOST_NEEDS_NVML) && root && may_have_gpus(host))))
-		users_open(&host->users);
-	if ((needs & HOST_NEEDS_STUCK_PROGRAM) && host->stuck_program.fd < 0 && stuck_program[0])
-		launcher_open(&host->stuck_program, (const char *[]){ stuck_program, NULL },
-		              STUCK_PROGRAM_LIMIT_MS);
+		programs[count++] = users_program(&host->users);
+	if ((needs & HOST_NEEDS_STUCK_PROGRAM) && host->stuck_program.fd < 0 && stuck[0][0])
+		programs[count++] =
+			(struct launcher_program){ &host->stuck_program, stuck, STUCK_PROGRAM_LIMIT_MS };
 	if ((needs & HOST_NEEDS_SCOPE) && host->scope.fd < 0 && root &&
 	    access("/run/systemd/system", F_OK) == 0)
-		launcher_open(&host->scope, start_scope, SCOPE_START_LIMIT_MS);
+		programs[count++] =
+			(struct launcher_program){ &host->scope, start_scope, SCOPE_START_LIMIT_MS };
+	launcher_open(programs, count);
 }
 
 void host_confine(struct host *host, unsigned needs)

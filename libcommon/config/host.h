@@ -36,7 +36,8 @@ enum host_needs {
 
 /* For programs that never start the runtime, before they read anything that a container controls. */
 void host_confine(struct host *host, unsigned needs);
-/* Forks the launchers that the needs call for and that are not there yet. */
+/* Forks one launcher for the needed programs that this host has and that are not open yet, if there are any.
+ */
 void host_open_launchers(struct host *host, unsigned needs);
 
 /* The runtime for a container that quietus knows nothing about: the engine's choice, else the host's. */

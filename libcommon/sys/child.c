@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
@@ -52,15 +53,21 @@ void ensure_stdio(void)
 			return;
 }
 
-void detach_stdio(void)
+/* Each entry is -1 for /dev/null, the descriptor's own number to keep it, or one above standard error. */
+static void redirect_stdio(const int stdio[3])
 {
 	int null = open("/dev/null", O_RDWR);
 
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-		if (null < 0 || dup2(null, fd) < 0)
+		if (dup2(stdio[fd] >= 0 ? stdio[fd] : null, fd) < 0)
 			close(fd);
 	if (null > STDERR_FILENO)
 		close(null);
+}
+
+void detach_stdio(void)
+{
+	redirect_stdio((int[]){ -1, -1, -1 });
 }
 
 void reset_signals(void)
@@ -71,6 +78,51 @@ void reset_signals(void)
 		signal(number, SIG_DFL);
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+pid_t child_fork(unsigned flags)
+{
+	pid_t parent = flags & CHILD_DIES_WITH_PARENT ? getpid() : 0, pid = or_errno(fork());
+
+	if (pid != 0)
+		return pid;
+	if (flags & CHILD_OWN_SESSION)
+		setsid();
+	if (flags & CHILD_OWN_GROUP)
+		setpgid(0, 0);
+	if (flags & CHILD_DIES_WITH_PARENT) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		if (getppid() != parent)
+			_exit(EXIT_FAILURE);
+	}
+	return 0;
+}
+
+int fork_detached(void)
+{
+	pid_t middle = child_fork(CHILD_OWN_SESSION);
+	int status = 0;
+
+	if (middle < 0)
+		return middle;
+	if (middle == 0) {
+		pid_t last = child_fork(0);
+
+		if (last != 0)
+			_exit(last < 0 ? -last : 0);
+		return 0;
+	}
+	while (waitpid(middle, &status, 0) < 0 && errno == EINTR)
+		;
+	if (status != 0)
+		return WIFEXITED(status) ? -WEXITSTATUS(status) : -ECHILD;
+	return 1;
+}
+
+void wait_for_children(uint64_t limit_ms)
+{
+	for (uint64_t began = now_ms(); waitpid(-1, NULL, WNOHANG) >= 0 && now_ms() - began < limit_ms;)
+		sleep_ms(backoff_ms(now_ms() - began, 100));
 }
 
 static void die_after(uint64_t ms)
@@ -85,7 +137,22 @@ static void die_after(uint64_t ms)
 	setitimer(ITIMER_REAL, &timer, NULL);
 }
 
-int helper_start(struct helper *helper, uint64_t limit_ms, void (*job)(void *), void *argument,
+void *helper_share(struct helper *helper, size_t size)
+{
+	pages_free(helper->result, helper->result_size);
+	helper->result = pages_new_shared(size);
+	helper->result_size = size;
+	return helper->result;
+}
+
+void helper_done(struct helper *helper)
+{
+	close_fd(&helper->fd);
+	pages_free(helper->result, helper->result_size);
+	helper->result = NULL;
+}
+
+int helper_start(struct helper *helper, uint64_t limit_ms, void (*function)(void *), void *argument,
                  const int *keep, size_t keep_count)
 {
 	int ends[2], kept[HELPER_KEEP_MAX + 1];
@@ -95,7 +162,7 @@ int helper_start(struct helper *helper, uint64_t limit_ms, void (*job)(void *), 
 		return -E2BIG;
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return last_error();
-	pid = or_errno(fork());
+	pid = child_fork(0);
 	if (pid == 0) {
 		for (size_t i = 0; i < keep_count; i++)
 			kept[i] = keep[i];
@@ -103,7 +170,7 @@ int helper_start(struct helper *helper, uint64_t limit_ms, void (*job)(void *), 
 		close_other_fds(kept, keep_count + 1);
 		detach_stdio();
 		die_after(limit_ms);
-		job(argument);
+		function(argument);
 		_exit(0);
 	}
 	close(ends[1]);
@@ -111,7 +178,9 @@ int helper_start(struct helper *helper, uint64_t limit_ms, void (*job)(void *), 
 		close(ends[0]);
 		return pid;
 	}
-	*helper = (struct helper){ .pid = pid, .fd = ends[0], .deadline_ms = now_ms() + limit_ms };
+	helper->pid = pid;
+	helper->fd = ends[0];
+	helper->deadline_ms = now_ms() + limit_ms;
 	return 0;
 }
 
@@ -162,35 +231,6 @@ void helper_yield(struct helper *helper)
 	close_fd(&helper->fd);
 }
 
-int fork_detached(void)
-{
-	pid_t middle = or_errno(fork());
-	int status = 0;
-
-	if (middle < 0)
-		return middle;
-	if (middle == 0) {
-		pid_t last;
-
-		setsid();
-		last = or_errno(fork());
-		if (last != 0)
-			_exit(last < 0 ? -last : 0);
-		return 0;
-	}
-	while (waitpid(middle, &status, 0) < 0 && errno == EINTR)
-		;
-	if (status != 0)
-		return WIFEXITED(status) ? -WEXITSTATUS(status) : -ECHILD;
-	return 1;
-}
-
-void wait_for_children(uint64_t limit_ms)
-{
-	for (uint64_t began = now_ms(); waitpid(-1, NULL, WNOHANG) >= 0 && now_ms() - began < limit_ms;)
-		sleep_ms(backoff_ms(now_ms() - began, 100));
-}
-
 static bool is_other_program(const char *path)
 {
 	struct stat found, self;
@@ -228,56 +268,62 @@ char *program_read_output(struct arena *arena, int fd)
 	return file_load(arena, fd, 16 * MIB, &text, NULL) < 0 ? NULL : string_trim(text);
 }
 
-void program_exec(const char *const *argv, const int *stdio)
+static _Noreturn void execute(const char *path, const char *const *argv, const int *stdio)
 {
 	if (stdio)
-		detach_stdio();
-	for (int fd = STDIN_FILENO; stdio && fd <= STDERR_FILENO; fd++)
-		if (stdio[fd] >= 0)
-			dup2(stdio[fd], fd);
+		redirect_stdio(stdio);
 	close_other_fds(NULL, 0);
 	reset_signals();
-	execv(argv[0], (char *const *)argv);
+	execv(path, (char *const *)argv);
 	_exit(errno == ENOENT ? 127 : 126);
 }
 
-int program_run(const char *const *argv, const int *stdio)
+void program_exec(const char *const *argv, const int *stdio)
 {
-	pid_t pid = fork();
-	int status = 0;
-
-	if (pid == 0)
-		program_exec(argv, stdio);
-	return pid < 0 || waitpid(pid, &status, 0) < 0 ? last_error() : status;
+	execute(argv[0], argv, stdio);
 }
 
-int program_wait(pid_t pid, uint64_t limit_ms)
+pid_t program_spawn(const struct program *program)
 {
-	int status = -ECHILD;
+	pid_t pid = child_fork(program->flags);
 
-	for (uint64_t began = now_ms(); pid > 0 && waitpid(pid, &status, WNOHANG) == 0;) {
-		if (now_ms() - began >= limit_ms) {
+	if (pid != 0)
+		return pid;
+	if (program->prepare)
+		program->prepare(program->argument);
+	execute(program->path ?: program->argv[0], program->argv, program->stdio);
+}
+
+int program_wait(const struct program *program, pid_t pid)
+{
+	uint64_t began = now_ms();
+	int status = 0, r;
+
+	if (pid < 0)
+		return pid;
+	while ((r = or_errno(waitpid(pid, &status, program->limit_ms ? WNOHANG : 0))) == 0) {
+		if (now_ms() - began >= program->limit_ms) {
 			kill(-pid, SIGKILL);
 			return -ETIMEDOUT;
 		}
 		sleep_ms(backoff_ms(now_ms() - began, 50));
 	}
-	return status;
+	return r < 0 ? r : status;
+}
+
+int program_run(const struct program *program)
+{
+	return program_wait(program, program_spawn(program));
 }
 
 int program_output(struct arena *arena, const char *const *argv, uint64_t limit_ms, char **ret,
                    struct error *error)
 {
 	cleanup_close int out = memory_file("", 0), err = memory_file("", 0);
-	pid_t pid = out < 0 || err < 0 ? -1 : fork();
+	const struct program program = { argv, (int[]){ -1, out, err }, CHILD_OWN_SESSION, limit_ms };
+	int status = out < 0 || err < 0 ? -EIO : program_run(&program);
 	const char *words;
-	int status;
 
-	if (pid == 0) {
-		setsid();
-		program_exec(argv, (int[]){ -1, out, err });
-	}
-	status = program_wait(pid, limit_ms);
 	if (status == -ETIMEDOUT)
 		return fail(error, status, "%s did not answer within %u s", argv[0],
 		            (unsigned)(limit_ms / SECOND_MS));

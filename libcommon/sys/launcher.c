@@ -10,65 +10,98 @@
 #include "sys/file.h"
 #include "sys/unix_socket.h"
 
-static void run_with_deadline(const char *const *argv, const int fds[2], uint64_t limit_ms)
+static void prepare_program(const void *unused)
 {
-	static char *const environment[] = { "PATH=" SYSTEM_PATH, NULL };
-	char program[PATH_MAX];
-	pid_t pid = fork();
+	static char *environment[] = { "PATH=" SYSTEM_PATH, NULL };
 
-	if (pid == 0) {
-		setpgid(0, 0);
-		/* The program must not inherit the watcher's immunity from the OOM killer. */
-		file_write(AT_FDCWD, "/proc/self/oom_score_adj", "0");
-		if (find_program(argv[0], program, sizeof(program)) == 0 && dup2(fds[0], STDIN_FILENO) >= 0 &&
-		    (fds[1] < 0 || dup2(fds[1], STDOUT_FILENO) >= 0))
-			execve(program, (char *const *)argv, environment);
-		_exit(127);
-	}
-	close_other_fds(NULL, 0);
-	program_wait(pid, limit_ms);
+	environ = environment;
+	/* The program must not inherit the watcher's immunity from the OOM killer. */
+	file_write(AT_FDCWD, "/proc/self/oom_score_adj", "0");
 }
 
-/* A message carries the program's standard input and, optionally, its standard output. */
-static void serve(int socket_fd, const char *const *argv, uint64_t limit_ms)
+/* In a child of the launcher, which enforces the time limit. */
+static _Noreturn void run_program(const struct launcher_program *wanted, int input, int output)
 {
-	for (int fds[2] = { -1, -1 }; socket_receive_fds(socket_fd, fds, ARRAY_SIZE(fds), 0) > 0;) {
-		if (fds[0] >= 0 && fork() == 0) {
-			signal(SIGCHLD, SIG_DFL);
-			run_with_deadline(argv, fds, limit_ms);
-			_exit(0);
-		}
-		close_fd(&fds[0]);
-		close_fd(&fds[1]);
-	}
-}
-
-int launcher_open(struct launcher *launcher, const char *const *argv, uint64_t limit_ms)
-{
-	int ends[2];
+	char path[PATH_MAX];
+	const struct program program = {
+		.argv = wanted->argv,
+		.stdio = (int[]){ input, output, -1 },
+		.flags = CHILD_OWN_GROUP,
+		.limit_ms = wanted->limit_ms,
+		.path = path,
+		.prepare = prepare_program,
+	};
 	pid_t pid;
 
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-		return last_error();
-	pid = or_errno(fork());
-	if (pid == 0) {
-		setsid();
-		prctl(PR_SET_NAME, "quietus-launch");
-		close_other_fds(&ends[1], 1);
-		detach_stdio();
-		reset_signals();
-		signal(SIGCHLD, SIG_IGN);
-		if (chdir("/") == 0)
-			serve(ends[1], argv, limit_ms);
-		_exit(0);
+	signal(SIGCHLD, SIG_DFL);
+	close_other_fds((int[]){ input, output }, 2);
+	pid = find_program(wanted->argv[0], path, sizeof(path)) < 0 ? -ENOENT : program_spawn(&program);
+	close_other_fds(NULL, 0);
+	program_wait(&program, pid);
+	_exit(EXIT_SUCCESS);
+}
+
+/* A request carries the program's standard input and, optionally, its standard output. False at hang-up. */
+static bool serve_request(int socket, const struct launcher_program *program)
+{
+	int fds[2] = { -1, -1 };
+
+	if (socket_receive_fds(socket, fds, ARRAY_SIZE(fds), 0) <= 0)
+		return false;
+	if (fds[0] >= 0 && child_fork(0) == 0)
+		run_program(program, fds[0], fds[1]);
+	close_fd(&fds[0]);
+	close_fd(&fds[1]);
+	return true;
+}
+
+static _Noreturn void serve(const struct launcher_program *programs, const int *sockets, size_t count)
+{
+	struct pollfd polled[LAUNCHER_PROGRAMS_MAX];
+	size_t open_count = count;
+
+	prctl(PR_SET_NAME, "quietus-launch");
+	close_other_fds(sockets, count);
+	detach_stdio();
+	reset_signals();
+	signal(SIGCHLD, SIG_IGN);
+	if (chdir("/") < 0)
+		_exit(EXIT_FAILURE);
+	for (size_t i = 0; i < count; i++)
+		polled[i] = (struct pollfd){ .fd = sockets[i], .events = POLLIN };
+	while (open_count > 0 && poll(polled, count, -1) > 0)
+		for (size_t i = 0; i < count; i++)
+			if (polled[i].revents && !serve_request(polled[i].fd, &programs[i])) {
+				close_fd(&polled[i].fd);
+				open_count--;
+			}
+	_exit(EXIT_SUCCESS);
+}
+
+int launcher_open(const struct launcher_program *programs, size_t count)
+{
+	int sockets[LAUNCHER_PROGRAMS_MAX], ends[2];
+	size_t opened = 0;
+	pid_t pid;
+
+	if (count == 0)
+		return 0;
+	if (count > LAUNCHER_PROGRAMS_MAX)
+		return -E2BIG;
+	for (; opened < count && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0; opened++) {
+		programs[opened].handle->fd = ends[0];
+		sockets[opened] = ends[1];
 	}
-	close(ends[1]);
-	if (pid < 0) {
-		close(ends[0]);
-		return pid;
+	pid = opened < count ? last_error() : child_fork(CHILD_OWN_SESSION);
+	if (pid == 0)
+		serve(programs, sockets, opened);
+	for (size_t i = 0; i < opened; i++) {
+		close(sockets[i]);
+		programs[i].handle->pid = pid;
+		if (pid < 0)
+			launcher_close(programs[i].handle);
 	}
-	*launcher = (struct launcher){ .fd = ends[0], .pid = pid };
-	return 0;
+	return MIN(pid, 0);
 }
 
 int launcher_run(const struct launcher *launcher, int input, int output)

@@ -2,14 +2,18 @@
 #pragma once
 
 /*
- * Runs one fixed program on behalf of a confined process. A child would inherit the confinement, so the
- * launcher is forked before it. The launcher reads nothing but descriptors, and ends with its last client.
+ * Runs fixed programs for a confined process. A child would inherit the confinement, so one launcher process
+ * is forked before it. Each program has a socket of its own, and a client can run only those whose sockets it
+ * holds. The launcher reads nothing but descriptors, and exits when the last socket is closed.
  */
 
 #include <sys/types.h>
 
 #include "base/util.h"
 
+#define LAUNCHER_PROGRAMS_MAX 4
+
+/* A client's handle for one program. */
 struct launcher {
 	int fd;
 	pid_t pid;
@@ -17,10 +21,16 @@ struct launcher {
 
 #define LAUNCHER_NONE ((struct launcher){ .fd = -1 })
 
-/* A run that takes longer than `limit_ms` is killed, with its process group. */
-int launcher_open(struct launcher *launcher, const char *const *argv, uint64_t limit_ms);
+struct launcher_program {
+	struct launcher *handle;
+	const char *const *argv; /* argv[0] is looked up in PATH */
+	uint64_t limit_ms;       /* a run that takes longer is killed, with its process group */
+};
+
+/* Forks one process for all of the programs, if there are any, and opens their handles. */
+int launcher_open(const struct launcher_program *programs, size_t count);
 /* Starts the program on these descriptors and does not wait. `output` may be -1. */
 int launcher_run(const struct launcher *launcher, int input, int output);
-/* 0 once it has ended, since the pid may then be anybody's. Ask just before each use. */
+/* 0 once the launcher has exited, since its pid may be reused. Call it just before each use. */
 pid_t launcher_pid(const struct launcher *launcher);
 void launcher_close(struct launcher *launcher);

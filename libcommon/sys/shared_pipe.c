@@ -15,11 +15,11 @@ struct reopening {
 
 static void reopen(void *context)
 {
-	const struct reopening *job = context;
-	cleanup_close int fd = file_reopen(job->pipe, job->flags);
+	const struct reopening *wanted = context;
+	cleanup_close int fd = file_reopen(wanted->pipe, wanted->flags);
 
 	if (fd >= 0)
-		socket_send_fds(job->to_parent, &fd, 1);
+		socket_send_fds(wanted->to_parent, &fd, 1);
 }
 
 int shared_pipe_reopen(int fd, int flags)

@@ -21,11 +21,11 @@ sparse_global struct remembered_users {
 	} list[REMEMBERED_MAX];
 } remembered_users;
 
-int users_open(struct launcher *launcher)
+struct launcher_program users_program(struct launcher *handle)
 {
 	static const char *const lookup[] = { "xargs", "getent", "passwd", NULL };
 
-	return launcher_open(launcher, lookup, LOOKUP_LIMIT_MS);
+	return (struct launcher_program){ handle, lookup, LOOKUP_LIMIT_MS };
 }
 
 /* Replaces the number in `name`, if it finds one that fits. */

@@ -2,7 +2,6 @@
 #include "sys/worker.h"
 
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "base/memory.h"
@@ -10,64 +9,60 @@
 
 static struct rlimit inherited_files;
 
-void job_raise_own_limits(void)
+void worker_raise_own_limits(void)
 {
 	if (getrlimit(RLIMIT_NOFILE, &inherited_files) == 0)
 		setrlimit(RLIMIT_NOFILE,
 		          &(struct rlimit){ inherited_files.rlim_max, inherited_files.rlim_max });
 }
 
-static void worker_exited(struct child *worker, int wait_status)
+static void worker_exited(struct child *process, int wait_status)
 {
-	struct job *job = container_of(worker, struct job, worker);
-	struct outcome *outcome = job->outcome;
+	struct worker *worker = container_of(process, struct worker, process);
+	struct outcome *outcome = worker->outcome;
 
-	job->outcome = NULL;
+	worker->outcome = NULL;
 	if (wait_status != 0)
 		outcome->code = fail(&outcome->error, -ECANCELED, "the operation was interrupted");
-	job->done(job, outcome);
+	worker->done(worker, outcome);
 	pages_free(outcome, sizeof(*outcome));
 	reaper_drop_untracked();
 }
 
-static _Noreturn void run_worker(struct job *job, pid_t parent, const int *keep, size_t keep_count)
+static _Noreturn void run_worker(struct worker *worker, const int *keep, size_t keep_count)
 {
-	setpgid(0, 0);
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	if (getppid() != parent)
-		_exit(EXIT_FAILURE);
 	close_other_fds(keep, keep_count);
 	if (inherited_files.rlim_max)
 		setrlimit(RLIMIT_NOFILE, &inherited_files);
-	job->outcome->code = job->work(job, job->outcome);
+	worker->outcome->code = worker->work(worker, worker->outcome);
 	_exit(EXIT_SUCCESS);
 }
 
-int job_start(struct job *job, const int *keep, size_t keep_count)
+int worker_start(struct worker *worker, const int *keep, size_t keep_count)
 {
-	pid_t parent = getpid(), worker;
 	int r = reaper_keep_untracked();
+	pid_t pid;
 
 	if (r < 0)
 		return r;
-	job->outcome = pages_new_shared(sizeof(*job->outcome));
-	worker = job->outcome ? or_errno(fork()) : -ENOMEM;
-	if (worker == 0)
-		run_worker(job, parent, keep, keep_count);
-	if (worker < 0) {
-		pages_free(job->outcome, sizeof(*job->outcome));
-		job->outcome = NULL;
+	worker->outcome = pages_new_shared(sizeof(*worker->outcome));
+	pid = worker->outcome ? child_fork(CHILD_OWN_GROUP | CHILD_DIES_WITH_PARENT) : -ENOMEM;
+	if (pid == 0)
+		run_worker(worker, keep, keep_count);
+	if (pid < 0) {
+		pages_free(worker->outcome, sizeof(*worker->outcome));
+		worker->outcome = NULL;
 		reaper_drop_untracked();
-		return worker;
+		return pid;
 	}
-	job->worker.exited = worker_exited;
-	child_track(&job->worker, worker);
+	worker->process.exited = worker_exited;
+	child_track(&worker->process, pid);
 	return 0;
 }
 
-void job_cancel(struct job *job)
+void worker_cancel(struct worker *worker)
 {
 	/* The worker first, in case it has not made its process group yet. */
-	if (child_signal(&job->worker, SIGKILL) == 0)
-		kill(-job->worker.pid, SIGKILL);
+	if (child_signal(&worker->process, SIGKILL) == 0)
+		kill(-worker->process.pid, SIGKILL);
 }

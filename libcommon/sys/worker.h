@@ -16,24 +16,24 @@ struct outcome {
 	struct error error;
 };
 
-struct job {
-	int (*work)(struct job *job, struct outcome *outcome);
-	/* It may free the job or start it again. */
-	void (*done)(struct job *job, struct outcome *outcome);
-	const void *argument; /* for `work`; it need only be valid during job_start() */
+struct worker {
+	int (*work)(struct worker *worker, struct outcome *outcome);
+	/* It may free the worker or start it again. */
+	void (*done)(struct worker *worker, struct outcome *outcome);
+	const void *argument; /* for `work`; it need only be valid during worker_start() */
 	struct outcome *outcome;
-	struct child worker;
+	struct child process;
 };
 
 /* The worker keeps only the listed descriptors, and dies with its parent. */
-int job_start(struct job *job, const int *keep, size_t keep_count);
+int worker_start(struct worker *worker, const int *keep, size_t keep_count);
 /* Kills the worker and what it runs. `done` is still called, with -ECANCELED. */
-void job_cancel(struct job *job);
+void worker_cancel(struct worker *worker);
 
-static inline bool job_is_running(const struct job *job)
+static inline bool worker_is_running(const struct worker *worker)
 {
-	return job->outcome != NULL;
+	return worker->outcome != NULL;
 }
 
 /* Lifts the limit on descriptors for this process alone: workers, and what they run, get the old one. */
-void job_raise_own_limits(void);
+void worker_raise_own_limits(void);

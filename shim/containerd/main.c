@@ -237,7 +237,7 @@ static int command_start(const struct flags *flags, struct error *error)
 	/* A plain address, with no newline, is the one answer that every containerd takes. */
 	FORMAT(address, SOCKET_SCHEME "%s", shim.socket_path);
 	r = file_replace(AT_FDCWD, ADDRESS_FILE, address, strlen(address), 0644, 0);
-	if (r == 0 && listener >= 0 && (r = or_errno(fork())) == 0)
+	if (r == 0 && listener >= 0 && (r = child_fork(0)) == 0)
 		become_server(listener);
 	if (r < 0 && listener >= 0)
 		unlink(shim.socket_path);
@@ -277,11 +277,12 @@ static void archive_unwatched(void *unused)
 	reconcile_unwatched(&shim.host);
 }
 
-static void run_bounded(void (*job)(void *), struct lost_container *lost, uint64_t limit_ms, const char *what)
+static void run_bounded(void (*function)(void *), struct lost_container *lost, uint64_t limit_ms,
+                        const char *what)
 {
-	struct helper helper;
+	struct helper helper = HELPER_NONE;
 
-	if (helper_start(&helper, limit_ms, job, lost, NULL, 0) < 0 || !helper_wait(&helper))
+	if (helper_start(&helper, limit_ms, function, lost, NULL, 0) < 0 || !helper_wait(&helper))
 		log_line("container %s: %s did not finish in time", lost->key.id, what);
 }
 

@@ -37,7 +37,7 @@ static int write_map(int proc_dir, const char *name, const char *map)
 static int open_user_namespace(const char *uid_map, const char *gid_map)
 {
 	cleanup_close int proc_dir = -1;
-	pid_t pid = or_errno(fork());
+	pid_t pid = child_fork(0);
 	int status, r;
 
 	if (pid == 0) {
@@ -259,7 +259,7 @@ static int mount_fuse(struct arena *arena, const Api__Mount *wanted, const char 
 	}
 	*word++ = "-t";
 	*word = strchr(wanted->type, '.') + 1;
-	r = program_run(argv, NULL);
+	r = program_run(&(struct program){ argv });
 	if (r < 0)
 		return fail_because(error, r, "cannot run %s", name);
 	if (r != 0)

@@ -3,7 +3,6 @@
 
 #include <limits.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -154,12 +153,24 @@ int pid_file_read(const char *path, struct error *error)
 	return r < 0 ? fail_because(error, r, "the runtime left no pid in %s", path) : (int)pid;
 }
 
-static _Noreturn void execute(const struct runtime *runtime, const struct command *command, const char *log,
-                              const int stdio[3])
+static void prepare_runtime(const void *bundle)
+{
+	if (!bundle || chdir(bundle) < 0)
+		(void)!chdir("/");
+	/* With it, runc would take the container for the service that systemd is waiting for. */
+	unsetenv("NOTIFY_SOCKET");
+	setenv(SUPERVISED_VARIABLE, "1", 1);
+}
+
+/* Returns the wait status. */
+static int execute(const struct runtime *runtime, const struct command *command, const char *log,
+                   const int stdio[3])
 {
 	struct command line = { 0 };
 	const char *argv[GLOBAL_WORDS_MAX + COMMAND_WORDS_MAX] = { 0 };
 
+	if (command->count > COMMAND_WORDS_MAX)
+		return -E2BIG;
 	command_add(&line, runtime->path);
 	command_add_option(&line, "--root", runtime->root);
 	command_add_option(&line, "--log", log);
@@ -167,14 +178,8 @@ static _Noreturn void execute(const struct runtime *runtime, const struct comman
 	command_add_flag(&line, "--systemd-cgroup", runtime->systemd_cgroup);
 	memcpy(argv, line.words, line.count * sizeof(*argv));
 	memcpy(argv + line.count, command->words, command->count * sizeof(*argv));
-
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	if (!command->bundle || chdir(command->bundle) < 0)
-		(void)!chdir("/");
-	/* With it, runc would take the container for the service that systemd is waiting for. */
-	unsetenv("NOTIFY_SOCKET");
-	setenv(SUPERVISED_VARIABLE, "1", 1);
-	program_exec(argv, stdio);
+	return program_run(&(struct program){ argv, stdio, CHILD_DIES_WITH_PARENT, .prepare = prepare_runtime,
+	                                      .argument = command->bundle });
 }
 
 static const char *last_logged_error(struct arena *arena, const char *log)
@@ -219,17 +224,14 @@ int runtime_run(const struct runtime *runtime, const struct command *command, st
 {
 	cleanup_close int output = command->stdio ? -1 : memory_file("", 0);
 	char log[PATH_MAX] = "";
-	int wait_status = 0;
-	pid_t pid;
+	int wait_status;
 
 	/* Each run has its own log, so that of two execs neither reports the other's error. */
 	if (command->bundle)
 		FORMAT(log, "%s/log.%d.json", command->bundle, getpid());
-	pid = command->count > COMMAND_WORDS_MAX ? -E2BIG : or_errno(fork());
-	if (pid == 0)
-		execute(runtime, command, log, command->stdio ?: (int[]){ -1, output, output });
-	if (pid < 0 || waitpid(pid, &wait_status, 0) < 0)
-		return fail_because(error, pid < 0 ? pid : last_error(), "cannot run %s", runtime->path);
+	wait_status = execute(runtime, command, log, command->stdio ?: (int[]){ -1, output, output });
+	if (wait_status < 0)
+		return fail_because(error, wait_status, "cannot run %s", runtime->path);
 	if (wait_status != 0)
 		explain(command->words[0], log, output, wait_status, error);
 	unlink(log);

@@ -112,7 +112,7 @@ static void serve_task(struct call *call)
 	task = container_find_task(container, method == METHOD_EXEC ? "" : exec_id);
 	if (!task)
 		call_fail(call, STATUS_NOT_FOUND, "process does not exist %s", exec_id);
-	else if (task_methods[method].is_operation && (task->operation || job_is_running(&task->job)))
+	else if (task_methods[method].is_operation && (task->operation || worker_is_running(&task->worker)))
 		call_defer(call, &task->deferred);
 	else
 		task_methods[method].serve(task, call);
@@ -179,7 +179,7 @@ int service_open(int listener)
 	service.no_clients.fire = check_no_clients;
 	service.flush.fire = wake;
 	timer_set(&service.no_clients, now_ms() + FIRST_CLIENT_MS);
-	job_raise_own_limits();
+	worker_raise_own_limits();
 	return server_listen(&service.server, listener);
 }
 

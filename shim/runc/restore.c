@@ -3,7 +3,6 @@
 
 #include <limits.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "base/text.h"
@@ -26,7 +25,7 @@ static bool ask_runtime(const struct command_line *line, const char *runtime, co
 		*next++ = option;
 	next[0] = line->id;
 	next[1] = NULL;
-	return program_run(argv, (int[]){ -1, output, -1 }) == 0;
+	return program_run(&(struct program){ argv, (int[]){ -1, output, -1 } }) == 0;
 }
 
 /* If the id is in use, the runtime is about to say so, and the container is somebody else's. */
@@ -46,8 +45,8 @@ static int supervise(const struct command_line *line, const char *runtime, struc
 	    lseek(state, 0, SEEK_SET) < 0)
 		return -EAGAIN;
 	FORMAT(root, "--root=%s", line->root);
-	if (program_run((const char *[]){ HOOK_PATH, "prestart", root, NULL },
-	                (int[]){ state, -1, refusal }) == 0)
+	if (program_run(&(struct program){ (const char *[]){ HOOK_PATH, "prestart", root, NULL },
+	                                   (int[]){ state, -1, refusal } }) == 0)
 		return 0;
 	ask_runtime(line, runtime, "delete", "--force", -1);
 	file_reread(refusal, text, sizeof(text));
@@ -62,14 +61,14 @@ int restore_supervised(const struct command_line *line, char **argv, struct erro
 	pid_t runtime;
 
 	signal(SIGCHLD, SIG_DFL);
-	runtime = fork();
+	/* Not program_spawn(): the runtime must inherit the engine's descriptors and signal mask. */
+	runtime = child_fork(CHILD_DIES_WITH_PARENT);
 	if (runtime == 0) {
-		prctl(PR_SET_PDEATHSIG, SIGKILL);
 		execv(argv[0], argv);
 		_exit(127);
 	}
 	if (runtime < 0)
-		return fail_because(error, last_error(), "cannot run %s", argv[0]);
+		return fail_because(error, runtime, "cannot run %s", argv[0]);
 	/* Without --detach, the runtime lasts as long as the container. */
 	for (uint64_t began = now_ms(); r == -EAGAIN && !ended;) {
 		sleep_ms(backoff_ms(now_ms() - began, POLL_MAX_MS));

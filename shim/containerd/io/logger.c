@@ -124,7 +124,7 @@ static int start_copier(struct arena *arena, const char *const addresses[2], con
 		return output;
 	if (inputs[1] >= 0 && (errors = open_log(arena, addresses[1], error)) < 0)
 		return errors;
-	pid = or_errno(fork());
+	pid = child_fork(0);
 	if (pid == 0)
 		run_copier(inputs, (int[]){ output, errors });
 	if (pid < 0)

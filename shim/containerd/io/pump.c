@@ -109,17 +109,16 @@ static int spawn(struct pump *pump)
 {
 	const int source = pump->source, wake = pump->wake;
 	cleanup_close int sink_path = pump->sink < 0 ? -1 : file_reopen(pump->sink, O_PATH);
-	pid_t parent = getpid(), child;
+	pid_t child;
 
 	if (pump->sink >= 0 && sink_path < 0)
 		return sink_path;
-	child = or_errno(fork());
+	child = child_fork(CHILD_DIES_WITH_PARENT);
 	if (child == 0) {
 		prctl(PR_SET_NAME, "quietus-relay");
-		prctl(PR_SET_PDEATHSIG, SIGKILL);
 		close_other_fds((int[]){ source, sink_path, wake }, 3);
 		detach_stdio();
-		_exit(getppid() == parent ? (int)copy_all(pump, source, sink_path, wake) : PUMP_IDLE);
+		_exit((int)copy_all(pump, source, sink_path, wake));
 	}
 	if (child > 0)
 		child_track(&pump->child, child);

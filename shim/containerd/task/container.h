@@ -33,7 +33,7 @@ struct container {
 	uint64_t oom_ticket, oom_at_ms;
 	uint64_t delete_due_ms; /* 0 until the exit has been reported to Docker */
 	struct timer settle_timer;
-	struct job background_job; /* a run of the runtime that no call waits for */
+	struct worker background_worker; /* a run of the runtime that no call waits for */
 
 	struct teardown {
 		unsigned pending; /* of two parts that run side by side: the drain and the worker */
@@ -43,10 +43,10 @@ struct container {
 	} teardown;
 };
 
-/* For the job of a container's init. */
-static inline struct container *container_of_job(struct job *job)
+/* For the worker of a container's init. */
+static inline struct container *container_of_worker(struct worker *worker)
 {
-	return container_of(job, struct container, init.job);
+	return container_of(worker, struct container, init.worker);
 }
 
 /* NULL without memory. */

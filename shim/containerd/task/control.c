@@ -13,9 +13,9 @@
 
 #define LIVE_STATES (1U << TASK_RUNNING | 1U << TASK_PAUSED)
 
-static void answer(struct job *job, struct outcome *outcome)
+static void answer(struct worker *worker, struct outcome *outcome)
 {
-	struct call *call = task_end(&container_of_job(job)->init);
+	struct call *call = task_end(&container_of_worker(worker)->init);
 
 	if (outcome->code < 0)
 		call_fail(call, status_of(outcome->code), "%s", outcome->error.text);
@@ -23,17 +23,17 @@ static void answer(struct job *job, struct outcome *outcome)
 		call_reply(call, NULL);
 }
 
-static int run_verb(struct job *job, struct outcome *outcome)
+static int run_verb(struct worker *worker, struct outcome *outcome)
 {
-	const struct container *container = container_of_job(job);
+	const struct container *container = container_of_worker(worker);
 
-	return runtime_run_verb(&container->runtime, job->argument, container->id, container->bundle,
+	return runtime_run_verb(&container->runtime, worker->argument, container->id, container->bundle,
 	                        &outcome->error);
 }
 
-static void paused(struct job *job, struct outcome *outcome)
+static void paused(struct worker *worker, struct outcome *outcome)
 {
-	struct container *container = container_of_job(job);
+	struct container *container = container_of_worker(worker);
 
 	if (container->init.state == TASK_PAUSING) {
 		container->init.state = outcome->code < 0 ? TASK_RUNNING : TASK_PAUSED;
@@ -43,7 +43,7 @@ static void paused(struct job *job, struct outcome *outcome)
 	container->frozen = outcome->code == 0;
 	/* A kill may have overtaken the pause, and then the watcher must thaw again. */
 	supervision_request(container, REQUEST_CHECK);
-	answer(job, outcome);
+	answer(worker, outcome);
 }
 
 void serve_pause(struct task *init, struct call *call)
@@ -51,31 +51,31 @@ void serve_pause(struct task *init, struct call *call)
 	if (task_refuses(init, call, "pause", 1U << TASK_RUNNING) || !task_begin(init, call))
 		return;
 	init->state = TASK_PAUSING;
-	task_run(init, (struct job){ run_verb, paused, "pause" }, NULL, 0);
+	task_run(init, (struct worker){ run_verb, paused, "pause" }, NULL, 0);
 }
 
-static void resumed(struct job *job, struct outcome *outcome)
+static void resumed(struct worker *worker, struct outcome *outcome)
 {
-	struct container *container = container_of_job(job);
+	struct container *container = container_of_worker(worker);
 
 	container->frozen &= outcome->code < 0;
 	if (container->init.state == TASK_PAUSED && outcome->code == 0) {
 		container->init.state = TASK_RUNNING;
 		container_publish(container, TOPIC_RESUMED, "", 0);
 	}
-	answer(job, outcome);
+	answer(worker, outcome);
 }
 
 void serve_resume(struct task *init, struct call *call)
 {
 	if (!task_refuses(init, call, "resume", 1U << TASK_PAUSED) && task_begin(init, call))
-		task_run(init, (struct job){ run_verb, resumed, "resume" }, NULL, 0);
+		task_run(init, (struct worker){ run_verb, resumed, "resume" }, NULL, 0);
 }
 
-static int update(struct job *job, struct outcome *outcome)
+static int update(struct worker *worker, struct outcome *outcome)
 {
-	const struct container *container = container_of_job(job);
-	const Api__Any *resources = job->argument;
+	const struct container *container = container_of_worker(worker);
+	const Api__Any *resources = worker->argument;
 	cleanup_close int input = memory_file(resources->value.data, resources->value.len);
 	struct command command = { .bundle = container->bundle, .stdio = (int[]){ input, -1, -1 } };
 
@@ -97,7 +97,7 @@ void serve_update(struct task *init, struct call *call)
 		call_fail(call, STATUS_FAILED_PRECONDITION, "process not created");
 	else if (!task_refuses(init, call, "update", LIVE_STATES | 1U << TASK_CREATED) &&
 	         task_begin(init, call))
-		task_run(init, (struct job){ update, answer, request->resources }, NULL, 0);
+		task_run(init, (struct worker){ update, answer, request->resources }, NULL, 0);
 }
 
 static const Api__CheckpointOptions *checkpoint_options(struct scratch *scratch, const Api__Any *any)
@@ -134,11 +134,11 @@ static void remove_flat_directory(const char *path)
 	rmdir(path);
 }
 
-static int checkpoint(struct job *job, struct outcome *outcome)
+static int checkpoint(struct worker *worker, struct outcome *outcome)
 {
 	cleanup_scratch struct scratch scratch = SCRATCH_INIT;
-	const struct container *container = container_of_job(job);
-	const Api__CheckpointRequest *request = job->argument;
+	const struct container *container = container_of_worker(worker);
+	const Api__CheckpointRequest *request = worker->argument;
 	const Api__CheckpointOptions *options = checkpoint_options(&scratch, request->options);
 	struct command command = { .bundle = container->bundle };
 	char own_work[PATH_MAX];
@@ -172,7 +172,7 @@ static int checkpoint(struct job *job, struct outcome *outcome)
 void serve_checkpoint(struct task *init, struct call *call)
 {
 	if (!task_refuses(init, call, "checkpoint", LIVE_STATES) && task_begin(init, call))
-		task_run(init, (struct job){ checkpoint, answer, call->rpc.request }, NULL, 0);
+		task_run(init, (struct worker){ checkpoint, answer, call->rpc.request }, NULL, 0);
 }
 
 struct listing {
@@ -293,16 +293,16 @@ struct delivery {
 	bool all;
 };
 
-/* A job of its own, since it may outlive the container. */
+/* A worker of its own, since it may outlive the container. */
 struct runtime_kill {
-	struct job job;
+	struct worker worker;
 	struct call *call;
 	bool delivered; /* the shim has sent the signal too, so the runtime may find nothing to send it to */
 };
 
-static int deliver(struct job *job, struct outcome *outcome)
+static int deliver(struct worker *worker, struct outcome *outcome)
 {
-	const struct delivery *delivery = job->argument;
+	const struct delivery *delivery = worker->argument;
 	struct command command = { .bundle = delivery->container->bundle };
 	char number[16];
 
@@ -321,9 +321,9 @@ static bool says_it_has_ended(const char *message)
 	       strstr(message, "does not exist");
 }
 
-static void runtime_killed(struct job *job, struct outcome *outcome)
+static void runtime_killed(struct worker *worker, struct outcome *outcome)
 {
-	struct runtime_kill *kill = container_of(job, struct runtime_kill, job);
+	struct runtime_kill *kill = container_of(worker, struct runtime_kill, worker);
 
 	if (outcome->code == 0 || kill->delivered)
 		call_reply(kill->call, NULL);
@@ -344,7 +344,7 @@ static void kill_through_runtime(const struct delivery *delivery, struct call *c
 	kill = malloc(sizeof(*kill));
 	if (kill) {
 		*kill = (struct runtime_kill){ { deliver, runtime_killed, delivery }, call, delivered };
-		r = job_start(&kill->job, NULL, 0);
+		r = worker_start(&kill->worker, NULL, 0);
 	}
 	if (r < 0) {
 		free(kill);
@@ -367,9 +367,9 @@ static unsigned actions_for(const struct delivery *delivery, bool ended)
 	});
 }
 
-static void leftovers_killed(struct job *job, struct outcome *outcome)
+static void leftovers_killed(struct worker *worker, struct outcome *outcome)
 {
-	struct container *container = container_of(job, struct container, background_job);
+	struct container *container = container_of(worker, struct container, background_worker);
 
 	if (outcome->code < 0 && !says_it_has_ended(outcome->error.text))
 		log_line("container %s: %s", container->id, outcome->error.text);
@@ -382,10 +382,10 @@ void kill_leftovers(struct container *container)
 
 	if (container->init.state == TASK_STOPPED || !actions_for(&delivery, true))
 		return;
-	container->background_job = (struct job){ deliver, leftovers_killed, &delivery };
-	if (job_start(&container->background_job, NULL, 0) < 0)
+	container->background_worker = (struct worker){ deliver, leftovers_killed, &delivery };
+	if (worker_start(&container->background_worker, NULL, 0) < 0)
 		log_line("container %s: cannot start a worker to kill its other processes", container->id);
-	container->background_job.argument = NULL;
+	container->background_worker.argument = NULL;
 }
 
 static int signal_cgroup(const struct container *container, int signal)

@@ -37,7 +37,7 @@ static void check_caller(struct timer *timer)
 	if (!is_unwanted(init))
 		creation->wanted_at_ms = now_ms();
 	else if (!creation->launch->runtime.path[0] || now_ms() >= creation->wanted_at_ms + RUNTIME_GRACE_MS)
-		job_cancel(&init->job);
+		worker_cancel(&init->worker);
 	timer_set(timer, now_ms() + CALLER_CHECK_MS);
 }
 
@@ -110,9 +110,9 @@ static void publish_created(const struct container *container, const Api__Create
 	publish(TOPIC_CREATE, &event, NULL);
 }
 
-static int create(struct job *job, struct outcome *outcome)
+static int create(struct worker *worker, struct outcome *outcome)
 {
-	const struct container *container = container_of_job(job);
+	const struct container *container = container_of_worker(worker);
 	const struct creation *creation = container->creation;
 	int r = rootfs_mount(container->bundle, creation->request->rootfs, creation->request->n_rootfs,
 	                     &outcome->error);
@@ -120,9 +120,9 @@ static int create(struct job *job, struct outcome *outcome)
 	return r < 0 || is_restore(creation) ? r : launch_init(container, outcome);
 }
 
-static void created(struct job *job, struct outcome *outcome)
+static void created(struct worker *worker, struct outcome *outcome)
 {
-	struct container *container = container_of_job(job);
+	struct container *container = container_of_worker(worker);
 	int r = finish_launch(container, outcome);
 
 	if (r < 0) {
@@ -161,7 +161,7 @@ static bool check_request(const Api__CreateRequest *request, struct call *call)
 void serve_create(struct call *call)
 {
 	const Api__CreateRequest *request = call->rpc.request;
-	struct job job = { .work = create, .done = created };
+	struct worker worker = { .work = create, .done = created };
 	struct container *container;
 
 	if (!check_request(request, call) || !(call = call_keep(call)))
@@ -180,14 +180,14 @@ void serve_create(struct call *call)
 	container->settle_timer.fire = container_check_exit;
 	watch_caller(container->creation);
 	if (is_restore(container->creation))
-		task_run(&container->init, job, NULL, 0);
+		task_run(&container->init, worker, NULL, 0);
 	else
-		task_launch(&container->init, job);
+		task_launch(&container->init, worker);
 }
 
-static int start(struct job *job, struct outcome *outcome)
+static int start(struct worker *worker, struct outcome *outcome)
 {
-	const struct container *container = container_of_job(job);
+	const struct container *container = container_of_worker(worker);
 
 	if (container->creation)
 		return launch_init(container, outcome);
@@ -195,9 +195,9 @@ static int start(struct job *job, struct outcome *outcome)
 	                        &outcome->error);
 }
 
-static void started(struct job *job, struct outcome *outcome)
+static void started(struct worker *worker, struct outcome *outcome)
 {
-	struct container *container = container_of_job(job);
+	struct container *container = container_of_worker(worker);
 	struct task *init = &container->init;
 	bool restored = container->creation;
 	int r = restored ? finish_launch(container, outcome) : outcome->code;
@@ -220,16 +220,16 @@ static void started(struct job *job, struct outcome *outcome)
 
 void start_container(struct container *container, struct call *call)
 {
-	struct job job = { .work = start, .done = started };
+	struct worker worker = { .work = start, .done = started };
 	struct task *init = &container->init;
 
 	if (task_refuses(init, call, "start", 1U << TASK_CREATED) || !task_begin(init, call))
 		return;
 	if (container->creation) {
 		watch_caller(container->creation);
-		task_launch(init, job);
+		task_launch(init, worker);
 	} else {
 		init->starting = true;
-		task_run(init, job, NULL, 0);
+		task_run(init, worker, NULL, 0);
 	}
 }

@@ -30,9 +30,9 @@ static void remove_stray_cgroup(const char *bundle)
 		sleep_ms(backoff_ms(now_ms() - began, 50));
 }
 
-static int tear_down(struct job *job, struct outcome *outcome)
+static int tear_down(struct worker *worker, struct outcome *outcome)
 {
-	const struct container *container = container_of_job(job);
+	const struct container *container = container_of_worker(worker);
 	const struct teardown *teardown = &container->teardown;
 	int deleted = 0, unmounted = 0;
 
@@ -110,9 +110,9 @@ static void keep_failure(struct teardown *teardown, int code, const struct error
 	teardown->error = strdup(error->text);
 }
 
-static void torn_down(struct job *job, struct outcome *outcome)
+static void torn_down(struct worker *worker, struct outcome *outcome)
 {
-	struct container *container = container_of_job(job);
+	struct container *container = container_of_worker(worker);
 
 	if (outcome->code < 0 && container->teardown.code == 0)
 		keep_failure(&container->teardown, outcome->code, &outcome->error);
@@ -135,7 +135,7 @@ static void begin_teardown(struct container *container)
 	/* The runtime would wait for the survivors, and then fail. */
 	container->teardown.skips_runtime = container->abandoned && !container->emptied;
 	streams_close(container->init.streams, drained, container);
-	task_run(&container->init, (struct job){ .work = tear_down, .done = torn_down }, NULL, 0);
+	task_run(&container->init, (struct worker){ .work = tear_down, .done = torn_down }, NULL, 0);
 }
 
 void delete_container(struct container *container, struct call *call)

@@ -67,9 +67,9 @@ void serve_exec(struct task *init, struct call *call)
 	}
 }
 
-static int start(struct job *job, struct outcome *outcome)
+static int start(struct worker *worker, struct outcome *outcome)
 {
-	const struct task *exec = container_of(job, struct task, job);
+	const struct task *exec = container_of(worker, struct task, worker);
 	const struct container *container = exec->container;
 	struct command command = { .bundle = container->bundle, .stdio = exec->streams->worker_fds };
 	/* In memory, because the environment in it may hold secrets. */
@@ -105,9 +105,9 @@ static void fail_start(struct task *exec, struct call *call, enum status status,
 	call_fail(call, status, "%s", reason);
 }
 
-static void started(struct job *job, struct outcome *outcome)
+static void started(struct worker *worker, struct outcome *outcome)
 {
-	struct task *exec = container_of(job, struct task, job);
+	struct task *exec = container_of(worker, struct task, worker);
 	int r = streams_connect(exec->streams, &exec->stdio, outcome);
 
 	arena_done(&exec->spec_memory);
@@ -138,7 +138,7 @@ void start_exec(struct task *exec, struct call *call)
 	if (!init->child.pid || init->state == TASK_STOPPED)
 		fail_start(exec, call, STATUS_FAILED_PRECONDITION, "the container's init is not running");
 	else if (task_begin(exec, call))
-		task_launch(exec, (struct job){ .work = start, .done = started });
+		task_launch(exec, (struct worker){ .work = start, .done = started });
 }
 
 static void drained(void *context)

@@ -12,16 +12,16 @@
 #define OOM_ACKNOWLEDGE_MS SECOND_MS
 #define OUTPUT_POLL_MS 20
 
-static int delete_late(struct job *job, struct outcome *outcome)
+static int delete_late(struct worker *worker, struct outcome *outcome)
 {
-	const struct container *container = container_of(job, struct container, background_job);
+	const struct container *container = container_of(worker, struct container, background_worker);
 
 	return runtime_delete_abandoned(&container->runtime, container->id, &outcome->error);
 }
 
-static void deleted_late(struct job *job, struct outcome *outcome)
+static void deleted_late(struct worker *worker, struct outcome *outcome)
 {
-	struct container *container = container_of(job, struct container, background_job);
+	struct container *container = container_of(worker, struct container, background_worker);
 
 	if (outcome->code < 0)
 		log_line("container %s: %s", container->id, outcome->error.text);
@@ -32,15 +32,15 @@ static void deleted_late(struct job *job, struct outcome *outcome)
 /* The runtime can delete an abandoned container only once its last process has gone. */
 static void settle_deleted(struct container *container)
 {
-	if (job_is_running(&container->background_job))
+	if (worker_is_running(&container->background_worker))
 		return;
 	if (!container->watcher) {
 		supervision_end(container);
 		creation_end(container);
 		container_free(container);
 	} else if (container->emptied && container->runtime.path[0]) {
-		container->background_job = (struct job){ .work = delete_late, .done = deleted_late };
-		if (job_start(&container->background_job, NULL, 0) < 0)
+		container->background_worker = (struct worker){ .work = delete_late, .done = deleted_late };
+		if (worker_start(&container->background_worker, NULL, 0) < 0)
 			timer_set(&container->settle_timer, now_ms() + SECOND_MS);
 	}
 }
@@ -50,7 +50,7 @@ static bool has_ended(const struct container *container)
 	if (container->abandoned)
 		return true;
 	return container->init.dead && !(container->watcher && watcher_holds_exit(container->watcher)) &&
-	       !job_is_running(&container->background_job);
+	       !worker_is_running(&container->background_worker);
 }
 
 /* Returns whether it has been reported, or never ran. */
@@ -63,7 +63,7 @@ static bool end_exec(struct task *exec)
 	if (exec->state == TASK_RUNNING && exec->dead && (abandoned || !exec->starting))
 		task_report_exit(exec);
 	if (abandoned && exec->starting)
-		job_cancel(&exec->job);
+		worker_cancel(&exec->worker);
 	else if (abandoned)
 		streams_cut(exec->streams);
 	child_signal(&exec->child, SIGKILL);
@@ -99,7 +99,7 @@ static void settle_present(struct container *container)
 	if (init->state == TASK_STOPPED || !has_ended(container))
 		return;
 	if (container->abandoned)
-		job_cancel(&init->job);
+		worker_cancel(&init->worker);
 	if (!end_execs(container) || init->starting)
 		return;
 	if (publisher_is_pending(container->oom_ticket) && since_oom_ms < OOM_ACKNOWLEDGE_MS) {

@@ -15,7 +15,7 @@ static const struct integration shim_integration = {
 };
 
 /* What the worker has at hand while admission calls back. */
-struct worker {
+struct launch_context {
 	struct admission admission;
 	const struct container *container;
 	struct options options;
@@ -106,10 +106,10 @@ static int run_runtime(const struct container *container, const Api__CreateReque
 /* Returns the pid of init. */
 static int create_init(struct admission *admission, struct json *spec, struct error *error)
 {
-	const struct worker *worker = container_of(admission, struct worker, admission);
-	const struct container *container = worker->container;
+	const struct launch_context *launching = container_of(admission, struct launch_context, admission);
+	const struct container *container = launching->container;
 	const Api__CreateRequest *request = container->creation->request;
-	const struct options *options = &worker->options;
+	const struct options *options = &launching->options;
 	struct launch *launch = container->creation->launch;
 	struct runtime runtime = { 0 };
 	char pid_file[PATH_MAX];
@@ -119,7 +119,7 @@ static int create_init(struct admission *admission, struct json *spec, struct er
 	launch->io_uid = options->runc.io_uid ?: oci_root_id(spec, "uidMappings");
 	launch->io_gid = options->runc.io_gid ?: oci_root_id(spec, "gidMappings");
 	r = streams_prepare(container->init.streams, &container->init.stdio, container->id, launch->io_uid,
-	                    launch->io_gid, worker->outcome);
+	                    launch->io_gid, launching->outcome);
 	if (r >= 0)
 		r = choose_runtime(admission, spec, options, &runtime, error);
 	if (r == 0)
@@ -138,7 +138,7 @@ static int create_init(struct admission *admission, struct json *spec, struct er
 	launch->making_cgroup = false;
 	if (r == 0) {
 		r = pid_file_read(pid_file, error);
-		worker->outcome->pid = MAX(r, 0);
+		launching->outcome->pid = MAX(r, 0);
 		return r;
 	}
 	/* The runtime has cleaned up. If it has a container of this name now, that is somebody else's. */
@@ -151,7 +151,7 @@ int launch_init(const struct container *container, struct outcome *outcome)
 {
 	cleanup_scratch struct scratch scratch = SCRATCH_INIT;
 	struct launch *launch = container->creation->launch;
-	struct worker worker = {
+	struct launch_context launching = {
 		.admission = { .integration = &shim_integration,
 		               .id = container->id,
 		               .bundle = container->bundle,
@@ -161,16 +161,16 @@ int launch_init(const struct container *container, struct outcome *outcome)
 		.container = container,
 		.outcome = outcome,
 	};
-	int r = options_decode(&scratch, container->creation->request->options, &worker.options,
+	int r = options_decode(&scratch, container->creation->request->options, &launching.options,
 	                       &outcome->error);
 
 	if (r < 0)
 		return r;
-	worker.admission.runtime_name = worker.options.runc.binary_name;
+	launching.admission.runtime_name = launching.options.runc.binary_name;
 	host_open(&shim.host);
-	r = admit(&shim.host, &worker.admission, &launch->record, &outcome->error);
+	r = admit(&shim.host, &launching.admission, &launch->record, &outcome->error);
 	launch->admitted = r;
-	launch->admission = worker.admission;
+	launch->admission = launching.admission;
 	launch->watcher_settings = shim.host.settings.watcher;
 	return MIN(r, 0);
 }

@@ -86,30 +86,30 @@ struct call *task_end(struct task *task)
 	return call;
 }
 
-void task_run(struct task *task, struct job job, const int *keep, size_t keep_count)
+void task_run(struct task *task, struct worker worker, const int *keep, size_t keep_count)
 {
 	struct outcome outcome;
 	int r;
 
-	task->job = job;
-	r = job_start(&task->job, keep, keep_count);
+	task->worker = worker;
+	r = worker_start(&task->worker, keep, keep_count);
 	if (r == 0)
 		return;
 	outcome = (struct outcome){ .code = r };
 	error_set(&outcome.error, r, "cannot start a worker");
-	job.done(&task->job, &outcome);
+	worker.done(&task->worker, &outcome);
 }
 
-void task_launch(struct task *task, struct job job)
+void task_launch(struct task *task, struct worker worker)
 {
 	struct outcome outcome = { 0 };
 
 	task->starting = true;
 	outcome.code = streams_open(&task->stdio, &task->streams, &outcome.error);
 	if (outcome.code < 0)
-		job.done(&task->job, &outcome);
+		worker.done(&task->worker, &outcome);
 	else
-		task_run(task, job, task->streams->worker_fds, STREAMS_WORKER_FDS);
+		task_run(task, worker, task->streams->worker_fds, STREAMS_WORKER_FDS);
 }
 
 bool task_refuses(const struct task *task, struct call *call, const char *verb, unsigned states)

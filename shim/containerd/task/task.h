@@ -38,7 +38,7 @@ struct task {
 
 	/* One operation at a time changes a task. Those that arrive meanwhile are deferred. */
 	struct call *operation, *deferred;
-	struct job job;
+	struct worker worker;
 
 	struct stdio_config stdio;
 	struct streams *streams;
@@ -62,10 +62,10 @@ static inline bool task_is_init(const struct task *task)
 bool task_begin(struct task *task, struct call *call);
 /* Ends the operation and returns its call, to be answered. */
 struct call *task_end(struct task *task);
-/* Runs a job for the operation. If there can be no worker, `done` hears of that before this returns. */
-void task_run(struct task *task, struct job job, const int *keep, size_t keep_count);
+/* Starts a worker for the operation. If that fails, `done` hears of that before this returns. */
+void task_run(struct task *task, struct worker worker, const int *keep, size_t keep_count);
 /* The same with the task's streams: they are opened first, and the worker keeps its ends of them. */
-void task_launch(struct task *task, struct job job);
+void task_launch(struct task *task, struct worker worker);
 /* Fails the call, and returns true, unless the task is in one of the states in the mask of 1 << state. */
 bool task_refuses(const struct task *task, struct call *call, const char *verb, unsigned states);
 
