@@ -44,6 +44,7 @@ libcommon_a_SOURCES = \
 	libcommon/gpu/usage.c libcommon/gpu/usage.h \
 	libcommon/kill/escalation.c libcommon/kill/escalation.h \
 	libcommon/kill/termination.c libcommon/kill/termination.h \
+	libcommon/kill/watched_run.c libcommon/kill/watched_run.h \
 	libcommon/lifecycle/admit.c libcommon/lifecycle/admit.h \
 	libcommon/lifecycle/adopt.c libcommon/lifecycle/adopt.h \
 	libcommon/lifecycle/job.c libcommon/lifecycle/job.h \
@@ -55,8 +56,12 @@ libcommon_a_SOURCES = \
 	libcommon/oom/headroom.c libcommon/oom/headroom.h \
 	libcommon/oom/kernel_report.c libcommon/oom/kernel_report.h \
 	libcommon/oom/messages.c libcommon/oom/messages.h \
+	libcommon/oom/monitor.c libcommon/oom/monitor.h \
+	libcommon/oom/sampler.c libcommon/oom/sampler.h \
 	libcommon/oom/usage.c libcommon/oom/usage.h \
+	libcommon/oom/warning.c libcommon/oom/warning.h \
 	libcommon/oom/warning_policy.c libcommon/oom/warning_policy.h \
+	libcommon/report/announce.c libcommon/report/announce.h \
 	libcommon/report/container_log.c libcommon/report/container_log.h \
 	libcommon/report/log_lines.c libcommon/report/log_lines.h \
 	libcommon/report/report.c libcommon/report/report.h \
@@ -76,6 +81,7 @@ libcommon_a_SOURCES = \
 	libcommon/stuck/blockage.c libcommon/stuck/blockage.h \
 	libcommon/stuck/dead_mounts.c libcommon/stuck/dead_mounts.h \
 	libcommon/stuck/mount_control.c libcommon/stuck/mount_control.h \
+	libcommon/stuck/monitor.c libcommon/stuck/monitor.h \
 	libcommon/stuck/survivors.c libcommon/stuck/survivors.h \
 	libcommon/stuck/unstick.c libcommon/stuck/unstick.h \
 	libcommon/sys/child.c libcommon/sys/child.h \
@@ -93,17 +99,7 @@ libcommon_a_SOURCES = \
 	libcommon/sys/unix_socket.c libcommon/sys/unix_socket.h \
 	libcommon/sys/users.c libcommon/sys/users.h \
 	libcommon/sys/worker.c libcommon/sys/worker.h \
-	libcommon/watcher/announce.c libcommon/watcher/announce.h \
-	libcommon/watcher/autopsy.c libcommon/watcher/autopsy.h \
-	libcommon/watcher/finish.c libcommon/watcher/finish.h \
-	libcommon/watcher/flush.c libcommon/watcher/flush.h \
-	libcommon/watcher/gpu_errors.c libcommon/watcher/gpu_errors.h \
-	libcommon/watcher/idle.c libcommon/watcher/idle.h \
-	libcommon/watcher/memory.c libcommon/watcher/memory.h \
 	libcommon/watcher/process.c libcommon/watcher/process.h \
-	libcommon/watcher/state.c libcommon/watcher/state.h \
-	libcommon/watcher/stuck.c libcommon/watcher/stuck.h \
-	libcommon/watcher/warning.c libcommon/watcher/warning.h \
 	libcommon/watcher/watcher.c libcommon/watcher/watcher.h
 
 

@@ -119,3 +119,11 @@ unsigned cgroup_signal(const struct cgroup *cgroup, int signal)
 	cgroup_each_pid(cgroup, signal_member, &sweep);
 	return sweep.count;
 }
+
+uint64_t cgroup_memory_used(const struct cgroup *cgroup)
+{
+	const char *file = cgroup->v2[CGROUP_MEMORY] ? "memory.current" : "memory.usage_in_bytes";
+	uint64_t bytes = 0;
+
+	return file_read_u64(cgroup->dirs[CGROUP_MEMORY], file, &bytes) < 0 ? 0 : bytes;
+}

@@ -17,3 +17,5 @@ bool cgroup_is_populated(const struct cgroup *cgroup);
 bool cgroup_contains(const struct cgroup *cgroup, const struct process *process);
 /* Signals each process that is still a member once it has been pinned. Returns how many. */
 unsigned cgroup_signal(const struct cgroup *cgroup, int signal);
+/* The bytes charged to it, or 0 if the kernel does not tell. */
+uint64_t cgroup_memory_used(const struct cgroup *cgroup);

@@ -2,8 +2,18 @@
 #include "gpu/errors.h"
 
 #include <inttypes.h>
+#include <sys/epoll.h>
 
+#include "cgroup/members.h"
 #include "gpu/devices/xid.h"
+#include "gpu/registry/disabled.h"
+#include "sys/clock.h"
+#include "sys/kernel_log.h"
+
+/* A storm in the log must not hold up a kill. What is left waits for the next poll, while there is one. */
+#define RECORDS_PER_POLL_MAX 64
+#define RECORDS_AT_EXIT_MAX 4096
+#define BURST_MS MINUTE_MS
 
 void gpu_errors_prepare(struct record *record, const struct gpu_settings *settings)
 {
@@ -30,8 +40,10 @@ void gpu_errors_prepare(struct record *record, const struct gpu_settings *settin
 	pages_free(inventory, sizeof(*inventory));
 }
 
-bool gpu_errors_concern(const struct gpu_errors *errors, const struct xid *xid,
-                        char ret[static GPU_ADDRESS_SIZE])
+/* Whether the Xid is of one of the run's GPUs, and its address. A fatal Xid concerns every slice of its GPU.
+ */
+static bool concerns_run(const struct gpu_errors *errors, const struct xid *xid,
+                         char ret[static GPU_ADDRESS_SIZE])
 {
 	bool of_one_instance = xid->kind != XID_FATAL && xid->kind != XID_RECOVERED && xid->gpu_instance >= 0;
 	char word[GPU_ADDRESS_SIZE + 16];
@@ -47,6 +59,97 @@ bool gpu_errors_concern(const struct gpu_errors *errors, const struct xid *xid,
 			return true;
 	}
 	return false;
+}
+
+void xid_monitor_open(struct xid_monitor *monitor, struct watched_run *run)
+{
+	*monitor = (struct xid_monitor){ .run = run, .log = -1 };
+	if (!run->record.gpu_errors.watched[0] || run->record.state == STATE_EXITED)
+		return;
+	monitor->log = kernel_log_open();
+	if (monitor->log < 0)
+		return;
+	lseek(monitor->log, 0, SEEK_END);
+	watched_listen(run, monitor->log, EPOLLIN);
+}
+
+void xid_monitor_close(struct xid_monitor *monitor)
+{
+	close_fd(&monitor->log);
+}
+
+/* The GPU may be shared. A process that has gone, as one does after such an error, may have been ours. */
+static bool is_of_another(const struct xid_monitor *monitor, pid_t pid)
+{
+	cleanup_process struct process process;
+
+	return process_open_pid(&process, pid) == 0 &&
+	       (monitor->run->record.state == STATE_EXITED ||
+	        !cgroup_contains(&monitor->run->termination.processes.cgroup, &process)) &&
+	       !process_is_dead(&process) && !process_is_dying(&process);
+}
+
+static void note(struct xid_monitor *monitor, struct gpu_error *error, const struct xid *xid,
+                 const char *address, enum step_kind step)
+{
+	error->at_ms = wall_ms();
+	error->xid = xid->code;
+	error->pid = xid->pid;
+	error->caused_by = (uint64_t)xid->caused_by;
+	COPY(error->address, address);
+	COPY(error->comm, xid->comm);
+	watched_note(monitor->run, step);
+}
+
+/* Of a burst the first is told, unless that would blame the program for what may be the GPU's error. */
+static bool is_news(const struct gpu_error *told, const struct xid *xid)
+{
+	return told->count == 0 || wall_age_ms(told->at_ms) >= BURST_MS ||
+	       (xid_kind_of(told->xid) == XID_APPLICATION &&
+	        (xid->kind == XID_HARDWARE || xid->kind == XID_UNEXPLAINED));
+}
+
+static void take_record(char *record, void *context)
+{
+	struct xid_monitor *monitor = context;
+	struct gpu_errors *errors = &monitor->run->record.gpu_errors;
+	char address[GPU_ADDRESS_SIZE];
+	struct xid xid;
+
+	if (!xid_parse(record, &xid) || !concerns_run(errors, &xid, address))
+		return;
+	/* Store the fault now, since kmsg may wrap. */
+	if (xid.kind == XID_FATAL || xid.kind == XID_RECOVERED)
+		gpu_fault_note(monitor->run->store, &xid);
+	if (xid.kind == XID_FATAL) {
+		if (errors->fatal.count == 0)
+			note(monitor, &errors->fatal, &xid, address, STEP_GPU_FAULT);
+		/* A line without an Xid mostly repeats the one before it. */
+		errors->fatal.count += errors->fatal.count == 0 || xid.code != XID_NONE_OFF_BUS;
+		monitor->run->unsaved = true;
+	} else if (xid.kind != XID_HARMLESS && xid.kind != XID_RECOVERED &&
+	           !(xid_hits_one_process(&xid) && is_of_another(monitor, xid.pid))) {
+		if (is_news(&errors->application, &xid))
+			note(monitor, &errors->application, &xid, address, STEP_GPU_ERROR);
+		errors->application.count++;
+		monitor->run->unsaved = true;
+	}
+}
+
+void xid_monitor_poll(struct xid_monitor *monitor)
+{
+	struct watched_run *run = monitor->run;
+	bool exited = run->record.state == STATE_EXITED;
+
+	if (monitor->log < 0)
+		return;
+	if (kernel_log_read(monitor->log, exited ? RECORDS_AT_EXIT_MAX : RECORDS_PER_POLL_MAX, take_record,
+	                    monitor))
+		watched_wake_by(run, run->now_ms);
+	if (!exited)
+		return;
+	watched_unlisten(run, monitor->log);
+	close_fd(&monitor->log);
 }
 
 void report_gpu_error(struct text *text, const struct record *record, enum step_kind kind)

@@ -5,7 +5,6 @@
 
 #include "cgroup/control.h"
 #include "cgroup/members.h"
-#include "oom/usage.h"
 #include "run/record.h"
 #include "sys/clock.h"
 

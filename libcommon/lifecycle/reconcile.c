@@ -39,9 +39,9 @@ static int run_here(struct host *host, struct run_lock lock, struct record *reco
 	watcher_request(watcher, request);
 	finished = watcher_run_until(watcher, now_ms() + FINISH_LIMIT_MS);
 	/* The next watcher must not add the run to the history again. */
-	while (!finished && helper_is_running(&watcher->finish.helper))
+	while (!finished && watcher_is_archiving(watcher))
 		finished = watcher_run_until(watcher, now_ms() + 10);
-	record_copy(record, &watcher->record);
+	record_copy(record, watcher_record(watcher));
 	watcher_close(watcher);
 	return finished ? RECONCILED_FINISHED : RECONCILED_WATCHED;
 }

@@ -38,12 +38,6 @@ uint64_t memory_dir_peak(int dir, bool v2)
 	return read_bytes(dir, v2 ? "memory.peak" : "memory.max_usage_in_bytes");
 }
 
-uint64_t cgroup_memory_used(const struct cgroup *cgroup)
-{
-	return read_bytes(cgroup->dirs[CGROUP_MEMORY],
-	                  cgroup->v2[CGROUP_MEMORY] ? "memory.current" : "memory.usage_in_bytes");
-}
-
 uint64_t cgroup_memory_stall_us(const struct cgroup *cgroup)
 {
 	char pressure[256];

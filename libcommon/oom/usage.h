@@ -13,7 +13,6 @@ const char *memory_limit_file(bool v2);
 uint64_t memory_limit_parse(const char *text);
 uint64_t memory_dir_peak(int dir, bool v2);
 
-uint64_t cgroup_memory_used(const struct cgroup *cgroup);
 /* For how long, in all, every task that could run was waiting for memory. v2 only. */
 uint64_t cgroup_memory_stall_us(const struct cgroup *cgroup);
 

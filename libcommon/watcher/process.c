@@ -13,7 +13,6 @@
 #include "sys/child.h"
 #include "sys/clock.h"
 #include "sys/confine.h"
-#include "watcher/warning.h"
 
 #define OWN_NAME "quietus-watchers"
 #define SCOPE_PATH "/system.slice/" WATCHERS_SCOPE
@@ -164,7 +163,7 @@ static pid_t runtime = -1;
 
 bool watcher_run_until(struct watcher *watcher, uint64_t deadline_ms)
 {
-	struct pollfd ready = { .fd = watcher->epoll, .events = POLLIN };
+	struct pollfd ready = { .fd = watcher_fd(watcher), .events = POLLIN };
 
 	for (unsigned events; !((events = watcher_poll(watcher)) & WATCHER_FINISHED);) {
 		/* crun in the foreground adopts the watcher, and waits for it before the delete. */
@@ -174,7 +173,7 @@ bool watcher_run_until(struct watcher *watcher, uint64_t deadline_ms)
 		}
 		if (now_ms() >= deadline_ms)
 			return false;
-		while (poll(&ready, 1, timeout_until(MIN(deadline_ms, watcher->wake_ms))) == 0 &&
+		while (poll(&ready, 1, timeout_until(MIN(deadline_ms, watcher_wake_ms(watcher)))) == 0 &&
 		       now_ms() < deadline_ms && watcher_skip_poll(watcher))
 			;
 	}
@@ -215,7 +214,7 @@ static void run_to_end(struct watcher *watcher, struct host *host, int ready)
 	memory_trim();
 	watcher_run_until(watcher, NEVER);
 
-	watcher_close_warning(watcher);
+	watcher_close(watcher);
 	watcher_cgroup_leave(launcher_pid(&host->stuck_program));
 	launcher_close(&host->stuck_program);
 	/* A helper that is still trimming the history would keep the cgroup from being removed. */
@@ -242,7 +241,7 @@ static _Noreturn void become_watcher(struct host *host, struct run_lock lock, st
 	if (r == 0)
 		watcher_take_log(watcher, log);
 	/* The move blocks longer than a warning can wait, so with oom_signal the workload starts after it. */
-	if (r < 0 || takeover || !watcher->warning)
+	if (r < 0 || takeover || !watcher_warns_of_oom(watcher))
 		report_ready(&ready, r);
 	if (r < 0)
 		_exit(EXIT_FAILURE);

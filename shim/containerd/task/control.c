@@ -363,7 +363,7 @@ static unsigned actions_for(const struct delivery *delivery, bool ended)
 		.paused = container->init.state == TASK_PAUSED || container->init.state == TASK_PAUSING,
 		.own_pid_namespace = container->own_pid_namespace,
 		.native_runtime = runtime_is_native(&container->runtime),
-		.settings = container->watcher ? &container->watcher->record.settings : NULL,
+		.settings = container->watcher ? &watcher_record(container->watcher)->settings : NULL,
 	});
 }
 

@@ -111,7 +111,7 @@ static void settle_present(struct container *container)
 		task_note_exit(init, EXIT_KILLED);
 		streams_cut(init->streams);
 	}
-	if (container->watcher && record_step(&container->watcher->record, STEP_FAIL_EXIT))
+	if (container->watcher && record_step(watcher_record(container->watcher), STEP_FAIL_EXIT))
 		init->exit_status = EXIT_KILLED;
 	task_report_exit(init);
 	end_execs(container);

@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "api.h"
+#include "oom/detect.h"
 #include "runtime.h"
 
 /* Without a watcher the engine is still owed statistics and OOM events. Nothing is written to this cgroup. */
@@ -41,7 +42,7 @@ static void poll_watcher(struct container *container)
 	if (events & WATCHER_FINISHED)
 		supervision_end(container);
 	else
-		timer_set(&container->watcher_timer, container->watcher->wake_ms);
+		timer_set(&container->watcher_timer, watcher_wake_ms(container->watcher));
 	if (events)
 		container_settle(container);
 }
@@ -60,7 +61,7 @@ static void watcher_due(struct timer *timer)
 	struct container *container = container_of(timer, struct container, watcher_timer);
 
 	if (container->watcher_watch.events && watcher_skip_poll(container->watcher))
-		timer_set(timer, container->watcher->wake_ms);
+		timer_set(timer, watcher_wake_ms(container->watcher));
 	else
 		poll_watcher(container);
 }
@@ -102,7 +103,8 @@ int supervision_start(struct container *container, struct launch *launch, struct
 	if (r != ADMITTED)
 		return MIN(r, 0);
 	watcher_take_log(container->watcher, open_log(container->init.streams));
-	container->watcher_watch = (struct watch){ .fd = container->watcher->epoll, .ready = watcher_ready };
+	container->watcher_watch =
+		(struct watch){ .fd = watcher_fd(container->watcher), .ready = watcher_ready };
 	container->watcher_timer.fire = watcher_due;
 	/* Should this fail, the watcher still looks at every check interval. */
 	watch_set(&container->watcher_watch, EPOLLIN);
@@ -132,7 +134,7 @@ void supervision_end(struct container *container)
 const struct cgroup_id *supervision_cgroup(const struct container *container)
 {
 	if (container->watcher)
-		return &container->watcher->record.cgroup;
+		return &watcher_record(container->watcher)->cgroup;
 	return container->unwatched ? &container->unwatched->id : NULL;
 }
 
@@ -189,11 +191,8 @@ static uint64_t backed_up_since_ms(const struct task *task)
 
 static bool is_ending(const struct container *container)
 {
-	const struct watcher *watcher = container->watcher;
-
 	return container->init.dead || container->abandoned ||
-	       (watcher &&
-	        (watcher->engine_killed || process_is_dying(&watcher->termination.processes.init)));
+	       (container->watcher && watcher_init_is_ending(container->watcher));
 }
 
 bool exec_exit_must_wait(const struct task *exec)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "watcher/warning.h"
+#include "oom/warning.h"
 
 #include <sys/epoll.h>
 
@@ -8,7 +8,6 @@
 #include "oom/warning_policy.h"
 #include "sys/clock.h"
 #include "sys/process.h"
-#include "watcher/autopsy.h"
 
 /* A survey is worth its cost from this share of the limit, and takes no more than this share of the time. */
 #define SURVEY_FROM_SHARE 32
@@ -27,7 +26,9 @@ struct survey {
 	bool due;
 };
 
-struct watcher_warning {
+struct oom_warning {
+	struct watched_run *run;
+	struct memory_sampler *sampler;
 	struct headroom headroom;
 	struct throttle throttle;
 	struct warning_state state;
@@ -52,11 +53,12 @@ static int weigh(pid_t pid, void *context)
 	return 0;
 }
 
-static bool signal_largest(struct watcher *watcher, int signal)
+static bool signal_largest(struct oom_warning *warning, int signal)
 {
-	const struct cgroup *cgroup = &watcher->termination.processes.cgroup;
-	struct warning_facts *facts = &watcher->record.warnings;
-	struct search search = { &watcher->warning->headroom, watcher->record.init.pid };
+	struct watched_run *run = warning->run;
+	const struct cgroup *cgroup = &run->termination.processes.cgroup;
+	struct warning_facts *facts = &run->record.warnings;
+	struct search search = { &warning->headroom, run->record.init.pid };
 	cleanup_process struct process process = PROCESS_NONE;
 
 	cgroup_each_pid(cgroup, weigh, &search);
@@ -68,78 +70,73 @@ static bool signal_largest(struct watcher *watcher, int signal)
 	return cgroup_contains(cgroup, &process) && process_signal(&process, signal) == 0;
 }
 
-static bool deliver(struct watcher *watcher)
+static bool deliver(struct oom_warning *warning)
 {
-	const struct warning_settings *settings = &watcher->record.settings.warning;
-	const struct run_processes *processes = &watcher->termination.processes;
+	const struct warning_settings *settings = &warning->run->record.settings.warning;
+	const struct run_processes *processes = &warning->run->termination.processes;
 
 	if (settings->target == WARNING_TO_LARGEST)
-		return signal_largest(watcher, settings->signal);
+		return signal_largest(warning, settings->signal);
 	if (settings->target == WARNING_TO_ALL)
 		return cgroup_signal(&processes->cgroup, settings->signal) > 0;
 	return process_signal(&processes->init, settings->signal) == 0;
 }
 
-static void note_warning(struct watcher *watcher, const struct warning_observation *seen, bool for_parent)
+static void note_warning(struct oom_warning *warning, const struct warning_observation *seen, bool for_parent)
 {
+	struct watched_run *run = warning->run;
 	const struct memory_level *level = for_parent ? &seen->parent : &seen->own;
-	struct warning_facts *facts = &watcher->record.warnings;
+	struct warning_facts *facts = &run->record.warnings;
 
 	facts->used_bytes = level->used_bytes;
 	facts->limit_bytes = level->limit_bytes;
 	facts->own_bytes = for_parent ? MIN(seen->own.used_bytes, level->used_bytes) : 0;
-	watcher_take_autopsy(watcher);
-	if (!mode_enforces(&watcher->record.settings)) {
-		watcher_note(watcher, STEP_WOULD_WARN);
+	sampler_take_autopsy(warning->sampler);
+	if (!mode_enforces(&run->record.settings)) {
+		watched_note(run, STEP_WOULD_WARN);
 		return;
 	}
 	facts->count++;
-	watcher_note(watcher, STEP_OOM_WARNING);
+	watched_note(run, STEP_OOM_WARNING);
 }
 
-static void set_throttle(struct watcher *watcher, uint64_t bytes, uint64_t limit_bytes)
+static void set_throttle(struct oom_warning *warning, uint64_t bytes, uint64_t limit_bytes)
 {
-	struct throttle_setting *setting = &watcher->record.warnings.throttle;
+	struct throttle_setting *setting = &warning->run->record.warnings.throttle;
 	uint64_t before = setting->bytes;
 
-	throttle_set(&watcher->warning->throttle, setting, bytes, limit_bytes);
-	watcher->unsaved |= setting->bytes != before;
-	/* A stall behind the throttle is not the container's thrashing. The policy soon ends one. */
-	if (before > 0)
-		watcher->memory.thrash.sampled_ms = 0;
+	throttle_set(&warning->throttle, setting, bytes, limit_bytes);
+	warning->run->unsaved |= setting->bytes != before;
 }
 
 /* A job that streams files raises the notifier a thousand times a second. */
-static void set_listening(struct watcher *watcher, bool listen)
+static void set_listening(struct oom_warning *warning, bool listen)
 {
-	struct watcher_warning *warning = watcher->warning;
-
 	if (listen == warning->listening || warning->headroom.notifier < 0)
 		return;
 	if (listen)
-		watcher_listen(watcher, warning->headroom.notifier, EPOLLIN);
+		watched_listen(warning->run, warning->headroom.notifier, EPOLLIN);
 	else
-		epoll_ctl(watcher->epoll, EPOLL_CTL_DEL, warning->headroom.notifier, NULL);
+		watched_unlisten(warning->run, warning->headroom.notifier);
 	warning->listening = listen;
 }
 
-static void follow_limits(struct watcher *watcher, const struct warning_observation *seen, bool can_warn)
+static void follow_limits(struct oom_warning *warning, const struct warning_observation *seen, bool can_warn)
 {
-	struct watcher_warning *warning = watcher->warning;
+	struct watched_run *run = warning->run;
 
 	warning->limit_bytes = seen->own.limit_bytes;
 	warning->parent_limit_bytes = seen->parent.limit_bytes;
-	set_listening(watcher, false);
-	headroom_notify(&warning->headroom, &watcher->record.settings.warning, seen);
+	set_listening(warning, false);
+	headroom_notify(&warning->headroom, &run->record.settings.warning, seen);
 	/* A threshold that was passed meanwhile does not fire. */
 	warning->state.notified_ms = now_ms();
-	watcher_wake_by(watcher, 0);
+	watched_wake_by(run, 0);
 	if (!can_warn) {
-		watcher->record.warnings.unfit_limit_bytes =
-			seen->own.limit_bytes ?: seen->parent.limit_bytes;
-		watcher->unsaved = true;
-		watcher_note(watcher, STEP_CANNOT_WARN);
-	} else if (!warning->hurried && mode_enforces(&watcher->record.settings)) {
+		run->record.warnings.unfit_limit_bytes = seen->own.limit_bytes ?: seen->parent.limit_bytes;
+		run->unsaved = true;
+		watched_note(run, STEP_CANNOT_WARN);
+	} else if (!warning->hurried && mode_enforces(&run->record.settings)) {
 		/* v2 has the throttle, and there a real-time task can block enabling the cpu controller. */
 		priority_raise(!warning->headroom.v2);
 		warning->hurried = true;
@@ -148,15 +145,15 @@ static void follow_limits(struct watcher *watcher, const struct warning_observat
 
 static void run_survey(void *context)
 {
-	struct watcher *watcher = context;
-	const struct survey *survey = &watcher->warning->survey;
+	struct oom_warning *warning = context;
+	const struct survey *survey = &warning->survey;
 
-	*survey->answer = headroom_survey(&watcher->termination.processes.cgroup, survey->asked);
+	*survey->answer = headroom_survey(&warning->run->termination.processes.cgroup, survey->asked);
 }
 
-static void start_survey(struct watcher *watcher, struct unclear_memory unclear, uint64_t used_bytes)
+static void start_survey(struct oom_warning *warning, struct unclear_memory unclear, uint64_t used_bytes)
 {
-	struct survey *survey = &watcher->warning->survey;
+	struct survey *survey = &warning->survey;
 
 	survey->answer = survey->answer ?: pages_new_shared(sizeof(*survey->answer));
 	if (!survey->answer)
@@ -166,8 +163,8 @@ static void start_survey(struct watcher *watcher, struct unclear_memory unclear,
 	survey->used_bytes = used_bytes;
 	survey->asked_ms = now_ms();
 	survey->due = false;
-	watcher_start_helper(watcher, &survey->helper, SURVEY_LIMIT_MS, run_survey,
-	                     watcher->termination.processes.cgroup.dirs[CGROUP_MEMBERS]);
+	watched_start_helper(warning->run, &survey->helper, SURVEY_LIMIT_MS, run_survey, warning,
+	                     warning->run->termination.processes.cgroup.dirs[CGROUP_MEMBERS]);
 	/* One that is stuck is not given up on, since more of them would only pile up. */
 	survey->helper.deadline_ms = NEVER;
 }
@@ -192,10 +189,10 @@ static uint64_t surveyed_bytes(struct survey *survey, struct unclear_memory uncl
 }
 
 /* While the unclear memory could fill the room that is left: after growth, and at each periodic check. */
-static void keep_surveying(struct watcher *watcher, struct unclear_memory unclear,
+static void keep_surveying(struct oom_warning *warning, struct unclear_memory unclear,
                            const struct warning_observation *seen, uint64_t room_bytes)
 {
-	struct survey *survey = &watcher->warning->survey;
+	struct survey *survey = &warning->survey;
 	uint64_t unclear_bytes = unclear.kernel_bytes + unclear.lazy_free_bytes;
 
 	if (unclear_bytes <
@@ -209,15 +206,15 @@ static void keep_surveying(struct watcher *watcher, struct unclear_memory unclea
 	if (!survey->due || helper_is_running(&survey->helper))
 		return;
 	if (now_ms() < survey->next_ms)
-		watcher_wake_by(watcher, survey->next_ms);
+		watched_wake_by(warning->run, survey->next_ms);
 	else
-		start_survey(watcher, unclear, seen->own.used_bytes);
+		start_survey(warning, unclear, seen->own.used_bytes);
 }
 
-static void check(struct watcher *watcher, bool may_send)
+static void check(struct oom_warning *warning, bool may_send)
 {
-	struct watcher_warning *warning = watcher->warning;
-	struct record *record = &watcher->record;
+	struct watched_run *run = warning->run;
+	struct record *record = &run->record;
 	struct warning_observation seen = { .throttled = record->warnings.throttle.bytes > 0 };
 	struct unclear_memory unclear;
 	struct warning_plan plan;
@@ -232,49 +229,51 @@ static void check(struct watcher *watcher, bool may_send)
 	                    &seen, now_ms());
 	plan.send &= may_send;
 	/* If its process has just gone, the next check tries again. */
-	if (plan.send && mode_enforces(&record->settings) && !deliver(watcher))
+	if (plan.send && mode_enforces(&record->settings) && !deliver(warning))
 		plan.send = warning->state.outstanding = false;
 	/* At once, since each further fault behind the throttle earns a longer sleep. */
-	set_throttle(watcher, plan.throttle_bytes, seen.own.limit_bytes ?: seen.parent.limit_bytes);
+	set_throttle(warning, plan.throttle_bytes, seen.own.limit_bytes ?: seen.parent.limit_bytes);
 	if (plan.send)
-		note_warning(watcher, &seen, plan.for_parent);
+		note_warning(warning, &seen, plan.for_parent);
 	else if (plan.can_warn && may_send)
-		keep_surveying(watcher, unclear, &seen, plan.room_bytes);
+		keep_surveying(warning, unclear, &seen, plan.room_bytes);
 
-	watcher->unsaved |= record->warnings.outstanding != warning->state.outstanding;
+	run->unsaved |= record->warnings.outstanding != warning->state.outstanding;
 	record->warnings.outstanding = warning->state.outstanding;
 	if (seen.own.limit_bytes != warning->limit_bytes ||
 	    seen.parent.limit_bytes != warning->parent_limit_bytes)
-		follow_limits(watcher, &seen, plan.can_warn);
-	set_listening(watcher, plan.listen);
-	watcher_wake_by(watcher, plan.next_ms);
+		follow_limits(warning, &seen, plan.can_warn);
+	set_listening(warning, plan.listen);
+	watched_wake_by(run, plan.next_ms);
 }
 
-static void start_guard(struct watcher *watcher)
+static void start_guard(struct oom_warning *warning)
 {
-	struct throttle *throttle = &watcher->warning->throttle;
+	struct throttle *throttle = &warning->throttle;
 
 	if (throttle_guard(throttle) > 0)
-		watcher_listen(watcher, throttle->guard.fd, EPOLLIN);
+		watched_listen(warning->run, throttle->guard.fd, EPOLLIN);
 }
 
-int watcher_open_warning(struct watcher *watcher)
+int oom_warning_open(struct watched_run *run, struct memory_sampler *sampler, struct oom_warning **ret)
 {
-	const struct cgroup *cgroup = &watcher->termination.processes.cgroup;
-	const struct record *record = &watcher->record;
-	struct watcher_warning *warning;
+	const struct cgroup *cgroup = &run->termination.processes.cgroup;
+	const struct record *record = &run->record;
+	struct oom_warning *warning;
 	int r;
 
 	if (record->settings.warning.signal == 0 || record->state == STATE_EXITED)
 		return 0;
 	if (cgroup->dirs[CGROUP_MEMORY] < 0) {
-		if (termination_is_alive(&watcher->termination))
-			watcher_note(watcher, STEP_CANNOT_WARN);
+		if (termination_is_alive(&run->termination))
+			watched_note(run, STEP_CANNOT_WARN);
 		return 0;
 	}
-	warning = watcher->warning = pages_new(sizeof(*warning));
+	warning = *ret = pages_new(sizeof(*warning));
 	if (!warning)
 		return -ENOMEM;
+	warning->run = run;
+	warning->sampler = sampler;
 	warning->throttle = THROTTLE_NONE;
 	warning->survey.helper = HELPER_NONE;
 	warning->state.outstanding = record->warnings.outstanding;
@@ -284,38 +283,34 @@ int watcher_open_warning(struct watcher *watcher)
 		return cgroup_error_means_gone(r) ? 0 : r;
 	if (warning->headroom.v2 && mode_enforces(&record->settings))
 		warning->throttle.dir = warning->headroom.own.dir;
-	start_guard(watcher);
+	start_guard(warning);
 	/* The first poll sends, once it is known that the container is not on its way out. */
-	check(watcher, false);
-	return watcher_listen(watcher, warning->headroom.changes, EPOLLIN);
+	check(warning, false);
+	return watched_listen(run, warning->headroom.changes, EPOLLIN);
 }
 
 /* A container that is being ended must run freely, and gets no other signal. */
-static void stand_down(struct watcher *watcher)
+static void stand_down(struct oom_warning *warning)
 {
-	set_throttle(watcher, 0, 0);
-	throttle_close(&watcher->warning->throttle);
-	set_listening(watcher, false);
+	set_throttle(warning, 0, 0);
+	throttle_close(&warning->throttle);
+	set_listening(warning, false);
 }
 
-void watcher_check_warning(struct watcher *watcher, bool periodic)
+void oom_warning_poll(struct oom_warning *warning, bool periodic)
 {
-	if (!watcher->warning)
-		return;
-	if (watcher->init_ended || watcher->termination.escalation.phase != ESCALATION_IDLE) {
-		stand_down(watcher);
+	if (warning->run->init_ended || warning->run->termination.escalation.phase != ESCALATION_IDLE) {
+		stand_down(warning);
 		return;
 	}
 	if (periodic)
-		start_guard(watcher);
-	watcher->warning->survey.due |= periodic;
-	check(watcher, true);
+		start_guard(warning);
+	warning->survey.due |= periodic;
+	check(warning, true);
 }
 
-void watcher_close_warning(struct watcher *watcher)
+void oom_warning_close(struct oom_warning *warning)
 {
-	struct watcher_warning *warning = watcher->warning;
-
 	if (!warning)
 		return;
 	throttle_close(&warning->throttle);
@@ -325,12 +320,9 @@ void watcher_close_warning(struct watcher *watcher)
 	if (warning->hurried)
 		priority_restore();
 	pages_free(warning, sizeof(*warning));
-	watcher->warning = NULL;
 }
 
-pid_t watcher_guard_pid(const struct watcher *watcher)
+pid_t oom_warning_guard_pid(const struct oom_warning *warning)
 {
-	return watcher->warning && helper_is_running(&watcher->warning->throttle.guard)
-	               ? watcher->warning->throttle.guard.pid
-	               : 0;
+	return helper_is_running(&warning->throttle.guard) ? warning->throttle.guard.pid : 0;
 }

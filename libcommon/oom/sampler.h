@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#pragma once
+
+/* Samples a container's memory while it runs, and takes the autopsy when memory runs out. */
+
+#include "kill/watched_run.h"
+#include "oom/autopsy.h"
+#include "oom/detect.h"
+
+/* It starts as zeros, with `run` and `watch` set. */
+struct memory_sampler {
+	struct watched_run *run;
+	struct oom_watch *watch;
+	struct memory_histories histories;
+	struct memory_use use; /* at the latest sample */
+	uint64_t began_ms, sampled_ms, next_ms, charged_bytes;
+
+	/* A survey is a helper's listing of the largest processes. */
+	struct helper helper;
+	struct largest_processes *seen;        /* the latest survey, or NULL */
+	struct largest_processes *survey;      /* the running one, shared with the helper */
+	struct process_histories *processes;   /* NULL before the first survey */
+	uint64_t surveyed_bytes, reread_bytes; /* the container's use when processes were last read */
+};
+
+/* Takes a sample if one is due. */
+void sampler_poll(struct memory_sampler *sampler, bool periodic);
+void sampler_close(struct memory_sampler *sampler);
+
+/* Puts the present use of memory into the record. */
+void sampler_take_autopsy(struct memory_sampler *sampler);
+/* The same for the moment before kills that have just been counted. It may sleep for a millisecond. */
+void sampler_take_oom_autopsy(struct memory_sampler *sampler, uint64_t kills);
