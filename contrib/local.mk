@@ -19,7 +19,6 @@ dist_kubernetes_DATA = \
 	contrib/kubernetes/config-v3.toml.tmpl \
 	contrib/kubernetes/config.toml.tmpl \
 	contrib/kubernetes/containerd.toml \
-	contrib/kubernetes/installer.yaml \
 	contrib/kubernetes/runtimeclass.yaml
 dist_kubernetes_SCRIPTS = contrib/kubernetes/kubectl-quietus contrib/kubernetes/make-image
 dist_chart_DATA = \
@@ -50,8 +49,6 @@ EXTRA_DIST += \
 	$(CONTRIB_FILLED:=.in) \
 	contrib/demo \
 	contrib/install \
-	contrib/kubernetes/Containerfile \
-	contrib/kubernetes/install-on-node \
 	contrib/packaging/quietus.spec \
 	contrib/prometheus/alerts_test.yml \
 	debian/changelog \

@@ -15,10 +15,8 @@ import_exporter() {
 
 setup_file() {
 	start_cluster
-	for tag in 1 2; do
-		make-image localhost/quietus:$tag /opt/payload/usr/bin/{quietus,quietus-nri,containerd-shim-quietus-v2} \
-			/opt/payload/usr/libexec/quietus/quietus-{hook,nvml} | command ctr -n k8s.io images import - >/dev/null
-	done
+	import_quietus 1
+	import_quietus 2
 	import_exporter
 	mount --bind -o ro /usr /usr
 }

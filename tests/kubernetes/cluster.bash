@@ -39,6 +39,12 @@ import_image() {
 	tar -C "$parts" -c manifest.json config.json base.tar top.tar | command ctr -n k8s.io images import - >/dev/null
 }
 
+# import_quietus TAG: the chart's image, from the staged programs.
+import_quietus() {
+	contrib/kubernetes/make-image "localhost/quietus:$1" /opt/payload/usr/bin/{quietus,quietus-nri,containerd-shim-quietus-v2} \
+		/opt/payload/usr/libexec/quietus/quietus-{hook,nvml} | command ctr -n k8s.io images import - >/dev/null
+}
+
 start_node_runtime() {
 	mkdir -p /etc/cni/net.d "$WORK/empty"
 	jq -n '{cniVersion: "1.0.0", name: "pods", plugins: [

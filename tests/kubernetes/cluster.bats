@@ -1,28 +1,29 @@
 #!/usr/bin/env bats
-# The files of contrib/kubernetes and the shim, under a real kubelet. Each test builds on those before it.
+# The shim under a real kubelet. NRI stays off, so the chart's plugin does nothing. Each test builds on those before it.
 
 load cluster
 
 export RUNTIME_CLASS=quietus
+PATH=$PATH:/opt/quietus
 
 setup_file() {
 	start_cluster
-	mkdir "$WORK/installer"
-	cp -a /opt/payload contrib/kubernetes/install-on-node "$WORK/installer"
-	import_image localhost/quietus-installer:latest "$WORK/installer"
+	import_quietus 1
 	cp /etc/containerd/config.toml "$WORK/config.before"
 }
 
 container_id() { kubectl get pod "$1" --output=json | jq -r '.status.containerStatuses[0].containerID[13:]'; }
 has_no_shim() { not pgrep -f containerd-shim-quietus; }
 
-@test "the DaemonSet installs quietus on a labelled node" {
+@test "the manifests of helm template install the shim on a labelled node" {
 	not command -v quietus
-	kubectl create --filename=contrib/kubernetes/{runtimeclass,installer}.yaml
+	helm template quietus contrib/kubernetes/chart --namespace=kube-system \
+		--set image.tag=1 --set shim.enabled=true --set nodeSelector.quietus=enabled >"$WORK/quietus.yaml"
+	kubectl create --filename="$WORK/quietus.yaml"
 	kubectl label node node quietus=enabled
-	patiently kubectl --namespace=kube-system wait --for=jsonpath=.status.numberReady=1 daemonset/quietus-installer
+	patiently prints 0 query_json kubectl --namespace=kube-system get pods --output=json -- \
+		'.items[0].status.initContainerStatuses[0].state.terminated.exitCode'
 	contains "$(quietus doctor)" 'has the shim'
-	systemctl is-active quietus-recover.timer
 }
 
 @test "a pod of two containers starts, execs and logs through one shim" {
@@ -69,8 +70,8 @@ has_no_shim() { not pgrep -f containerd-shim-quietus; }
 	equal "$(quietus ps --json | jq length)" 0
 }
 
-@test "the DaemonSet with --undo gives containerd its config back" {
-	kubectl --namespace=kube-system patch daemonset quietus-installer --type=json \
-		--patch='[{"op": "add", "path": "/spec/template/spec/initContainers/0/args", "value": ["--undo"]}]'
-	patiently cmp /etc/containerd/config.toml "$WORK/config.before"
+@test "once the manifests are deleted, --undo gives containerd its config back" {
+	kubectl delete --filename="$WORK/quietus.yaml" --timeout=600s
+	quietus setup containerd --undo
+	cmp /etc/containerd/config.toml "$WORK/config.before"
 }
