@@ -215,7 +215,7 @@ static void remove_runtime(struct config *config, const struct runtimes *now)
 	config->main->text = without_runtime(config, now->behind);
 	/* A reload keeps a default that the file has lost, and Docker 20.10 can crash over it. */
 	if (now->is_default && !json_get(docker_settings(config), "default-runtime"))
-		config->reload = DOCKER_RESTART ", or set \"default-runtime\": \"runc\" and reload";
+		config->restart = DOCKER_RESTART ", or set \"default-runtime\": \"runc\" and reload";
 }
 
 /* From Docker's own files, which are there whether or not the daemon is. */

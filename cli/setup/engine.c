@@ -105,7 +105,6 @@ void engine_open(struct config *config, const struct engine *engine)
 
 	config->engine = engine;
 	config->client = config->name = engine->name;
-	config->reload = engine->reload;
 	if (find_program(engine->program, program, sizeof(program)) == 0) {
 		config->program = config_format(config, "%s", program);
 		answer = run_program(config, (const char *[]){ program, "--version", NULL }, &complaint);

@@ -22,8 +22,8 @@ struct config {
 	uint64_t patience_ms;
 
 	/* The edits fill these in. */
-	const char *link;   /* a link to the wrapper that they rely on */
-	const char *reload; /* the command that makes the engine read them */
+	const char *link;    /* a link to the wrapper that they rely on */
+	const char *restart; /* what to do where the engine's usual reload would not apply them */
 	const struct config_file *backed_up;
 	const char *backup; /* what --undo needs of that file */
 };

@@ -14,7 +14,7 @@ const struct engine *const engines[] = { &docker_engine, &containerd_engine, &po
 
 struct options {
 	const char *oom_policy;
-	bool dry_run, undo, make_default;
+	bool dry_run, undo, make_default, json;
 };
 
 /* A sandbox's processes are not the host's. The first line of --version tells one under another name. */
@@ -144,8 +144,8 @@ static void report_changes(struct config *config, const struct options *options,
 		                        options->dry_run ? "Would set up" : "Set up",
 		                        is_shim(after->program) ? "shim" : "wrapper", config->title);
 	print_changes(config->files, heading);
-	if (config->reload)
-		print_line(COLOUR_NONE, "To reload %s: %s", engine->title, config->reload);
+	if (engine->reload)
+		print_line(COLOUR_NONE, "To reload %s: %s", engine->title, config->restart ?: engine->reload);
 	else
 		print_line(COLOUR_NONE, "%s needs no reload: it reads its files for each command.",
 		           engine->title);
@@ -217,6 +217,19 @@ static void advise_on_leaving(struct config *config, const struct json *containe
 	print_line(COLOUR_BOLD, "  %s rm%s", config->client, ids);
 }
 
+/* `runtimes` are those that have quietus among them. */
+static int report_as_json(struct config *config, const struct runtimes *runtimes)
+{
+	struct json *result = json_new(&config->files->arena, JSON_OBJECT);
+	char runtime[RUNTIME_SIZE];
+	bool found = runtimes->program && runtime_resolve(config->host, runtimes->behind, runtime, NULL) == 0;
+
+	json_add_bool(result, "changed", file_set_has_changes(config->files));
+	json_add_bool(result, "reload_suffices", !config->restart);
+	json_add_string(result, "runtime", found ? runtime : NULL);
+	return print_json(result);
+}
+
 static bool may_have_something_to_undo(struct config *config)
 {
 	file_set_foreach(file, config->files)
@@ -248,11 +261,13 @@ static int set_up(struct config *config, const struct options *options)
 	after = commit(config, &own, options, &before);
 	if (config->files->status < 0)
 		return report_error(&config->files->error);
+	if (containers && !options->dry_run)
+		leftovers_note(config, json_first(containers));
+	if (options->json)
+		return report_as_json(config, options->undo ? &before : &after);
 	report_changes(config, options, &after);
 	print_changes(&own, options->dry_run ? "Would set the policy for every engine in"
 	                                     : "Set the policy for every engine in");
-	if (containers && !options->dry_run)
-		leftovers_note(config, json_first(containers));
 	if (options->undo)
 		advise_on_leaving(config, containers);
 	else
@@ -265,9 +280,13 @@ static int set_up(struct config *config, const struct options *options)
 static int run(struct host *host, int argc, char **argv)
 {
 	static const struct option known[] = {
-		{ "config", required_argument, NULL, 'c' }, { "default", no_argument, NULL, 'd' },
-		{ "dry-run", no_argument, NULL, 'n' },      { "oom-policy", required_argument, NULL, 'o' },
-		{ "undo", no_argument, NULL, 'u' },         {},
+		{ "config", required_argument, NULL, 'c' },
+		{ "default", no_argument, NULL, 'd' },
+		{ "dry-run", no_argument, NULL, 'n' },
+		{ "oom-policy", required_argument, NULL, 'o' },
+		{ "undo", no_argument, NULL, 'u' },
+		{ "json", no_argument, NULL, 'j' },
+		{},
 	};
 	cleanup_file_set struct file_set files = FILE_SET;
 	struct config config = { .host = host, .files = &files, .patience_ms = MINUTE_MS };
@@ -280,6 +299,7 @@ static int run(struct host *host, int argc, char **argv)
 		options.make_default |= option == 'd';
 		options.dry_run |= option == 'n';
 		options.undo |= option == 'u';
+		options.json |= option == 'j';
 	}
 	if (argc - optind != 1)
 		return usage_error("name one engine: docker, containerd, podman or crio");
@@ -313,7 +333,8 @@ const struct command setup_command = {
 		"  --oom-policy=POLICY  set the host's oom_policy: kill, stop or report\n"
 		"  --dry-run            show the change without making it\n"
 		"  --undo               remove the runtime, and bring back the former default\n"
-		"  --config=FILE        edit this file, as for a rootless engine\n",
+		"  --config=FILE        edit this file, as for a rootless engine\n"
+		"  --json               print the result as JSON\n",
 	.run = run,
 	.unconfined = true,
 };

@@ -122,6 +122,11 @@ JSON in later releases.
 	*--config*=_FILE_
 		Edit this file instead of the usual one.
 
+	*--json*
+		Print only an object for scripts. *changed* says whether the engine's config
+		changed, or would with *--dry-run*. *reload_suffices* is false where Docker
+		needs a restart instead of a reload. *runtime* is the program behind quietus.
+
 # EXIT STATUS
 
 *0*

@@ -64,6 +64,18 @@ refused() {
 	round_trip containerd "version = 3\n[plugins.'io.containerd.cri.v1.runtime'.containerd]\ndefault_runtime_name = 'x'"
 }
 
+@test "--json says whether the config changed, whether a reload suffices, and what is behind quietus" {
+	result() { query_json set_up docker --json "$@" -- -c '[.changed, .reload_suffices, .runtime]'; }
+	write '{}'
+	prints '[false,true,null]' result --undo
+	prints "[true,true,\"$(command -v runc)\"]" result --default --dry-run
+	unchanged
+	prints "[true,true,\"$(command -v runc)\"]" result --default
+	prints "[false,true,\"$(command -v runc)\"]" result --default
+	prints "[true,false,\"$(command -v runc)\"]" result --undo
+	unchanged
+}
+
 @test "a file that setup made goes away again" {
 	for engine in docker containerd podman crio; do
 		set_up "$engine" --dry-run

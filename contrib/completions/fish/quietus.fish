@@ -24,7 +24,7 @@ complete -c quietus -n __fish_use_subcommand -a gpu -d 'List or withhold GPUs'
 complete -c quietus -n __fish_use_subcommand -a doctor -d 'Check this host'
 complete -c quietus -n __fish_use_subcommand -a setup -d 'Edit the config of an engine'
 
-__quietus_after 'ps why events recover doctor list usage' -l json -d 'Print JSON'
+__quietus_after 'ps why events recover doctor setup list usage' -l json -d 'Print JSON'
 __quietus_after ps -l all -d 'Include finished containers'
 __quietus_after 'why events' -a '(__quietus_names ps --all)'
 __quietus_after events -l follow -d 'Wait for more'

@@ -44,9 +44,10 @@ spec:
             - sh
             - -ec
             - |
-              report=$(quietus setup containerd)
-              echo "$report"
-              case $report in 'Set up'*) touch /run/quietus-installer.restart ;; esac
+              # The mark is made first and removed last, so that an interrupted run still restarts containerd.
+              plan=$(quietus setup containerd --dry-run --json)
+              case $plan in *'"changed": true'*) touch /run/quietus-installer.restart ;; esac
+              quietus setup containerd
               if [ -e /run/quietus-installer.restart ]; then
                 {{- .Values.shim.restartCommand | nindent 16 }}
                 rm /run/quietus-installer.restart
