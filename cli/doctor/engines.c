@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Whether the engines that are installed lead to quietus, by their files and by what runs. */
+/* Checks that each installed engine uses quietus, by its config and by its running daemon. */
 
 #include <limits.h>
 #include <sys/stat.h>
@@ -11,7 +11,7 @@
 #include "sys/child.h"
 #include "sys/clock.h"
 
-#define PATIENCE_MS (15 * SECOND_MS)
+#define ASK_TIMEOUT_MS (15 * SECOND_MS)
 #define RECOVERY_TIMER "quietus-recover.timer"
 
 /* The daemon's own socket. The user's DOCKER_HOST or context may lead to another machine. */
@@ -48,7 +48,7 @@ static bool check_dockerd(struct checkup *checkup, struct config *config, const 
 	if (answer && json_parse(&config->files->arena, answer, strlen(answer), "", &info, NULL) == 0)
 		complaint = json_string(json_first(json_get(info, "ServerErrors")));
 	if (complaint) {
-		add_finding(checkup, SEVERITY_WARNING, "see that `docker info` works", "cannot ask %s: %s",
+		add_finding(checkup, SEVERITY_WARNING, "check that `docker info` works", "cannot ask %s: %s",
 		            title, complaint);
 		return false;
 	}
@@ -122,7 +122,7 @@ static const struct host_process *find_daemon(struct config *config)
 	return config->engine->reload ? daemon : NULL;
 }
 
-/* Returns whether the entry is sound. */
+/* Returns whether the entry can work. */
 static bool check_entry(struct checkup *checkup, struct config *config, const struct runtimes *now,
                         const char *title)
 {
@@ -147,7 +147,7 @@ static bool check_entry(struct checkup *checkup, struct config *config, const st
 	return false;
 }
 
-/* What setup once wrote, and another file has overridden since. */
+/* Detects a file that overrides what setup wrote. */
 static bool check_overridden(struct checkup *checkup, struct config *config, const struct runtimes *now,
                              const char *title)
 {
@@ -191,7 +191,7 @@ static bool check_engine(struct checkup *checkup, struct config *config, bool ha
 {
 	const struct engine *engine = config->engine;
 	const struct host_process *daemon = find_daemon(config);
-	/* Asked when they are not in use, these two would make their storage. */
+	/* Asking an unused Podman or CRI-O would create its storage. */
 	bool ask = engine == &podman_engine ? geteuid() == 0 && access("/run/libpod/alive", F_OK) == 0
 	                                    : engine != &crio_engine || daemon;
 	const struct runtimes now = engine_read(config, ask);
@@ -237,7 +237,7 @@ static bool check_plugin(struct checkup *checkup)
 		            "the NRI plugin: %s", message);
 	else if (r >= 0)
 		add_finding(checkup, r ? SEVERITY_OK : SEVERITY_PROBLEM,
-		            r ? NULL : "see that the engine runs, with NRI on", "the NRI plugin: %s",
+		            r ? NULL : "check that the engine runs, with NRI on", "the NRI plugin: %s",
 		            message);
 	return r > 0;
 }
@@ -254,8 +254,8 @@ static void check_recovery_timer(struct checkup *checkup)
 	if (checkup->host->store.rootless || access("/run/systemd/system", F_OK) < 0 ||
 	    find_program("systemctl", systemctl, sizeof(systemctl)) < 0)
 		return;
-	if (program_output(&arena, argv, PATIENCE_MS, &state, &error) < 0)
-		add_finding(checkup, SEVERITY_WARNING, "see that `systemctl status` works",
+	if (program_output(&arena, argv, ASK_TIMEOUT_MS, &state, &error) < 0)
+		add_finding(checkup, SEVERITY_WARNING, "check that `systemctl status` works",
 		            "cannot ask systemd about " RECOVERY_TIMER ": %s", error.text);
 	else if (has_word(state, "\n", "ActiveState=active") &&
 	         has_word(state, "\n", "UnitFileState=enabled"))
@@ -274,7 +274,7 @@ void check_engines(struct checkup *checkup)
 
 	for (size_t i = 0; i < ARRAY_SIZE(engines); i++) {
 		cleanup_file_set struct file_set files = FILE_SET;
-		struct config config = { .host = checkup->host, .files = &files, .patience_ms = PATIENCE_MS };
+		struct config config = { .host = checkup->host, .files = &files, .timeout_ms = ASK_TIMEOUT_MS };
 
 		engine_open(&config, engines[i]);
 		any |= check_engine(checkup, &config, has_plugin);

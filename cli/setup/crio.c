@@ -6,7 +6,7 @@
 
 static void open_files(struct config *config)
 {
-	/* The second holds only the default, where a file such as 99-nvidia.conf would beat the first. */
+	/* The second holds only the default, where a file such as 99-nvidia.conf would override the first. */
 	const char *const own[] = { "90-quietus.conf", "zz-quietus.conf", NULL };
 
 	drop_ins_add(config, config->option ?: "/etc/crio/crio.conf", "*", own);
@@ -46,7 +46,7 @@ static void read_runtimes(struct config *config, bool ask, struct runtimes *ret)
 	ret->rest = answer;
 }
 
-/* With the default's runtime_root too, since existing pods are driven through the default handler. */
+/* Copies runtime_root too, since CRI-O manages existing pods through the default handler. */
 static void add_runtime(struct config *config, const struct runtimes *now)
 {
 	const struct json *model =

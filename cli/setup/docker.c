@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* JSON has no comments to mark an edit with, so a backup remembers what was there. */
+/* Docker's daemon.json. JSON has no comments to mark an edit with, so --undo reads a backup. */
 #include "setup/docker.h"
 
 #include "engine/container.h"
@@ -118,8 +118,8 @@ static void read_runtimes(struct config *config, bool ask, struct runtimes *ret)
 	read_default(config, ret->table, ret);
 	if (is_shim(ret->program) && config->version[0] && !takes_shims)
 		ret->fault = "Docker before 24 cannot register a shim";
-	/* An entry that has more than a path is left alone. */
-	ret->is_outdated = own && is_wrapper(ret->program) && takes_shims && own->first == own->last;
+	/* From Docker 24 the shim replaces the wrapper, unless the entry has more than a path. */
+	ret->needs_rewrite = own && is_wrapper(ret->program) && takes_shims && own->first == own->last;
 	if (is_wrapper(ret->program) && !takes_shims)
 		ret->remark = "Docker 24 or later gets the shim, which frees it from a stuck container";
 	if (ask && config->main->text && engine_is_at_least(config, 23, 0))
@@ -140,7 +140,7 @@ static const char *without_runtime(struct config *config, const char *behind)
 		return text;
 	if (streq(json_get_string(backup, "after"), text))
 		return before;
-	/* Someone has edited the file since, and that stays. So does their removal of the former default. */
+	/* Keep the edits made since setup, including a removal of the former default runtime. */
 	if (former && !json_get(runtimes, former) && json_get(json_get(original, "runtimes"), former))
 		former = NULL;
 	json_foreach(runtime, backup || !behind ? NULL : runtimes)

@@ -7,7 +7,7 @@
 #define DOCKER_RESTART "systemctl restart docker"
 #define BUILDKIT_VARIABLE "DOCKER_BUILDKIT_RUNC_COMMAND"
 #define BUILDKIT_NOTE                                                                                        \
-	"BuildKit's RUN steps run past quietus, unless dockerd has " BUILDKIT_VARIABLE "=" WRAPPER_PATH
+	"BuildKit's RUN steps are not supervised, unless dockerd has " BUILDKIT_VARIABLE "=" WRAPPER_PATH
 
 /* The dockerd that runs with this config, or NULL. */
 const struct host_process *docker_daemon(struct config *config);

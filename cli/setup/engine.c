@@ -77,12 +77,12 @@ char *run_program(struct config *config, const char *const *argv, const char **r
 {
 	struct error error;
 	char *output = NULL;
-	int r = program_output(&config->files->arena, argv, config->patience_ms, &output, &error);
+	int r = program_output(&config->files->arena, argv, config->timeout_ms, &output, &error);
 
 	if (r < 0)
 		*ret_complaint = config_format(config, "%s", error.text);
 	if (r == -ETIMEDOUT)
-		config->patience_ms = SECOND_MS; /* so that waits do not add up */
+		config->timeout_ms = SECOND_MS; /* an engine that hangs once gets less time for each later call */
 	return output;
 }
 
@@ -182,7 +182,7 @@ const char *link_for(struct config *config, const char *runtime)
 
 const char *wrapper_for(struct config *config, const char *runtime)
 {
-	/* Only runc may go unnamed: the setting means crun only until runc is installed. */
+	/* Only runc needs no link: the setting's default changes from crun once runc is installed. */
 	if (!runtime || (streq(base_name(runtime), "runc") && is_same_runtime(config, runtime, NULL)))
 		return WRAPPER_PATH;
 	return config->link = link_for(config, runtime);

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* One engine as it is installed and configured on this host. */
+/* What `quietus setup` and `quietus doctor` need of an engine, and the code that the four engines share. */
 
 #include "config/host.h"
 #include "format/file_set.h"
 #include "format/json.h"
 
+/* One engine as it is installed and configured on this host. */
 struct config {
 	const struct engine *engine;
 	const struct host *host;
@@ -19,7 +20,7 @@ struct config {
 	const char *title;   /* with the version */
 	const char *client;  /* the command that stops and removes its containers once quietus is gone */
 	const char *unasked; /* why it cannot be asked about these files, or NULL */
-	uint64_t patience_ms;
+	uint64_t timeout_ms;
 
 	/* The edits fill these in. */
 	const char *link;    /* a link to the wrapper that they rely on */
@@ -32,6 +33,11 @@ struct config {
 #define config_fail(config, ...) file_set_fail((config)->files, __VA_ARGS__)
 #define config_format(config, ...) file_set_format((config)->files, __VA_ARGS__)
 
+/*
+ * --undo reverts the lines that setup has marked with a comment. A backup stands in for the comments where a
+ * file cannot keep them: daemon.json has none, and tools that rewrite containerd's config drop them.
+ */
+
 /* An object with "before" and "after", or NULL if there is none that this release can read. */
 const struct json *backup_load(struct config *config, const struct config_file *file);
 void backup_save(struct config *config);
@@ -41,8 +47,6 @@ void backups_forget(struct config *config);
 bool leftovers_exist(struct config *config);
 void leftovers_note(struct config *config, bool exist);
 
-/* What `quietus setup` and `quietus doctor` need of an engine, and what the four have in common. */
-
 #define RUNTIME_NAME "quietus"
 #define RUNC_TYPE "io.containerd.runc.v2"
 #define SHIM_TYPE "io.containerd.quietus.v2"
@@ -51,10 +55,10 @@ void leftovers_note(struct config *config, bool exist);
 
 /* An engine's runtimes. What does not apply is NULL. */
 struct runtimes {
-	const char *program, *behind; /* of the runtime named quietus; the setting `runtime` is behind NULL */
+	const char *program, *behind; /* of the runtime named quietus; `behind` is NULL for the setting `runtime` */
 	const char *default_name, *default_program;
 	bool is_default;
-	bool is_outdated;      /* setup would write it differently now */
+	bool needs_rewrite; /* the entry exists, but setup would now write another */
 	const char *obstacle;  /* why quietus cannot run the default runtime */
 	const char *fault;     /* why the engine cannot use quietus as it stands */
 	const char *remark;    /* what else its operator should know */
@@ -67,11 +71,11 @@ struct engine {
 	const char *name, *title, *program;
 	const char *reload; /* the command that makes it read its config again; NULL if it has no daemon */
 	const char *usage;  /* how a container asks for the runtime */
-	bool must_answer;   /* its complaint is about the config, and about nothing else */
+	bool must_answer;   /* if it gives no answer, the config is at fault */
 
 	/* Finds the files, and sets `main`. */
 	void (*open)(struct config *config);
-	/* With `ask`, which needs the files saved, the engine has the last word. */
+	/* With `ask`, the engine's answer overrides what the files say. The files must be saved first. */
 	void (*read)(struct config *config, bool ask, struct runtimes *ret);
 	/* Adds the runtime, in place of any that is there, in front of `now->default_program`. */
 	void (*add)(struct config *config, const struct runtimes *now);
@@ -85,7 +89,7 @@ extern const struct engine docker_engine, containerd_engine, podman_engine, crio
 #define ENGINE_NAMES "docker|containerd|podman|crio"
 extern const struct engine *const engines[4];
 
-/* Needs `host`, `files` and `patience_ms`, and takes `option`. */
+/* Needs `host`, `files` and `timeout_ms`, and takes `option`. */
 void engine_open(struct config *config, const struct engine *engine);
 struct runtimes engine_read(struct config *config, bool ask);
 bool engine_is_at_least(const struct config *config, unsigned long major, unsigned long minor);
@@ -98,7 +102,7 @@ bool is_wrapper(const char *program);
 bool is_shim(const char *program);
 /* Whether two runtimes are one program. NULL stands for the setting `runtime`. */
 bool is_same_runtime(const struct config *config, const char *a, const char *b);
-/* The name that stands for a runtime under WRAPPER_LINKS. */
+/* The path of the link under WRAPPER_LINKS that names this runtime. */
 const char *link_for(struct config *config, const char *runtime);
 /* The wrapper, or a link to it that puts `runtime` behind it. */
 const char *wrapper_for(struct config *config, const char *runtime);

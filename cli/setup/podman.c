@@ -4,7 +4,7 @@
 #include "setup/engine.h"
 #include "sys/child.h"
 
-/* Podman keys what a runtime can do by its name. These are its built-in lists. */
+/* Podman lists by name which runtimes support a feature. These are its built-in lists. */
 static const struct {
 	const char *key, *names;
 } abilities[] = {
@@ -20,7 +20,7 @@ static void open_files(struct config *config)
 	const char *only = getenv("CONTAINERS_CONF");
 	struct config_file *last = only ? file_set_add(config->files, only) : NULL;
 
-	/* Every command looks the runtime up by name, so it is lent a file that has the name. */
+	/* Podman looks the runtime up by name, so pass a config file that still defines it. */
 	config->client = config_format(config, "CONTAINERS_CONF%s=" PKGDATADIR "/podman.conf podman",
 	                               engine_is_at_least(config, 4, 5) ? "_OVERRIDE" : "");
 	config->option = config->option ?: only;
@@ -101,7 +101,6 @@ static void read_runtimes(struct config *config, bool ask, struct runtimes *ret)
 	ret->default_program = path_of(config, ret->default_name) ?: named[0] ? named : NULL;
 	if (ask)
 		ask_podman(config, ret);
-	ret->is_outdated = !json_find_string(names_with(config, abilities[0].key, ""), RUNTIME_NAME);
 	if (json_find_string(names_with(config, "runtime_supports_kvm", ""), base_name(ret->default_name)))
 		ret->obstacle = "it is listed in runtime_supports_kvm";
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Asks the engine what is in effect, edits where that will win, asks again, and rolls back on a surprise. */
+/* quietus setup: edits an engine's config, and rolls back if the engine then reports any other change. */
 #include <signal.h>
 #include <sys/stat.h>
 
@@ -17,7 +17,7 @@ struct options {
 	bool dry_run, undo, make_default, json;
 };
 
-/* A sandbox's processes are not the host's. The first line of --version tells one under another name. */
+/* The host cannot see a sandbox's processes. The first line of --version identifies a renamed sandbox. */
 static bool is_sandbox(struct config *config, const struct runtimes *now)
 {
 	char path[RUNTIME_SIZE], *version = NULL;
@@ -42,13 +42,13 @@ static void add_runtime(struct config *config, const struct options *options, st
 		now->obstacle = config_format(config, "%s is a sandbox, in which quietus sees nothing",
 		                              now->default_program ?: "it");
 	if (now->obstacle && takes_over)
-		config_fail(config, -EINVAL, "quietus cannot stand in for %s's default runtime %s: %s",
+		config_fail(config, -EINVAL, "quietus cannot replace %s's default runtime %s: %s",
 		            engine->title, now->default_name, now->obstacle);
 	if (now->obstacle)
 		now->default_program = NULL;
 	if (takes_over && !is_same_runtime(config, now->behind, now->default_program))
-		now->is_outdated = true;
-	if (config->files->status == 0 && (!now->program || now->fault || now->is_outdated))
+		now->needs_rewrite = true;
+	if (config->files->status == 0 && (!now->program || now->fault || now->needs_rewrite))
 		engine->add(config, now);
 	if (config->files->status == 0 && takes_over)
 		engine->make_default(config, now);
@@ -62,7 +62,7 @@ static void verify(struct config *config, const struct options *options, const s
 		before->rest && after->rest ? json_difference(before->rest, after->rest) : NULL;
 
 	if (after->complaint && !before->complaint)
-		config_fail(config, -EINVAL, "%s would not take the change: %s", title, after->complaint);
+		config_fail(config, -EINVAL, "%s rejects the change: %s", title, after->complaint);
 	if (options->undo)
 		return;
 	if (!is_shim(after->program) && !is_wrapper(after->program))
@@ -75,7 +75,7 @@ static void verify(struct config *config, const struct options *options, const s
 		            changed->key ?: changed->parent->key);
 }
 
-/* Whoever may start a container must be able to follow it. It outlives --undo, as the containers do. */
+/* The link is readable by all, for rootless containers. --undo keeps it, since running containers call it. */
 static void make_link(struct config *config)
 {
 	int r = make_parents(config->link, 0755) ?: link_replace(AT_FDCWD, config->link, WRAPPER_PATH);
@@ -91,7 +91,7 @@ static struct runtimes commit(struct config *config, struct file_set *own, const
 	struct runtimes after;
 	sigset_t all, former;
 
-	/* An interrupt must not leave what has not been checked. */
+	/* A signal must not leave an unverified config behind. */
 	sigfillset(&all);
 	sigprocmask(SIG_BLOCK, &all, &former);
 	umask(022);
@@ -100,7 +100,7 @@ static struct runtimes commit(struct config *config, struct file_set *own, const
 	if (writes)
 		file_set_save(config->files, false);
 	after = file_set_has_changes(config->files) ? engine_read(config, writes) : *before;
-	/* Podman can fail for its storage's sake. Then it fails without the change too. */
+	/* Podman can fail because of its storage. If so, it fails without the change too. */
 	if (after.complaint && !before->complaint && !config->engine->must_answer &&
 	    file_set_save(config->files, true) == 0) {
 		before->complaint = engine_read(config, true).complaint;
@@ -289,7 +289,7 @@ static int run(struct host *host, int argc, char **argv)
 		{},
 	};
 	cleanup_file_set struct file_set files = FILE_SET;
-	struct config config = { .host = host, .files = &files, .patience_ms = MINUTE_MS };
+	struct config config = { .host = host, .files = &files, .timeout_ms = MINUTE_MS };
 	struct options options = {};
 	int choice;
 
