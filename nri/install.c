@@ -46,7 +46,7 @@ static int join_node(struct error *error)
 	return 0;
 }
 
-/* Root runs what is in it for every container. */
+/* Only root may write to it, since the runtime runs the hook from there as root. */
 static int open_target(const char *directory, struct error *error)
 {
 	cleanup_close int fd = -1;
@@ -83,9 +83,9 @@ static int install_program(int source, int target, const char *name)
 	cleanup_arena struct arena arena = { .limit = 4 * FILE_SIZE_MAX };
 	size_t length = 0;
 	char *data = NULL;
+	int r = file_load_at(&arena, source, name, FILE_SIZE_MAX, &data, &length);
 
-	return file_load_at(&arena, source, name, FILE_SIZE_MAX, &data, &length)
-	               ?: install_file(target, name, data, length, 0755);
+	return r < 0 ? r : install_file(target, name, data, length, 0755);
 }
 
 /* A bad value stops a roll-out at its first node, which keeps the settings that it has. */
@@ -116,9 +116,15 @@ int install_on_node(const char *directory, struct error *error)
 		            DIRECTORY_LENGTH_MAX);
 	if (source < 0)
 		return fail_because(error, source, "cannot find the image's programs");
-	r = load_config(&arena, &config, &config_length, error) ?: join_node(error);
-	if (r < 0 || (r = target = open_target(directory, error)) < 0)
+	r = load_config(&arena, &config, &config_length, error);
+	if (r < 0)
 		return r;
+	r = join_node(error);
+	if (r < 0)
+		return r;
+	target = open_target(directory, error);
+	if (target < 0)
+		return target;
 	remove_unfinished_files(target);
 	for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
 		if ((r = install_program(source, target, programs[i])) < 0)

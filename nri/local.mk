@@ -11,8 +11,6 @@ quietus_nri_LDADD = $(NRI_LIBS) $(PROGRAM_LIBS) $(PROTOBUF_C_LIBS)
 
 libnri_a_CPPFLAGS = $(NRI_CPPFLAGS)
 libnri_a_SOURCES = \
-	nri/adoption.c nri/adoption.h \
-	nri/connection.c nri/connection.h \
 	nri/install.c nri/install.h \
 	nri/mux.c nri/mux.h \
 	nri/service.c nri/service.h \

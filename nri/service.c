@@ -45,8 +45,9 @@ int service_register(struct scratch *scratch, ProtobufCBinaryData *ret_packets)
 	request.index = message_string(PLUGIN_INDEX);
 	outer.service = message_string(API "Runtime");
 	outer.method = message_string("RegisterPlugin");
-	return message_pack(scratch, &request, &outer.payload)
-	               ?: mux_pack(scratch, MUX_RUNTIME, 1, &outer, ret_packets);
+	if (message_pack(scratch, &request, &outer.payload) < 0)
+		return -ENOMEM;
+	return mux_pack(scratch, MUX_RUNTIME, 1, &outer, ret_packets);
 }
 
 static bool is_setting(const Nri__Annotation *annotation)
@@ -192,7 +193,7 @@ int service_answer(const struct service *service, struct scratch *scratch, const
 	if (rpc_decode(scratch, &plugin_service, request, &rpc, &error) == STATUS_OK)
 		r = handle(service, scratch, &rpc, ret, &response.payload);
 	else
-		log_line("ignoring a request of the engine's: %s", error.text);
+		log_line("ignoring a request from the engine: %s", error.text);
 	return r ?: mux_pack(scratch, MUX_PLUGIN, request->stream, &response, &ret->packets);
 }
 

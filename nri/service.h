@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* What the plugin says to the engine. An error would fail a pod's start, so none is ever sent. */
+/* The plugin's replies to the engine's NRI requests. An error would fail a pod's start, so none is ever sent.
+ */
 
 #include "nri/api.pb-c.h"
 #include "ttrpc/message.h"
