@@ -39,5 +39,5 @@ void show_progress(const char *format, ...) printf_like(1, 2);
 
 enum colour container_colour(const struct record *record);
 
-/* The lines that go and come. Not the shortest difference in general, but a true one. */
+/* Prints the removed and the added lines. The diff is correct, but not always minimal. */
 void print_diff(const char *old, const char *new);

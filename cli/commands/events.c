@@ -16,7 +16,7 @@
 struct filter {
 	uint64_t since_ms;
 	char *container;
-	char id[ID_SIZE];  /* of the container that `why` would take that for, or "" */
+	char id[ID_SIZE];  /* of the container that `why` would choose, or "" */
 	bool is_container; /* and no job, so that a job of the same name is not meant */
 	bool json;
 };
@@ -122,7 +122,7 @@ static int print_merged(struct event_reader *reader, const struct filter *filter
 	return EXIT_OK;
 }
 
-/* Becomes the reader that follows the host's events. It returns in a child, which is to follow the user's. */
+/* Execs the reader that follows the host's events. It returns in a child, which is to follow the user's. */
 static void follow_host(const struct filter *filter, uint64_t since_ms)
 {
 	char since[64], *argv[7] = { "events", "--follow", since_option(since_ms, since) }, **rest = argv + 3;

@@ -96,7 +96,7 @@ static int kill_one(struct host *host, const char *wanted, uint64_t grace_ms)
 		status = kill_waiter(host, wanted);
 		if (status != -ENOENT)
 			return status;
-		/* It may have been a waiter that has just been served. */
+		/* It may have been waiting for GPUs, and have got them just now. */
 		r = find_live(host, wanted, &record, &error);
 	}
 	if (r == -ENOENT && host->store.rootless)
@@ -142,7 +142,7 @@ const struct command kill_command = {
 	.summary = "stop a container, and wait until it is gone or stuck",
 	.help = "Usage: quietus kill [--grace=DURATION] CONTAINER...\n"
 		"\n"
-		"Sends the stop signal, waits, kills every process and removes what stands in the way.\n"
+		"Sends the stop signal, waits, kills every process and removes what blocks the kill.\n"
 		"Exits with 0 when the container is gone, and with 3 when it is stuck.\n"
 		"One that is still waiting for GPUs leaves the queue, and does not start.\n"
 		"It says so if Docker's restart policy will bring the container back.\n"

@@ -84,7 +84,7 @@ static int add_containers(struct text *text, const struct store *store)
 	int r = live_each(store, NULL, count_run, &tally);
 	struct error error;
 
-	/* With its state directory out of order, quietus most needs to show the containers that it missed. */
+	/* Count the unwatched containers even if the state directory is broken. */
 	unwatched_each(store, count_unwatched, &tally);
 	if (r == 0 || tally.unwatched > 0)
 		add_single(text, "unwatched_containers",
@@ -99,7 +99,7 @@ static int add_containers(struct text *text, const struct store *store)
 	add_single(text, "stuck_containers", "Killed containers with a process that cannot die.",
 	           tally.states[STATE_STUCK]);
 	add_single(text, "idle_after_oom_containers",
-	           "Running containers that stand still after an OOM kill.", tally.idle_after_oom);
+	           "Running containers that are idle after an OOM kill.", tally.idle_after_oom);
 	return add_counters(text, store);
 }
 

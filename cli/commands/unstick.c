@@ -13,10 +13,10 @@ static void print_users(const struct dead_mount *mount)
 	const struct mount_users *users = &mount->users;
 
 	if (dead_mount_is_own(mount)) {
-		puts("Nothing outside the container has it.");
+		puts("Nothing outside the container uses it.");
 		return;
 	}
-	puts("An abort also hits:");
+	puts("An abort also affects:");
 	if (users->host_path[0])
 		print_line(COLOUR_NONE, "  whatever uses %s on the host, until it is mounted again",
 		           users->host_path);
@@ -47,14 +47,14 @@ static void print_mount(const struct dead_mount *mount, const char *id, bool for
 	else if (mount->error < 0)
 		print_line(COLOUR_RED, "Could not abort it: %s.", strerror(-mount->error));
 	else if (!dead_mount_is_proven(mount))
-		print_line(COLOUR_YELLOW, "Left it alone, for want of proof. If you are sure: %s", buffer);
+		print_line(COLOUR_YELLOW, "Not aborted: cannot confirm that it waits on this mount. If you are sure: %s", buffer);
 	else if (!mount->has_control)
 		print_line(COLOUR_YELLOW, "The kernel offers quietus no way to abort it. Try: %s", buffer);
 	else if (!force && !dead_mount_is_own(mount))
-		print_line(COLOUR_YELLOW, "Left it alone. To abort it: quietus unstick --force %s", id);
+		print_line(COLOUR_YELLOW, "Not aborted. To abort it: quietus unstick --force %s", id);
 	else
 		print_line(COLOUR_NONE, "%s",
-		           dry_run ? "Would abort it." : "Left it alone: the wait has ended.");
+		           dry_run ? "Would abort it." : "Not aborted: the wait has ended.");
 }
 
 static int report_still_stuck(const struct record *record, const char *id, bool found_mount)

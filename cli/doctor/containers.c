@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The containers that quietus has admitted, and those that it failed to. */
+/* Checks of the containers: those that are stuck, unwatched, or not supervised at all. */
 
 #include <limits.h>
 
@@ -90,7 +90,7 @@ void check_containers(struct checkup *checkup)
 	unwatched_each(&checkup->host->store, check_unwatched, checkup);
 }
 
-/* What the process table shows and the records do not. */
+/* Checks of the process table: stopped watchers, and containers that have no record. */
 
 #define NAMED_MAX 10
 
@@ -155,8 +155,8 @@ static void check_bypass(struct checkup *checkup, struct arena *arena)
 		add_finding(checkup, checkup->is_a_default ? SEVERITY_WARNING : SEVERITY_NOTE,
 		            "recreate them with the runtime quietus; a container keeps the runtime that it "
 		            "was made with",
-		            "%u container%s run%s past quietus: %s%s", count, plural(count),
-		            count == 1 ? "s" : "", list, count > NAMED_MAX ? " and more" : "");
+		            "%u container%s %s not supervised by quietus: %s%s", count, plural(count),
+		            count == 1 ? "is" : "are", list, count > NAMED_MAX ? " and more" : "");
 }
 
 void check_processes(struct checkup *checkup)

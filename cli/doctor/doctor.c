@@ -28,7 +28,7 @@ static int print_dependents(const struct json *dependents)
 	if (!json_first(dependents))
 		return 0;
 	printf("\nThese containers depend on quietus. Recreate them without it before you remove it:\n");
-	table_init(&table, "ID|NAME|THROUGH|STATE");
+	table_init(&table, "ID|NAME|INTEGRATION|STATE");
 	json_foreach(container, dependents) {
 		table_add(&table, COLOUR_NONE, SHORT_ID(json_get_string(container, "id")));
 		table_add(&table, COLOUR_NONE, json_get_string(container, "name"));

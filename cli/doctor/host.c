@@ -43,7 +43,7 @@ static bool has_hierarchy(const char *controllers)
 	return root >= 0 && faccessat(root, "cgroup.procs", F_OK, 0) == 0;
 }
 
-/* The root cgroup lacks most files, so any of its children answers for the kernel. */
+/* The root cgroup lacks most files, so look for the file in one of its children. */
 static bool v2_lacks(const char *file)
 {
 	cleanup_close int root = cgroup_mount_open("");
@@ -139,7 +139,7 @@ static void check_area(struct checkup *checkup, enum store_area area, const char
 		            space.f_flag & ST_RDONLY ? "read-only" : "full",
 		            area == STORE_RUN ? "new containers cannot be watched" : "history may be lost");
 	} else {
-		add_finding(checkup, SEVERITY_OK, NULL, "%s is sound", path);
+		add_finding(checkup, SEVERITY_OK, NULL, "%s is usable", path);
 	}
 }
 

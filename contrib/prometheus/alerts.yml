@@ -23,7 +23,7 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.instance }} has containers that stand still after an OOM kill"
+          summary: "{{ $labels.instance }} has containers that are idle after an OOM kill"
           action: Find them with `quietus ps`, and restart any that should be busy. `quietus why ID` names the victim.
 
       - alert: QuietusGpuQuarantined

@@ -95,7 +95,7 @@ JSON in later releases.
 	Check the kernel, the cgroups, the config, the engines, the GPUs and the
 	containers, and give the fix for each finding. It asks the engines what is
 	in effect, and finds one that needs a reload, a stopped watcher and
-	containers that run past quietus. It lists the containers that depend on
+	containers that are not supervised. It lists the containers that depend on
 	quietus, and changes nothing. A problem makes the exit status 1; a warning
 	does not.
 

@@ -158,7 +158,7 @@ run_plugin_pod() {
 	prints "$watcher" watcher_of plain
 	run quietus doctor
 	contains "$output" 'the NRI plugin: connected'
-	lacks "$output" 'past quietus'
+	lacks "$output" 'not supervised by quietus'
 }
 
 @test "it is supervised once by the released shim, which keeps a hook at another path" {

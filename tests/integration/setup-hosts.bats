@@ -210,7 +210,7 @@ refused() {
 	said=$(quietus doctor)
 	lacks "$said" reload
 	contains "$said" DOCKER_BUILDKIT_RUNC_COMMAND
-	contains "$said" "1 container runs past quietus: $(id_of early | head -c 12)"
+	contains "$said" "1 container is not supervised by quietus: $(id_of early | head -c 12)"
 
 	said=$(quietus setup docker --undo)
 	contains "$said" "${stopped:0:12}  stopped"

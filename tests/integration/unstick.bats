@@ -178,7 +178,7 @@ two_dead_filesystems() {
 	lacks "$output" 'Would abort'
 	run quietus unstick --force unsure
 	equal "$status" 3
-	contains "$output" 'for want of proof'
+	contains "$output" 'cannot confirm that it waits'
 	not is_aborted "$DEAD"
 	not is_aborted "$OTHER"
 }
