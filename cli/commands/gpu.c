@@ -90,25 +90,6 @@ static void add_age_cell(struct table *table, uint64_t since_ms)
 	table_add(table, COLOUR_NONE, since_ms ? FORMAT_AGE(wall_age_ms(since_ms)) : "");
 }
 
-/* The reason, less what only repeats the OWNER column. */
-static const char *note_of(const struct gpu_snapshot *snapshot, unsigned gpu, const struct lease *first_owner)
-{
-	const char *reason = snapshot->status[gpu].reason, *rest;
-	char plain[OWNER_LABEL_SIZE + 16];
-	struct text text = TEXT(plain);
-
-	if (!first_owner)
-		return reason;
-	text_add(&text, first_owner->mode == GPU_MODE_SHARED ? "shared by " : "in use by ");
-	text_add_owner(&text, first_owner->run.id, first_owner->name, &first_owner->person);
-	rest = skip_prefix(reason, plain);
-	if (!rest)
-		return reason;
-	if (!rest[0])
-		return first_owner->mode == GPU_MODE_SHARED ? "shared" : "";
-	return skip_prefix(rest, ", which is ") ?: skip_prefix(rest, ", which ") ?: rest + strspn(rest, ",:; ");
-}
-
 /* A host that only runs containers knows no users, and gets no column of dashes for them. */
 static bool names_users(const struct gpu_snapshot *snapshot)
 {
@@ -129,7 +110,7 @@ static void add_gpu_row(struct table *table, const struct gpu_snapshot *snapshot
 	const struct gpu *gpu = &snapshot->inventory.gpus[place];
 	const struct gpu_status *status = &snapshot->status[place];
 	const struct lease *first = NULL;
-	char owners[ID_SIZE + NAME_SIZE + 16];
+	char owners[ID_SIZE + NAME_SIZE + 16], note[sizeof(status->reason)];
 	struct text text = TEXT(owners);
 	unsigned count = 0;
 
@@ -148,7 +129,9 @@ static void add_gpu_row(struct table *table, const struct gpu_snapshot *snapshot
 	if (with_users)
 		table_add(table, COLOUR_NONE, first ? first->person.name : "");
 	add_age_cell(table, status->since_ms);
-	table_add(table, COLOUR_NONE, note_of(snapshot, place, first));
+	text = TEXT(note);
+	text_add_gpu_note(&text, status, first);
+	table_add(table, COLOUR_NONE, note);
 }
 
 static int print_waiters(const struct gpu_snapshot *snapshot, bool with_users)

@@ -136,7 +136,7 @@ static void note_withheld(struct gpu_claim *claim, uint64_t now)
 
 		withheld.has[i] =
 			gpu_availability(status, request) == UNAVAILABLE_BUSY ||
-			(status->state == GPU_QUARANTINED && status->owners == 0 && status->has_warning);
+			(status->state == GPU_QUARANTINED && status->owners == 0 && status->warnings[0]);
 		if (withheld.has[i] && !claim->withheld.has[i])
 			claim->warned_ms = now;
 	}
@@ -437,7 +437,7 @@ static bool may_have_survivors(const struct gpu_snapshot *snapshot, const struct
 {
 	/* Of an unreadable lease whose run has no record, only a scan can tell. */
 	return lease->state != LEASE_UNREADABLE || lease->run.id[0] ||
-	       snapshot->status[lease->place].has_warning;
+	       snapshot->status[lease->place].warnings[0];
 }
 
 static int revoke_leases(struct gpu_snapshot *snapshot, unsigned gpu, bool force, struct error *error)

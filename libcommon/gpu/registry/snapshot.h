@@ -54,21 +54,24 @@ struct gpu_status {
 	unsigned owners, foreign_holders;
 	enum gpu_doubt doubt;
 	bool shareable;    /* held, and a `shared` request may join */
-	bool stopping;     /* held only by containers that are on their way out */
-	bool has_warning;  /* something other than an owner may be using it */
+	bool stopping;     /* held only by containers that are stopping */
 	bool busy;         /* a foreign process computes on it, or has it open where no driver can say */
 	bool avoided;      /* it is busy, and gpu_foreign_holders is `avoid` */
 	bool unexamined;   /* the scan or NVML failed */
 	bool reserved;     /* a waiter comes first */
 	uint64_t since_ms; /* wall clock; 0 if unknown */
 	char reason[1024]; /* untrusted text; "" for a GPU that is simply free */
+
+	/* What the reason is made of. */
+	const struct lease *described; /* the lease on this very GPU that it begins with, or NULL */
+	char warnings[400];            /* why something other than an owner may be using the GPU, or "" */
 };
 
 struct gpu_snapshot {
 	const struct gpu_context *context;
 	int dir; /* of the leases; its flock() is the registry's lock */
 
-	/* Slow to learn, so learnt without the lock. */
+	/* Slow to read, so read without the lock. */
 	uint64_t examined_ms;
 	enum gpu_depth depth;
 	struct holders *holders;

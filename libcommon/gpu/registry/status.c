@@ -5,42 +5,57 @@
 
 #define FOREIGN_NAMED_MAX 3
 
-/* The states are in order of severity. The most severe cause gives the reason. */
-printf_like(4, 5) static void worsen(struct gpu_status *status, enum gpu_state state, uint64_t since_ms,
+/* The states are in order of severity, and the most severe cause gives the reason. True if this one does. */
+printf_like(4, 5) static bool worsen(struct gpu_status *status, enum gpu_state state, uint64_t since_ms,
                                      const char *format, ...)
 {
 	struct text reason;
 
 	if (state <= status->state)
-		return;
+		return false;
 	status->state = state;
 	status->since_ms = since_ms;
+	status->described = NULL;
 	reason = TEXT(status->reason);
 	text_add_varargs(&reason, format);
+	return true;
 }
 
-static void apply_lease(struct gpu_status *status, const struct lease *lease, const char *gpu_id)
+static const char owner_conditions[][32] = {
+	[LEASE_STARTING] = "starting",
+	[LEASE_STOPPING] = "stopping",
+	[LEASE_ORPHANED] = "has left processes behind",
+	[LEASE_STUCK] = "stuck",
+};
+
+static void add_owner_condition(struct text *text, const struct lease *lease)
 {
-	static const char doing[][40] = {
-		[LEASE_STARTING] = ", which is starting",
-		[LEASE_STOPPING] = ", which is stopping",
-		[LEASE_ORPHANED] = ", which has left processes behind",
-		[LEASE_STUCK] = ", which is stuck",
-	};
+	text_add(text, owner_conditions[lease->state]);
+	if (!process_id_is_visible(&lease->process)) {
+		text_separate(text, "; ");
+		text_add(text, NOT_VISIBLE);
+	}
+	if (lease->detail[0]) {
+		text_separate(text, ": ");
+		text_add(text, lease->detail);
+	}
+}
+
+static void apply_lease(struct gpu_status *status, const struct lease *lease, unsigned place)
+{
+	enum gpu_state state = lease->state >= LEASE_ORPHANED ? GPU_QUARANTINED : GPU_HELD;
 	char buffer[sizeof(status->reason)];
 	struct text text = TEXT(buffer);
 
-	if (!streq(lease->gpu, gpu_id))
+	if (lease->place != place)
 		text_addf(&text, "%s is ", lease->gpu);
 	text_add(&text, lease->mode == GPU_MODE_SHARED ? "shared by " : "in use by ");
 	text_add_owner(&text, lease->run.id, lease->name, &lease->person);
-	text_add(&text, doing[lease->state]);
-	if (!process_id_is_visible(&lease->process))
-		text_add(&text, "; " NOT_VISIBLE);
-	if (lease->detail[0])
-		text_addf(&text, ": %s", lease->detail);
-	worsen(status, lease->state >= LEASE_ORPHANED ? GPU_QUARANTINED : GPU_HELD, lease->since_ms, "%s",
-	       buffer);
+	if (owner_conditions[lease->state][0])
+		text_add(&text, lease->state == LEASE_ORPHANED ? ", which " : ", which is ");
+	add_owner_condition(&text, lease);
+	if (worsen(status, state, lease->since_ms, "%s", buffer) && lease->place == place)
+		status->described = lease;
 	status->shareable = lease->mode == GPU_MODE_SHARED && (status->owners == 0 || status->shareable);
 	status->stopping = lease->state >= LEASE_STOPPING && lease->state != LEASE_STUCK &&
 	                   (status->owners == 0 || status->stopping);
@@ -105,8 +120,8 @@ static void add_warnings(const struct gpu_snapshot *snapshot, unsigned gpu, stru
 {
 	const struct gpu_health *health = &snapshot->health[gpu];
 	enum gpu_foreign policy = snapshot->context->settings->foreign_holders;
-	char warnings[400], owners[sizeof(status->reason)];
-	struct text text = TEXT(warnings);
+	char owners[sizeof(status->reason)];
+	struct text text = TEXT(status->warnings);
 
 	add_foreign_holders(&text, snapshot, gpu, status);
 	if (snapshot->holders->failure[0]) {
@@ -117,8 +132,7 @@ static void add_warnings(const struct gpu_snapshot *snapshot, unsigned gpu, stru
 		text_separate(&text, "; ");
 		text_add(&text, health->warning);
 	}
-	status->has_warning = text.length > 0;
-	if (!status->has_warning)
+	if (text.length == 0)
 		return;
 	status->doubt = MAX(status->doubt, health->holds_memory ? DOUBT_MEMORY : DOUBT_UNEXAMINED);
 	status->unexamined = snapshot->holders->failure[0] || (health->warning[0] && !health->holds_memory);
@@ -132,7 +146,7 @@ static void add_warnings(const struct gpu_snapshot *snapshot, unsigned gpu, stru
 			status->state = GPU_QUARANTINED;
 	}
 	COPY(owners, status->reason);
-	FORMAT(status->reason, "%s%s%s", owners, owners[0] ? "; " : "", warnings);
+	FORMAT(status->reason, "%s%s%s", owners, owners[0] ? "; " : "", status->warnings);
 }
 
 static void apply_marks(const struct gpu_snapshot *snapshot, unsigned gpu, struct gpu_status *status)
@@ -157,7 +171,7 @@ static void update_one(struct gpu_snapshot *snapshot, unsigned place)
 	*status = (struct gpu_status){ .state = GPU_FREE };
 	for (const struct lease *lease = snapshot->leases; lease; lease = lease->next)
 		if (gpu_snapshot_overlap(snapshot, lease->place, place)) {
-			apply_lease(status, lease, lease->place == place ? lease->gpu : gpu->id);
+			apply_lease(status, lease, place);
 			visible &= process_id_is_visible(&lease->process);
 		}
 	if (snapshot->health[place].fault[0])
@@ -205,11 +219,11 @@ static void apply_leak_action(struct gpu_snapshot *snapshot)
 }
 
 /*
- * A waiter that can be served keeps what it will take. One that cannot keeps all that could serve it, so that
- * a request for many is not starved by requests for few. One that needs a quarantined or busy GPU keeps
- * nothing, since no limit ends that wait, and neither does one at gpu_user_limit.
+ * A waiter that can be served reserves what it will take. One that cannot reserves all its candidates, so
+ * that small requests do not starve a large one. One that needs a quarantined or busy GPU reserves nothing,
+ * since that wait may never end, and neither does one at gpu_user_limit.
  */
-static void keep_for_waiter(struct gpu_snapshot *snapshot, const struct waiter *waiter)
+static void reserve_for_waiter(struct gpu_snapshot *snapshot, const struct waiter *waiter)
 {
 	char who[OWNER_LABEL_SIZE];
 	struct text text = TEXT(who);
@@ -241,17 +255,34 @@ void gpu_status_update(struct gpu_snapshot *snapshot, uint64_t queue_number)
 		withhold_all(snapshot, GPU_DISABLED, snapshot->context->refusal);
 	for (const struct waiter *waiter = snapshot->waiters; waiter && waiter->number < queue_number;
 	     waiter = waiter->next)
-		keep_for_waiter(snapshot, waiter);
+		reserve_for_waiter(snapshot, waiter);
 }
 
 int gpu_inspect(const struct gpu_context *context, enum gpu_depth depth, struct gpu_snapshot **ret,
                 struct error *error)
 {
-	int r = gpu_snapshot_new(context, depth, ret, error) ?: gpu_snapshot_read(*ret, error);
+	int r = gpu_snapshot_new(context, depth, ret, error);
 
+	if (r == 0)
+		r = gpu_snapshot_read(*ret, error);
 	if (r == 0)
 		gpu_status_update(*ret, UINT64_MAX);
 	return r;
+}
+
+void text_add_gpu_note(struct text *text, const struct gpu_status *status, const struct lease *owner)
+{
+	if (!owner || owner != status->described) {
+		text_add(text, status->reason);
+		return;
+	}
+	add_owner_condition(text, owner);
+	if (status->warnings[0]) {
+		text_separate(text, "; ");
+		text_add(text, status->warnings);
+	}
+	if (text->length == 0 && owner->mode == GPU_MODE_SHARED)
+		text_add(text, "shared");
 }
 
 void text_add_obstacles(struct text *text, const struct gpu_snapshot *snapshot,
@@ -285,7 +316,7 @@ static void add_shortage(struct text *text, const struct gpu_snapshot *snapshot,
 	text_add_gpu_ids(text, &snapshot->inventory, candidates, ", ");
 }
 
-/* The list is cut before the advice is. */
+/* If the message is too long, the list is truncated and the advice stays. */
 static void add_obstacles_and_advice(struct text *text, const struct gpu_snapshot *snapshot,
                                      const struct gpu_request *request, const struct gpu_set *candidates)
 {
