@@ -57,10 +57,10 @@ libcommon_a_SOURCES = \
 	libcommon/oom/kernel_report.c libcommon/oom/kernel_report.h \
 	libcommon/oom/messages.c libcommon/oom/messages.h \
 	libcommon/oom/monitor.c libcommon/oom/monitor.h \
+	libcommon/oom/policy.c libcommon/oom/policy.h \
 	libcommon/oom/sampler.c libcommon/oom/sampler.h \
 	libcommon/oom/usage.c libcommon/oom/usage.h \
 	libcommon/oom/warning.c libcommon/oom/warning.h \
-	libcommon/oom/warning_policy.c libcommon/oom/warning_policy.h \
 	libcommon/report/announce.c libcommon/report/announce.h \
 	libcommon/report/container_log.c libcommon/report/container_log.h \
 	libcommon/report/log_lines.c libcommon/report/log_lines.h \

@@ -4,7 +4,7 @@
 /* How close a container is to a memory limit, page cache apart, and the events that say to look again. */
 
 #include "cgroup/cgroup.h"
-#include "oom/warning_policy.h"
+#include "oom/policy.h"
 #include "run/record.h"
 #include "sys/child.h"
 

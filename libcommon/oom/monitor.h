@@ -3,8 +3,8 @@
 
 /* Watches one run for OOM kills, hangs at the limit and thrashing, and applies the policy for each. */
 
+#include "oom/policy.h"
 #include "oom/warning.h"
-#include "oom/warning_policy.h"
 
 struct oom_monitor {
 	struct watched_run *run;

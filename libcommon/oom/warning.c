@@ -5,7 +5,7 @@
 
 #include "cgroup/members.h"
 #include "oom/headroom.h"
-#include "oom/warning_policy.h"
+#include "oom/policy.h"
 #include "sys/clock.h"
 #include "sys/process.h"
 

@@ -6,21 +6,9 @@
 
 #include "sys/clock.h"
 
-#define STALLED_FRACTION 3
 #define EXIT_AFTER_OOM_MS (10 * SECOND_MS)
 /* The engine does not say how long it will wait. A container that outlasts this has ignored the signal. */
 #define STOP_ANSWER_LIMIT_MS (10 * MINUTE_MS)
-
-bool thrash_meter_sample(struct thrash_meter *meter, uint64_t now_ms, uint64_t stall_us, uint64_t timeout_ms)
-{
-	uint64_t stalled_ms = (stall_us - MIN(stall_us, meter->stall_us)) / 1000;
-
-	if (meter->sampled_ms == 0 || stalled_ms * STALLED_FRACTION < now_ms - meter->sampled_ms)
-		meter->stalled_since_ms = now_ms;
-	meter->sampled_ms = now_ms;
-	meter->stall_us = stall_us;
-	return now_ms - meter->stalled_since_ms >= timeout_ms;
-}
 
 /* For a kill that no policy acted on. A shell that ends with its command's 137 counts as the victim too. */
 static bool oom_ended_it(const struct record *record, bool oom_was_recent)

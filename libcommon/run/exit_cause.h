@@ -1,17 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Why a container ended, and when a stall on memory counts as thrashing. No I/O. */
+/* Why a container ended. No I/O. */
 
 #include "run/record.h"
-
-/* Follows a container's stall time from one check to the next. */
-struct thrash_meter {
-	uint64_t sampled_ms, stall_us, stalled_since_ms;
-};
-
-/* True once every sample for `timeout_ms` has shown the container stalled for a third of the time or more. */
-bool thrash_meter_sample(struct thrash_meter *meter, uint64_t now_ms, uint64_t stall_us, uint64_t timeout_ms);
 
 /* The cause of a run whose init is dead. `oom_was_recent`: a kill was counted moments before that. */
 enum cause exit_cause(const struct record *record, bool oom_was_recent);

@@ -209,17 +209,6 @@ static void the_cause_follows_the_evidence(void **state)
 	}
 }
 
-static void thrashing_must_last_without_a_break(void **state)
-{
-	struct thrash_meter meter = {};
-
-	assert_false(thrash_meter_sample(&meter, 1000, 9000000, 2000));
-	assert_false(thrash_meter_sample(&meter, 2000, 9900000, 2000));
-	assert_false(thrash_meter_sample(&meter, 3000, 9950000, 2000));
-	assert_false(thrash_meter_sample(&meter, 4000, 10500000, 2000));
-	assert_true(thrash_meter_sample(&meter, 5000, 11400000, 2000));
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -232,7 +221,6 @@ int main(void)
 		cmocka_unit_test(core_dumps_are_looked_for_only_when_the_grace_is_over),
 		cmocka_unit_test(random_histories_break_no_invariant),
 		cmocka_unit_test(the_cause_follows_the_evidence),
-		cmocka_unit_test(thrashing_must_last_without_a_break),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -5,7 +5,7 @@
 #include <signal.h>
 
 #include "config/settings.h"
-#include "oom/warning_policy.h"
+#include "oom/policy.h"
 
 static struct warning_state warning;
 static struct warning_settings settings;
@@ -317,6 +317,17 @@ static void the_settings_are_read_as_people_write_them(void **state)
 	assert_false(parses("oom_signal", "SIGKILL", &signal) || parses("oom_signal", "SIGNAL", &signal));
 }
 
+static void thrashing_must_last_without_a_break(void **state)
+{
+	struct thrash_meter meter = {};
+
+	assert_false(thrash_meter_sample(&meter, 1000, 9000000, 2000));
+	assert_false(thrash_meter_sample(&meter, 2000, 9900000, 2000));
+	assert_false(thrash_meter_sample(&meter, 3000, 9950000, 2000));
+	assert_false(thrash_meter_sample(&meter, 4000, 10500000, 2000));
+	assert_true(thrash_meter_sample(&meter, 5000, 11400000, 2000));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -339,6 +350,7 @@ int main(void)
 		cmocka_unit_test_setup(cache_that_memory_stat_does_not_show_yet_is_no_alarm, begin),
 		cmocka_unit_test_setup(the_largest_is_chosen_and_init_loses_a_tie, begin),
 		cmocka_unit_test_setup(the_settings_are_read_as_people_write_them, begin),
+		cmocka_unit_test(thrashing_must_last_without_a_break),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

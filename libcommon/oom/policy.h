@@ -1,9 +1,20 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* When a container is warned of an OOM, and who in it. The caller observes and acts: there is no I/O here. */
+/*
+ * When a stall on memory counts as thrashing, when a container is warned of an OOM or throttled, and which of
+ * its processes gets the signal. The caller observes and acts: there is no I/O here.
+ */
 
-#include "run/exit_cause.h"
+#include "run/record.h"
+
+/* Follows a container's stall time from one check to the next. */
+struct thrash_meter {
+	uint64_t sampled_ms, stall_us, stalled_since_ms;
+};
+
+/* True once every sample for `timeout_ms` has shown the container stalled for a third of the time or more. */
+bool thrash_meter_sample(struct thrash_meter *meter, uint64_t now_ms, uint64_t stall_us, uint64_t timeout_ms);
 
 /* By how much `a` is larger than `b`, or 0. */
 static inline uint64_t excess(uint64_t a, uint64_t b)
@@ -31,15 +42,15 @@ struct warning_observation {
 
 struct warning_state {
 	bool outstanding;                /* it has been warned, and memory has not fallen since */
-	uint64_t used_bytes, changed_ms; /* when that last moved */
-	uint64_t sure_bytes, grown_ms;   /* when that last rose */
+	uint64_t used_bytes, changed_ms; /* when used_bytes last changed */
+	uint64_t sure_bytes, grown_ms;   /* what is certainly not cache, and when it last rose */
 	uint64_t reached_ms;             /* since when it has been at the threshold, or 0 */
 	uint64_t notified_ms;
-	uint64_t paced_ms; /* when the warnings so far would be over, had they come at the steady rate */
+	uint64_t paced_ms; /* rate limit: each warning moves this time ahead */
 	struct thrash_meter stall;
-	uint64_t relieved_ms, relieved_used_bytes; /* when the throttle was given up for stalling it, or 0 */
+	uint64_t relieved_ms, relieved_used_bytes; /* when a stall lifted the throttle, or 0 */
 	uint64_t wait_us, held_ms;                 /* when the throttle last held it at the threshold, or 0 */
-	uint64_t slept_ms; /* when its sleeps so far would be over, had they come at the allowed rate */
+	uint64_t slept_ms; /* rate limit: each sleep in the throttle moves this time ahead */
 };
 
 struct warning_plan {
@@ -48,7 +59,7 @@ struct warning_plan {
 	bool can_warn;           /* either limit has room for the reserve */
 	bool listen;             /* to the notifier; else `next_ms` comes soon enough */
 	uint64_t room_bytes;     /* left below the threshold */
-	uint64_t throttle_bytes; /* where to hold the workload back, or 0 to let it run */
+	uint64_t throttle_bytes; /* the value for memory.high, or 0 for no throttle */
 	uint64_t next_ms;        /* when to look again although nothing happens, or NEVER */
 };
 

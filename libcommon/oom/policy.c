@@ -1,17 +1,18 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "oom/warning_policy.h"
+#include "oom/policy.h"
 
 #include "sys/clock.h"
 
+#define STALLED_FRACTION 3
 /* The kernel charges and counts in batches, so it cannot tell a smaller amount apart. */
 #define LEAST_BYTES MIB
 /* Several threads that fault in huge pages. */
 #define FASTEST_BYTES_PER_MS (8 * MIB)
-/* How long a sign of growth is followed by the clock, and the longest wait where no event can be expected. */
+/* How long to poll after a sign of growth, and the longest wait where no event can be expected. */
 #define FOLLOW_MS 100
 #define BURST_WARNINGS 10
 #define WARNING_INTERVAL_MS 250
-/* memory.high makes nobody sleep in the first 1.25% above it, and little just after. */
+/* memory.high causes no sleep in the first 1.25% above it, and little just after. */
 #define THROTTLE_HOLDS_FROM_SHARE 32
 #define STALL_SAMPLE_MS 250
 #define STALL_LIMIT_MS 500
@@ -19,12 +20,12 @@
 /* The kernel refreshes memory.stat at least this often, and no sleep behind memory.high is longer. */
 #define STAT_REFRESH_MS (2 * SECOND_MS)
 #define LONGEST_SLEEP_MS (2 * SECOND_MS)
-/* The throttle may make a container sleep for this long, and from then on for one part in so many. */
+/* The throttle may make a container sleep for this long, and after that for 1/SLEEP_SHARE of the time. */
 #define BURST_SLEEP_MS 200
 #define SLEEP_SHARE 50
 /* What one sleep is taken to last where the kernel does not measure it. */
 #define USUAL_SLEEP_MS 100
-/* The longest wait while the clock stands in for a throttle that costs too much. */
+/* The longest wait between polls while the throttle is off for causing too much sleep. */
 #define UNTHROTTLED_FOLLOW_MS 10
 
 /* The limit that the container would reach first, and what counts towards it. */
@@ -35,10 +36,21 @@ struct nearest_limit {
 	uint64_t others_bytes; /* the part that is not the container's */
 };
 
+bool thrash_meter_sample(struct thrash_meter *meter, uint64_t now_ms, uint64_t stall_us, uint64_t timeout_ms)
+{
+	uint64_t stalled_ms = (stall_us - MIN(stall_us, meter->stall_us)) / 1000;
+
+	if (meter->sampled_ms == 0 || stalled_ms * STALLED_FRACTION < now_ms - meter->sampled_ms)
+		meter->stalled_since_ms = now_ms;
+	meter->sampled_ms = now_ms;
+	meter->stall_us = stall_us;
+	return now_ms - meter->stalled_since_ms >= timeout_ms;
+}
+
 uint64_t warning_threshold(const struct warning_settings *settings, uint64_t limit_bytes,
                            uint64_t own_limit_bytes)
 {
-	/* A container needs no more to act in because the limit is that of a whole node. */
+	/* A percentage is of the container's own limit if that is lower, and not of a whole node's. */
 	uint64_t reserve_bytes =
 		size_of_share(settings->reserve, MIN(own_limit_bytes ?: limit_bytes, limit_bytes));
 
@@ -118,8 +130,8 @@ static bool is_due(const struct warning_state *state, const struct nearest_limit
 }
 
 /*
- * One fault of a huge page past memory.high can earn a sleep of seconds, which lifting the throttle does not
- * end. A container whose memory comes and goes would pay that each time, so its sleeps are rationed.
+ * One fault of a huge page past memory.high can cause a sleep of seconds, which lifting the throttle does not
+ * end. A container whose memory comes and goes would sleep each time, so its sleeps are limited.
  */
 static bool has_slept_enough(struct warning_state *state, const struct warning_observation *seen, bool warned,
                              uint64_t now_ms)
@@ -139,8 +151,8 @@ static bool has_slept_enough(struct warning_state *state, const struct warning_o
 }
 
 /*
- * The throttle also keeps page cache out of the reserve. A container that stalls for want of that cache gets
- * it back, until it grows or has been well for long.
+ * The throttle also keeps page cache out of the reserve. If the container stalls without that cache, the
+ * throttle is lifted until it grows or has not stalled for RELIEF_MS.
  */
 static bool needs_cache(struct warning_state *state, const struct warning_observation *seen,
                         uint64_t reserve_bytes, uint64_t now_ms)
@@ -224,7 +236,7 @@ struct warning_plan warning_step(struct warning_state *state, const struct warni
 	}
 	rationed = has_slept_enough(state, seen, plan.send, now_ms);
 
-	/* A fall raises no event. */
+	/* The kernel raises no event when use falls. */
 	if (state->outstanding) {
 		plan.next_ms = now_ms + backoff_ms(now_ms - state->changed_ms, FOLLOW_MS);
 		plan.listen = now_ms - state->notified_ms >= FOLLOW_MS;
