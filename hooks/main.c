@@ -38,20 +38,14 @@ static bool stderr_is_discarded(void)
 /* The runtime's --log file, if that takes JSON and its path is absolute; else NULL. */
 static const char *find_json_log(struct arena *arena, int runtime)
 {
-	const char *path = NULL;
-	bool as_json = false;
-	char *words = NULL;
-	size_t length = 0;
+	struct proc_words words;
+	const char *path, *format;
 
-	if (file_load_at(arena, runtime, "cmdline", MIB, &words, &length) < 0)
+	if (proc_load_words(arena, runtime, "cmdline", &words) < 0)
 		return NULL;
-	for (const char *word = words, *previous = ""; word < words + length; word += strlen(word) + 1) {
-		path = streq(previous, "--log") ? word : skip_prefix(word, "--log=") ?: path;
-		as_json |= streq(word, "--log-format=json") ||
-		           (streq(previous, "--log-format") && streq(word, "json"));
-		previous = word;
-	}
-	return as_json && path && path[0] == '/' ? path : NULL;
+	path = proc_words_option(&words, "--log");
+	format = proc_words_option(&words, "--log-format");
+	return path && path[0] == '/' && format && streq(format, "json") ? path : NULL;
 }
 
 /* Says why the hook fails, under crun through crun's own standard error. */

@@ -82,9 +82,9 @@ static void run_attempt(void *context)
 static int attempt_within(struct host *host, const struct record *record, enum abort_scope scope,
                           uint64_t search_ms, struct unsticking *ret)
 {
-	struct attempt *attempt = pages_new_shared(sizeof(*attempt));
+	cleanup_helper struct helper helper = HELPER_NONE;
+	struct attempt *attempt = helper_share(&helper, sizeof(*attempt));
 	const int fusectl = fusectl_held();
-	struct helper helper;
 	int r;
 
 	if (!attempt)
@@ -95,13 +95,11 @@ static int attempt_within(struct host *host, const struct record *record, enum a
 	attempt->unsticking.lists_users = true;
 	attempt->unsticking.deadline_ms = now_ms() + search_ms;
 	r = helper_start(&helper, search_ms + PROOF_LIMIT_MS, run_attempt, attempt, &fusectl, 1);
-	if (r == 0) {
-		helper_wait(&helper);
-		*ret = attempt->unsticking;
-		r = attempt->complete || unstick_has_aborted(ret) ? 0 : -ETIMEDOUT;
-	}
-	pages_free(attempt, sizeof(*attempt));
-	return r;
+	if (r < 0)
+		return r;
+	helper_wait(&helper);
+	*ret = attempt->unsticking;
+	return attempt->complete || unstick_has_aborted(ret) ? 0 : -ETIMEDOUT;
 }
 
 int unstick_run(struct host *host, const struct record *record, enum abort_scope scope,

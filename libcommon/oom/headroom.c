@@ -12,6 +12,7 @@
 #include "cgroup/members.h"
 #include "oom/usage.h"
 #include "sys/confine.h"
+#include "sys/procfs.h"
 
 /* v1's thresholds count page cache, so some of that has the first one fire too early. Others follow it. */
 #define THRESHOLDS 4
@@ -287,41 +288,28 @@ void headroom_notify(struct headroom *headroom, const struct warning_settings *s
 		close_fd(&headroom->notifier);
 }
 
-/* Adds up the lines of a process's file that have these keys. */
-static int sum_for_process(pid_t pid, const char *file, const char *keys, uint64_t *ret)
-{
-	cleanup_close int fd = -1;
-	struct lines lines;
-	char path[48];
-
-	FORMAT(path, "/proc/%d/%s", pid, file);
-	fd = file_open(AT_FDCWD, path, O_RDONLY);
-	lines = (struct lines){ .fd = fd };
-	*ret = 0;
-	for (const char *line; fd >= 0 && (line = lines_next(&lines));)
-		*ret += sum_of(line, keys);
-	return fd < 0 ? fd : lines.error;
-}
-
 static int add_kernel_memory(pid_t pid, void *context)
 {
-	uint64_t *bytes = context, tables_kib, threads;
+	cleanup_close int dir = proc_open(pid);
+	struct task_status status;
+	uint64_t *bytes = context;
 
-	sum_for_process(pid, "status", "VmPTE", &tables_kib);
-	if (sum_for_process(pid, "status", "Threads", &threads) == 0)
-		*bytes += tables_kib * KIB + threads * THREAD_BYTES + PROCESS_BYTES;
+	if (task_status_read(dir, ".", &status) == 0)
+		*bytes += status.page_tables_kib * KIB + status.threads * THREAD_BYTES + PROCESS_BYTES;
 	return 0;
 }
 
 /* LazyFree has only the pages that have not been written to since. */
 static int subtract_free_pages(pid_t pid, void *context)
 {
-	uint64_t *bytes = context, kib;
+	cleanup_close int dir = proc_open(pid);
+	uint64_t *bytes = context;
+	char rollup[2 * KIB];
 
 	/* Any of them may be those of a process that cannot be read. */
-	if (sum_for_process(pid, "smaps_rollup", "LazyFree", &kib) < 0)
+	if (file_read(dir, "smaps_rollup", rollup, sizeof(rollup)) < 0)
 		*bytes = 0;
-	*bytes = excess(*bytes, kib * KIB);
+	*bytes = excess(*bytes, sum_of(rollup, "LazyFree") * KIB);
 	return *bytes == 0;
 }
 
@@ -340,14 +328,12 @@ struct unclear_memory headroom_survey(const struct cgroup *cgroup, struct unclea
 
 uint64_t headroom_used_by(const struct headroom *headroom, pid_t pid)
 {
-	uint64_t kib;
+	cleanup_close int dir = proc_open(pid);
+	struct task_status status = {};
 
+	task_status_read(dir, ".", &status);
 	/* Only some hosts charge huge pages to the cgroup. */
-	sum_for_process(pid, "status",
-	                headroom->has_unlisted ? "RssAnon RssShmem VmSwap HugetlbPages"
-	                                       : "RssAnon RssShmem VmSwap",
-	                &kib);
-	return kib * KIB;
+	return (status.held_kib + (headroom->has_unlisted ? status.hugetlb_kib : 0)) * KIB;
 }
 
 /* Before Linux 6.16, whoever lowers memory.high reclaims the difference, and a watcher must not block. */

@@ -108,32 +108,6 @@ __attribute__((noinline)) struct memory_use memory_use_read(const struct cgroup 
 	return memory_stat_divide(&stat);
 }
 
-/* Our own number comes first, then the container's, and then those of namespaces inside it. */
-static pid_t read_nspid(int dir, const char *path)
-{
-	cleanup_close int fd = file_open(dir, path, O_RDONLY);
-	struct lines lines = { .fd = fd };
-
-	for (const char *line, *numbers; fd >= 0 && (line = lines_next(&lines));) {
-		if ((numbers = skip_prefix(line, "NSpid:"))) {
-			uint64_t ours = next_number(&numbers, 10), theirs = next_number(&numbers, 10) ?: ours;
-
-			return theirs <= INT_MAX ? (pid_t)theirs : 0;
-		}
-	}
-	return 0;
-}
-
-static pid_t container_pid(int proc_dir, pid_t host_pid)
-{
-	cleanup_close int pidfd = (int)syscall(SYS_pidfd_open, host_pid, 0);
-	char path[40];
-
-	FORMAT(path, "/proc/self/fdinfo/%d", pidfd);
-	/* Before Linux 5.5, only the status has it. */
-	return read_nspid(AT_FDCWD, path) ?: read_nspid(proc_dir, "status");
-}
-
 int process_use_check_killed(int proc_dir, struct process_use *process)
 {
 	struct task_status status;
@@ -154,7 +128,7 @@ int process_use_read(int proc_dir, pid_t host_pid, struct process_use *ret)
 	next_number(&pages, 10);
 	*ret = (struct process_use){
 		.host_pid = host_pid,
-		.pid = container_pid(proc_dir, host_pid),
+		.pid = proc_inner_pid(proc_dir, host_pid),
 		.rss_bytes = next_number(&pages, 10) * (uint64_t)getpagesize(),
 	};
 	ret->shared_bytes = next_number(&pages, 10) * (uint64_t)getpagesize();

@@ -346,10 +346,11 @@ uint64_t blockage_wait_id(int task)
 {
 	char text[320];
 	int length = MAX(file_read(task, "syscall", text, 256), 0);
+	struct task_status status = {};
 
-	string_format(text + length, sizeof(text) - (size_t)length, "%" PRIu64 " %" PRIu64,
-	              task_status_number(task, "Pid:", 10),
-	              task_status_number(task, "voluntary_ctxt_switches:", 10));
+	task_status_read(task, ".", &status);
+	string_format(text + length, sizeof(text) - (size_t)length, "%d %" PRIu64, status.pid,
+	              status.voluntary_switches);
 	return string_hash(HASH_SEED, text);
 }
 

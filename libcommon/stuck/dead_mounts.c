@@ -344,10 +344,11 @@ static void deduce_nfs(struct search *search, struct arena *arena, int task, con
 {
 	const struct mount_entry *mount = task_mount_find_only(arena, mounts, search->record->bundle, "nfs");
 	uint64_t capabilities = 0;
+	struct task_status status;
 
 	/* Late in an exit only the spec is left, which does not show what the container mounted itself. */
 	if (!mounts)
-		capabilities = task_status_number(task, "CapBnd:", 16);
+		capabilities = task_status_read(task, ".", &status) == 0 ? status.bounding_set : UINT64_MAX;
 	if (mount && mount_device(mount) && nfs_count_volumes() == 1 && !(capabilities >> CAP_SYS_ADMIN & 1))
 		add_wait(search, MOUNT_NFS, mount_device(mount), PROOF_CERTAIN);
 }

@@ -205,7 +205,7 @@ bool helper_collect(struct helper *helper)
 
 bool helper_wait(struct helper *helper)
 {
-	bool ended = helper_ended(helper, helper->deadline_ms);
+	bool ended = helper_is_running(helper) && helper_ended(helper, helper->deadline_ms);
 
 	close_fd(&helper->fd);
 	if (ended)

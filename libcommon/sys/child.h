@@ -60,7 +60,7 @@ static inline bool helper_is_running(const struct helper *helper)
 }
 /* True once, when the helper has ended or been given up on. It never blocks. */
 bool helper_collect(struct helper *helper);
-/* Blocks until then. Returns false if the deadline came first. */
+/* Blocks until then. Returns false if the deadline came first, or if it was not running. */
 bool helper_wait(struct helper *helper);
 /* Waits briefly while it is runnable, but not while it sleeps in the kernel. Then it closes `fd`. */
 void helper_yield(struct helper *helper);

@@ -67,8 +67,9 @@ void user_name(const struct launcher *launcher, uint64_t uid, char name[static U
 uint64_t process_real_uid(pid_t pid)
 {
 	cleanup_close int dir = proc_open(pid);
+	struct task_status status;
 
-	return dir < 0 ? UINT64_MAX : task_status_number(dir, "Uid:", 10);
+	return task_status_read(dir, ".", &status) == 0 ? status.real_uid : UINT64_MAX;
 }
 
 uint64_t process_login_uid(pid_t pid)

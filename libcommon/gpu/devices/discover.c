@@ -10,6 +10,7 @@
 #include "base/parse.h"
 #include "sys/child.h"
 #include "sys/file.h"
+#include "sys/procfs.h"
 
 #define NVIDIA_GPUS_MAX (GPUS_MAX + 1) /* so that too many overflow the inventory */
 #define DRIVER_LIMIT_MS (3 * SECOND_MS)
@@ -43,25 +44,10 @@ static bool next_numbered(struct dir *dir, const char *prefix, unsigned *ret)
 	return false;
 }
 
-/* The major number of a character driver, or 0 if it is not loaded. */
-static unsigned driver_major(const char *driver)
-{
-	cleanup_close int fd = file_open(AT_FDCWD, "/proc/devices", O_RDONLY);
-	struct lines lines = { .fd = fd };
-
-	for (const char *line; (line = lines_next(&lines)) && !skip_prefix(line, "Block");) {
-		unsigned major = (unsigned)next_number(&line, 10);
-
-		if (*line == ' ' && streq(line + 1, driver))
-			return major;
-	}
-	return 0;
-}
-
 /* `instance` is a GPU instance's or a compute instance's directory. */
 static void add_capability_node(struct gpu *slice, const char *instance, bool shared)
 {
-	unsigned major = driver_major("nvidia-caps");
+	unsigned major = char_driver_major("nvidia-caps");
 	char access[256], path[GPU_NODE_PATH_SIZE];
 	uint64_t minor = 0;
 
@@ -116,7 +102,6 @@ static void add_slices(struct inventory *inventory, const struct gpu *whole, uns
 /* Reading a GPU's "information" takes the driver's locks, which a hung GPU can hold for ever. */
 struct query {
 	char address[GPU_ADDRESS_SIZE];
-	struct helper helper;
 	bool answered;
 	char information[2048];
 };
@@ -161,30 +146,30 @@ static void add_nvidia(struct inventory *inventory, const struct query *query)
 
 static int add_nvidia_gpus(struct inventory *inventory)
 {
-	const size_t size = NVIDIA_GPUS_MAX * sizeof(struct query);
+	struct helper helpers[NVIDIA_GPUS_MAX];
 	cleanup_dir struct dir dir;
-	struct query *queries;
 	unsigned count = 0;
 
 	dir_open(&dir, AT_FDCWD, NVIDIA_PROC_PATH "/gpus");
 	if (dir.fd < 0)
 		return dir.fd == -ENOENT ? 0 : dir.fd;
-	queries = pages_new_shared(size);
-	if (!queries)
-		return -ENOMEM;
-	for (const char *name; count < NVIDIA_GPUS_MAX && (name = dir_next(&dir));) {
-		struct query *query = &queries[count++];
+	for (const char *name; count < NVIDIA_GPUS_MAX && (name = dir_next(&dir)); count++) {
+		struct query *query;
 
-		query->helper = HELPER_NONE;
+		helpers[count] = HELPER_NONE;
+		query = helper_share(&helpers[count], sizeof(*query));
+		if (!query) {
+			dir.error = -ENOMEM;
+			break;
+		}
 		COPY(query->address, name);
-		helper_start(&query->helper, DRIVER_LIMIT_MS, read_information, query, NULL, 0);
+		helper_start(&helpers[count], DRIVER_LIMIT_MS, read_information, query, NULL, 0);
 	}
 	for (unsigned i = 0; i < count; i++) {
-		if (helper_is_running(&queries[i].helper))
-			helper_wait(&queries[i].helper);
-		add_nvidia(inventory, &queries[i]);
+		helper_wait(&helpers[i]);
+		add_nvidia(inventory, helpers[i].result);
+		helper_done(&helpers[i]);
 	}
-	pages_free(queries, size);
 	return dir.error;
 }
 
@@ -450,7 +435,7 @@ void gpu_add_control_nodes(struct gpu *gpu, enum gpu_vendor vendor)
 		gpu_add_node(gpu, KFD_NODE_PATH, 0, true);
 	if (vendor != GPU_VENDOR_NVIDIA)
 		return;
-	uvm = driver_major("nvidia-uvm");
+	uvm = char_driver_major("nvidia-uvm");
 	gpu_add_node(gpu, "/dev/nvidiactl", makedev(NVIDIA_MAJOR, NVIDIA_CONTROL_MINOR), true);
 	gpu_add_node(gpu, UVM_NODE_PATH, uvm ? makedev(uvm, 0) : 0, true);
 	gpu_add_node(gpu, UVM_NODE_PATH "-tools", uvm ? makedev(uvm, 1) : 0, true);
@@ -470,7 +455,7 @@ bool nvidia_uvm_load(void)
 	if (!uvm_node_exists() && find_program("nvidia-modprobe", program, sizeof(program)) == 0)
 		program_output(&arena, (const char *[]){ program, "-u", "-c=0", NULL }, MODPROBE_LIMIT_MS,
 		               &output, NULL);
-	return uvm_node_exists() || driver_major("nvidia-uvm") != 0;
+	return uvm_node_exists() || char_driver_major("nvidia-uvm") != 0;
 }
 
 void gpu_link_nodes(const struct gpu *gpu)

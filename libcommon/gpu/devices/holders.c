@@ -236,8 +236,8 @@ static void run_scan(void *argument)
 
 void holders_scan(struct holders *holders, const struct inventory *inventory, const char *ignored)
 {
-	struct scan *scan = pages_new_shared(sizeof(*scan));
-	struct helper helper = HELPER_NONE;
+	cleanup_helper struct helper helper = HELPER_NONE;
+	struct scan *scan = helper_share(&helper, sizeof(*scan));
 	int r = -ENOMEM;
 
 	if (scan) {
@@ -251,5 +251,4 @@ void holders_scan(struct holders *holders, const struct inventory *inventory, co
 		if (!scan->finished)
 			FORMAT(holders->failure, "it did not get past pid %d", scan->pid);
 	}
-	pages_free(scan, sizeof(*scan));
 }
