@@ -197,7 +197,7 @@ static void add_gpu(struct text *report, const char *question)
 		add_processes(&details, device, "MPSCompute", &line);
 		add_slices(&details, device, &line);
 	} else {
-		/* A lack of permission is this process's trouble, and not the GPU's. */
+		/* A permission error says nothing about the GPU. */
 		line.unreachable = line.result != NVML_SUCCESS && line.result != NVML_NO_PERMISSION;
 	}
 	fields_print(report, "gpu", nvml_line_fields, &line);

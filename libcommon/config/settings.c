@@ -148,7 +148,7 @@ static bool parse_one_of(const struct setting *setting, const char *value, unsig
 static bool parse_span(const struct setting *setting, const char *value, enum setting_sources source,
                        uint64_t *place, struct text *expected)
 {
-	/* The place holds the host's value, and a container may always ask for less than that. */
+	/* `place` holds the host's value, and a container may always ask for less than that. */
 	uint64_t most = source == FROM_CONTAINER && setting->most_for_container
 	                        ? MAX(setting->most_for_container, *place)
 	                        : setting->most;

@@ -161,7 +161,7 @@ static enum gpu_conflict conflict_policy(const struct gpu_admission *admission)
 	return oci_is_sandbox(admission->spec) ? GPU_CONFLICT_REFUSE : admission->options->conflict;
 }
 
-/* Podman runs in its caller's login, also under sudo. A daemon's containers are nobody's. */
+/* Podman runs in its caller's login, also under sudo. A daemon's containers have no owner. */
 static void name_podman_user(const struct gpu_admission *admission)
 {
 	uint64_t uid = admission->caller ? process_login_uid(admission->caller) : UINT64_MAX;
@@ -254,7 +254,7 @@ __attribute__((noinline)) static int redeem_ticket(struct gpu_admission *admissi
 	return r;
 }
 
-/* The shim reads the spec a second time, when the ticket is spent. */
+/* The shim reads the spec a second time, when the ticket has been used. */
 static const char *find_ticket(const struct gpu_admission *admission, const struct record *record)
 {
 	const char *ticket = oci_env(admission->spec, TICKET_VARIABLE);

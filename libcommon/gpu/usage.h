@@ -8,9 +8,9 @@
 #define USAGE_FILE "gpu-usage"
 #define USAGE_KEPT_MS (400 * DAY_MS)
 
-/* So much GPU time, at some times between two instants of the wall clock. */
+/* The GPU time that one person used within a period of the wall clock. */
 struct usage {
-	struct person person; /* without a name for the containers that are nobody's */
+	struct person person; /* without a name for containers that have no owner */
 	uint64_t from_ms, to_ms, gpu_ms;
 	struct usage *next;
 };

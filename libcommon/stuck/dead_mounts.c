@@ -28,7 +28,7 @@ struct scan {
 	unsigned view_count, fuse_holders;
 	struct view views[VIEWS_MAX];
 
-	/* The process in hand. */
+	/* The process that is being examined. */
 	pid_t pid;
 	bool inside, listed, holds_fuse;
 };
@@ -86,7 +86,7 @@ static bool is_new_view(struct scan *scan, int task)
 	struct statx root = {};
 	struct view view = { proc_namespace(task, "mnt") };
 
-	/* A server that refuses us gives no inode. */
+	/* A FUSE server that denies access gives no inode. */
 	if (!view.namespace || file_peek(task, "root", &root) < 0 || !root.stx_ino)
 		return true;
 	view.root_mount = root.stx_mnt_id;
@@ -255,7 +255,7 @@ void mount_users_find(const struct user_search *search, uint64_t device, bool fu
 	ret->all_seen = !scan.missed && processes.error == 0;
 }
 
-/* A server that works is soon seen with nothing left to answer. */
+/* A working server soon has no unanswered requests. */
 #define SAMPLES 25
 #define SAMPLE_INTERVAL_MS 2
 #define STALLED_MAX 1024
@@ -266,7 +266,7 @@ struct search {
 	const struct record *record;
 	struct mount_waits *waits;
 	unsigned survivor;
-	/* The machine's FUSE connections that have unanswered requests all along. */
+	/* The machine's FUSE connections that have unanswered requests in every sample. */
 	bool sampled, all_listed;
 	unsigned stalled_count;
 	uint64_t stalled[STALLED_MAX];

@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Who outside a container has a file system, and who serves it. It reads all of /proc, and can block. */
+/*
+ * The FUSE and NFS mounts that a killed container's survivors wait on, their servers, and their other users.
+ * The searches read all of /proc, and can block.
+ */
 
 #include "run/liveness.h"
 #include "run/record.h"
@@ -20,7 +23,7 @@ struct mount_users {
 	pid_t server;             /* of FUSE; 0 if unknown */
 	char server_comm[COMM_SIZE];
 	bool server_is_guess;
-	bool all_seen;  /* the search came to its end, and could read every process */
+	bool all_seen;  /* the search finished in time, and could read every process */
 	unsigned total; /* may exceed the list */
 	struct mount_user list[MOUNT_USERS_MAX];
 };
@@ -35,13 +38,11 @@ struct user_search {
 
 void mount_users_find(const struct user_search *search, uint64_t device, bool fuse, struct mount_users *ret);
 
-/* What could not be seen may be a user. */
+/* A process that could not be read may be a user. */
 static inline bool mount_is_shared(const struct mount_users *users)
 {
 	return users->host_path[0] || users->total > 0 || !users->all_seen;
 }
-
-/* The FUSE and NFS mounts that a killed container's survivors wait on. It can block. */
 
 #define DEAD_MOUNTS_MAX 16
 
@@ -80,7 +81,7 @@ static inline bool dead_mount_is_proven(const struct dead_mount *mount)
 	return mount->wait.proof == PROOF_CERTAIN || !mount_is_shared(&mount->users);
 }
 
-/* NFS never is: its server may come back for the data, and other mounts can share its connection. */
+/* Never true of NFS, whose server may come back, and whose connection other mounts can share. */
 static inline bool dead_mount_is_own(const struct dead_mount *mount)
 {
 	return mount->wait.kind == MOUNT_FUSE && !mount_is_shared(&mount->users);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* The kernel's files that fail every request to a FUSE connection or an NFS mount. See docs/security.md. */
+/* The kernel's control files that abort a FUSE connection or an NFS mount. See docs/security.md. */
 
 #include "base/text.h"
 
@@ -12,16 +12,16 @@ enum mount_kind {
 	MOUNT_NFS,
 };
 
-/* Before confinement: where fusectl is not mounted, keeps a mount of it that is attached nowhere. */
+/* Before confinement: where fusectl is not mounted, keeps a detached mount of it. */
 void fusectl_hold(void);
 /* That descriptor, for a child to keep. Negative if there is none. */
 int fusectl_held(void);
-/* The root of fusectl, by whichever way this process has. */
+/* The root of fusectl: the host's mount, or the detached one. */
 int fusectl_open(void);
 /* How many requests the connection's server has yet to answer. 0 if there is no such connection. */
 uint64_t fuse_unanswered(int fusectl, uint64_t device);
 
-/* The file's usual path, for people. */
+/* The file's usual path, for messages. */
 void text_add_control_path(struct text *text, enum mount_kind kind, uint64_t device);
 /* Writing 1 to it aborts. It stays with this file system even if another takes over the device number. */
 int mount_control_open(enum mount_kind kind, uint64_t device);

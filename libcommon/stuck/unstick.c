@@ -48,8 +48,7 @@ void report_abort_command(struct text *text, const struct dead_mount *mount)
 	text_add_control_path(text, mount->wait.kind, mount->wait.device);
 }
 
-/* The command comes first, since a long path can push the rest out. */
-/* What the owner of the stuck container `id` can do about it. */
+/* The command comes first, since a long path can truncate the rest. */
 static void report_dead_mount_remedy(struct text *text, const struct dead_mount *mount, const char *id)
 {
 	if (mount->wait.kind == MOUNT_NFS && !mount->has_control) {
@@ -67,7 +66,7 @@ static void report_dead_mount_remedy(struct text *text, const struct dead_mount 
 		return;
 	}
 	if (!dead_mount_is_own(mount))
-		text_add(text, ". It lists who else would be hit, and then takes --force");
+		text_add(text, ". Other processes may use this mount, so --force is needed");
 	text_add(text, ". Or end the server, or write 1 to ");
 	text_add_control_path(text, MOUNT_FUSE, mount->wait.device);
 	text_add(text, ".");
@@ -115,7 +114,7 @@ void unstick(const struct store *store, const struct record *record, struct surv
 		mount_waits_find(record, survivors, &waits);
 	for (unsigned i = 0; i < waits.count; i++) {
 		struct dead_mount *mount = &unsticking->mounts[i];
-		/* Opened first, so that the users and the last look are both of what it would abort. */
+		/* Opened first, so that the checks below concern the same mount that it would abort. */
 		cleanup_close int control = mount_control_open(waits.list[i].kind, waits.list[i].device);
 
 		mount->wait = waits.list[i];
@@ -126,7 +125,7 @@ void unstick(const struct store *store, const struct record *record, struct surv
 		if (control < 0 || !is_in_scope(mount, unsticking->scope) ||
 		    !still_waits(record, survivors, mount))
 			continue;
-		/* Beforehand, or the watcher could record the exit and be gone. */
+		/* Sent first, or the watcher could record the exit and end before it arrives. */
 		live_send(store, &record->run, (struct request){ REQUEST_UNSTICK });
 		mount->error = write_all(control, "1", 1);
 		mount->aborted = mount->error == 0;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* A dead mount in words. */
+/* Aborts the dead mounts that a killed container waits on, and describes them and their remedies. */
 
 #include "stuck/dead_mounts.h"
 
@@ -10,12 +10,10 @@ void report_dead_mount(struct text *text, const struct dead_mount *mount);
 /* The shell command that aborts it without quietus. */
 void report_abort_command(struct text *text, const struct dead_mount *mount);
 
-/* Aborts the dead mounts that a killed container waits on. It can block, so it runs in a helper. */
-
 enum abort_scope {
 	ABORT_NONE,
-	ABORT_OWN,    /* those that nothing outside the container has */
-	ABORT_SHARED, /* those too that others have */
+	ABORT_OWN,    /* those that nothing outside the container uses */
+	ABORT_SHARED, /* also those that others use */
 };
 
 struct unsticking {
@@ -27,7 +25,10 @@ struct unsticking {
 	struct dead_mount mounts[DEAD_MOUNTS_MAX];
 };
 
-/* `survivors` come fresh from diagnose(). Each one that provably waits on a mount gets its remedy. */
+/*
+ * `survivors` come fresh from diagnose(). Each one that provably waits on a mount gets its remedy. It can
+ * block, so call it in a child.
+ */
 void unstick(const struct store *store, const struct record *record, struct survivors *survivors,
              struct unsticking *unsticking);
 bool unstick_has_aborted(const struct unsticking *unsticking);

@@ -133,7 +133,7 @@ static void add_nvidia(struct inventory *inventory, const struct query *query)
 		gpu->uuid[0] = '\0';
 	keyed_string(information, "GPU Excluded", excluded, sizeof(excluded));
 	gpu->excluded = strcasecmp(excluded, "Yes") == 0;
-	/* It keeps its place, so that the indexes of the others do not move. */
+	/* The GPU stays in the inventory, so that the indexes of the others do not change. */
 	gpu->missing = keyed_u64(information, "Device Minor", &minor) < 0 || minor > NVIDIA_GPU_MINOR_MAX;
 	gpu->unidentified = gpu->missing && !gpu->excluded;
 	if (gpu->missing)
@@ -173,10 +173,10 @@ static int add_nvidia_gpus(struct inventory *inventory)
 	return dir.error;
 }
 
-/* The driver has no flag for it. But only a processor has a north bridge, and so a voltage for one. */
+/* The driver has no flag for an APU, but only an APU has a northbridge voltage sensor. */
 static bool is_integrated(const char *properties, unsigned render_minor)
 {
-	/* For where the sensors are hidden: the instruction sets that only processors have. */
+	/* Where the sensors are hidden: the gfx targets that only APUs have. */
 	static const char targets[] = "90002 90012 100303 100305 100306 100307 110003 110500 110501 110502";
 	cleanup_dir struct dir sensors;
 	char path[64], word[16];
@@ -199,7 +199,7 @@ static void add_amd(struct inventory *inventory, const char *node)
 
 	keyed_u64(properties, "vendor_id", &vendor);
 	keyed_u64(properties, "domain", &domain);
-	/* The topology also has a node for each processor, without a render minor. */
+	/* The topology also has a node for each CPU, without a render minor. */
 	if (keyed_u64(properties, "drm_render_minor", &minor) < 0 || minor == 0 || minor > UINT16_MAX ||
 	    keyed_u64(properties, "location_id", &location) < 0 || vendor != AMD_PCI_VENDOR)
 		return;
@@ -241,7 +241,7 @@ static void sort(struct inventory *inventory)
 	}
 }
 
-/* The vendors' tools count in the order of addresses. The minor number has no part in it. */
+/* The vendors' tools index GPUs by PCI address, not by minor number. */
 static void name_in_order(struct inventory *inventory)
 {
 	unsigned wholes[GPU_VENDOR_AMD + 1] = { 0 }, slices = 0;
@@ -371,7 +371,7 @@ static void keep_one_own_node(struct gpu *gpu)
 		gpu->nodes[0].shared = false;
 }
 
-/* Gives a listed GPU all that discovery knows of it, but for its id and its nodes. */
+/* Copies what discovery found to a configured GPU, except for its id and its nodes. */
 static bool enrich(struct gpu *gpu, const struct inventory *discovered)
 {
 	int found = -ENOENT;

@@ -1,20 +1,19 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Finds GPUs in what their drivers publish under /proc and /sys. No device is ever opened. */
+/*
+ * Builds the inventory from `gpu_device` lines, or from what the drivers publish under /proc and /sys, and
+ * prepares the host's device nodes. No GPU is ever opened.
+ */
 
 #include "gpu/devices/inventory.h"
 
-/* The `gpu_device` lines of the config file, "NAME PATH...", which take the place of discovery. */
-
 #define GPU_DEVICE_LINES_SIZE 16384
 
-/* On bad syntax it returns what was expected; else NULL. */
+/* Checks a `gpu_device` line, "NAME PATH...". On bad syntax it returns what was expected; else NULL. */
 const char *gpu_device_line_check(const char *line, const char *earlier_lines);
 /* From those lines, or by discovery if there are none. */
 int inventory_load(struct inventory *inventory, const char *devices);
-
-/* The host's device nodes, which NVIDIA's driver leaves to user space to make. */
 
 /* Adds the nodes that every user of this vendor's GPUs needs, as far as their numbers are known. */
 void gpu_add_control_nodes(struct gpu *gpu, enum gpu_vendor vendor);

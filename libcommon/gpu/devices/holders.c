@@ -13,7 +13,7 @@
 
 #define SCAN_LIMIT_MS (5 * SECOND_MS)
 
-/* They keep every GPU open for as long as they run, and do no harm by it. */
+/* The vendors' daemons keep every GPU open, but run no work on it. */
 static const char vendor_daemons[] = "/usr/bin/nvidia-persistenced\n"
 				     "/usr/bin/nvidia-powerd\n"
 				     "/usr/bin/nvidia-gridd\n"
@@ -32,7 +32,7 @@ struct scan {
 	const char *ignored;
 	pid_t pid;
 	bool finished;
-	/* Mapped files that are no devices. Most processes map the same few, so this halves a scan. */
+	/* Mapped files that are not devices. Most processes map the same few, so this halves a scan. */
 	struct file_id {
 		uint64_t filesystem, inode;
 	} plain_files[512];
@@ -61,7 +61,7 @@ static bool is_ignored(pid_t pid, const char *ignored)
 	while (next_word(&cursor, "\n", listed, sizeof(listed)))
 		if (is_program(link, path, listed))
 			return true;
-	/* NVML opens every GPU, for this process's question or another's. */
+	/* The NVML helper opens every GPU, whether this process or another started it. */
 	return is_program(link, path, INSTALLED(NVML_HELPER_PATH));
 }
 
@@ -106,7 +106,7 @@ static int check_file(struct scan *scan, int dir, const char *path)
 	struct statx status;
 	int gpu;
 
-	/* From the cache alone, or a file on a dead network or FUSE mount would hang the scan. */
+	/* Cached attributes only, or a file on a dead network or FUSE mount would hang the scan. */
 	if (statx(dir, path, AT_STATX_DONT_SYNC, STATX_TYPE, &status) < 0)
 		return last_error();
 	if (!S_ISCHR(status.stx_mode))
@@ -124,7 +124,7 @@ static void scan_descriptors(struct scan *scan, int task)
 
 	dir_open(&fds, task, "fd");
 	for (const char *name; (name = dir_next(&fds));)
-		/* If the link can be read, the refusal came from a file system, and not from /proc. */
+		/* If the link can be read, the error came from a file system, and not from /proc. */
 		if (check_file(scan, fds.fd, name) < 0)
 			note_failure(scan, link_read(fds.fd, name, target, sizeof(target)));
 	note_failure(scan, fds.error);
@@ -151,7 +151,7 @@ static void check_mapping(struct scan *scan, int task, const char *line)
 	r = check_file(scan, task, path);
 	if (r == 0)
 		*known = file;
-	/* Before Linux 5.9 map_files needs CAP_SYS_ADMIN, which quietus gives up. */
+	/* Before Linux 5.9 map_files needs CAP_SYS_ADMIN, which quietus drops. */
 	line += strspn(line, " ");
 	if (r == -EPERM && skip_prefix(line, "/dev/") && FORMAT(path, "root%s", line))
 		check_file(scan, task, path);
@@ -168,7 +168,7 @@ static void scan_mappings(struct scan *scan, int task)
 		check_mapping(scan, task, line);
 }
 
-/* Returns whether the task has memory. One that has none shows nothing of what its process holds. */
+/* Returns whether the task has memory. One without does not show its process's files or mappings. */
 static bool scan_task(struct scan *scan, pid_t tid)
 {
 	cleanup_close int task = proc_open(tid);
@@ -203,7 +203,7 @@ static void scan_process(struct scan *scan, int proc, pid_t pid)
 			return;
 }
 
-/* An open /dev/kfd does not say which AMD GPU is in use, but the driver's accounts do. */
+/* An open /dev/kfd does not say which AMD GPU is in use, but the driver's per-process files do. */
 static void scan_kfd(struct scan *scan)
 {
 	cleanup_dir struct dir processes;

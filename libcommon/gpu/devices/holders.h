@@ -12,10 +12,10 @@
 struct holder {
 	pid_t pid;
 	struct gpu_set gpus;
-	struct gpu_set works_on;    /* those on which the driver counts it; a monitor only has them open */
-	struct gpu_set computes_on; /* those of them on which it does more than draw */
+	struct gpu_set works_on;    /* those for which the driver lists it; a monitor only has them open */
+	struct gpu_set computes_on; /* those of them on which it runs compute work */
 	bool ignored;               /* by `gpu_ignore_holder`, or as quietus's own */
-	bool only_in_driver;        /* the driver counts it, although it has ended or cannot be seen */
+	bool only_in_driver;        /* the driver lists it, although it has ended or cannot be seen */
 	char comm[COMM_SIZE];
 	char user[USER_NAME_SIZE]; /* "" if it has gone */
 	struct cgroup_id cgroup;
@@ -24,7 +24,7 @@ struct holder {
 /* Large, and written only as far as there are holders. */
 struct holders {
 	char failure[160]; /* why the list may be incomplete, or "" */
-	bool kfd_listed;   /* AMD's driver has said who computes */
+	bool kfd_listed;   /* AMD's driver has listed its compute processes */
 	unsigned count;
 	struct holder list[HOLDERS_MAX];
 };
@@ -32,7 +32,7 @@ struct holders {
 /* `ignored` is the setting, as in struct gpu_settings. Gives NULL if the list is full. */
 struct holder *holders_add(struct holders *holders, pid_t pid, unsigned gpu, const char *ignored);
 
-/* Whether the process is known to be over. */
+/* Whether the process is known to have exited. */
 bool holder_has_ended(const struct holder *holder);
 
 /*

@@ -128,7 +128,7 @@ int inventory_find_slice(const struct inventory *inventory, const char *address,
 	return -ENOENT;
 }
 
-/* Where no GPU has a known vendor, the listed ones answer to any vendor's tools. */
+/* Where no GPU has a known vendor, the configured ones match any vendor. */
 static bool answers_to(const struct inventory *inventory, const struct gpu *gpu, enum gpu_vendor vendor)
 {
 	if (vendor == GPU_VENDOR_NONE || gpu->vendor == vendor)
@@ -157,7 +157,7 @@ bool gpu_has_uuid(const struct gpu *gpu, const char *name)
 		return false;
 	if (gpu->vendor != GPU_VENDOR_AMD)
 		return length >= UUID_PREFIX_MIN && strncasecmp(gpu->uuid, name, length) == 0;
-	/* AMD's is a number. A short one without "0x" is an index. */
+	/* AMD's unique id is a number. A short one without "0x" is an index. */
 	return (digits != name || length > 8) && parse_digits(&digits, 16, &number) == 0 && !*digits &&
 	       parse_digits(&own_digits, 16, &own) == 0 && number == own;
 }
@@ -261,7 +261,7 @@ struct gpu_set inventory_all(const struct inventory *inventory, enum gpu_vendor 
 
 		if (gpu->is_slice && inventory_find_address(inventory, gpu->address) >= 0)
 			continue;
-		/* AMD's own tools count it. Here it is only for a host that has nothing else. */
+		/* AMD's tools count an integrated GPU. quietus does so only on a host with no other. */
 		if (gpu->integrated && vendor == GPU_VENDOR_NONE && !has_only_integrated(inventory))
 			continue;
 		if (!gpu->excluded && !gpu->missing && !gpu->lacks_slices &&

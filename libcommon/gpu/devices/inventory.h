@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* The GPUs that the host has, and the names that they go by. */
+/* The GPUs that the host has, their names, and sets of them. */
 
 #include <sys/types.h>
 
@@ -78,7 +78,7 @@ unsigned gpu_set_count(const struct gpu_set *set);
 
 /* NULL if the inventory is full. */
 struct gpu *inventory_add(struct inventory *inventory, const char *id);
-/* The node's own number counts if it exists, else `expected`; with neither the node is left out. */
+/* Uses the node's device number if it exists, else `expected`; with neither the node is left out. */
 bool gpu_add_node(struct gpu *gpu, const char *path, dev_t expected, bool shared);
 bool gpu_owns_device(const struct gpu *gpu, dev_t device);
 bool gpu_has_uuid(const struct gpu *gpu, const char *name);
@@ -97,7 +97,7 @@ int inventory_find_slice(const struct inventory *inventory, const char *address,
 int inventory_resolve(const struct inventory *inventory, const char *name, enum gpu_vendor vendor,
                       struct error *error);
 
-/* Whether two cannot have separate users: they are the same, or a MIG slice and its whole GPU. */
+/* Whether two share hardware: they are the same GPU, or a MIG slice and its whole GPU. */
 bool gpus_overlap(const struct gpu *a, const struct gpu *b);
 /* Whether any GPU, in whatever state, is one that this vendor's tools could mean. */
 bool inventory_has_vendor(const struct inventory *inventory, enum gpu_vendor vendor);

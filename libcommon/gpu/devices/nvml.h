@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* NVIDIA's library and the kernel's log as second sources, asked through the quietus-nvml program. */
+/* The health of NVIDIA's GPUs, from NVML and the kernel's log, read through the quietus-nvml program. */
 
 #include "gpu/devices/holders.h"
 #include "gpu/devices/xid.h"
@@ -11,12 +11,12 @@
 
 struct gpu_health {
 	char fault[256];        /* why it cannot work, or "" */
-	char warning[96];       /* what else speaks against it, or "" */
+	char warning[96];       /* a lesser problem, or "" */
 	bool holds_memory;      /* the warning is of memory that no process explains */
 	bool answered;          /* NVML has examined it */
-	bool lists_compute;     /* and has said which processes compute on it */
+	bool lists_compute;     /* and has listed its compute processes */
 	bool needs_no_recovery; /* the driver says so, which an old one never does */
-	struct xid_state xids;  /* by what the kernel's log still has */
+	struct xid_state xids;  /* from what is still in the kernel's log */
 };
 
 /* Whether a launcher for the NVML helper is worth forking. It is asked at every start, so it is quick. */

@@ -2,7 +2,7 @@
 #pragma once
 
 /*
- * What passes between libcommon and quietus-nvml. The helper reads one "ADDRESS UUID" line for each GPU. It
+ * The protocol between libcommon and quietus-nvml. The helper reads one "ADDRESS UUID" line for each GPU. It
  * answers with a document: a "log" line for each GPU that has had a fatal Xid, a "library" line, and for each
  * GPU a "gpu" line and then its "process" and "slice" lines. What is written before the library hangs counts.
  */
@@ -46,8 +46,8 @@ struct nvml_line {
 	uint64_t used_bytes;
 	bool counts_reserve; /* the driver's own share is in `used_bytes` */
 	bool unreachable;    /* `result` came in place of its handle, or of the most basic answer */
-	bool lists_compute;  /* the driver has said which processes compute on the GPU */
-	bool graphics;       /* the process is listed for drawing; one that also computes has a second line */
+	bool lists_compute;  /* the driver has listed the GPU's compute processes */
+	bool graphics; /* the process is listed for graphics; one that also computes has a second line */
 	int32_t recovery;
 	bool remap_failed, lacks_slices;
 	struct xid_state xids; /* of the slot in `address` */

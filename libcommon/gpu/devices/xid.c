@@ -12,8 +12,8 @@
 #define XID_RECOVERY_ACTION 154
 
 /*
- * After NVIDIA's catalogue and the driver's nverror.h. One that is not here is blamed on nobody, and
- * withholds nothing: if it is grave, Xid 154 follows.
+ * After NVIDIA's catalogue and the driver's nverror.h. An unlisted Xid is attributed to no process
+ * and quarantines no GPU: if it is fatal, Xid 154 follows.
  */
 static const struct known_xid {
 	uint8_t code, kind;
@@ -69,7 +69,7 @@ static const struct known_xid *look_up(int32_t code)
 	return &other;
 }
 
-/* Whether `word` comes after every `rival`. A process chooses its name, but the driver's words follow it. */
+/* Whether `word` comes after every `rival`. A process can forge its name, but not the text after it. */
 static bool has_last_word(const char *details, const char *word, const char *rival)
 {
 	for (const char *found; (found = strstr(details, word)); details = found + 1)
@@ -102,7 +102,7 @@ static int32_t number_after(const char **cursor, const char *prefix)
 	return (int32_t)number;
 }
 
-/* The words are longer than any name that a process can give itself. */
+/* The phrase is longer than a comm, so a process cannot forge it. */
 static int32_t find_earlier_xid(const char *details)
 {
 	static const char words[] = "caused by previous Xid ";
@@ -199,7 +199,7 @@ void xid_state_update(struct xid_state *state, const struct xid *xid)
 	if (xid->sequence <= state->sequence || (xid->kind != XID_FATAL && xid->kind != XID_RECOVERED))
 		return;
 	state->sequence = xid->sequence;
-	/* The driver says it again in words after Xid 79. */
+	/* After Xid 79 the driver logs the same in plain text. */
 	if (xid->code == XID_NONE_OFF_BUS && state->fatal_code == XID_OFF_BUS)
 		return;
 	state->recovery_requested = xid->kind == XID_FATAL && xid->code == XID_RECOVERY_ACTION;

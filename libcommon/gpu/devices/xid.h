@@ -31,22 +31,21 @@ struct xid {
 	char comm[COMM_SIZE];
 };
 
-/* Whether a record of /dev/kmsg is an Xid or tells of a lost GPU, written by the kernel itself. It changes
- * the record. */
+/* Whether a /dev/kmsg record is the kernel's own report of an Xid or a lost GPU. Parses in place. */
 bool xid_parse(char *record, struct xid *ret);
 /* By its code alone. */
 enum xid_kind xid_kind_of(int32_t code);
-/* Whether it is of no concern to the others on the GPU, if it names a process. */
+/* Whether it affects only the process that it names, and not the GPU's other users. */
 bool xid_hits_one_process(const struct xid *xid);
 bool xid_slot_has(const char *slot, const char *address);
 /* "Xid 79 (it fell off the bus)" */
 void text_add_xid(struct text *text, int32_t code);
 
-/* Where the Xids of one GPU have left it. */
+/* The state of one GPU after its Xids so far. */
 struct xid_state {
 	uint64_t sequence;       /* of the last one that mattered, or 0 */
 	int32_t fatal_code;      /* 0 if it needs no reset */
-	bool recovery_requested; /* the driver keeps its own account of that, which a reset clears */
+	bool recovery_requested; /* NVML reports that too, until the GPU is reset */
 };
 
 void xid_state_update(struct xid_state *state, const struct xid *xid);

@@ -15,11 +15,11 @@
 #define EXAMINATION_LIFE_MS SECOND_MS
 #define REEXAMINATION_MS (5 * SECOND_MS)
 #define RECONCILE_INTERVAL_MS SECOND_MS
-/* A waiter sees this soon that leases or waiters have come or gone. */
+/* How often a waiter checks whether the leases or the queue have changed. */
 #define TICK_MS 100
-/* It tries this often all the same, since an owner can end without a trace in the registry. */
+/* How often it retries anyway, since an owner can exit without changing the registry. */
 #define RETRY_MS 500
-/* All but the first in the queue do that, and look at the devices, so many times less often. */
+/* Waiters behind the first retry, and examine the devices, this many times less often. */
 #define BEHIND_FACTOR 10
 #define SWEEP_LOCK_LIMIT_MS SECOND_MS
 #define WAITERS_OF_ONE_PERSON_MAX 256
@@ -124,7 +124,7 @@ static int grant_anyway_or_refuse(struct gpu_claim *claim, struct error *error)
 	return write_leases(claim, error);
 }
 
-/* What withholds a GPU that has just lost its owner may be a remnant, so each such GPU is given time. */
+/* A GPU can look busy for a moment after its owner exits, so each such GPU gets time to settle. */
 static void note_withheld(struct gpu_claim *claim, uint64_t now)
 {
 	const struct gpu_request *request = &claim->request;
@@ -269,7 +269,7 @@ static void tell_waiting(struct gpu_claim *claim)
 	claim->told = string_hash(HASH_SEED, status);
 }
 
-/* Sleeps until another try is worth its cost, which with a long queue is not small. */
+/* Sleeps until the registry changes or a retry is due. With a long queue, a try is expensive. */
 static int await_change(struct gpu_claim *claim, struct error *error)
 {
 	uint64_t waited_ms = now_ms() - claim->began_ms, limit_ms = wait_limit_ms(claim);
@@ -286,7 +286,7 @@ static int await_change(struct gpu_claim *claim, struct error *error)
 	return r;
 }
 
-/* If the job runs short of the GPU's memory or time, this is the cause. */
+/* Logged, since it would explain a job that is slow or runs out of GPU memory. */
 static void report_foreign_use(const struct gpu_claim *claim)
 {
 	const struct gpu_snapshot *snapshot = claim->snapshot;
@@ -435,7 +435,7 @@ int gpu_bind(const struct gpu_context *context, const struct record *record, str
 
 static bool may_have_survivors(const struct gpu_snapshot *snapshot, const struct lease *lease)
 {
-	/* Of an unreadable lease whose run has no record, only a scan can tell. */
+	/* For an unreadable lease whose run has no record, only the scan for holders can tell. */
 	return lease->state != LEASE_UNREADABLE || lease->run.id[0] ||
 	       snapshot->status[lease->place].warnings[0];
 }

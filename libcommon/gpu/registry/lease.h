@@ -1,14 +1,17 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* One run's hold on one GPU. It is a file named GPU@TOKEN, so even an unreadable one names both. */
+/*
+ * Leases: how they are stored, and whether their owners still live. A lease gives one GPU to one run. Its
+ * file is named GPU@TOKEN, so even an unreadable one identifies both.
+ */
 
 #include "gpu/devices/inventory.h"
 #include "gpu/registry/settings.h"
 #include "run/record_format.h"
 
 #define LEASES_DIR "gpus"
-/* Like a revoked lease's note, a ticket ends in its run's token, and goes with the run. */
+/* Like a revoked lease's marker, a ticket ends in its run's token, and goes with the run. */
 #define TICKET_PREFIX "ticket-"
 
 enum lease_state {
@@ -34,7 +37,7 @@ struct lease {
 	uint64_t since_ms;  /* wall clock */
 	struct person person;
 	struct time_limit time_limit;
-	bool by_ticket;                 /* it stands beside the lease of the job whose ticket it was */
+	bool by_ticket;                 /* it duplicates the lease of the job that issued the ticket */
 	char warning[GPU_WARNING_SIZE]; /* for the container's log, which only its watcher has */
 	bool bound;
 	struct process_id process; /* the creator until the lease is bound, and then init */
@@ -56,12 +59,12 @@ int lease_parse(char *data, struct lease *lease);
 /* These need the registry's lock. */
 int lease_save(int dir, const struct lease *lease);
 int lease_remove(int dir, const struct lease *lease);
-/* Leaves a note in its place, so that it is not restored from the record. */
+/* Leaves a marker in its place, so that it is not restored from the record. */
 int lease_revoke(int dir, const struct lease *lease);
 /* Removes what crashes and ended runs have left. */
 void leases_tidy(const struct store *store, int dir);
 
-/* The files, as a list in the arena, oldest first. Every owner is taken to live, so it never blocks. */
+/* The files, as a list in the arena, oldest first. It does not check the owners, so it never blocks. */
 int leases_load(int dir, struct arena *arena, struct lease **ret);
 
 /* Drops the run's leases, readable or not. It takes no lock and never blocks. Returns how many. */
@@ -81,8 +84,6 @@ void text_add_container(struct text *text, const char *id, const char *name);
 #define OWNER_LABEL_SIZE (ID_SIZE + NAME_SIZE + USER_NAME_SIZE + 8)
 /* The same, and whose it is. */
 void text_add_owner(struct text *text, const char *id, const char *name, const struct person *person);
-
-/* Whether the owner of each lease still lives, and whether a live run has lost its lease. */
 
 /* Adds the leases that only a live record still knows, and asks the kernel about each owner. It can block. */
 int leases_probe(const struct store *store, int dir, struct arena *arena, struct lease **list);

@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* What a claim asks for. It names GPUs by id, because the inventory can change during a wait. */
+/* Requests for GPUs, and the queue in which they wait. An entry is a file that counts while it is locked. */
 
 #include "gpu/devices/inventory.h"
 #include "gpu/registry/settings.h"
 #include "run/record_format.h"
 
+/* It names GPUs by id, because the inventory can change during a wait. */
 struct gpu_request {
-	int32_t count;          /* any so many; 0 for those in `ids` */
+	int32_t count;          /* any this many; 0 for those in `ids` */
 	enum gpu_vendor vendor; /* that a count is limited to, if any */
 	enum gpu_mode mode;
 	bool for_job;
@@ -31,8 +32,6 @@ void gpu_request_set(struct gpu_request *request, const struct inventory *invent
 /* The GPUs that could serve it, in whatever state. Returns false if there are too few. */
 bool gpu_candidates(const struct gpu_request *request, const struct inventory *inventory,
                     struct gpu_set *ret);
-
-/* The queue for GPUs. An entry is a file that its waiter keeps locked, so one that dies has left. */
 
 #define QUEUE_DIR "gpu-queue"
 
@@ -60,7 +59,7 @@ void queue_leave(struct queue_entry *entry);
 /* An entry that is not renewed, as when its waiter is stopped, is ignored. Gives -ECANCELED after
  * queue_cancel(). */
 int queue_renew(const struct queue_entry *entry);
-/* Has a waiter give up, and takes no lock. Returns the entry, open, or -ENOENT if the waiter has left. */
+/* Cancels a wait, without the registry's lock. Returns the entry, open, or -ENOENT if the waiter has left. */
 int queue_cancel(const struct store *store, const struct waiter *waiter);
 
 /* The living waiters in order, as a list in the arena. With the lock, `tidy` removes the dead ones' files. */

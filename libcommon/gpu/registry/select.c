@@ -25,7 +25,7 @@ static uint64_t cost_of(const struct gpu_status *status, const struct gpu_reques
 	       (uint64_t)status->foreign_holders << 24 | status->owners;
 }
 
-/* Returns what the cheapest so many cost together, or UINT64_MAX if there are too few. */
+/* Returns the total cost of the cheapest GPUs that fill the request, or UINT64_MAX if there are too few. */
 static uint64_t pick_cheapest(const struct gpu_snapshot *snapshot, const struct gpu_request *request,
                               struct gpu_set from, struct gpu_set *ret)
 {

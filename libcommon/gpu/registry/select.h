@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* What a request may have of the GPUs, given their states, and which of those are best. */
+/* Which GPUs a request may have, given their states and gpu_user_limit, and which of those are best. */
 
 #include "gpu/registry/snapshot.h"
 
-/* Of a GPU to one request, from best to worst. */
+/* How available a GPU is to one request, from best to worst. */
 enum gpu_availability {
 	AVAILABLE_NOW,
 	AVAILABLE_SOON,          /* its owners are stopping */
@@ -20,9 +20,7 @@ enum gpu_availability gpu_availability(const struct gpu_status *status, const st
 bool gpu_select(const struct gpu_snapshot *snapshot, const struct gpu_request *request,
                 enum gpu_availability worst, struct gpu_set *ret);
 
-/* gpu_user_limit: how many GPUs one person may hold. A container that is nobody's has no limit. */
-
-/* From best to worst. */
+/* Under gpu_user_limit, from best to worst. A container without an owner has no limit. */
 enum user_allowance {
 	ALLOWED_NOW,
 	ALLOWED_SOON,  /* once the person's runs that are stopping have gone */

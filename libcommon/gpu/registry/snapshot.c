@@ -59,7 +59,7 @@ int gpu_snapshot_examine(struct gpu_snapshot *snapshot, enum gpu_depth depth, st
 	snapshot->depth = depth;
 	if (depth == GPU_DEPTH_INVENTORY)
 		return 0;
-	/* New pages each time, since a scan that was given up on may still write to the old ones. */
+	/* New pages each time, since a scan that timed out may still write to the old ones. */
 	pages_free(snapshot->holders, sizeof(struct holders));
 	snapshot->holders = pages_new_shared(sizeof(struct holders));
 	if (!snapshot->holders)
@@ -122,7 +122,7 @@ static int explain(const struct gpu_snapshot *snapshot, int r, struct error *err
 	             : 0;
 }
 
-/* All that can block. The directory is opened anew each time, in case it has been removed. */
+/* The part of reading that can block. The directory is opened anew each time, in case it has been removed. */
 static int begin_reading(struct gpu_snapshot *snapshot, bool create, struct error *error)
 {
 	const struct store *store = snapshot->context->store;
@@ -157,7 +157,7 @@ static time_t changed_at(int dir)
 	return status.st_mtime;
 }
 
-/* The limit is for a holder that has stopped. While leases come and go, this process is only losing races. */
+/* Times out only if the lock's holder is stuck. While the leases keep changing, it is just contention. */
 static int lock_registry(int dir, uint64_t limit_ms)
 {
 	time_t before;
