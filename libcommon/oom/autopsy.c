@@ -15,7 +15,7 @@ void largest_recall_commands(struct largest_processes *largest, const struct lar
 	}
 }
 
-/* Every process that quietus has met itself, now or earlier. */
+/* Every process that quietus has read from /proc, now or earlier. */
 struct known {
 	unsigned count;
 	struct known_process {
@@ -35,7 +35,7 @@ static void gather(struct known *known, const struct largest_processes *now,
 		struct known_process *process = &known->list[known->count++];
 
 		*process = (struct known_process){ now->list[i], .ending = now->list[i].killed };
-		/* An ending init takes its whole namespace along, so then no other SIGKILL means anything. */
+		/* When init exits the kernel kills its whole namespace, so a SIGKILL then shows no victim. */
 		process->signalled = process->ending && !evidence->init_ending;
 		if (before && process->ending)
 			process->use.rss_bytes = MAX(process->use.rss_bytes, before->rss_bytes);
@@ -69,7 +69,7 @@ static bool resembles(const struct known_process *process, const struct logged_t
 	return process->signalled || (process->ending && process->use.rss_bytes >= rss_of(task) / 4);
 }
 
-/* Where pids cannot be compared, the name and the nearest size must do. */
+/* Where pids cannot be compared, match by name and nearest size. */
 static struct known_process *identify(struct known *known, const struct logged_task *task, bool killed,
                                       const struct oom_evidence *evidence)
 {
@@ -103,7 +103,7 @@ static void list_task(struct largest_processes *largest, struct known *known, co
 	largest_add(largest, &process);
 }
 
-/* Every kill has its line, so ours is among those that the rate limit has left without a summary. */
+/* The kernel logs every kill, so ours is among those whose summary line the rate limit dropped. */
 static const struct logged_task *logged_victim(struct known *known, const struct oom_evidence *evidence)
 {
 	const struct oom_report *report = evidence->report;
@@ -163,7 +163,7 @@ static void list_processes(struct largest_processes *largest, const struct oom_e
 				list_task(largest, &known, &report->tasks[i], false, evidence);
 		return;
 	}
-	/* While init lives, one that has gone may have gone long before. */
+	/* While init lives, a missing process may have exited long before the kill. */
 	for (const struct known_process *process = known.list; process < known.list + known.count; process++)
 		if (!process->listed && process->use.rss_bytes > 0 &&
 		    (!process->ending || evidence->init_ending))
@@ -184,7 +184,7 @@ static void divide_memory(struct autopsy *autopsy, const struct oom_evidence *ev
 		*use = logged;
 		return;
 	}
-	/* With init go the container's mounts, and so its files in tmpfs. */
+	/* Init's exit removes the container's mounts, which frees its files in tmpfs. */
 	if (evidence->init_ending)
 		use->shmem_bytes = MAX(use->shmem_bytes, evidence->sampled.shmem_bytes);
 	missing = limit - MIN(limit, memory_use_total(use));
@@ -330,7 +330,7 @@ static void add_processes(struct autopsy *autopsy, struct process_histories *his
 			add_process_growth(process, history, growth, age_ms);
 	}
 	autopsy->total_before = (uint64_t)bytes_before(&histories->totals, growth) / KIB;
-	/* A full list may come from a look that was cut short. */
+	/* A full list may come from a scan that was cut short. */
 	largest->total = largest->count < LARGEST_MAX
 	                         ? largest->count
 	                         : MAX(MAX(largest->total, LARGEST_MAX), histories->total);

@@ -3,7 +3,7 @@
 
 /*
  * By the time that anybody hears of an OOM kill, its victim has given back its memory. This works out the
- * moment before, from whichever sources there are. It does no I/O.
+ * moment before, from whichever sources there are, and which memory had grown. It does no I/O.
  */
 
 #include "oom/kernel_report.h"
@@ -28,7 +28,7 @@ void autopsy_reconstruct(struct autopsy *autopsy, const struct oom_evidence *evi
 /* Takes over the command lines that an earlier list has. */
 void largest_recall_commands(struct largest_processes *largest, const struct largest_processes *seen);
 
-/* Which kind of memory grew, and in which process. It does no I/O. Every age is the container's. */
+/* Histories of memory use. Every age counts from the container's start. */
 
 /* `shmem` and `swap` are parts of `held`. */
 struct memory_histories {
@@ -51,13 +51,12 @@ struct process_histories {
 
 void memory_histories_add(struct memory_histories *histories, uint64_t age_ms, const struct memory_use *use);
 
-/* Takes in a survey. A process that it lacks is dropped only to make room. */
+/* Adds a survey. A process that it lacks is dropped only to make room. */
 void process_histories_update(struct process_histories *histories, uint64_t age_ms,
                               const struct largest_processes *survey);
 /* Adds the latest reading of each process. */
 void process_histories_add(struct process_histories *histories, uint64_t age_ms);
 
-/* Adds the autopsy's figures to the histories, and fills in its history and growth. `processes` may be NULL.
- */
+/* Adds the autopsy's figures to the histories, and fills in its growth. `processes` may be NULL. */
 void autopsy_add_growth(struct autopsy *autopsy, uint64_t age_ms, struct memory_histories *memory,
                         struct process_histories *processes);

@@ -13,7 +13,7 @@
 #define NEAR_LIMIT_BYTES (4 * MIB)
 /* The kernel reports the limit, prints a long report, and only then kills, which may raise no event. */
 #define KILL_AFTER_LIMIT_MS (2 * SECOND_MS)
-/* A limit that has cost no process by then, as a parent's may not, explains no later kill. */
+/* A limit that was hit this long ago without a kill, as a parent's can be, explains no later kill. */
 #define QUIET_MS (30 * SECOND_MS)
 /* The kernel signals a cgroup's removal after an RCU grace period. */
 #define REMOVAL_SIGNAL_MS SECOND_MS
@@ -80,7 +80,7 @@ static int add_hits(int dir, void *context)
 
 static int add_ancestor(int dir, const char *path, void *context)
 {
-	/* One that is gone cannot be ruled out. */
+	/* A cgroup that is gone counts as hit, since it cannot be ruled out. */
 	((struct limit_hits *)context)->hits += dir < 0;
 	return add_hits(dir, context);
 }
@@ -289,7 +289,8 @@ static void note_kills(struct oom_watch *watch, struct oom_facts *facts, struct 
 	facts->victim_pid = log->victim_pid;
 	COPY(facts->victim, log->victim);
 	set_limit(watch, facts, limit);
-	/* The cgroup may have gone unread, but a kill at its limit shows that the limit was reached. */
+	/* The cgroup may have been removed unread, but a kill at its limit shows that the limit was reached.
+	 */
 	if (limit == OOM_LIMIT_CONTAINER) {
 		facts->events = MAX(facts->events, 1);
 		facts->peak_bytes = facts->peak_bytes ?: facts->limit_bytes;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Notices OOM kills anywhere in a container, and whose limit it was. It neither blocks nor allocates. */
+/* Detects OOM kills anywhere in a container, and whose limit caused them. It does not allocate. */
 
 #include "oom/kernel_report.h"
 
@@ -15,12 +15,12 @@ struct oom_watch {
 	uint64_t kills_read, own_limit_bytes;
 	uint64_t removal_signal_ms; /* when the notifier's signal for the removal was discounted, or 0 */
 
-	/* The counts at the last kill or quiet spell. What has risen since tells whose limit a kill is. */
+	/* The counts at the last kill or quiet period. What has risen since tells whose limit a kill is. */
 	struct {
 		uint64_t events, hits[OOM_LIMIT_HOST];
 	} baseline;
 
-	/* The kills since the last quiet spell. Counters and log each miss some, so the larger counts. */
+	/* The kills since the last quiet period. Counters and log each miss some, so the larger counts. */
 	struct oom_burst {
 		uint64_t counted, logged, reported;
 		uint64_t last_ms; /* of the latest sign of an OOM, or 0 */
@@ -40,7 +40,7 @@ void oom_watch_set_group_kill(struct oom_watch *watch);
 struct oom_events {
 	uint64_t kills;
 	bool at_limit;
-	bool at_own_limit; /* that, at the container's own, with no kill counted yet */
+	bool at_own_limit; /* at the container's own limit, with no kill counted yet */
 	bool only_nested;  /* each of the kills was at a limit that the container set inside itself */
 	bool undecided;    /* the kernel has yet to tell whether a removed cgroup's last moment had an OOM */
 	uint64_t next_ms;  /* when to read again although no descriptor is ready, or NEVER */

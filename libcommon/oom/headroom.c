@@ -14,7 +14,7 @@
 #include "sys/confine.h"
 #include "sys/procfs.h"
 
-/* v1's thresholds count page cache, so some of that has the first one fire too early. Others follow it. */
+/* v1's thresholds count page cache, so the first can fire too early. Several are set, in steps. */
 #define THRESHOLDS 4
 /* The kernel refreshes memory.stat once this many pages have changed for each CPU. */
 #define STAT_BATCH_PAGES 64
@@ -174,8 +174,8 @@ static struct stat_figures figures_of_v2(const char *stat, uint64_t swap)
 }
 
 /*
- * It counts down from the charge, which the kernel compares with the limit. That is never behind, and has
- * what memory.stat leaves out, such as accounted huge pages.
+ * It counts down from the charge, which the kernel compares with the limit. The charge is never stale, and
+ * has what memory.stat leaves out, such as accounted huge pages.
  */
 static int read_level(struct headroom *headroom, const struct headroom_files *files, struct memory_level *ret,
                       struct unclear_memory *ret_unclear)
@@ -187,7 +187,7 @@ static int read_level(struct headroom *headroom, const struct headroom_files *fi
 
 	if (r < 0)
 		return r;
-	/* Again, so that cache which comes or goes during the reading is no alarm. */
+	/* Again, so that cache which comes or goes during the reading raises no false alarm. */
 	charged = MIN(charged, reread_bytes(files->charged));
 	kernel = MAX(kernel, reread_bytes(files->kernel));
 	figures = headroom->v2 ? figures_of_v2(stat, reread_bytes(files->swap)) : figures_of_v1(stat);
@@ -197,7 +197,7 @@ static int read_level(struct headroom *headroom, const struct headroom_files *fi
 		unlisted = 0;
 	headroom->has_unlisted = unlisted > headroom->stat_lag_bytes + MIB;
 	*ret = (struct memory_level){
-		/* The limit last, so that growth into one that has just been raised is no alarm. */
+		/* The limit last, so that growth into one that has just been raised does not warn. */
 		.limit_bytes = reread_bytes(files->limit),
 		.used_bytes = figures.held + unlisted + figures.swap,
 		.unsure_bytes = MIN(unlisted, headroom->stat_lag_bytes),
@@ -368,7 +368,7 @@ static void guard(void *context)
 	sigset_t all;
 	char byte;
 
-	/* A signal for the supervisor's whole cgroup must not take both. */
+	/* A signal for the supervisor's whole cgroup must not kill the guard too. */
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, NULL);
 	setsid();

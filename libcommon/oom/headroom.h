@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* How close a container is to a memory limit, page cache apart, and the events that say to look again. */
+/* How close a container is to a memory limit, not counting page cache, and the throttle near that limit. */
 
 #include "cgroup/cgroup.h"
 #include "oom/policy.h"
@@ -36,8 +36,7 @@ int headroom_open(struct headroom *headroom, const struct cgroup *cgroup);
 /* It can take some milliseconds. */
 void headroom_close(struct headroom *headroom);
 
-/* Fills in `seen`, but for the throttle, and empties both descriptors. It counts no unclear memory as used.
- */
+/* Fills in `seen`, except `throttled`, and drains both descriptors. Unclear memory counts as free. */
 int headroom_read(struct headroom *headroom, struct warning_observation *seen,
                   struct unclear_memory *ret_unclear);
 /* Replaces the notifier with one for the limits in `seen`. It waits for a few RCU grace periods. */
@@ -51,8 +50,8 @@ struct unclear_memory headroom_survey(const struct cgroup *cgroup, struct unclea
 uint64_t headroom_used_by(const struct headroom *headroom, pid_t pid);
 
 /*
- * Holds a workload back with v2's memory.high. That would outlive its supervisor and make the container
- * crawl, so a small process, quietus-guard, waits for the supervisor's death and then takes it away.
+ * Throttles a workload with v2's memory.high. That would outlive the supervisor and slow the container for
+ * good, so a small process, quietus-guard, waits for the supervisor's death and then resets it.
  */
 
 struct throttle {
@@ -67,7 +66,7 @@ struct throttle {
 /* Starts a guard unless one runs. Returns 1 if it did. Nothing is throttled without a guard. */
 int throttle_guard(struct throttle *throttle);
 /*
- * Moves memory.high towards `bytes`, or puts it back for 0, and keeps `setting` true. A value below the limit
+ * Moves memory.high towards `bytes`, or puts it back for 0, and updates `setting`. A value below the limit
  * that somebody else has set is left alone.
  */
 void throttle_set(struct throttle *throttle, struct throttle_setting *setting, uint64_t bytes,

@@ -75,7 +75,7 @@ static void begin(struct oom_report *report)
 	report->task_count = 0;
 }
 
-/* Takes in any message of the kernel's. A report that is ours stays until it is cleared. */
+/* Parses any kernel message. A report that is ours stays until it is cleared. */
 static void oom_report_parse(struct oom_report *report, const char *message)
 {
 	const char *rest;
@@ -270,7 +270,7 @@ static void parse_group_kill(struct oom_log *log, char *line)
 	if (!cut_at(line, " are going to be killed", true) || classify(log, line) != OOM_LIMIT_CONTAINER)
 		return;
 	log->group_killed = true;
-	/* That places a kill whose summary the rate limit has dropped. */
+	/* This line locates a kill whose summary the rate limit has dropped. */
 	if (log->kills == 0 && log->unplaced > 0 && report->unplaced_count > 0) {
 		report->victim = report->unplaced[(report->unplaced_count - 1) % LOGGED_KILLS_MAX];
 		note_victim(log, report->victim.pid, report->victim.name);
@@ -291,7 +291,7 @@ void oom_log_parse(struct oom_log *log, char *record)
 	else if (log->sets_group && skip_prefix(message, "Tasks in "))
 		parse_group_kill(log, message + strlen("Tasks in "));
 	else if (skip_prefix(message, "Out of memory and no killable"))
-		log->unplaced = 0; /* That may be what became of our own time at the limit. */
+		log->unplaced = 0; /* That kill may explain our own event at the limit. */
 	else if ((at_a_limit || skip_prefix(message, "Out of memory")) &&
 	         (message = cut_at(message, ": Killed process ", false)))
 		parse_kill(log, message, at_a_limit);

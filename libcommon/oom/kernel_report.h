@@ -13,7 +13,7 @@
 
 struct logged_task {
 	int32_t pid;        /* in the machine's first PID namespace; 0 for no task */
-	uint32_t rss_pages; /* small, since every watcher takes in every container's report */
+	uint32_t rss_pages; /* small, since every watcher parses every container's report */
 	char name[16];
 };
 
@@ -34,9 +34,7 @@ struct oom_report {
 	struct logged_task unplaced[LOGGED_KILLS_MAX];
 };
 
-/* The kernel's log names an OOM kill's victim and limit, and still has them when the cgroup is gone. */
-
-/* What the log has said of one container since it was last forgotten. */
+/* What the log has said of one container since oom_log_forget(). It outlasts the cgroup. */
 struct oom_log {
 	int fd;
 	const char *path;   /* of the container's memory cgroup */
@@ -62,9 +60,9 @@ struct oom_log {
 void oom_log_open(struct oom_log *log, const char *path, pid_t init);
 /* False also where /dev/kmsg is masked, as in some containers. */
 bool oom_log_is_readable(const struct oom_log *log);
-/* Takes in all that is new. It does not block. */
+/* Parses all that is new. It does not block. */
 void oom_log_read(struct oom_log *log);
-/* Takes in one record of /dev/kmsg, and changes it. */
+/* Parses one record of /dev/kmsg, and changes it. */
 void oom_log_parse(struct oom_log *log, char *record);
 /* Drops what the report says of earlier kills, unless one is under way. */
 void oom_log_forget_report(struct oom_log *log);

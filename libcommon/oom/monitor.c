@@ -7,7 +7,7 @@
 #include "oom/usage.h"
 #include "sys/clock.h"
 
-/* How soon after a kill an exit is put down to it. */
+/* An exit this soon after an OOM kill is attributed to it. */
 #define RECENT_MS (2 * SECOND_MS)
 #define HALT_AT_LIMIT_MS 250
 #define ANCESTORS_MAX 32
@@ -58,7 +58,7 @@ static void halt_init_at_limit(struct oom_monitor *monitor)
 	monitor->resume_ms = run->now_ms + HALT_AT_LIMIT_MS;
 }
 
-/* The OOM killer can find nobody to kill. */
+/* Undoes halt_init_at_limit(), since the OOM killer may find no victim. */
 static void resume_init_if_due(struct oom_monitor *monitor)
 {
 	struct watched_run *run = monitor->run;
@@ -93,7 +93,7 @@ static pid_t victim_host_pid(const struct record *record)
 	return record->oom.victim_pid ?: (listed ? listed->host_pid : 0);
 }
 
-/* Init adopts every orphan of its PID namespace, so only an exec's parents lead out of that past init. */
+/* Init adopts every orphan, so only an exec's chain of parents leaves the PID namespace without init. */
 static bool descends_from_exec(pid_t pid, const struct process *init)
 {
 	uint64_t inside = proc_namespace(init->proc_dir, "pid");
@@ -112,7 +112,7 @@ static bool descends_from_exec(pid_t pid, const struct process *init)
 	return false;
 }
 
-/* Its status is read only once it has let go of its memory; see oom/usage.h. */
+/* The victim's status is read only once it has freed its memory; see oom/usage.h. */
 static bool trace_victim(struct oom_monitor *monitor)
 {
 	struct watched_run *run = monitor->run;
@@ -230,7 +230,7 @@ static void check_thrashing(struct oom_monitor *monitor)
 	struct thrash_meter *meter = &monitor->thrash;
 	enum initiator before = run->record.initiator;
 
-	/* A check that was asked for can come too soon after the last to say anything. */
+	/* A requested check can come too soon after the last one to measure a stall. */
 	if (settings->thrash_timeout_ms == 0 ||
 	    run->now_ms - meter->sampled_ms < settings->check_interval_ms / 2 ||
 	    watched_has_noted(run, STEP_THRASH))

@@ -38,9 +38,9 @@ void oom_monitor_close(struct oom_monitor *monitor);
 
 /* Whether oom_policy = kill is better left to the kernel, with oom_watch_set_group_kill(). */
 bool oom_monitor_prefers_group_kill(const struct oom_monitor *monitor);
-/* Whether an exit now is put down to the last OOM kill. */
+/* Whether an exit now is attributed to the last OOM kill. */
 bool oom_monitor_kill_is_recent(const struct oom_monitor *monitor);
-/* Whether the container has a memory limit, is large, or has met a limit before. */
+/* Whether the container has a memory limit, is large, or has reached a limit before. */
 bool oom_monitor_expects_oom(const struct oom_monitor *monitor);
 /* Updates the record's oom.idle_since_ms. `busy_ms` is when the container last used CPU time. */
 void oom_monitor_note_idle(struct oom_monitor *monitor, uint64_t busy_ms);

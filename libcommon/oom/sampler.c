@@ -8,7 +8,7 @@
 #include "sys/clock.h"
 
 /* A kill may follow, so the watcher itself looks at no more processes than take a millisecond or two. */
-#define QUICK_LOOK_MAX 64
+#define SHORT_SCAN_MAX 64
 #define SURVEY_MAX 8192
 #define SURVEY_LIMIT_MS (2 * SECOND_MS)
 /* A survey follows each change by this share of the limit, or of what a container without one uses. */
@@ -18,7 +18,7 @@
 #define UNLIMITED_SCALE_MIN (1024 * MIB)
 #define FIRST_SAMPLE_MS 100
 #define SAMPLE_GAP_MIN_MS 50
-/* A victim that is free to run has let go of its memory by then. */
+/* A victim that is free to run has freed its memory by then. */
 #define VICTIM_EXIT_MS 1
 
 static const struct largest_processes nothing_seen;
@@ -77,11 +77,11 @@ static void start_survey(struct memory_sampler *sampler)
 	if (sampler->survey && watched_start_helper(sampler->run, &sampler->helper, SURVEY_LIMIT_MS, survey,
 	                                            sampler, cgroup_of(sampler)->dirs[CGROUP_MEMBERS]) < 0)
 		free_list(&sampler->survey);
-	/* One that is stuck is not given up on, since more of them would only pile up. */
+	/* Never replace a helper that hangs, since the next would hang too. */
 	sampler->helper.deadline_ms = NEVER;
 }
 
-/* It must not be taken for the next victim too. */
+/* So that the last victim is not also taken for the next one. */
 static void forget_victim(struct memory_sampler *sampler)
 {
 	const struct process_use *victim = largest_victim(&sampler->run->record.autopsy.processes);
@@ -97,7 +97,7 @@ static void collect_survey(struct memory_sampler *sampler)
 	if (!sampler->survey || !helper_collect(&sampler->helper))
 		return;
 	if (sampler->survey->count > 0) {
-		/* The survey may have met the victim while it was exiting. */
+		/* The survey may have seen the victim while it was exiting. */
 		largest_recall_commands(sampler->survey, sampler->seen ?: &nothing_seen);
 		free_list(&sampler->seen);
 		sampler->seen = sampler->survey;
@@ -144,7 +144,7 @@ static uint64_t all_but_cache(const struct memory_use *use)
 	return use->anon_bytes + use->shmem_bytes + use->kernel_bytes;
 }
 
-/* Between checks, only a container with a limit is sampled: while it is young, or heading for that limit. */
+/* Between checks, only a container with a limit is sampled: soon after its start, or while it grows. */
 static uint64_t next_gap_ms(struct memory_sampler *sampler, uint64_t limit, uint64_t held_before)
 {
 	uint64_t held = all_but_cache(&sampler->use), gap_ms = MAX(age_of(sampler) / 2, FIRST_SAMPLE_MS);
@@ -207,7 +207,7 @@ static void read_present(struct memory_sampler *sampler)
 	if (process_use_read(init->proc_dir, init->pid, &process) == 0 &&
 	    process_use_check_killed(init->proc_dir, &process) == 0)
 		largest_add(&autopsy->processes, &process);
-	/* In a crowd, the quick look could miss those that are known to be large. */
+	/* With many processes, the short scan could miss those that are known to be large. */
 	for (unsigned i = 0; sampler->seen && i < sampler->seen->count; i++) {
 		const struct process_use *before = &sampler->seen->list[i];
 
@@ -215,7 +215,7 @@ static void read_present(struct memory_sampler *sampler)
 		    (process.rss_bytes > 0 || process.killed))
 			largest_add(&autopsy->processes, &process);
 	}
-	largest_read(cgroup_of(sampler), QUICK_LOOK_MAX, &autopsy->processes);
+	largest_read(cgroup_of(sampler), SHORT_SCAN_MAX, &autopsy->processes);
 	largest_recall_commands(&autopsy->processes, sampler->seen ?: &nothing_seen);
 }
 
@@ -249,7 +249,7 @@ static void remember(struct largest_processes *seen, const struct process_use *p
 	largest_add(seen, process);
 }
 
-/* An autopsy of the last moments may have met the victim alive. */
+/* An autopsy of the last second may have seen the victim alive. */
 static void recall(const struct memory_sampler *sampler, struct largest_processes *seen,
                    struct memory_use *use)
 {

@@ -194,7 +194,7 @@ void largest_read_commands(const struct cgroup *cgroup, struct largest_processes
 	for (unsigned i = 0; i < largest->count; i++) {
 		cleanup_process struct process process;
 
-		/* The pid may have passed to a stranger, whose arguments are not for this report. */
+		/* The pid may have been reused outside the container, whose arguments must not be shown. */
 		if (process_open_pid(&process, largest->list[i].host_pid) == 0 &&
 		    cgroup_contains(cgroup, &process))
 			read_command(process.proc_dir, largest->list[i].command);

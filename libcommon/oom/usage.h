@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* A memory cgroup's figures, by one name on v1 and v2. Each is 0 where the kernel does not tell. */
+/* The memory use of a cgroup and its processes, on v1 and v2. A figure is 0 where the kernel has none. */
 
 #include "cgroup/cgroup.h"
 #include "run/oom_facts.h"
@@ -24,7 +24,7 @@ struct memory_stat {
 	uint64_t kernel, kernel_parts; /* v2 has their sum only from Linux 5.18 */
 };
 
-/* Takes in lines of v1 or v2, and passes over all others. */
+/* Parses lines of v1 or v2, and skips all others. */
 void memory_stat_parse(struct memory_stat *stat, const char *lines);
 struct memory_use memory_stat_divide(const struct memory_stat *stat);
 
@@ -35,7 +35,7 @@ struct memory_use memory_use_read(const struct cgroup *cgroup);
  * Which of a container's processes use most memory.
  *
  * The kernel keeps a process's memory while it prints its status. An OOM victim that exits meanwhile leaves
- * the cgroup still full, and the next allocation there costs an innocent process. So sizes come from statm,
+ * the cgroup still full, and the next allocation there kills another process. So sizes come from statm,
  * which keeps the memory for a few instructions.
  */
 

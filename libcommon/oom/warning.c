@@ -9,19 +9,19 @@
 #include "sys/clock.h"
 #include "sys/process.h"
 
-/* A survey is worth its cost from this share of the limit, and takes no more than this share of the time. */
+/* Surveys start once unclear memory is 1/32 of the limit, and run for at most 1/10 of the time. */
 #define SURVEY_FROM_SHARE 32
 #define SURVEY_TIME_SHARE 10
 #define SURVEY_INTERVAL_MS 20
 #define SURVEY_LIMIT_MS (5 * SECOND_MS)
 
-/* A helper's look at the processes, for how much of the unclear memory is in use. */
+/* A helper's scan of the processes, to learn how much of the unclear memory is in use. */
 struct survey {
 	struct helper helper;
 	struct unclear_memory *answer; /* shared with the helper */
 	struct unclear_memory asked, found;
 	uint64_t lazy_free_bytes; /* of which `found` is a part */
-	uint64_t used_bytes;      /* the least since it was asked */
+	uint64_t used_bytes;      /* the lowest use since the survey began */
 	uint64_t asked_ms, next_ms;
 	bool due;
 };
@@ -34,7 +34,7 @@ struct oom_warning {
 	struct warning_state state;
 	struct survey survey;
 	uint64_t limit_bytes, parent_limit_bytes; /* that the notifier was made for */
-	bool listening, hurried;
+	bool listening, priority_raised;
 };
 
 struct search {
@@ -64,7 +64,7 @@ static bool signal_largest(struct oom_warning *warning, int signal)
 	cgroup_each_pid(cgroup, weigh, &search);
 	if (process_open_pid(&process, search.largest.pid ?: search.init) < 0)
 		return false;
-	/* Its name first, since the signal may end it. */
+	/* Read its name first, since the signal may end it. */
 	facts->pid = process.pid;
 	proc_read_comm(process.pid, facts->comm);
 	return cgroup_contains(cgroup, &process) && process_signal(&process, signal) == 0;
@@ -136,10 +136,10 @@ static void follow_limits(struct oom_warning *warning, const struct warning_obse
 		run->record.warnings.unfit_limit_bytes = seen->own.limit_bytes ?: seen->parent.limit_bytes;
 		run->unsaved = true;
 		watched_note(run, STEP_CANNOT_WARN);
-	} else if (!warning->hurried && mode_enforces(&run->record.settings)) {
+	} else if (!warning->priority_raised && mode_enforces(&run->record.settings)) {
 		/* v2 has the throttle, and there a real-time task can block enabling the cpu controller. */
 		priority_raise(!warning->headroom.v2);
-		warning->hurried = true;
+		warning->priority_raised = true;
 	}
 }
 
@@ -165,11 +165,11 @@ static void start_survey(struct oom_warning *warning, struct unclear_memory uncl
 	survey->due = false;
 	watched_start_helper(warning->run, &survey->helper, SURVEY_LIMIT_MS, run_survey, warning,
 	                     warning->run->termination.processes.cgroup.dirs[CGROUP_MEMBERS]);
-	/* One that is stuck is not given up on, since more of them would only pile up. */
+	/* Never replace a helper that hangs, since the next would hang too. */
 	survey->helper.deadline_ms = NEVER;
 }
 
-/* How much of the unclear memory is known to be in use. Whatever has gone since is taken from that. */
+/* How much of the unclear memory is known to be in use. What was freed since the survey is subtracted. */
 static uint64_t surveyed_bytes(struct survey *survey, struct unclear_memory unclear)
 {
 	struct unclear_memory *found = &survey->found;
@@ -188,7 +188,7 @@ static uint64_t surveyed_bytes(struct survey *survey, struct unclear_memory uncl
 	return found->kernel_bytes + found->lazy_free_bytes;
 }
 
-/* While the unclear memory could fill the room that is left: after growth, and at each periodic check. */
+/* Surveys after growth and at each periodic check, while unclear memory could reach the threshold. */
 static void keep_surveying(struct oom_warning *warning, struct unclear_memory unclear,
                            const struct warning_observation *seen, uint64_t room_bytes)
 {
@@ -228,10 +228,10 @@ static void check(struct oom_warning *warning, bool may_send)
 	plan = warning_step(may_send ? &warning->state : &(struct warning_state){}, &record->settings.warning,
 	                    &seen, now_ms());
 	plan.send &= may_send;
-	/* If its process has just gone, the next check tries again. */
+	/* If the target process has just exited, the next check tries again. */
 	if (plan.send && mode_enforces(&record->settings) && !deliver(warning))
 		plan.send = warning->state.outstanding = false;
-	/* At once, since each further fault behind the throttle earns a longer sleep. */
+	/* At once, since each further page fault above memory.high causes a longer sleep. */
 	set_throttle(warning, plan.throttle_bytes, seen.own.limit_bytes ?: seen.parent.limit_bytes);
 	if (plan.send)
 		note_warning(warning, &seen, plan.for_parent);
@@ -284,13 +284,13 @@ int oom_warning_open(struct watched_run *run, struct memory_sampler *sampler, st
 	if (warning->headroom.v2 && mode_enforces(&record->settings))
 		warning->throttle.dir = warning->headroom.own.dir;
 	start_guard(warning);
-	/* The first poll sends, once it is known that the container is not on its way out. */
+	/* Send nothing yet: the first poll knows whether the container is being stopped. */
 	check(warning, false);
 	return watched_listen(run, warning->headroom.changes, EPOLLIN);
 }
 
 /* A container that is being ended must run freely, and gets no other signal. */
-static void stand_down(struct oom_warning *warning)
+static void disarm(struct oom_warning *warning)
 {
 	set_throttle(warning, 0, 0);
 	throttle_close(&warning->throttle);
@@ -300,7 +300,7 @@ static void stand_down(struct oom_warning *warning)
 void oom_warning_poll(struct oom_warning *warning, bool periodic)
 {
 	if (warning->run->init_ended || warning->run->termination.escalation.phase != ESCALATION_IDLE) {
-		stand_down(warning);
+		disarm(warning);
 		return;
 	}
 	if (periodic)
@@ -317,7 +317,7 @@ void oom_warning_close(struct oom_warning *warning)
 	headroom_close(&warning->headroom);
 	close_fd(&warning->survey.helper.fd);
 	pages_free(warning->survey.answer, sizeof(*warning->survey.answer));
-	if (warning->hurried)
+	if (warning->priority_raised)
 		priority_restore();
 	pages_free(warning, sizeof(*warning));
 }

@@ -35,7 +35,7 @@ static bool is_pseudo_terminal(const struct stat *status)
 	return S_ISCHR(status->st_mode) && major(status->st_rdev) == UNIX98_PTY_SLAVE_MAJOR;
 }
 
-/* Hooks run after the mounts and before the terminal is made, so all that can be held is its directory. */
+/* Hooks run after the mounts and before the terminal is made, so only its directory can be opened. */
 static int find_terminals(const struct process *init, const struct json *spec, const char *bundle)
 {
 	const char *root = json_string_or(json_path(spec, "root.path"), "");
@@ -294,7 +294,7 @@ static const char *find_source(const struct json *spec)
 	return found;
 }
 
-/* Opens a regular file, and says which it is. Its path then has no link that a container could change. */
+/* Opens a regular file, and says which it is. Its path then has no symlink that a container could change. */
 static int identify(const char *path, struct termination_log *ret)
 {
 	cleanup_close int fd = file_open(AT_FDCWD, path, O_PATH | O_NOFOLLOW);

@@ -21,7 +21,7 @@ struct container_log {
 };
 
 /*
- * Takes hold of the stream of an init that the runtime is still setting up. Any later, the workload could
+ * Opens the stream of an init that the runtime is still setting up. Any later, the workload could
  * have pointed it elsewhere. It can block. Gives an error if the stream leads nowhere.
  */
 int container_log_find(const struct process_id *id, const struct json *spec, const char *bundle);
@@ -42,10 +42,9 @@ bool container_log_admit(struct container_log *log, const char *lines, unsigned 
 /* It can block on a file, and on a pipe's lock. Otherwise what finds no room is dropped. */
 void container_log_write(const struct container_log *log, const char *lines);
 
-/* The termination message of a Kubernetes container, which `kubectl describe` shows. These calls can block.
- */
+/* The termination message of a Kubernetes container, shown by `kubectl describe`. These calls can block. */
 
-/* Leaves `ret` alone unless the spec mounts such a file, and its pod can do with a message. */
+/* Leaves `ret` alone unless the spec mounts such a file, and the pod does not fall back to its log. */
 void termination_log_find(const struct json *spec, struct termination_log *ret);
 /* For a container that has run for a while, and may have changed the path: drops a file that it has not
  * mounted. */

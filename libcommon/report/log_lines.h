@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* What a container's own log is told: whole, printable lines that start with "quietus: ". */
+/* The lines for a container's own log: whole, printable lines that start with "quietus: ". */
 
 #include "run/record.h"
 
 /* It fits into one write to a pipe, also with a terminal's longer line breaks. */
 #define LOG_LINES_SIZE (PIPE_BUF - 64)
 
-/* What happened at a step that is in the record. Nothing, for a step that the log is not told of. */
+/* What happened at a step that is in the record. Nothing, for a step that is not logged there. */
 void report_log_headline(struct text *lines, const struct record *record, enum step_kind kind);
 /* For a container that has outlived an OOM kill. Nothing, where oom_policy would not have ended it. */
 void report_log_runs_on(struct text *lines, const struct record *record);

@@ -71,7 +71,7 @@ static void enter(const struct cgroup_id *id, const struct cgroup_dir *dir, pid_
 		cgroup_dir_move(top, pid);
 		return;
 	}
-	/* A watcher that leaves can remove it between the two steps. */
+	/* Another watcher that exits can remove the cgroup between the two steps. */
 	for (int attempt = 0; top >= 0 && attempt < ENTRY_ATTEMPTS; attempt++) {
 		cleanup_close int own = subdir_ensure(top, OWN_NAME);
 
@@ -108,7 +108,7 @@ bool watcher_cgroup_move(struct host *host, bool (*pass_time)(void *context, uin
 	uint64_t began = now_ms();
 
 	for (int starts = 0; host->scope.fd >= 0 && !join_watchers_scope(getpid());) {
-		/* systemd refuses while the last scope of that name is still on its way out. */
+		/* systemd refuses while the last scope of that name is still stopping. */
 		if (scope < 0 || poll(&(struct pollfd){ scope }, 1, 0) > 0) {
 			close_fd(&scope);
 			scope = starts++ < SCOPE_STARTS_MAX ? start_scope(host) : -1;
@@ -153,7 +153,7 @@ void watcher_cgroup_tidy(void)
 	}
 }
 
-/* A container that is over by then never pays for the move between cgroups. */
+/* The move between cgroups is slow, so it is skipped for a container that ends this soon. */
 #define MOVE_AFTER_MS 100
 #define FOREGROUND_DELETE_MS 20
 #define HELPERS_WAIT_MS (30 * SECOND_MS)

@@ -2,15 +2,15 @@
 #pragma once
 
 /*
- * The watchers' own cgroup, so that stopping the engine's service spares those that it started: a scope where
- * systemd runs, and else one that quietus makes and removes.
+ * Runs a watcher where no integration has a loop for it. Its process moves to the watchers' cgroup, so that
+ * stopping the engine's service does not kill it: a scope where systemd runs, and else one that quietus
+ * makes.
  */
 
 #include "config/host.h"
 #include "watcher/watcher.h"
 
-/* Moves the caller there. It calls `pass_time` while systemd starts the scope, and gives up if that returns
- * true. */
+/* Moves the caller there. It calls `pass_time` while systemd starts the scope, until that returns true. */
 bool watcher_cgroup_move(struct host *host, bool (*pass_time)(void *context, uint64_t ms), void *context);
 /* The same for a companion, afterwards. Both are best effort. Moving a process makes the kernel wait out a
  * grace period, with all cgroup changes on hold. */
@@ -20,15 +20,13 @@ void watcher_cgroup_leave(pid_t companion);
 /* Removes that cgroup if it is empty. */
 void watcher_cgroup_tidy(void);
 
-/* Runs a watcher to its end, where no integration has a loop for it. */
-
 /*
- * In a small, confined process of its own, which is armed when this returns. The caller still releases its
- * copy of the lock. `takeover` is the request for a run whose watcher has died. It is NULL for a new run,
- * whose hook is about to exit and need not be spared a child. `log` is for watcher_take_log(), or negative.
+ * Forks a small, confined watcher, which is armed when this returns. The caller still releases its copy of
+ * the lock. `takeover` is the request for a run whose watcher has died. It is NULL for a new run, whose hook
+ * is about to exit, so that a single fork is enough. `log` is for watcher_take_log(), or negative.
  */
 int watcher_spawn(struct host *host, struct run_lock lock, struct record *record,
                   const struct request *takeover, int log);
 
-/* In this process. Returns whether the watcher finished before the deadline. */
+/* Polls it in this process. Returns whether the watcher finished before the deadline. */
 bool watcher_run_until(struct watcher *watcher, uint64_t deadline_ms);

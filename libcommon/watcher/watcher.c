@@ -24,12 +24,11 @@
 #define EXPECTED_KILL_LIMIT_MS (2 * SECOND_MS)
 #define RELEASE_MEMORY_LIMIT_MS MINUTE_MS
 #define POLL_WITHOUT_PIDFD_MS 100
-/* The engine reads a dead container's cgroup and then removes it. This is its time to do so. */
+/* How long the engine gets to read a dead container's cgroup and remove it. */
 #define LINGER_MS (2 * SECOND_MS)
 #define ARCHIVE_LIMIT_MS (20 * SECOND_MS)
 /* The kernel can hold an empty cgroup for a moment after its last task has gone. */
 #define BRIEFLY_BUSY_MS 200
-
 #define CPU_STAT_KEY "usage_usec "
 
 /* What the engine has done to the run, as far as requests tell. */
@@ -343,12 +342,12 @@ static void check_time_limit(struct watcher *watcher)
 		watched_wake_by(run, stop_ms);
 		return;
 	}
-	/* A watcher that comes late must not cost the run the host's grace. */
+	/* Even if this check is late, the run gets the host's whole grace period. */
 	escalation->kill_by_ms =
 		MAX(escalation->kill_by_ms, run->now_ms + grace_at_host_limit_ms(&record->settings));
 	watched_note(run, STEP_TIMEOUT);
 	watched_apply_policy(run, OOM_POLICY_STOP, CAUSE_TIMEOUT);
-	/* Before the signal, since the log's reader may leave with init. */
+	/* Before the signal, since the log's reader may exit with init. */
 	announcer_prepare_log(&watcher->announcer);
 }
 
@@ -419,7 +418,7 @@ static void flush(struct watcher *watcher)
 {
 	struct watched_run *run = &watcher->run;
 
-	/* The start is in the record already, and the others are events each time, even in a full one. */
+	/* These are announced even if the record has them already, or is full. */
 	uint64_t announced =
 		run->new_steps & (step_bit(STEP_START) | step_bit(STEP_OOM) | step_bit(STEP_OOM_WARNING) |
 	                          step_bit(STEP_CANNOT_WARN) | step_bit(STEP_GPU_ERROR));
@@ -448,7 +447,7 @@ static void record_exit(struct watcher *watcher)
 	struct termination *termination = &run->termination;
 	struct record *record = &run->record;
 
-	/* Only a reading taken after the last process has gone is sure to be the last. */
+	/* Read again, since an OOM kill may have ended the last process after the earlier reading. */
 	check_memory(watcher, false);
 	if (watcher->oom.undecided)
 		return;
@@ -463,7 +462,7 @@ static void record_exit(struct watcher *watcher)
 		record->initiator = INITIATOR_ENGINE;
 		record->cause = CAUSE_KILLED;
 	}
-	/* Init was quicker than the kill, but the run must still not pass as a success. */
+	/* Init exited before the kill, but the run must still not pass as a success. */
 	if (run->integration->reports_exit && record->wait_status == 0 &&
 	    record->initiator == INITIATOR_POLICY && record->cause == CAUSE_OOM &&
 	    record->settings.oom_policy == OOM_POLICY_KILL)
@@ -512,7 +511,7 @@ static bool archive(struct watcher *watcher)
 		done = now_ms() - began < BRIEFLY_BUSY_MS;
 		sleep_ms(backoff_ms(now_ms() - began, 50));
 	}
-	/* Again, for a watcher that died between noting the exit and this. */
+	/* Release again, in case an earlier watcher died after recording the exit. */
 	if (record->gpus[0]) {
 		gpu_release(store, &record->run);
 		gpu_usage_store(store);
@@ -532,7 +531,7 @@ static void archive_and_trim(void *context)
 
 	if (!archive(watcher) || watcher->resumed)
 		return;
-	close_other_fds(NULL, 0); /* which lets the watcher go */
+	close_other_fds(NULL, 0); /* the watcher takes this for the helper's end */
 	host_trim_history(watcher->host);
 }
 
@@ -574,7 +573,7 @@ static void clean_up(struct watcher *watcher)
 		watcher->finish.tried = true;
 		if (watched_start_helper(run, helper, ARCHIVE_LIMIT_MS, archive_and_trim, watcher,
 		                         watcher->lock.dir) < 0) {
-			/* A process of its own holds nobody up. A shared loop waits until it can fork. */
+			/* A detached watcher may block. The shim's loop must wait until it can fork. */
 			if (!run->integration->hosts_watcher)
 				archive(watcher);
 			after_attempt(watcher);
@@ -596,7 +595,7 @@ static void check(struct watcher *watcher, bool periodic)
 	struct helper helper = HELPER_NONE;
 	uint64_t steps;
 
-	/* First, because init's parent is about to reap it and take the status along. */
+	/* First, because init's parent is about to reap it, after which its status is gone. */
 	if (!run->init_ended && process_is_dead(&termination->processes.init)) {
 		run->init_ended = true;
 		if (record->wait_status < 0)

@@ -6,9 +6,9 @@
  * shim runs many watchers in its loop; process.h runs one in a process of its own.
  *
  * A poll reads and writes /proc, the cgroup and the state directory itself. What can block without limit runs
- * in forked helpers, which the caller's process must reap. A poll sleeps only for bounded times: for an OOM
- * victim to exit (oom/sampler.h), and for a last message to be written (report/announce.h). Outside the shim,
- * it also archives the run itself if it cannot fork.
+ * in forked helpers, which the caller's process must reap. A poll does wait briefly: for an OOM victim to
+ * exit (oom/sampler.h), for v1 to set a memory threshold (oom/headroom.h), and for a last message to be
+ * written (report/announce.h). Outside the shim, it also archives the run itself if it cannot fork.
  */
 
 #include "config/host.h"
@@ -30,7 +30,7 @@ enum watcher_event {
  */
 int watcher_open(struct host *host, const struct integration *integration, struct run_lock lock,
                  const struct record *record, bool takes_over, struct watcher **ret);
-/* Hands it the container's standard error, as container_log_open() takes it. Before the first poll. */
+/* Gives it the container's standard error, as container_log_open() takes it. Before the first poll. */
 void watcher_take_log(struct watcher *watcher, int fd);
 /* Returns the lock, still held. */
 struct run_lock watcher_close(struct watcher *watcher);
