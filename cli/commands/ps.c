@@ -25,22 +25,22 @@ struct listing {
 
 static void add_row(struct table *table, const struct record *record, bool unwatched, bool waiting)
 {
-	char buffer[REPORT_SIZE], word[32];
+	char buffer[REPORT_SIZE];
 	struct text text = TEXT(buffer);
 
 	table_add(table, COLOUR_NONE, SHORT_ID(record->run.id));
 	add_container_name(&text, record);
 	table_add(table, COLOUR_NONE, buffer);
-	FORMAT(buffer, "%s%s", waiting ? WAITING_STATE : record_word(record, "status", "state", word),
+	FORMAT(buffer, "%s%s", waiting ? WAITING_STATE : CHOICE_NAME(STATE_NAMES, record->state),
 	       unwatched ? " (unwatched)" : "");
 	if (stands_still_after_oom(record))
 		FORMAT(buffer, "running (idle %s after OOM)", FORMAT_AGE(oom_idle_ms(record)));
 	table_add(table, unwatched ? COLOUR_RED : waiting ? COLOUR_YELLOW : container_colour(record), buffer);
-	COPY(buffer, record_word(record, "status", "cause", word));
-	table_add(table, COLOUR_NONE, streq(buffer, "none") ? "" : buffer);
+	table_add(table, COLOUR_NONE,
+	          record->cause == CAUSE_NONE ? "" : CHOICE_NAME(CAUSE_NAMES, record->cause));
 	table_add(table, COLOUR_NONE,
 	          record->step_count > 0 ? FORMAT_AGE(wall_age_ms(record->steps[0].at_ms)) : "");
-	table_add(table, COLOUR_NONE, record_word(record, "run", "door", word));
+	table_add(table, COLOUR_NONE, CHOICE_NAME(INTEGRATION_NAMES, record->integration));
 	FORMAT(buffer, "%" PRIu64, record->oom.kills);
 	table_add(table, record->oom.kills > 0 ? COLOUR_YELLOW : COLOUR_NONE, buffer);
 	table_add(table, COLOUR_NONE, record->state == STATE_EXITED ? "" : record->gpus);

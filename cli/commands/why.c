@@ -177,7 +177,7 @@ static void print_row(const char *label, const char *text)
 
 static void print_heading(const struct record *record, const struct waiting_tasks *waiting)
 {
-	char buffer[REPORT_SIZE], word[32];
+	char buffer[REPORT_SIZE];
 	struct text line = TEXT(buffer);
 
 	add_container_name(&line, record);
@@ -188,9 +188,9 @@ static void print_heading(const struct record *record, const struct waiting_task
 		putchar(')');
 	}
 	line = TEXT(buffer);
-	text_add(&line, record_word(record, "status", "state", word));
-	if (!streq(record_word(record, "status", "cause", word), "none"))
-		text_addf(&line, ", cause %s", record_word(record, "status", "cause", word));
+	text_add(&line, CHOICE_NAME(STATE_NAMES, record->state));
+	if (record->cause != CAUSE_NONE)
+		text_addf(&line, ", cause %s", CHOICE_NAME(CAUSE_NAMES, record->cause));
 	if (record_exit_code(record) >= 0)
 		text_addf(&line, ", exit code %d", record_exit_code(record));
 	fputs(": ", stdout);
@@ -264,7 +264,7 @@ static void print_steps(const struct record *record)
 {
 	for (unsigned i = 0; i < record->step_count; i++) {
 		const struct step *step = &record->steps[i];
-		char buffer[REPORT_SIZE], word[32];
+		char buffer[REPORT_SIZE];
 		struct text line = TEXT(buffer);
 
 		text_addf(&line, "%s  ", FORMAT_TIME(step->at_ms));
@@ -275,8 +275,6 @@ static void print_steps(const struct record *record)
 			report_past_warning(&line, record, step);
 		else
 			report_step(&line, record, step->kind);
-		if (step->kind == STEP_UNKNOWN)
-			text_add(&line, record_step_name(record, i, word));
 		print_row(i == 0 ? "Steps" : "", buffer);
 	}
 }

@@ -3,7 +3,9 @@
 
 #include <inttypes.h>
 
+#include "base/memory.h"
 #include "base/parse.h"
+#include "sys/file.h"
 
 static void add_escaped(struct text *text, const char *string)
 {
@@ -14,59 +16,6 @@ static void add_escaped(struct text *text, const char *string)
 			text_addf(text, "%%%02X", (unsigned char)*string);
 }
 
-/* An entry is "TAG#INDEX KEY=VALUE" for a key, "TAG#INDEX=KEY WORD" for a word, or "# TAG PAIRS". */
-#define WHOLE_LINE "# "
-
-static printf_like(2, 3) int keep(struct unknown_fields *unknown, const char *format, ...)
-{
-	struct text entry;
-
-	if (!unknown)
-		return 0;
-	if (unknown->length == sizeof(unknown->entries))
-		return -EPROTONOSUPPORT;
-	entry = text_over(unknown->entries + unknown->length, sizeof(unknown->entries) - unknown->length);
-	text_add_varargs(&entry, format);
-	unknown->length += entry.length + 1;
-	return entry.truncated ? -EPROTONOSUPPORT : 0;
-}
-
-/* What follows the prefix in the next entry that has it. Start with NULL. */
-static const char *next_kept(const struct unknown_fields *unknown, const char *prefix, const char *previous)
-{
-	if (!unknown)
-		return NULL;
-	for (const char *entry = previous ? strchr(previous, '\0') + 1 : unknown->entries;
-	     entry < unknown->entries + unknown->length; entry += strlen(entry) + 1)
-		if (skip_prefix(entry, prefix))
-			return entry + strlen(prefix);
-	return NULL;
-}
-
-int unknown_line_keep(struct unknown_fields *unknown, const char *tag, const char *pairs)
-{
-	return keep(unknown, WHOLE_LINE "%s %s", tag, pairs);
-}
-
-void unknown_lines_print(struct text *text, const struct unknown_fields *unknown)
-{
-	for (const char *line = NULL; (line = next_kept(unknown, WHOLE_LINE, line));)
-		text_addf(text, "%s\n", line);
-}
-
-/* The unknown word stands for as long as nothing has changed the value that it was taken for. */
-const char *field_word(const char *tag, unsigned index, const struct field *field, const void *object,
-                       const struct unknown_fields *unknown, char word[static 32])
-{
-	unsigned choice = *(const unsigned *)((const char *)object + field->offset);
-	const char *kept = NULL;
-	char prefix[64];
-
-	if (choice == field->fallback && FORMAT(prefix, "%s#%u=%s ", tag, index, field->key))
-		kept = next_kept(unknown, prefix, NULL);
-	return kept ?: choice_name(field->choices, choice, word);
-}
-
 static void print_value(struct text *text, const struct field *field, const void *value)
 {
 	if (field->type == FIELD_STRING)
@@ -75,36 +24,44 @@ static void print_value(struct text *text, const struct field *field, const void
 		text_addf(text, "%" PRIu64, *(const uint64_t *)value);
 	else if (field->type == FIELD_I32)
 		text_addf(text, "%" PRId32, *(const int32_t *)value);
+	else if (field->type == FIELD_CHOICE)
+		text_add(text, CHOICE_NAME(field->choices, *(const unsigned *)value));
 	else
 		text_add(text, *(const bool *)value ? "yes" : "no");
 }
 
-void fields_print_kept(struct text *text, const char *tag, unsigned index, const struct field *fields,
-                       const void *object, const struct unknown_fields *unknown)
+static bool is_set(const struct field *field, const void *object)
 {
-	char word[32];
+	static const uint64_t zero;
 
-	text_add(text, tag);
+	return memcmp((const char *)object + field->offset, &zero,
+	              field->type == FIELD_STRING ? 1 : field->size) != 0;
+}
+
+static bool is_left_out(const struct field *fields, const void *object)
+{
+	bool optional = false;
+
 	for (const struct field *field = fields; field->key[0]; field++) {
-		const void *value = (const char *)object + field->offset;
-
-		if (field->type == FIELD_OPTIONAL_U64 && *(const uint64_t *)value == 0)
-			continue;
-		text_addf(text, " %s=", field->key);
-		if (field->type == FIELD_CHOICE)
-			text_add(text, field_word(tag, index, field, object, unknown, word));
-		else
-			print_value(text, field, value);
+		if (field->decides && is_set(field, object))
+			return false;
+		optional |= field->decides;
 	}
-	FORMAT(word, "%s#%u ", tag, index);
-	for (const char *pair = NULL; (pair = next_kept(unknown, word, pair));)
-		text_addf(text, " %s", pair);
-	text_add(text, "\n");
+	return optional;
 }
 
 void fields_print(struct text *text, const char *tag, const struct field *fields, const void *object)
 {
-	fields_print_kept(text, tag, 0, fields, object, NULL);
+	if (is_left_out(fields, object))
+		return;
+	text_add(text, tag);
+	for (const struct field *field = fields; field->key[0]; field++) {
+		if (field->type == FIELD_OPTIONAL_U64 && !is_set(field, object))
+			continue;
+		text_addf(text, " %s=", field->key);
+		print_value(text, field, (const char *)object + field->offset);
+	}
+	text_add(text, "\n");
 }
 
 static int parse_escaped(const char *escaped, char *buffer, size_t size)
@@ -158,17 +115,14 @@ static int parse_value(const char *string, const struct field *field, void *valu
 	case FIELD_CHOICE:
 		index = parse_choice(field->choices, string);
 		*(unsigned *)value = index < 0 ? field->fallback : (unsigned)index;
-		return index >= 0 ? 0 : string[0] ? -ENOENT : -EBADMSG;
+		return string[0] ? 0 : -EBADMSG;
 	}
 	return -EBADMSG;
 }
 
-int fields_parse_keeping(char *pairs, const char *tag, unsigned index, const struct field *fields,
-                         void *object, struct unknown_fields *unknown)
+int fields_parse(char *pairs, const struct field *fields, void *object)
 {
-	int r = 0;
-
-	for (char *value; r == 0 && (value = strsep(&pairs, " "));) {
+	for (char *value; (value = strsep(&pairs, " "));) {
 		const char *key = strsep(&value, "=");
 		const struct field *field = fields;
 
@@ -176,19 +130,10 @@ int fields_parse_keeping(char *pairs, const char *tag, unsigned index, const str
 			return -EBADMSG;
 		while (field->key[0] && !streq(field->key, key))
 			field++;
-		if (!field->key[0])
-			r = keep(unknown, "%s#%u %s=%s", tag, index, key, value);
-		else if ((r = parse_value(value, field, (char *)object + field->offset)) == -ENOENT)
-			r = keep(unknown, "%s#%u=%s %s", tag, index, key, value);
-		else if (r < 0)
-			r = -EBADMSG;
+		if (field->key[0] && parse_value(value, field, (char *)object + field->offset) < 0)
+			return -EBADMSG;
 	}
-	return r;
-}
-
-int fields_parse(char *pairs, const struct field *fields, void *object)
-{
-	return fields_parse_keeping(pairs, "", 0, fields, object, NULL);
+	return 0;
 }
 
 void document_begin(struct text *text, const char *kind, unsigned version)
@@ -202,24 +147,118 @@ int document_end(struct text *text)
 	return text->truncated ? -ENOBUFS : 0;
 }
 
-int document_parse(char *data, const char *kind, unsigned version, document_line_fn on_line, void *context)
+static void print_lines(struct text *text, const struct line_type *type, const char *object)
 {
-	const char *header = skip_prefix(strsep(&data, "\n"), kind);
-	uint64_t found;
+	const void *stored_count = object + type->count_offset;
+	size_t count = type->count_max > 0 ? *(const unsigned *)stored_count : 1;
 
-	if (!header || *header != ' ' || parse_u64(header + 1, &found) < 0 || found == 0)
+	for (size_t i = 0; i < count; i++)
+		fields_print(text, type->tag, type->fields, object + type->offset + i * type->item_size);
+}
+
+int document_print(const struct schema *schema, const void *object, struct text *text)
+{
+	document_begin(text, schema->kind, schema->version);
+	for (const struct line_type *type = schema->lines; type->tag[0]; type++)
+		if (type->print)
+			type->print(text, (const char *)object + type->offset);
+		else
+			print_lines(text, type, object);
+	return document_end(text);
+}
+
+/* Lines for which the array has no room are skipped. */
+static int parse_array_item(const struct line_type *type, char *pairs, char *object)
+{
+	unsigned *count = (void *)(object + type->count_offset);
+	char *item = object + type->offset + (size_t)*count * type->item_size;
+
+	if (*count == type->count_max)
+		return 0;
+	++*count;
+	memory_assign(item, NULL, type->item_size);
+	return fields_parse(pairs, type->fields, item);
+}
+
+static int parse_line(const struct schema *schema, const char *tag, char *pairs, char *object)
+{
+	for (const struct line_type *type = schema->lines; type->tag[0]; type++) {
+		if (!streq(type->tag, tag) && !streq(type->tag, "*"))
+			continue;
+		if (type->parse)
+			return type->parse(tag, pairs, object + type->offset);
+		if (type->count_max > 0)
+			return parse_array_item(type, pairs, object);
+		return fields_parse(pairs, type->fields, object + type->offset);
+	}
+	return 0;
+}
+
+int document_parse(const struct schema *schema, char *data, void *object)
+{
+	const char *header = skip_prefix(strsep(&data, "\n"), schema->kind);
+	uint64_t version;
+
+	if (schema->clear)
+		schema->clear(object);
+	if (!header || *header != ' ' || parse_u64(header + 1, &version) < 0 || version == 0)
 		return -EBADMSG;
-	if (found > version)
+	if (version > schema->version)
 		return -EPROTONOSUPPORT;
 	for (char *pairs; (pairs = strsep(&data, "\n")) && data;) {
 		const char *tag = strsep(&pairs, " ");
 		int r;
 
+		if (streq(tag, "end") && !*data)
+			return schema->finish ? schema->finish(object) : 0;
 		if (streq(tag, "end"))
-			return *data ? -EBADMSG : 0;
-		r = pairs ? on_line(tag, pairs, context) : -EBADMSG;
+			return -EBADMSG;
+		r = pairs ? parse_line(schema, tag, pairs, object) : -EBADMSG;
 		if (r < 0)
-			return r == -EPROTONOSUPPORT || r == -ENOMEM ? r : -EBADMSG;
+			return r == -ENOMEM ? r : -EBADMSG;
 	}
 	return -EBADMSG;
+}
+
+/* A kill reads a record, and must work when mmap() fails. This costs nothing until it is used. */
+sparse_global char document_spare_buffer[DOCUMENT_SIZE_MAX];
+
+static struct text buffer_new(const struct schema *schema)
+{
+	size_t size = schema->size_max ?: DOCUMENT_SIZE_MAX;
+	char *data = pages_new(size);
+
+	if (!data && size <= DOCUMENT_SIZE_MAX)
+		data = document_spare_buffer;
+	return (struct text){ data, size };
+}
+
+static void buffer_free(struct text *buffer)
+{
+	if (buffer->data != document_spare_buffer)
+		pages_free(buffer->data, buffer->size);
+}
+
+#define cleanup_buffer __attribute__((cleanup(buffer_free)))
+
+int document_load(const struct schema *schema, int dir, const char *name, void *object)
+{
+	cleanup_close int fd = file_open(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+	cleanup_buffer struct text buffer = buffer_new(schema);
+	int r = fd;
+
+	if (fd >= 0)
+		r = buffer.data ? file_reread(fd, buffer.data, buffer.size) : -ENOMEM;
+	/* Something other than a file has the name. */
+	if (r == -ELOOP || r == -EISDIR || r == -ESPIPE)
+		return -EBADMSG;
+	return r < 0 ? r : document_parse(schema, buffer.data, object);
+}
+
+int document_save(const struct schema *schema, int dir, const char *name, const void *object)
+{
+	cleanup_buffer struct text buffer = buffer_new(schema);
+	int r = buffer.data ? document_print(schema, object, &buffer) : -ENOMEM;
+
+	return r < 0 ? r : file_replace(dir, name, buffer.data, buffer.length, 0600, schema->replace_flags);
 }

@@ -8,8 +8,6 @@
 #include "sys/clock.h"
 #include "sys/file.h"
 
-#define USAGE_KIND "quietus-gpu-usage"
-#define USAGE_VERSION 1
 #define PERIODS_MAX 40000
 #define USAGE_TEXT_MAX (32 * MIB)
 #define HOURLY_FOR_MS (2 * DAY_MS)
@@ -102,27 +100,54 @@ static int insert_hold(struct ledger *ledger, struct hold **place, const struct 
 	return 0;
 }
 
-static int parse_line(const char *tag, char *pairs, void *ledger)
+static int parse_period(const char *tag, char *pairs, void *ledger)
 {
 	struct usage period = {};
-	struct hold counted = {};
+	int r = fields_parse(pairs, period_fields, &period);
 
-	if (streq(tag, "period"))
-		return fields_parse(pairs, period_fields, &period) ?: add_period(ledger, &period);
-	if (streq(tag, "counted"))
-		return fields_parse(pairs, counted_fields, &counted)
-		               ?: insert_hold(ledger, &((struct ledger *)ledger)->counted, &counted);
-	return 0;
+	return r < 0 ? r : add_period(ledger, &period);
 }
+
+static int parse_counted(const char *tag, char *pairs, void *object)
+{
+	struct ledger *ledger = object;
+	struct hold counted = {};
+	int r = fields_parse(pairs, counted_fields, &counted);
+
+	return r < 0 ? r : insert_hold(ledger, &ledger->counted, &counted);
+}
+
+static void print_periods(struct text *text, const void *object)
+{
+	const struct ledger *ledger = object;
+
+	for (const struct usage *period = ledger->periods; period; period = period->next)
+		fields_print(text, "period", period_fields, period);
+}
+
+static void print_counted(struct text *text, const void *object)
+{
+	const struct ledger *ledger = object;
+
+	for (const struct hold *counted = ledger->counted; counted; counted = counted->next)
+		if (counted->is_live || counted->to_ms + HOURLY_FOR_MS > ledger->now_ms)
+			fields_print(text, "counted", counted_fields, counted);
+}
+
+static const struct line_type usage_lines[] = {
+	{ "period", .print = print_periods, .parse = parse_period },
+	{ "counted", .print = print_counted, .parse = parse_counted },
+	{},
+};
+
+static const struct schema usage_schema = { "quietus-gpu-usage", 1, REPLACE_SYNC, USAGE_TEXT_MAX,
+	                                    usage_lines };
 
 static int load(struct ledger *ledger, int dir)
 {
-	char *data = NULL;
-	int r = dir < 0 ? dir : file_load_at(ledger->arena, dir, USAGE_FILE, USAGE_TEXT_MAX, &data, NULL);
+	int r = dir < 0 ? dir : document_load(&usage_schema, dir, USAGE_FILE, ledger);
 
-	if (r < 0)
-		return r == -ENOENT ? 0 : r;
-	return document_parse(data, USAGE_KIND, USAGE_VERSION, parse_line, ledger);
+	return r == -ENOENT ? 0 : r;
 }
 
 struct live_search {
@@ -197,25 +222,16 @@ static int count_live_runs(struct ledger *ledger)
 /* The oldest comes first in the file, so that loading only ever adds to the front of the list. */
 static int save(struct ledger *ledger, int dir)
 {
-	char *data = arena_alloc(ledger->arena, USAGE_TEXT_MAX);
-	struct text text = { data, USAGE_TEXT_MAX };
 	struct usage *oldest = NULL, *next;
 
-	if (!data)
-		return -ENOMEM;
 	for (unsigned count = 0; ledger->periods && count < PERIODS_MAX; count++, ledger->periods = next) {
 		next = ledger->periods->next;
 		ledger->periods->next = oldest;
 		oldest = ledger->periods;
 	}
-	document_begin(&text, USAGE_KIND, USAGE_VERSION);
-	for (; oldest; oldest = oldest->next)
-		fields_print(&text, "period", period_fields, oldest);
-	for (const struct hold *counted = ledger->counted; counted; counted = counted->next)
-		if (counted->is_live || counted->to_ms + HOURLY_FOR_MS > ledger->now_ms)
-			fields_print(&text, "counted", counted_fields, counted);
+	ledger->periods = oldest;
 	remove_unfinished_files(dir);
-	return document_end(&text) ?: file_replace(dir, USAGE_FILE, data, text.length, 0600, REPLACE_SYNC);
+	return document_save(&usage_schema, dir, USAGE_FILE, ledger);
 }
 
 int gpu_usage_store(const struct store *store)

@@ -9,9 +9,6 @@
 #include "lifecycle/reconcile.h"
 #include "sys/clock.h"
 
-#define REQUEST_KIND "quietus-job"
-#define REQUEST_VERSION 1
-
 static const struct field request_fields[] = {
 	FIELD("name", FIELD_STRING, struct job_request, name),
 	FIELD("gpus", FIELD_STRING, struct job_request, gpus),
@@ -20,24 +17,19 @@ static const struct field request_fields[] = {
 	{},
 };
 
+static const struct line_type request_lines[] = { { "job", request_fields }, {} };
+static const struct schema request_schema = { "quietus-job", 1, .lines = request_lines };
+
 int job_request_print(const struct job_request *request, struct text *text)
 {
-	document_begin(text, REQUEST_KIND, REQUEST_VERSION);
-	fields_print(text, "job", request_fields, request);
-	return document_end(text);
-}
-
-static int parse_line(const char *tag, char *pairs, void *request)
-{
-	return streq(tag, "job") ? fields_parse(pairs, request_fields, request) : 0;
+	return document_print(&request_schema, request, text);
 }
 
 int job_request_parse(char *data, struct job_request *ret, struct error *error)
 {
 	*ret = (struct job_request){};
-	if (document_parse(data, REQUEST_KIND, REQUEST_VERSION, parse_line, ret) < 0 || !ret->gpus[0] ||
-	    gpu_request_check(ret->gpus) || ret->time_ms > TIME_LIMIT_MAX_MS ||
-	    (ret->wait_ms > TIME_LIMIT_MAX_MS && ret->wait_ms != NEVER))
+	if (document_parse(&request_schema, data, ret) < 0 || !ret->gpus[0] || gpu_request_check(ret->gpus) ||
+	    ret->time_ms > TIME_LIMIT_MAX_MS || (ret->wait_ms > TIME_LIMIT_MAX_MS && ret->wait_ms != NEVER))
 		return fail(error, -EINVAL, "that is not a request of `quietus run`");
 	return 0;
 }

@@ -141,7 +141,7 @@ __attribute__((noinline)) static void write_first_line(struct announcer *announc
 		return;
 	report_log_limit(&lines, &announcer->run->record);
 	if (write_lines(announcer, buffer)) {
-		announcer->detailed_step = STEP_UNKNOWN;
+		announcer->detailed_step = STEP_KINDS;
 		announcer->detailed_ms = announcer->run->now_ms;
 	}
 }

@@ -132,8 +132,6 @@ static void add_engine_end(struct text *text, const struct record *record)
 
 static void add_end(struct text *text, const struct record *record)
 {
-	char word[32];
-
 	if (record->cause == CAUSE_OOM || record->cause == CAUSE_THRASH || record->cause == CAUSE_TIMEOUT) {
 		add_trouble(text, record);
 	} else if (record->cause == CAUSE_LOST) {
@@ -141,10 +139,6 @@ static void add_end(struct text *text, const struct record *record)
 		         record->initiator == INITIATOR_RECOVERY
 		                 ? "Lost: its supervisor died first, so nothing saw how the container ended"
 		                 : "Lost: quietus had no usable record of the container when it ended");
-	} else if (record->cause == CAUSE_NONE &&
-	           !streq(record_word(record, "status", "cause", word), "none")) {
-		text_addf(text, "Ended with the cause '%s', which only a later release can explain",
-		          record_word(record, "status", "cause", word));
 	} else if (record->initiator == INITIATOR_OPERATOR) {
 		text_addf(text, "%s by `quietus kill`",
 		          record_step(record, STEP_KILL) ? "Killed" : "Stopped");
@@ -246,7 +240,6 @@ void report_step(struct text *text, const struct record *record, enum step_kind 
 		[STEP_FAIL_EXIT] = "gave the engine the exit code 137, since oom_policy is kill",
 		[STEP_EXIT] = "saw the last process go; init ",
 		[STEP_RELEASE] = "released its GPUs: ",
-		[STEP_UNKNOWN] = "took a step that only a later release knows: ",
 		[STEP_CGROUP_BUSY] = "could not remove its empty cgroup, and keeps trying",
 	};
 

@@ -4,11 +4,8 @@
 #include "run/exit_cause.h"
 #include "sys/clock.h"
 
-static void add_choice(struct json *object, const struct record *record, const char *tag, const char *key)
+static void add_choice(struct json *object, const char *key, const char *word)
 {
-	char buffer[32];
-	const char *word = record_word(record, tag, key, buffer);
-
 	json_add_string(object, key, streq(word, "none") ? NULL : word);
 }
 
@@ -36,13 +33,13 @@ void report_add_summary(struct json *object, const struct record *record)
 	json_add_nonempty(object, "pod", record->pod);
 	json_add_nonempty(object, "service", record->engine.service);
 	json_add_nonempty(object, "image", record->engine.image);
-	add_choice(object, record, "status", "state");
-	add_choice(object, record, "status", "cause");
+	add_choice(object, "state", CHOICE_NAME(STATE_NAMES, record->state));
+	add_choice(object, "cause", CHOICE_NAME(CAUSE_NAMES, record->cause));
 	json_add_integer_if(object, "exit_code", record_exit_code(record), record_exit_code(record) >= 0);
 	report_add_time(object, "ended_at", end ? end->at_ms : 0);
 	report_message(&message, record);
 	json_add_string(object, "message", buffer);
-	add_choice(object, record, "run", "door");
+	add_choice(object, "door", CHOICE_NAME(INTEGRATION_NAMES, record->integration));
 	json_add_nonempty(object, "namespace", record->namespace_name);
 	json_add_nonempty(object, "bundle", record->bundle);
 	json_add_integer_if(object, "pid", record->init.pid, record->init.pid > 0);
@@ -58,7 +55,7 @@ static void add_oom(struct json *object, const struct record *record)
 	json_add_integer(object, "kills", (int64_t)oom->kills);
 	json_add_integer(object, "warnings", (int64_t)record->warnings.count);
 	json_add_integer(object, "events", (int64_t)oom->events);
-	add_choice(object, record, "oom", "limit");
+	add_choice(object, "limit", CHOICE_NAME(OOM_LIMIT_NAMES, record->oom.limit));
 	json_add_integer_if(object, "limit_bytes", (int64_t)oom->limit_bytes, oom->limit_bytes > 0);
 	json_add_integer_if(object, "peak_bytes", (int64_t)oom->peak_bytes, oom->peak_bytes > 0);
 	json_add_nonempty(object, "victim", oom->victim);
@@ -111,7 +108,7 @@ void report_add_run(struct json *object, const struct record *record)
 	for (unsigned i = 0; i < record->step_count; i++) {
 		struct json *step = json_add(list, NULL, JSON_OBJECT);
 
-		json_add_string(step, "step", record_step_name(record, i, buffer));
+		json_add_string(step, "step", CHOICE_NAME(STEP_NAMES, record->steps[i].kind));
 		report_add_time(step, "at", record->steps[i].at_ms);
 	}
 	/* The record remembers who held up a container that has since exited, but they survive no longer. */

@@ -252,7 +252,6 @@ enum step_kind {
 	STEP_RELEASE,
 	STEP_OUTPUT_UNREAD,
 	STEP_CGROUP_BUSY,
-	STEP_UNKNOWN, /* a later release's */
 	STEP_KINDS,
 };
 
@@ -377,7 +376,6 @@ struct step {
 
 struct survivor {
 	int32_t pid;
-	unsigned line;    /* its number in the stored record, from 1; 0 if it has just been found */
 	uint64_t device;  /* of the file system that its system call leads to; 0 if unknown */
 	uint64_t wait_id; /* `device` holds for as long as this is the task's wait */
 	char state[2];
@@ -426,7 +424,6 @@ struct record {
 	struct autopsy autopsy; /* the latest */
 	struct gpu_errors gpu_errors;
 	struct past_warnings past_warnings;
-	struct unknown_fields unknown;
 	struct survivors survivors;
 };
 

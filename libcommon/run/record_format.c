@@ -7,110 +7,38 @@ struct cgroup_line {
 	uint64_t inode;
 };
 
-static const struct field line_fields[] = {
+static const struct field cgroup_fields[] = {
 	FIELD("controllers", FIELD_STRING, struct cgroup_line, controllers),
 	FIELD("path", FIELD_STRING, struct cgroup_line, path),
 	FIELD("inode", FIELD_U64, struct cgroup_line, inode),
 	{},
 };
 
-void cgroup_lines_print(struct text *text, const struct cgroup_id *id, const struct unknown_fields *unknown)
+void cgroup_lines_print(struct text *text, const void *cgroup_id)
 {
+	const struct cgroup_id *id = cgroup_id;
+
 	for (unsigned i = 0; i < id->count; i++) {
 		struct cgroup_line line = { .inode = id->dirs[i].inode };
 
 		COPY(line.controllers, cgroup_dir_controllers(id, &id->dirs[i]));
 		COPY(line.path, cgroup_dir_path(id, &id->dirs[i]));
-		fields_print_kept(text, "cgroup", i, line_fields, &line, unknown);
+		fields_print(text, "cgroup", cgroup_fields, &line);
 	}
 }
 
-int cgroup_line_parse(char *pairs, struct cgroup_id *id, struct unknown_fields *unknown)
+int cgroup_line_parse(const char *tag, char *pairs, void *cgroup_id)
 {
 	struct cgroup_line line = {};
-	int r = fields_parse_keeping(pairs, "cgroup", id->count, line_fields, &line, unknown);
+	int r = fields_parse(pairs, cgroup_fields, &line);
 
 	if (r < 0)
 		return r;
-	/* No container is ever given a root, so only damage can name one. */
+	/* No container is ever given the root cgroup, so a record that names it is damaged. */
 	if (!line.path[strspn(line.path, "/.")])
 		return -EBADMSG;
-	return cgroup_id_add(id, line.controllers, line.path, line.inode);
+	return cgroup_id_add(cgroup_id, line.controllers, line.path, line.inode);
 }
-
-static const struct field autopsy_fields[] = {
-	FIELD("at_ms", FIELD_U64, struct autopsy, at_ms),
-	FIELD("limit_bytes", FIELD_U64, struct autopsy, limit_bytes),
-	FIELD("anon_bytes", FIELD_U64, struct autopsy, memory.anon_bytes),
-	FIELD("shmem_bytes", FIELD_U64, struct autopsy, memory.shmem_bytes),
-	FIELD("file_bytes", FIELD_U64, struct autopsy, memory.file_bytes),
-	FIELD("kernel_bytes", FIELD_U64, struct autopsy, memory.kernel_bytes),
-	FIELD("step_ms", FIELD_U64, struct autopsy, history.step_ms),
-	FIELD("swap_bytes", FIELD_OPTIONAL_U64, struct autopsy, memory.swap_bytes),
-	FIELD("anon_grown", FIELD_OPTIONAL_U64, struct autopsy, grown.anon_bytes),
-	FIELD("shmem_grown", FIELD_OPTIONAL_U64, struct autopsy, grown.shmem_bytes),
-	FIELD("kernel_grown", FIELD_OPTIONAL_U64, struct autopsy, grown.kernel_bytes),
-	FIELD("swap_grown", FIELD_OPTIONAL_U64, struct autopsy, grown.swap_bytes),
-	FIELD("processes", FIELD_OPTIONAL_U64, struct autopsy, processes.total),
-	FIELD("processes_before", FIELD_OPTIONAL_U64, struct autopsy, total_before),
-	{},
-};
-
-static const struct field process_fields[] = {
-	FIELD("pid", FIELD_I32, struct process_use, pid),
-	FIELD("host_pid", FIELD_I32, struct process_use, host_pid),
-	FIELD("rss_bytes", FIELD_U64, struct process_use, rss_bytes),
-	FIELD("killed", FIELD_BOOL, struct process_use, killed),
-	FIELD("comm", FIELD_STRING, struct process_use, comm),
-	FIELD("command", FIELD_STRING, struct process_use, command),
-	FIELD("grown_bytes", FIELD_OPTIONAL_U64, struct process_use, grown_bytes),
-	FIELD("grown_ms", FIELD_OPTIONAL_U64, struct process_use, grown_ms),
-	{},
-};
-
-static const struct field usage_fields[] = {
-	{ "kib", 0, sizeof(int32_t), FIELD_I32 },
-	{},
-};
-
-static void autopsy_lines_print(struct text *text, const struct autopsy *autopsy,
-                                const struct unknown_fields *unknown)
-{
-	if (autopsy->at_ms == 0)
-		return;
-	fields_print_kept(text, "autopsy", 0, autopsy_fields, autopsy, unknown);
-	for (unsigned i = 0; i < autopsy->processes.count; i++)
-		fields_print_kept(text, "process", i, process_fields, &autopsy->processes.list[i], unknown);
-	for (unsigned i = 0; i < autopsy->history.count; i++)
-		fields_print_kept(text, "usage", i, usage_fields, &autopsy->history.kib[i], unknown);
-}
-
-/* Gives -ENOMSG for a line that is not an autopsy's, or that does not fit into one. */
-static int autopsy_line_parse(const char *tag, char *pairs, struct autopsy *autopsy,
-                              struct unknown_fields *unknown)
-{
-	struct largest_processes *processes = &autopsy->processes;
-	struct usage_history *history = &autopsy->history;
-	unsigned index;
-
-	/* A record must not count as damaged for an autopsy of another form. */
-	if (streq(tag, "autopsy") && skip_prefix(pairs, "at_ms="))
-		return fields_parse_keeping(pairs, tag, 0, autopsy_fields, autopsy, unknown)
-		               ?: (autopsy->at_ms > 0 ? 0 : -EBADMSG);
-	if (autopsy->at_ms > 0 && streq(tag, "process") && processes->count < LARGEST_MAX) {
-		index = processes->count++;
-		return fields_parse_keeping(pairs, tag, index, process_fields, &processes->list[index],
-		                            unknown);
-	}
-	if (autopsy->at_ms > 0 && streq(tag, "usage") && history->count < HISTORY_MAX) {
-		index = history->count++;
-		return fields_parse_keeping(pairs, tag, index, usage_fields, &history->kib[index], unknown);
-	}
-	return -ENOMSG;
-}
-
-#define RECORD_KIND "quietus-record"
-#define RECORD_VERSION 1
 
 static const struct field run_fields[] = {
 	FIELD("id", FIELD_STRING, struct record, run.id),
@@ -127,7 +55,7 @@ static const struct field run_fields[] = {
 	{},
 };
 
-/* A later release's choice is taken for the one that does least. */
+/* An unknown word is read as the choice that does least. */
 static const struct field settings_fields[] = {
 	CHOICE_FIELD_OR("mode", struct run_settings, mode, MODE_NAMES, MODE_OBSERVE),
 	CHOICE_FIELD_OR("oom_policy", struct run_settings, oom_policy, OOM_POLICY_NAMES, OOM_POLICY_REPORT),
@@ -175,7 +103,7 @@ static const struct field oom_fields[] = {
 };
 
 static const struct field warning_fields[] = {
-	FIELD("signal", FIELD_I32, struct record, settings.warning.signal),
+	DECIDING_FIELD("signal", FIELD_I32, struct record, settings.warning.signal),
 	CHOICE_FIELD("to", struct record, settings.warning.target, WARNING_TARGET_NAMES),
 	FIELD("reserve_bytes", FIELD_OPTIONAL_U64, struct record, settings.warning.reserve.bytes),
 	FIELD("reserve_ppm", FIELD_OPTIONAL_U64, struct record, settings.warning.reserve.per_million),
@@ -202,21 +130,21 @@ static const struct field past_warning_fields[] = {
 };
 
 static const struct field engine_fields[] = {
-	FIELD("image", FIELD_STRING, struct engine_facts, image),
-	FIELD("service", FIELD_STRING, struct engine_facts, service),
-	FIELD("directory", FIELD_STRING, struct engine_facts, directory),
+	DECIDING_FIELD("image", FIELD_STRING, struct engine_facts, image),
+	DECIDING_FIELD("service", FIELD_STRING, struct engine_facts, service),
+	DECIDING_FIELD("directory", FIELD_STRING, struct engine_facts, directory),
 	{},
 };
 
 static const struct field termination_log_fields[] = {
 	FIELD("path", FIELD_STRING, struct termination_log, path),
-	FIELD("inode", FIELD_U64, struct termination_log, inode),
+	DECIDING_FIELD("inode", FIELD_U64, struct termination_log, inode),
 	FIELD("device", FIELD_U64, struct termination_log, device),
 	{},
 };
 
 static const struct field time_limit_fields[] = {
-	FIELD("deadline_ms", FIELD_U64, struct time_limit, deadline_ms),
+	DECIDING_FIELD("deadline_ms", FIELD_U64, struct time_limit, deadline_ms),
 	FIELD("length_ms", FIELD_U64, struct time_limit, length_ms),
 	CHOICE_FIELD("source", struct time_limit, source, TIME_LIMIT_NAMES),
 	FIELD("host_deadline_ms", FIELD_OPTIONAL_U64, struct time_limit, host_deadline_ms),
@@ -225,20 +153,20 @@ static const struct field time_limit_fields[] = {
 };
 
 static const struct field owner_fields[] = {
-	FIELD("user", FIELD_STRING, struct record, person.name),
+	DECIDING_FIELD("user", FIELD_STRING, struct record, person.name),
 	FIELD("uid", FIELD_U64, struct record, person.uid),
-	FIELD("gpus_since_ms", FIELD_OPTIONAL_U64, struct record, gpus_since_ms),
-	FIELD("stops_all", FIELD_BOOL, struct record, settings.stops_all),
+	DECIDING_FIELD("gpus_since_ms", FIELD_OPTIONAL_U64, struct record, gpus_since_ms),
+	DECIDING_FIELD("stops_all", FIELD_BOOL, struct record, settings.stops_all),
 	{},
 };
 
 static const struct field gpu_log_fields[] = {
-	FIELD("gpus", FIELD_STRING, struct gpu_errors, watched),
+	DECIDING_FIELD("gpus", FIELD_STRING, struct gpu_errors, watched),
 	{},
 };
 
 static const struct field gpu_error_fields[] = {
-	FIELD("count", FIELD_U64, struct gpu_error, count),
+	DECIDING_FIELD("count", FIELD_U64, struct gpu_error, count),
 	FIELD("at_ms", FIELD_U64, struct gpu_error, at_ms),
 	FIELD("xid", FIELD_I32, struct gpu_error, xid),
 	FIELD("gpu", FIELD_STRING, struct gpu_error, address),
@@ -249,7 +177,7 @@ static const struct field gpu_error_fields[] = {
 };
 
 static const struct field step_fields[] = {
-	CHOICE_FIELD_OR("kind", struct step, kind, STEP_NAMES, STEP_UNKNOWN),
+	CHOICE_FIELD_OR("kind", struct step, kind, STEP_NAMES, STEP_KINDS),
 	FIELD("at_ms", FIELD_U64, struct step, at_ms),
 	{},
 };
@@ -266,171 +194,106 @@ static const struct field survivor_fields[] = {
 	{},
 };
 
-/* The lines that a record has exactly one of. */
-static const struct {
-	char tag[8];
-	const struct field *fields;
-	size_t offset;
-} sections[] = {
-	{ "run", run_fields, 0 },
-	{ "terms", settings_fields, offsetof(struct record, settings) },
-	{ "init", init_fields, offsetof(struct record, init) },
-	{ "status", status_fields, 0 },
-	{ "oom", oom_fields, offsetof(struct record, oom) },
+static const struct field autopsy_fields[] = {
+	DECIDING_FIELD("at_ms", FIELD_U64, struct autopsy, at_ms),
+	FIELD("limit_bytes", FIELD_U64, struct autopsy, limit_bytes),
+	FIELD("anon_bytes", FIELD_U64, struct autopsy, memory.anon_bytes),
+	FIELD("shmem_bytes", FIELD_U64, struct autopsy, memory.shmem_bytes),
+	FIELD("file_bytes", FIELD_U64, struct autopsy, memory.file_bytes),
+	FIELD("kernel_bytes", FIELD_U64, struct autopsy, memory.kernel_bytes),
+	FIELD("step_ms", FIELD_U64, struct autopsy, history.step_ms),
+	FIELD("swap_bytes", FIELD_OPTIONAL_U64, struct autopsy, memory.swap_bytes),
+	FIELD("anon_grown", FIELD_OPTIONAL_U64, struct autopsy, grown.anon_bytes),
+	FIELD("shmem_grown", FIELD_OPTIONAL_U64, struct autopsy, grown.shmem_bytes),
+	FIELD("kernel_grown", FIELD_OPTIONAL_U64, struct autopsy, grown.kernel_bytes),
+	FIELD("swap_grown", FIELD_OPTIONAL_U64, struct autopsy, grown.swap_bytes),
+	FIELD("processes", FIELD_OPTIONAL_U64, struct autopsy, processes.total),
+	FIELD("processes_before", FIELD_OPTIONAL_U64, struct autopsy, total_before),
+	{},
 };
 
-const char *record_word(const struct record *record, const char *tag, const char *key, char word[static 32])
+static const struct field process_fields[] = {
+	FIELD("pid", FIELD_I32, struct process_use, pid),
+	FIELD("host_pid", FIELD_I32, struct process_use, host_pid),
+	FIELD("rss_bytes", FIELD_U64, struct process_use, rss_bytes),
+	FIELD("killed", FIELD_BOOL, struct process_use, killed),
+	FIELD("comm", FIELD_STRING, struct process_use, comm),
+	FIELD("command", FIELD_STRING, struct process_use, command),
+	FIELD("grown_bytes", FIELD_OPTIONAL_U64, struct process_use, grown_bytes),
+	FIELD("grown_ms", FIELD_OPTIONAL_U64, struct process_use, grown_ms),
+	{},
+};
+
+static const struct field usage_fields[] = {
+	{ "kib", 0, sizeof(int32_t), FIELD_I32 },
+	{},
+};
+
+static const struct line_type record_lines[] = {
+	{ "run", run_fields },
+	{ "terms", settings_fields, offsetof(struct record, settings) },
+	{ "init", init_fields, offsetof(struct record, init) },
+	{ "status", status_fields },
+	{ "oom", oom_fields, offsetof(struct record, oom) },
+	{ "warning", warning_fields },
+	{ "engine", engine_fields, offsetof(struct record, engine) },
+	{ "owner", owner_fields },
+	{ "time-limit", time_limit_fields, offsetof(struct record, time_limit) },
+	{ "gpu-log", gpu_log_fields, offsetof(struct record, gpu_errors) },
+	{ "gpu-error", gpu_error_fields, offsetof(struct record, gpu_errors.application) },
+	{ "gpu-fault", gpu_error_fields, offsetof(struct record, gpu_errors.fatal) },
+	CGROUP_LINES(struct record, cgroup),
+	LINE_ARRAY("step", step_fields, struct record, steps, step_count),
+	LINE_ARRAY("warned", past_warning_fields, struct record, past_warnings.list, past_warnings.count),
+	LINE_ARRAY("survivor", survivor_fields, struct record, survivors.list, survivors.count),
+	{ "termination-log", termination_log_fields, offsetof(struct record, termination_log) },
+	{ "autopsy", autopsy_fields, offsetof(struct record, autopsy) },
+	LINE_ARRAY("process", process_fields, struct record, autopsy.processes.list, autopsy.processes.count),
+	LINE_ARRAY("usage", usage_fields, struct record, autopsy.history.kib, autopsy.history.count),
+	{},
+};
+
+static void clear(void *record)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(sections); i++)
-		for (const struct field *field = sections[i].fields; field->key[0]; field++)
-			if (streq(sections[i].tag, tag) && streq(field->key, key))
-				return field_word(tag, 0, field, (const char *)record + sections[i].offset,
-				                  &record->unknown, word);
-	return "";
+	record_clear(record);
 }
 
-const char *record_step_name(const struct record *record, unsigned index, char word[static 32])
+/* Drops the steps that this release does not know, and checks what the schema cannot. */
+static int finish(void *object)
 {
-	return field_word("step", index, &step_fields[0], &record->steps[index], &record->unknown, word);
+	struct record *record = object;
+	unsigned known = 0;
+
+	for (unsigned i = 0; i < record->step_count; i++)
+		if (record->steps[i].kind != STEP_KINDS)
+			record->steps[known++] = record->steps[i];
+	record->step_count = known;
+	if (record->autopsy.at_ms == 0)
+		memory_assign(&record->autopsy, NULL, sizeof(record->autopsy));
+	if (!id_is_valid(record->run.id) || !token_is_valid(record->run.token) || record->init.pid < 0)
+		return -EBADMSG;
+	return 0;
 }
+
+static const struct schema record_schema = { "quietus-record", 1, .lines = record_lines, .clear = clear,
+	                                     .finish = finish };
 
 int record_print(const struct record *record, struct text *text)
 {
-	const struct unknown_fields *unknown = &record->unknown;
-	const struct gpu_errors *errors = &record->gpu_errors;
-	const struct survivor *survivors = record->survivors.list;
-
-	document_begin(text, RECORD_KIND, RECORD_VERSION);
-	for (size_t i = 0; i < ARRAY_SIZE(sections); i++)
-		fields_print_kept(text, sections[i].tag, 0, sections[i].fields,
-		                  (const char *)record + sections[i].offset, unknown);
-	if (record->settings.warning.signal != 0)
-		fields_print_kept(text, "warning", 0, warning_fields, record, unknown);
-	if (record->engine.image[0] || record->engine.service[0] || record->engine.directory[0])
-		fields_print_kept(text, "engine", 0, engine_fields, &record->engine, unknown);
-	if (record->person.name[0] || record->gpus_since_ms || record->settings.stops_all)
-		fields_print_kept(text, "owner", 0, owner_fields, record, unknown);
-	if (record->time_limit.deadline_ms)
-		fields_print_kept(text, "time-limit", 0, time_limit_fields, &record->time_limit, unknown);
-	if (errors->watched[0])
-		fields_print_kept(text, "gpu-log", 0, gpu_log_fields, errors, unknown);
-	if (errors->application.count > 0)
-		fields_print_kept(text, "gpu-error", 0, gpu_error_fields, &errors->application, unknown);
-	if (errors->fatal.count > 0)
-		fields_print_kept(text, "gpu-fault", 0, gpu_error_fields, &errors->fatal, unknown);
-	cgroup_lines_print(text, &record->cgroup, unknown);
-	for (unsigned i = 0; i < record->step_count; i++)
-		fields_print_kept(text, "step", i, step_fields, &record->steps[i], unknown);
-	for (unsigned i = 0; i < record->past_warnings.count; i++)
-		fields_print_kept(text, "warned", i, past_warning_fields, &record->past_warnings.list[i],
-		                  unknown);
-	for (unsigned i = 0; i < record->survivors.count; i++)
-		fields_print_kept(text, "survivor", survivors[i].line, survivor_fields, &survivors[i],
-		                  unknown);
-	if (record->termination_log.inode)
-		fields_print_kept(text, "termination-log", 0, termination_log_fields,
-		                  &record->termination_log, unknown);
-	autopsy_lines_print(text, &record->autopsy, unknown);
-	unknown_lines_print(text, unknown);
-	return document_end(text);
-}
-
-static int parse_line(const char *tag, char *pairs, void *context)
-{
-	struct record *record = context;
-	struct unknown_fields *unknown = &record->unknown;
-	struct gpu_errors *errors = &record->gpu_errors;
-	int r;
-
-	for (size_t i = 0; i < ARRAY_SIZE(sections); i++)
-		if (streq(tag, sections[i].tag))
-			return fields_parse_keeping(pairs, tag, 0, sections[i].fields,
-			                            (char *)record + sections[i].offset, unknown);
-	if (streq(tag, "warning"))
-		return fields_parse_keeping(pairs, tag, 0, warning_fields, record, unknown);
-	if (streq(tag, "engine"))
-		return fields_parse_keeping(pairs, tag, 0, engine_fields, &record->engine, unknown);
-	if (streq(tag, "owner"))
-		return fields_parse_keeping(pairs, tag, 0, owner_fields, record, unknown);
-	if (streq(tag, "time-limit"))
-		return fields_parse_keeping(pairs, tag, 0, time_limit_fields, &record->time_limit, unknown);
-	if (streq(tag, "gpu-log"))
-		return fields_parse_keeping(pairs, tag, 0, gpu_log_fields, errors, unknown);
-	if (streq(tag, "gpu-error"))
-		return fields_parse_keeping(pairs, tag, 0, gpu_error_fields, &errors->application, unknown);
-	if (streq(tag, "gpu-fault"))
-		return fields_parse_keeping(pairs, tag, 0, gpu_error_fields, &errors->fatal, unknown);
-	if (streq(tag, "cgroup"))
-		return cgroup_line_parse(pairs, &record->cgroup, unknown);
-	if (streq(tag, "step") && record->step_count < STEPS_MAX) {
-		unsigned index = record->step_count++;
-
-		return fields_parse_keeping(pairs, tag, index, step_fields, &record->steps[index], unknown);
-	}
-	if (streq(tag, "warned") && record->past_warnings.count < STEPS_MAX) {
-		unsigned index = record->past_warnings.count++;
-		struct past_warning *warning = &record->past_warnings.list[index];
-
-		*warning = (struct past_warning){};
-		return fields_parse_keeping(pairs, tag, index, past_warning_fields, warning, unknown);
-	}
-	if (streq(tag, "survivor") && record->survivors.count < SURVIVORS_MAX) {
-		struct survivor *survivor = &record->survivors.list[record->survivors.count++];
-
-		memory_assign(survivor, NULL, sizeof(*survivor));
-		survivor->line = record->survivors.count;
-		return fields_parse_keeping(pairs, tag, survivor->line, survivor_fields, survivor, unknown);
-	}
-	if (streq(tag, "termination-log"))
-		return fields_parse_keeping(pairs, tag, 0, termination_log_fields, &record->termination_log,
-		                            unknown);
-	r = autopsy_line_parse(tag, pairs, &record->autopsy, unknown);
-	return r == -ENOMSG ? unknown_line_keep(unknown, tag, pairs) : r;
+	return document_print(&record_schema, record, text);
 }
 
 int record_parse(char *data, struct record *ret)
 {
-	int r;
-
-	record_clear(ret);
-	r = document_parse(data, RECORD_KIND, RECORD_VERSION, parse_line, ret);
-	if (r == 0 && (!id_is_valid(ret->run.id) || !token_is_valid(ret->run.token) || ret->init.pid < 0))
-		return -EBADMSG;
-	return r;
+	return document_parse(&record_schema, data, ret);
 }
-
-/* A kill reads a record, and must not need memory. This costs nothing until it is used. */
-sparse_global char record_spare_text[RECORD_TEXT_MAX];
-
-static char *text_new(void)
-{
-	return pages_new(RECORD_TEXT_MAX) ?: record_spare_text;
-}
-
-static void text_free(char **text)
-{
-	if (*text != record_spare_text)
-		pages_free(*text, RECORD_TEXT_MAX);
-}
-
-#define cleanup_text __attribute__((cleanup(text_free)))
 
 int record_load(int dir, const char *name, struct record *ret)
 {
-	cleanup_close int fd = file_open(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
-	cleanup_text char *data = text_new();
-	int r = fd < 0 ? fd : file_reread(fd, data, RECORD_TEXT_MAX);
-
-	/* Something other than a file has the name. */
-	if (r == -ELOOP || r == -EISDIR || r == -ESPIPE)
-		return -EBADMSG;
-	return r < 0 ? r : record_parse(data, ret);
+	return document_load(&record_schema, dir, name, ret);
 }
 
 int record_save(int dir, const char *name, const struct record *record)
 {
-	cleanup_text char *data = text_new();
-	struct text text = text_over(data, RECORD_TEXT_MAX);
-
-	return record_print(record, &text) ?: file_replace(dir, name, text.data, text.length, 0600, 0);
+	return document_save(&record_schema, dir, name, record);
 }

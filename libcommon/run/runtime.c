@@ -9,8 +9,6 @@
 
 #define PINS "runtimes"
 #define BUNDLE_FILE "quietus.runtime"
-#define KIND "quietus-runtime"
-#define VERSION_NUMBER 1
 #define TEXT_SIZE (5 * PATH_MAX) /* with every byte escaped */
 
 struct stored {
@@ -26,21 +24,15 @@ static const struct field fields[] = {
 	{},
 };
 
+static const struct line_type lines[] = { { "runtime", fields }, {} };
+static const struct schema schema = { "quietus-runtime", 1, .lines = lines };
+
 static int save(int dir, const char *name, const struct runtime *runtime, const char *bundle)
 {
 	struct stored stored = { *runtime };
-	char buffer[TEXT_SIZE];
-	struct text text = TEXT(buffer);
 
 	COPY(stored.bundle, bundle);
-	document_begin(&text, KIND, VERSION_NUMBER);
-	fields_print(&text, "runtime", fields, &stored);
-	return document_end(&text) ?: file_replace(dir, name, text.data, text.length, 0600, 0);
-}
-
-static int parse_line(const char *tag, char *pairs, void *stored)
-{
-	return streq(tag, "runtime") ? fields_parse(pairs, fields, stored) : 0;
+	return document_save(&schema, dir, name, &stored);
 }
 
 static int load(int dir, const char *name, struct stored *stored)
@@ -51,11 +43,11 @@ static int load(int dir, const char *name, struct stored *stored)
 
 	*stored = (struct stored){};
 	if (r < 0 || !skip_prefix(data, "format 1\n"))
-		return r < 0 ? r : document_parse(data, KIND, VERSION_NUMBER, parse_line, stored);
+		return r < 0 ? r : document_parse(&schema, data, stored);
 	/* As the shim of 0.1.0 writes it. */
 	runtime->systemd_cgroup = strstr(data, "\nsystemd 1\n");
-	return keyed_string(data, "path", runtime->path, RUNTIME_SIZE)
-	               ?: keyed_string(data, "root", runtime->root, RUNTIME_SIZE);
+	r = keyed_string(data, "path", runtime->path, RUNTIME_SIZE);
+	return r < 0 ? r : keyed_string(data, "root", runtime->root, RUNTIME_SIZE);
 }
 
 static int load_runtime(int dir, const char *name, struct runtime *ret)

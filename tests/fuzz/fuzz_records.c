@@ -7,7 +7,7 @@
 #include "report/report.h"
 #include "run/events.h"
 
-static char first[RECORD_TEXT_MAX], second[RECORD_TEXT_MAX];
+static char first[DOCUMENT_SIZE_MAX], second[DOCUMENT_SIZE_MAX];
 
 static void tell(const struct record *record)
 {

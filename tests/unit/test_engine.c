@@ -45,7 +45,7 @@ static printf_like(1, 2) void describe(const char *format, ...)
 
 static void docker_is_found_by_a_mount_and_its_text_survives_storage(void **state)
 {
-	static char stored[RECORD_TEXT_MAX];
+	static char stored[DOCUMENT_SIZE_MAX];
 	struct text text = TEXT(stored);
 
 	put(DOCKER "/config.v2.json", "{\"Name\": \"/web\", \"Config\": {\"Image\": \"a b\\nend\\u001b\", "

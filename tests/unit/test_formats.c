@@ -39,7 +39,7 @@ static int remove_copy(void **state)
 
 static void a_live_record_opens_with_every_field(void **state)
 {
-	static char original[RECORD_TEXT_MAX], printed[RECORD_TEXT_MAX];
+	static char original[DOCUMENT_SIZE_MAX], printed[DOCUMENT_SIZE_MAX];
 	struct text text = TEXT(printed);
 
 	assert_int_equal(live_load(&store, &web, &record), 0);
@@ -54,13 +54,12 @@ static void a_live_record_opens_with_every_field(void **state)
 
 static void a_jobs_record_opens_with_every_field(void **state)
 {
-	static char original[RECORD_TEXT_MAX], printed[RECORD_TEXT_MAX];
+	static char original[DOCUMENT_SIZE_MAX], printed[DOCUMENT_SIZE_MAX];
 	static struct record copy;
 	struct text text = TEXT(printed);
 
 	assert_int_equal(record_load(AT_FDCWD, FIXTURES "/state-1/job-record", &record), 0);
 	assert_int_equal(record.integration, INTEGRATION_JOB);
-	assert_int_equal(record.unknown.length, 0);
 	record_copy(&copy, &record);
 	assert_true(file_read(AT_FDCWD, FIXTURES "/state-1/job-record", original, sizeof(original)) > 0);
 	assert_int_equal(record_print(&copy, &text), 0);
@@ -89,37 +88,28 @@ static void additions_are_passed_over_and_a_new_version_is_not_guessed_at(void *
 	assert_int_equal(record_parse(newer, &record), -EPROTONOSUPPORT);
 }
 
-static void what_a_later_release_adds_is_stored_again(void **state)
+static void unknown_words_and_steps_are_skipped(void **state)
 {
-	static const char *const additions[] = {
-		" door=plugin ",   " colour=red\n",       " mode=gentle ",
-		" cause=timeout ", " depth=3\n",          "\nstep kind=unstick at_ms=5 mount=/a%20b\n",
-		" stack=x\n",      "\nweather sun=yes\n",
-	};
 	char later[] = "quietus-record 1\nrun id=web door=plugin colour=red token=00000000000000a1\n"
 		       "terms mode=gentle\nweather sun=yes\nstatus state=stopping cause=timeout\n"
 		       "cgroup controllers= path=/web inode=4 depth=3\nstep kind=start at_ms=4\n"
-		       "step mount=/a%20b kind=unstick at_ms=5\nsurvivor pid=3 stack=x\nend\n";
-	static char printed[RECORD_TEXT_MAX];
-	static struct record copy;
-	struct text text = TEXT(printed);
-	char word[32];
+		       "step kind=migrate at_ms=5\nstep mount=/a%20b kind=unstick at_ms=6\n"
+		       "survivor pid=3 stack=x\nautopsy anon=5\nprocess pid=3\nend\n";
 
 	assert_int_equal(record_parse(later, &record), 0);
 	assert_int_equal(record.settings.mode, MODE_OBSERVE);
-	assert_string_equal(record_step_name(&record, 1, word), "unstick");
-	record_copy(&copy, &record);
-	record_add_step(&copy, STEP_REARM);
-	assert_int_equal(record_print(&copy, &text), 0);
-	for (size_t i = 0; i < ARRAY_SIZE(additions); i++)
-		assert_contains(printed, additions[i]);
-	copy.cause = CAUSE_OOM;
-	assert_string_equal(record_word(&copy, "status", "cause", word), "oom");
+	assert_int_equal(record.cause, CAUSE_TIMEOUT);
+	assert_int_equal(record.cgroup.dirs[0].inode, 4);
+	assert_int_equal(record.step_count, 2);
+	assert_int_equal(record.steps[1].kind, STEP_UNSTICK);
+	assert_int_equal(record.steps[1].at_ms, 6);
+	assert_int_equal(record.survivors.list[0].pid, 3);
+	assert_int_equal(record.autopsy.processes.count, 0);
 }
 
 static void a_record_holds_every_gpu_that_a_host_can_have(void **state)
 {
-	static char printed[RECORD_TEXT_MAX], gpus[GPU_LIST_SIZE];
+	static char printed[DOCUMENT_SIZE_MAX], gpus[GPU_LIST_SIZE];
 	struct text text = TEXT(printed), list = TEXT(gpus);
 
 	for (unsigned i = 0; i < 256; i++)
@@ -273,7 +263,7 @@ int main(void)
 		cmocka_unit_test(a_jobs_record_opens_with_every_field),
 		cmocka_unit_test(a_record_cut_anywhere_is_damaged),
 		cmocka_unit_test(additions_are_passed_over_and_a_new_version_is_not_guessed_at),
-		cmocka_unit_test(what_a_later_release_adds_is_stored_again),
+		cmocka_unit_test(unknown_words_and_steps_are_skipped),
 		cmocka_unit_test(a_record_holds_every_gpu_that_a_host_can_have),
 		cmocka_unit_test(the_history_opens),
 		cmocka_unit_test(events_and_counters_open),

@@ -233,6 +233,9 @@ static int parse_line(const char *tag, char *pairs, void *context)
 	return 0;
 }
 
+static const struct line_type report_lines[] = { { "*", .parse = parse_line }, {} };
+static const struct schema report_schema = { NVML_REPORT_KIND, NVML_REPORT_VERSION, .lines = report_lines };
+
 /* NVML closes the gap that a GPU leaves, and its numbers are those that the toolkit goes by. */
 static void drop_index_if_taken(const struct parser *parser, struct gpu *gpu)
 {
@@ -258,7 +261,7 @@ void nvml_query(const struct launcher *launcher, struct inventory *inventory, st
 	if (r < 0 && last_newline)
 		memcpy(last_newline, REPORT_END, sizeof(REPORT_END));
 	if (last_newline)
-		r = document_parse(report, NVML_REPORT_KIND, NVML_REPORT_VERSION, parse_line, &parser) ?: r;
+		r = document_parse(&report_schema, report, &parser) ?: r;
 	pages_free(report, REPORT_SIZE_MAX);
 	for (unsigned i = 0; i < inventory->count; i++) {
 		if (inventory->gpus[i].vendor == GPU_VENDOR_NVIDIA && !parser.numbered.has[i])

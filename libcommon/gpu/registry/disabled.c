@@ -4,10 +4,6 @@
 #include "format/document.h"
 #include "sys/clock.h"
 
-#define FAULT_KIND "quietus-gpu-fault"
-#define FAULT_VERSION 1
-#define FAULT_TEXT_MAX 512
-
 struct fault {
 	char slot[GPU_ADDRESS_SIZE]; /* the file's name */
 	char boot_id[BOOT_ID_SIZE];
@@ -24,22 +20,18 @@ static const struct field fault_fields[] = {
 	{},
 };
 
-static int parse_fault_line(const char *tag, char *pairs, void *fault)
-{
-	return streq(tag, "fault") ? fields_parse(pairs, fault_fields, fault) : 0;
-}
+static const struct line_type fault_lines[] = { { "fault", fault_fields }, {} };
+static const struct schema fault_schema = { "quietus-gpu-fault", 1, .lines = fault_lines };
 
 /* Without a usable file, the log alone counts. */
 static struct fault load(const struct store *store, const char *address)
 {
 	cleanup_close int dir = store_open(store, STORE_RUN, FAULTS_DIR);
 	struct fault none = { 0 }, fault;
-	char data[FAULT_TEXT_MAX];
 
 	FORMAT(none.slot, "%.*s", (int)strcspn(address, "."), address);
 	fault = none;
-	if (dir < 0 || file_read(dir, fault.slot, data, sizeof(data)) < 0 ||
-	    document_parse(data, FAULT_KIND, FAULT_VERSION, parse_fault_line, &fault) < 0 ||
+	if (dir < 0 || document_load(&fault_schema, dir, none.slot, &fault) < 0 ||
 	    boot_is_earlier(fault.boot_id))
 		return none;
 	return fault;
@@ -48,15 +40,11 @@ static struct fault load(const struct store *store, const char *address)
 static int save(const struct store *store, struct fault *fault)
 {
 	cleanup_close int dir = store->read_only ? -EROFS : store_ensure(store, STORE_RUN, FAULTS_DIR);
-	char data[FAULT_TEXT_MAX];
-	struct text text = TEXT(data);
 
 	if (dir < 0)
 		return dir;
 	boot_id_read(fault->boot_id);
-	document_begin(&text, FAULT_KIND, FAULT_VERSION);
-	fields_print(&text, "fault", fault_fields, fault);
-	return document_end(&text) ?: file_replace(dir, fault->slot, data, text.length, 0600, 0);
+	return document_save(&fault_schema, dir, fault->slot, fault);
 }
 
 /* That NVML finds nothing wrong proves a reset only if the driver did find something before. */
@@ -136,16 +124,15 @@ static int gpu_fault_clear(const struct store *store, const struct gpu *gpu)
 	return save(store, &fault) ?: true;
 }
 
-#define MARK_KIND "quietus-disabled-gpu"
-#define MARK_VERSION 1
-#define MARK_TEXT_MAX 2048
-
 static const struct field mark_fields[] = {
 	FIELD("address", FIELD_STRING, struct disabled_mark, address),
 	FIELD("since", FIELD_U64, struct disabled_mark, since_ms),
 	FIELD("reason", FIELD_STRING, struct disabled_mark, reason),
 	{},
 };
+
+static const struct line_type mark_lines[] = { { "disabled", mark_fields }, {} };
+static const struct schema mark_schema = { "quietus-disabled-gpu", 1, REPLACE_SYNC, .lines = mark_lines };
 
 /* MIG slices and AMD partitions share an address with others, so it does not identify them. */
 static const char *own_address(const struct gpu *gpu)
@@ -159,16 +146,12 @@ int gpu_disable(const struct store *store, const struct gpu *gpu, const char *re
 {
 	cleanup_close int dir = store_ensure(store, STORE_LIB, DISABLED_DIR);
 	struct disabled_mark mark = { .since_ms = wall_ms() };
-	char data[MARK_TEXT_MAX];
-	struct text text = TEXT(data);
 
 	if (dir < 0)
 		return dir;
 	COPY(mark.address, own_address(gpu));
 	COPY(mark.reason, reason);
-	document_begin(&text, MARK_KIND, MARK_VERSION);
-	fields_print(&text, "disabled", mark_fields, &mark);
-	return document_end(&text) ?: file_replace(dir, gpu->id, data, text.length, 0600, REPLACE_SYNC);
+	return document_save(&mark_schema, dir, gpu->id, &mark);
 }
 
 int gpu_enable(const struct store *store, const struct disabled_mark *marks, const struct gpu *gpu)
@@ -184,20 +167,14 @@ int gpu_enable(const struct store *store, const struct disabled_mark *marks, con
 	return r < 0 ? r : removed;
 }
 
-static int parse_line(const char *tag, char *pairs, void *mark)
-{
-	return streq(tag, "disabled") ? fields_parse(pairs, mark_fields, mark) : 0;
-}
-
 int disabled_mark_parse(char *data, struct disabled_mark *mark)
 {
-	return document_parse(data, MARK_KIND, MARK_VERSION, parse_line, mark);
+	return document_parse(&mark_schema, data, mark);
 }
 
 int disabled_marks_load(const struct store *store, struct arena *arena, struct disabled_mark **ret)
 {
 	cleanup_dir struct dir dir = { .fd = store_open(store, STORE_LIB, DISABLED_DIR) };
-	char data[MARK_TEXT_MAX];
 
 	*ret = NULL;
 	if (dir.fd < 0)
@@ -210,7 +187,7 @@ int disabled_marks_load(const struct store *store, struct arena *arena, struct d
 		mark = arena_alloc(arena, sizeof(*mark));
 		if (!mark)
 			return -ENOMEM;
-		if (file_read(dir.fd, name, data, sizeof(data)) < 0 || disabled_mark_parse(data, mark) < 0)
+		if (document_load(&mark_schema, dir.fd, name, mark) < 0)
 			*mark = (struct disabled_mark){ .reason = "its mark cannot be read" };
 		COPY(mark->gpu, name);
 		mark->next = *ret;

@@ -8,9 +8,6 @@
 #include "run/lookup.h"
 #include "run/record_format.h"
 
-#define LEASE_KIND "quietus-lease"
-#define LEASE_VERSION 1
-#define LEASE_TEXT_MAX RECORD_TEXT_MAX /* it has the same cgroup lines */
 #define REVOKED_PREFIX "revoked-"
 #define LEASE_NAME_SIZE (sizeof(REVOKED_PREFIX) + GPU_ID_SIZE + TOKEN_SIZE)
 
@@ -32,10 +29,10 @@ static const struct field lease_fields[] = {
 };
 
 static const struct field grant_fields[] = {
-	FIELD("user", FIELD_STRING, struct lease, person.name),
+	DECIDING_FIELD("user", FIELD_STRING, struct lease, person.name),
 	FIELD("uid", FIELD_U64, struct lease, person.uid),
 	FIELD("by-ticket", FIELD_BOOL, struct lease, by_ticket),
-	FIELD("deadline", FIELD_U64, struct lease, time_limit.deadline_ms),
+	DECIDING_FIELD("deadline", FIELD_U64, struct lease, time_limit.deadline_ms),
 	FIELD("limit", FIELD_U64, struct lease, time_limit.length_ms),
 	CHOICE_FIELD("source", struct lease, time_limit.source, TIME_LIMIT_NAMES),
 	FIELD("host-deadline", FIELD_OPTIONAL_U64, struct lease, time_limit.host_deadline_ms),
@@ -44,9 +41,26 @@ static const struct field grant_fields[] = {
 };
 
 static const struct field warning_fields[] = {
-	FIELD("text", FIELD_STRING, struct lease, warning),
+	DECIDING_FIELD("text", FIELD_STRING, struct lease, warning),
 	{},
 };
+
+static const struct line_type lease_lines[] = {
+	{ "warning", warning_fields },
+	{ "owner", lease_fields },
+	{ "grant", grant_fields },
+	CGROUP_LINES(struct lease, cgroup),
+	{},
+};
+
+static int check_lease(void *object)
+{
+	const struct lease *lease = object;
+
+	return id_is_valid(lease->run.id) && lease->process.pid > 0 ? 0 : -EBADMSG;
+}
+
+static const struct schema lease_schema = { "quietus-lease", 1, .lines = lease_lines, .finish = check_lease };
 
 void lease_init(struct lease *lease, const struct record *record)
 {
@@ -63,34 +77,12 @@ void lease_init(struct lease *lease, const struct record *record)
 
 int lease_print(const struct lease *lease, struct text *text)
 {
-	document_begin(text, LEASE_KIND, LEASE_VERSION);
-	if (lease->warning[0])
-		fields_print(text, "warning", warning_fields, lease);
-	fields_print(text, "owner", lease_fields, lease);
-	if (lease->person.name[0] || lease->time_limit.deadline_ms)
-		fields_print(text, "grant", grant_fields, lease);
-	cgroup_lines_print(text, &lease->cgroup, NULL);
-	return document_end(text);
-}
-
-static int parse_line(const char *tag, char *pairs, void *context)
-{
-	struct lease *lease = context;
-
-	if (streq(tag, "owner"))
-		return fields_parse(pairs, lease_fields, lease);
-	if (streq(tag, "grant"))
-		return fields_parse(pairs, grant_fields, lease);
-	if (streq(tag, "warning"))
-		return fields_parse(pairs, warning_fields, lease);
-	return streq(tag, "cgroup") ? cgroup_line_parse(pairs, &lease->cgroup, NULL) : 0;
+	return document_print(&lease_schema, lease, text);
 }
 
 int lease_parse(char *data, struct lease *lease)
 {
-	int r = document_parse(data, LEASE_KIND, LEASE_VERSION, parse_line, lease);
-
-	return r == 0 && (!id_is_valid(lease->run.id) || lease->process.pid <= 0) ? -EBADMSG : r;
+	return document_parse(&lease_schema, data, lease);
 }
 
 static const char *file_name(const struct lease *lease, char name[static LEASE_NAME_SIZE])
@@ -107,14 +99,9 @@ static const char *revoked_name(const struct lease *lease, char name[static LEAS
 
 int lease_save(int dir, const struct lease *lease)
 {
-	char *data = pages_new(LEASE_TEXT_MAX), name[LEASE_NAME_SIZE];
-	struct text text = { data, LEASE_TEXT_MAX };
-	int r = data ? lease_print(lease, &text) : -ENOMEM;
+	char name[LEASE_NAME_SIZE];
 
-	if (r == 0)
-		r = file_replace(dir, file_name(lease, name), data, text.length, 0600, 0);
-	pages_free(data, LEASE_TEXT_MAX);
-	return r;
+	return document_save(&lease_schema, dir, file_name(lease, name), lease);
 }
 
 int lease_remove(int dir, const struct lease *lease)
@@ -186,11 +173,11 @@ static void leases_insert(struct lease **list, struct lease *lease)
 }
 
 /* A lease that cannot be read is left with only what its name says. */
-static int read_lease(int dir, const char *name, char *data, struct lease *lease)
+static int read_lease(int dir, const char *name, struct lease *lease)
 {
-	int r = file_read(dir, name, data, LEASE_TEXT_MAX);
+	int r = document_load(&lease_schema, dir, name, lease);
 
-	if (r >= 0 && (r = lease_parse(data, lease)) == 0) {
+	if (r == 0) {
 		lease->state = lease->bound ? LEASE_RUNNING : LEASE_STARTING;
 	} else {
 		*lease = (struct lease){ .state = LEASE_UNREADABLE };
@@ -205,7 +192,6 @@ static int read_lease(int dir, const char *name, char *data, struct lease *lease
 int leases_load(int dir, struct arena *arena, struct lease **ret)
 {
 	cleanup_dir struct dir listing;
-	char *data = NULL;
 
 	*ret = NULL;
 	dir_open(&listing, dir, ".");
@@ -214,12 +200,11 @@ int leases_load(int dir, struct arena *arena, struct lease **ret)
 
 		if (!token_in(name))
 			continue;
-		data = data ?: arena_alloc(arena, LEASE_TEXT_MAX);
 		lease = arena_alloc(arena, sizeof(*lease));
-		if (!data || !lease)
+		if (!lease)
 			return -ENOMEM;
 		/* It may have been released since the listing. */
-		if (read_lease(dir, name, data, lease) != -ENOENT)
+		if (read_lease(dir, name, lease) != -ENOENT)
 			leases_insert(ret, lease);
 	}
 	return listing.error;

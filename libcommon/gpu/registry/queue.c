@@ -59,8 +59,6 @@ bool gpu_candidates(const struct gpu_request *request, const struct inventory *i
 	return gpu_set_count(ret) >= (unsigned)request->count;
 }
 
-#define WAITER_KIND "quietus-waiter"
-#define WAITER_VERSION 1
 #define WAITER_TEXT_MAX (GPU_IDS_SIZE + 4 * KIB)
 /* Longer than a look at the GPUs and a wait for the registry's lock together. */
 #define RENEWAL_LIFE_MS (30 * SECOND_MS)
@@ -79,6 +77,9 @@ static const struct field waiter_fields[] = {
 	FIELD("uid", FIELD_U64, struct waiter, person.uid),
 	{},
 };
+
+static const struct line_type waiter_lines[] = { { "waiter", waiter_fields }, {} };
+static const struct schema waiter_schema = { "quietus-waiter", 1, .lines = waiter_lines };
 
 static uint64_t last_number(int queue)
 {
@@ -101,10 +102,8 @@ static int write_entry(struct queue_entry *entry, const struct waiter *waiter)
 	entry->fd = file_open(entry->dir, name, O_WRONLY | O_CREAT | O_EXCL);
 	if (entry->fd < 0)
 		return entry->fd;
-	document_begin(&text, WAITER_KIND, WAITER_VERSION);
-	fields_print(&text, "waiter", waiter_fields, waiter);
 	/* An earlier release's reader, without the registry's lock, may be probing it for a moment. */
-	return document_end(&text)
+	return document_print(&waiter_schema, waiter, &text)
 	               ?: file_lock(entry->fd, now_ms() + SECOND_MS) ?: write_all(entry->fd, data, text.length);
 }
 
@@ -143,14 +142,9 @@ int queue_renew(const struct queue_entry *entry)
 	return lseek(entry->fd, 0, SEEK_END) == 0 ? -ECANCELED : 0;
 }
 
-static int parse_line(const char *tag, char *pairs, void *waiter)
-{
-	return streq(tag, "waiter") ? fields_parse(pairs, waiter_fields, waiter) : 0;
-}
-
 int waiter_parse(char *data, struct waiter *waiter)
 {
-	int r = document_parse(data, WAITER_KIND, WAITER_VERSION, parse_line, waiter);
+	int r = document_parse(&waiter_schema, data, waiter);
 
 	waiter->request.for_job = waiter->integration == INTEGRATION_JOB;
 	return r == 0 && waiter->request.count < 0 ? -EBADMSG : r;
