@@ -69,6 +69,7 @@ libcommon_a_SOURCES = \
 	libcommon/run/events.c libcommon/run/events.h \
 	libcommon/run/exit_cause.c libcommon/run/exit_cause.h \
 	libcommon/run/history.c libcommon/run/history.h \
+	libcommon/run/iterator.c libcommon/run/iterator.h \
 	libcommon/run/live.c libcommon/run/live.h \
 	libcommon/run/liveness.c libcommon/run/liveness.h \
 	libcommon/run/lookup.c libcommon/run/lookup.h \

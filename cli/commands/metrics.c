@@ -7,33 +7,29 @@
 #include "member.h"
 #include "run/events.h"
 #include "run/exit_cause.h"
-#include "run/live.h"
+#include "run/iterator.h"
 
 struct tally {
-	const struct store *store;
-	struct record *record;
 	uint64_t states[STATE_EXITED + 1], unwatched, idle_after_oom;
 };
 
-static int count_run(const struct run *run, void *context)
+static int count_runs(const struct store *store, struct tally *tally)
 {
-	struct tally *tally = context;
-	int r = live_load(tally->store, run, tally->record);
+	static struct record record;
+	cleanup_runs struct runs live = RUNS(store, RUNS_LIVE, NULL);
+	cleanup_runs struct runs unrecorded = RUNS(store, RUNS_UNRECORDED, NULL);
+	enum supervision supervision;
 
-	if (r == 0) {
-		tally->states[tally->record->state]++;
-		tally->idle_after_oom += stands_still_after_oom(tally->record);
+	while (runs_next(&live)) {
+		if (live_inspect(store, &live.run, &record, &supervision) == 0) {
+			tally->states[record.state]++;
+			tally->idle_after_oom += stands_still_after_oom(&record);
+		}
+		tally->unwatched += supervision == RUN_UNWATCHED;
 	}
-	if (r != -ENOENT && (r < 0 || tally->record->state != STATE_EXITED) &&
-	    !live_is_watched(tally->store, run))
-		tally->unwatched++;
-	return 0;
-}
-
-static bool count_unwatched(const struct unwatched *container, void *tally)
-{
-	((struct tally *)tally)->unwatched += container->alive;
-	return false;
+	while (runs_next(&unrecorded))
+		tally->unwatched += unrecorded.marker.alive;
+	return live.error;
 }
 
 static void add_family(struct text *text, const char *name, const char *help)
@@ -79,13 +75,11 @@ static int add_counters(struct text *text, const struct store *store)
 /* A series that cannot be read is left out, since a zero would say that all is well. */
 static int add_containers(struct text *text, const struct store *store)
 {
-	static struct record record;
-	struct tally tally = { store, &record };
-	int r = live_each(store, NULL, count_run, &tally);
+	struct tally tally = {};
+	int r = count_runs(store, &tally);
 	struct error error;
 
 	/* Count the unwatched containers even if the state directory is broken. */
-	unwatched_each(store, count_unwatched, &tally);
 	if (r == 0 || tally.unwatched > 0)
 		add_single(text, "unwatched_containers",
 		           "Containers that should have a watcher and have none.", tally.unwatched);
@@ -98,8 +92,8 @@ static int add_containers(struct text *text, const struct store *store)
 		add_series(text, "containers", "state", CHOICE_NAME(STATE_NAMES, state), tally.states[state]);
 	add_single(text, "stuck_containers", "Killed containers with a process that cannot die.",
 	           tally.states[STATE_STUCK]);
-	add_single(text, "idle_after_oom_containers",
-	           "Running containers that are idle after an OOM kill.", tally.idle_after_oom);
+	add_single(text, "idle_after_oom_containers", "Running containers that are idle after an OOM kill.",
+	           tally.idle_after_oom);
 	return add_counters(text, store);
 }
 

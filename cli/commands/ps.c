@@ -6,8 +6,7 @@
 #include "member.h"
 #include "report/report.h"
 #include "run/exit_cause.h"
-#include "run/history.h"
-#include "run/live.h"
+#include "run/iterator.h"
 #include "run/lookup.h"
 #include "sys/clock.h"
 #include "sys/log.h"
@@ -58,20 +57,19 @@ static void add_end_cells(struct table *table, const struct record *record)
 }
 
 /* `waiter` is NULL for a run that has started. */
-static void add(struct listing *listing, bool watched, const struct waiter *waiter)
+static void add(struct listing *listing, enum supervision supervision, const struct waiter *waiter)
 {
 	const struct record *record = listing->record;
 	struct json *object = json_add(listing->json, NULL, JSON_OBJECT);
 
 	if (!listing->json) {
-		add_row(&listing->table, record, !watched && !waiter && record->state != STATE_EXITED,
-		        waiter);
+		add_row(&listing->table, record, supervision == RUN_UNWATCHED, waiter);
 		if (listing->all)
 			add_end_cells(&listing->table, record);
 		return;
 	}
 	report_add_summary(object, record);
-	json_add_bool(object, "watched", watched);
+	json_add_bool(object, "watched", supervision == RUN_WATCHED);
 	json_add_integer(object, "oom_kills", (int64_t)record->oom.kills);
 	report_add_idle(object, "oom_idle_ms", record);
 	if (waiter)
@@ -79,38 +77,42 @@ static void add(struct listing *listing, bool watched, const struct waiter *wait
 	report_add_time(object, "started_at", record->step_count > 0 && !waiter ? record->steps[0].at_ms : 0);
 }
 
-static int add_live(const struct run *run, void *context)
+static int add_live(struct listing *listing)
 {
-	struct listing *listing = context;
-	int r = live_load(listing->store, run, listing->record);
+	cleanup_runs struct runs runs = RUNS(listing->store, RUNS_LIVE, NULL);
+	enum supervision supervision;
 
-	if (r == 0 && (listing->all || listing->record->state != STATE_EXITED))
-		add(listing, live_is_watched(listing->store, run), NULL);
-	else if (r < 0 && r != -ENOENT)
-		log_line("the record of %s cannot be read; `quietus recover` says more", run->id);
-	return 0;
-}
+	while (runs_next(&runs)) {
+		int r = live_inspect(listing->store, &runs.run, listing->record, &supervision);
 
-static bool add_unwatched(const struct unwatched *container, void *context)
-{
-	struct listing *listing = context;
-
-	if (container->alive) {
-		record_clear(listing->record);
-		COPY(listing->record->run.id, container->id);
-		listing->record->init = container->init;
-		add(listing, false, NULL);
+		if (r == 0 && (listing->all || listing->record->state != STATE_EXITED))
+			add(listing, supervision, NULL);
+		else if (r < 0 && r != -ENOENT)
+			log_line("the record of %s cannot be read; `quietus recover` says more", runs.run.id);
 	}
-	return false;
+	return runs.error;
 }
 
-static int add_finished(const struct history_entry *entry, void *context)
+static void add_unrecorded(struct listing *listing)
 {
-	struct listing *listing = context;
+	cleanup_runs struct runs runs = RUNS(listing->store, RUNS_UNRECORDED, NULL);
 
-	if (history_load(listing->store, entry, listing->record) == 0)
-		add(listing, false, NULL);
-	return 0;
+	while (runs_next(&runs))
+		if (runs.marker.alive) {
+			record_clear(listing->record);
+			listing->record->run = runs.run;
+			listing->record->init = runs.marker.init;
+			add(listing, RUN_UNWATCHED, NULL);
+		}
+}
+
+static int add_finished(struct listing *listing)
+{
+	cleanup_runs struct runs runs = RUNS(listing->store, RUNS_FINISHED_NEWEST_FIRST, NULL);
+
+	while (runs_next_record(&runs, listing->record))
+		add(listing, RUN_NEEDS_NO_WATCHER, NULL);
+	return runs.error;
 }
 
 static void add_waiters(struct listing *listing)
@@ -120,19 +122,19 @@ static void add_waiters(struct listing *listing)
 
 	for (queue_load(listing->store, &arena, false, &waiter); waiter; waiter = waiter->next) {
 		waiter_as_record(waiter, listing->record);
-		add(listing, false, waiter);
+		add(listing, RUN_NEEDS_NO_WATCHER, waiter);
 	}
 }
 
 static int list(struct listing *listing, struct error *error)
 {
-	int r = live_each(listing->store, NULL, add_live, listing);
+	int r = add_live(listing);
 
 	if (r < 0)
 		return store_fail(listing->store, STORE_RUN, r, error);
-	unwatched_each(listing->store, add_unwatched, listing);
+	add_unrecorded(listing);
 	add_waiters(listing);
-	r = listing->all ? history_each_newest_first(listing->store, add_finished, listing) : 0;
+	r = listing->all ? add_finished(listing) : 0;
 	if (r == -ETIMEDOUT)
 		return store_fail(listing->store, STORE_LIB, r, error);
 	if (r == 0 && !listing->json)

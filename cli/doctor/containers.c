@@ -6,16 +6,10 @@
 #include "cli.h"
 #include "doctor/checkup.h"
 #include "processes.h"
-#include "run/live.h"
+#include "run/iterator.h"
 #include "run/lookup.h"
 #include "run/record.h"
 #include "run/store.h"
-
-struct tally {
-	struct checkup *checkup;
-	struct record *record;
-	unsigned watched;
-};
 
 static void add_dependent(struct checkup *checkup, const struct record *record)
 {
@@ -30,14 +24,11 @@ static void add_dependent(struct checkup *checkup, const struct record *record)
 	json_add_string(container, "state", CHOICE_NAME(STATE_NAMES, record->state));
 }
 
-static int check_run(const struct run *run, void *context)
+/* Returns whether it is running and watched. */
+static bool check_run(struct checkup *checkup, const struct run *run, struct record *record)
 {
-	struct tally *tally = context;
-	struct checkup *checkup = tally->checkup;
-	const struct store *store = &checkup->host->store;
-	/* Asked first: a run that ends meanwhile then has no record, and is not taken for unwatched. */
-	bool watched = live_is_watched(store, run);
-	int r = live_load(store, run, tally->record);
+	enum supervision supervision;
+	int r = live_inspect(&checkup->host->store, run, record, &supervision);
 	char fix[ID_SIZE + 16], label[CONTAINER_LABEL_SIZE];
 
 	if (r == -EPROTONOSUPPORT)
@@ -47,47 +38,52 @@ static int check_run(const struct run *run, void *context)
 		add_finding(checkup, SEVERITY_PROBLEM, "quietus recover",
 		            "the record of %s is unreadable: %s", run->id, strerror(-r));
 	if (r < 0)
-		return 0;
-	add_dependent(checkup, tally->record);
-	tally->watched += watched && tally->record->state != STATE_EXITED;
-	container_label(tally->record, label);
+		return false;
+	add_dependent(checkup, record);
+	container_label(record, label);
 	FORMAT(fix, "quietus why %s", run->id);
-	if (tally->record->state == STATE_STUCK)
+	if (record->state == STATE_STUCK)
 		add_finding(checkup, SEVERITY_PROBLEM, fix, "%s is stuck", label);
-	if (!watched && tally->record->state == STATE_EXITED)
+	if (supervision == RUN_NEEDS_NO_WATCHER)
 		add_finding(checkup, SEVERITY_NOTE, "quietus recover",
 		            "%s has exited, and its record has not been moved to the history", label);
-	else if (!watched)
+	else if (supervision == RUN_UNWATCHED)
 		add_finding(checkup, SEVERITY_PROBLEM, "quietus recover",
 		            "%s is unwatched: its watcher has died", label);
-	if (mode_is_degraded(&tally->record->settings))
+	if (mode_is_degraded(&record->settings))
 		add_finding(checkup, SEVERITY_WARNING, "restart it once the config is valid",
 		            "%s started while the config was broken, and is only observed", label);
-	return 0;
+	return supervision == RUN_WATCHED && record->state != STATE_EXITED;
 }
 
-static bool check_unwatched(const struct unwatched *container, void *context)
+static void check_unrecorded(struct checkup *checkup)
 {
-	if (container->alive)
-		add_finding(context, SEVERITY_PROBLEM,
-		            "find the cause in the system log, then restart the container",
-		            "%s is unwatched: quietus failed when it started", container->id);
-	return false;
+	cleanup_runs struct runs runs = RUNS(&checkup->host->store, RUNS_UNRECORDED, NULL);
+
+	while (runs_next(&runs))
+		if (runs.marker.alive)
+			add_finding(checkup, SEVERITY_PROBLEM,
+			            "find the cause in the system log, then restart the container",
+			            "%s is unwatched: quietus failed when it started", runs.run.id);
 }
 
 void check_containers(struct checkup *checkup)
 {
 	cleanup_record struct record *record = record_new();
-	struct tally tally = { checkup, record };
-	int r = record ? live_each(&checkup->host->store, NULL, check_run, &tally) : -ENOMEM;
+	cleanup_runs struct runs runs = RUNS(&checkup->host->store, RUNS_LIVE, NULL);
+	unsigned watched = 0;
+	int r;
 
+	while (record && runs_next(&runs))
+		watched += check_run(checkup, &runs.run, record);
+	r = record ? runs.error : -ENOMEM;
 	if (r < 0 && r != -ENOENT)
 		add_finding(checkup, SEVERITY_PROBLEM,
 		            "correct the state directory, then run `quietus recover`",
 		            "cannot list the containers: %s", strerror(-r));
 	else
-		add_finding(checkup, SEVERITY_OK, NULL, "%u watched", tally.watched);
-	unwatched_each(&checkup->host->store, check_unwatched, checkup);
+		add_finding(checkup, SEVERITY_OK, NULL, "%u watched", watched);
+	check_unrecorded(checkup);
 }
 
 /* Checks of the process table: stopped watchers, and containers that have no record. */

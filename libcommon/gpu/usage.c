@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "gpu/devices/inventory.h"
-#include "run/live.h"
+#include "run/iterator.h"
 #include "sys/clock.h"
 #include "sys/file.h"
 
@@ -150,39 +150,33 @@ static int load(struct ledger *ledger, int dir)
 	return r == -ENOENT ? 0 : r;
 }
 
-struct live_search {
-	const struct store *store;
-	struct ledger *ledger;
-	struct record *record;
-};
-
-static int add_live_run(const struct run *run, void *context)
+static int add_live_run(struct ledger *ledger, const struct record *record)
 {
-	const struct live_search *search = context;
-	const struct record *record = search->record;
 	const struct step *end;
 	struct hold hold = {};
 	int r = 0;
 
-	if (live_load(search->store, run, search->record) < 0 || record->step_count == 0 ||
-	    boot_is_earlier(record->boot_id))
+	if (record->step_count == 0 || boot_is_earlier(record->boot_id))
 		return 0;
 	end = record_step(record, STEP_EXIT);
 	hold.is_live = true;
 	hold.person = record->person;
 	hold.from_ms = record->gpus_since_ms ?: record->steps[0].at_ms;
-	hold.to_ms = MIN(end ? end->at_ms : NEVER, search->ledger->now_ms);
+	hold.to_ms = MIN(end ? end->at_ms : NEVER, ledger->now_ms);
 	for (const char *ids = record->gpus; r == 0 && next_word(&ids, ",", hold.gpu, sizeof(hold.gpu));)
-		r = insert_hold(search->ledger, &search->ledger->live, &hold);
+		r = insert_hold(ledger, &ledger->live, &hold);
 	return r;
 }
 
 static int find_live_runs(const struct store *store, struct ledger *ledger)
 {
+	cleanup_runs struct runs runs = RUNS(store, RUNS_LIVE, NULL);
 	cleanup_record struct record *record = record_new();
+	int r = record ? 0 : -ENOMEM;
 
-	return record ? live_each(store, NULL, add_live_run, &(struct live_search){ store, ledger, record })
-	              : -ENOMEM;
+	while (r == 0 && runs_next_record(&runs, record))
+		r = add_live_run(ledger, record);
+	return r < 0 ? r : runs.error;
 }
 
 static int count_hold(struct ledger *ledger, const struct hold *hold)

@@ -8,7 +8,7 @@
 #include "lifecycle/reconcile.h"
 #include "report/container_log.h"
 #include "run/events.h"
-#include "run/live.h"
+#include "run/iterator.h"
 #include "run/liveness.h"
 #include "sys/clock.h"
 #include "sys/log.h"
@@ -16,31 +16,20 @@
 
 #define CLEAN_UP_WAIT_MS (2 * SECOND_MS)
 
-struct init_search {
-	const struct store *store;
-	const struct process_id *init;
-};
-
-static int has_init(const struct run *run, void *context)
-{
-	const struct init_search *search = context;
-	cleanup_record struct record *record = record_new();
-
-	return record && live_load(search->store, run, record) == 0 &&
-	       process_id_equal(&record->init, search->init) && !boot_is_earlier(record->boot_id);
-}
-
 /* Whether a live run of this id already has this very init. */
 static bool previous_runs_have_init(const struct host *host, const char *id, const struct process_id *init)
 {
-	return live_each(&host->store, id, has_init, &(struct init_search){ &host->store, init }) > 0;
-}
+	cleanup_runs struct runs runs = RUNS(&host->store, RUNS_LIVE, id);
 
-struct new_run {
-	struct host *host;
-	const struct record *record;
-	struct error *error;
-};
+	while (runs_next(&runs)) {
+		cleanup_record struct record *record = record_new();
+
+		if (record && runs_load(&runs, record) == 0 && process_id_equal(&record->init, init) &&
+		    !boot_is_earlier(record->boot_id))
+			return true;
+	}
+	return false;
+}
 
 static bool must_wait_for(const struct store *store, const struct record *earlier, uint64_t waited_ms)
 {
@@ -57,17 +46,16 @@ static bool must_wait_for(const struct store *store, const struct record *earlie
 	return false;
 }
 
-static int wait_for_run(const struct run *run, void *context)
+static int wait_for_run(struct host *host, const struct run *run, const struct container_key *key,
+                        struct error *error)
 {
-	const struct new_run *new_run = context;
-	const struct store *store = &new_run->host->store;
+	const struct store *store = &host->store;
 	cleanup_record struct record *earlier = record_new();
-	const struct container_key key = record_key(new_run->record);
 	uint64_t began = now_ms();
 
-	if (!earlier || live_load(store, run, earlier) < 0 || !record_is_of(earlier, &key))
+	if (!earlier || live_load(store, run, earlier) < 0 || !record_is_of(earlier, key))
 		return 0;
-	reconcile(new_run->host, run, (struct request){ REQUEST_CHECK });
+	reconcile(host, run, (struct request){ REQUEST_CHECK });
 	for (;; sleep_ms(backoff_ms(now_ms() - began, 50))) {
 		if (live_load(store, run, earlier) < 0)
 			return 0;
@@ -77,17 +65,20 @@ static int wait_for_run(const struct run *run, void *context)
 	if (earlier->state == STATE_RUNNING || earlier->state == STATE_EXITED ||
 	    cgroup_owner_changed(store, &earlier->cgroup, run))
 		return 0;
-	return fail(new_run->error, -EBUSY, "an earlier run of %s still has processes; see `quietus why %s`",
-	            run->id, run->id);
+	return fail(error, -EBUSY, "an earlier run of %s still has processes; see `quietus why %s`", run->id,
+	            run->id);
 }
 
 /* Waits for earlier runs that are ending, and gives -EBUSY if one still has processes. */
 static int previous_runs_wait(struct host *host, const struct record *record, struct error *error)
 {
-	int r = live_each(&host->store, record->run.id, wait_for_run,
-	                  &(struct new_run){ host, record, error });
+	cleanup_runs struct runs runs = RUNS(&host->store, RUNS_LIVE, record->run.id);
+	const struct container_key key = record_key(record);
+	int r = 0;
 
-	return r == -EBUSY ? r : 0;
+	while (r == 0 && runs_next(&runs))
+		r = wait_for_run(host, &runs.run, &key, error);
+	return r;
 }
 
 /*

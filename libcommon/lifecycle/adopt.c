@@ -5,31 +5,20 @@
 #include "lifecycle/admit.h"
 #include "oom/detect.h"
 #include "report/container_log.h"
-#include "run/live.h"
+#include "run/iterator.h"
 #include "sys/clock.h"
-
-struct unwatched_search {
-	const char *id;
-	bool found;
-};
-
-static bool note_match(const struct unwatched *container, void *context)
-{
-	struct unwatched_search *search = context;
-
-	search->found |= container->alive && streq(container->id, search->id);
-	return false;
-}
 
 /* One that started unwatched has been counted as such, and must end in the history only once. */
 static bool is_known(const struct store *store, const char *id)
 {
-	struct unwatched_search search = { id };
+	cleanup_runs struct runs runs = RUNS(store, RUNS_UNRECORDED, id);
 
 	if (live_has_container(store, id))
 		return true;
-	unwatched_each(store, note_match, &search);
-	return search.found;
+	while (runs_next(&runs))
+		if (runs.marker.alive)
+			return true;
+	return false;
 }
 
 /* A kill that the container has lived with so far is recorded, and sets off no policy. */

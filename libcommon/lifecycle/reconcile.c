@@ -3,7 +3,7 @@
 
 #include "run/events.h"
 #include "run/history.h"
-#include "run/live.h"
+#include "run/iterator.h"
 #include "run/liveness.h"
 #include "sys/clock.h"
 #include "watcher/process.h"
@@ -104,51 +104,30 @@ int reconcile(struct host *host, const struct run *run, struct request request)
 	return r;
 }
 
-struct selection {
-	struct host *host;
-	const struct container_key *key;
-	struct record *record; /* NULL without memory */
-	struct request request;
-	enum state state;
-	unsigned count;
-};
-
-static int is_selected(const struct selection *selection, const struct run *run)
+/* Gives 1 if the current run is of this container, 0 if not, or an error. `record` is NULL without memory. */
+static int load_if_of(const struct runs *runs, const struct container_key *key, struct record *record)
 {
-	int r = selection->record ? live_load(&selection->host->store, run, selection->record) : -ENOMEM;
+	int r = record ? runs_load(runs, record) : -ENOMEM;
 
-	return r < 0 ? r : record_is_of(selection->record, selection->key);
-}
-
-static int reconcile_selected(const struct run *run, void *context)
-{
-	struct selection *selection = context;
-	int selected = is_selected(selection, run);
-
-	/* One that cannot be read may be anybody's, and gets only what harms none. */
-	if (selected != 0)
-		reconcile(selection->host, run,
-		          selected > 0 ? selection->request : (struct request){ REQUEST_REWRITE });
-	selection->count += selected != 0;
-	return 0;
+	return r < 0 ? r : record_is_of(record, key);
 }
 
 unsigned reconcile_container(struct host *host, const struct container_key *key, struct request request)
 {
+	cleanup_runs struct runs runs = RUNS(&host->store, RUNS_LIVE, key->id);
 	cleanup_record struct record *record = record_new();
-	struct selection selection = { host, key, record, request };
+	unsigned count = 0;
 
-	live_each(&host->store, key->id, reconcile_selected, &selection);
-	return selection.count;
-}
+	while (runs_next(&runs)) {
+		int r = load_if_of(&runs, key, record);
 
-static int note_state(const struct run *run, void *context)
-{
-	struct selection *selection = context;
-
-	if (is_selected(selection, run) > 0)
-		selection->state = MIN(selection->state, selection->record->state);
-	return 0;
+		if (r == 0)
+			continue;
+		/* An unreadable record may be another container's, so it gets only a harmless request. */
+		reconcile(host, &runs.run, r > 0 ? request : (struct request){ REQUEST_REWRITE });
+		count++;
+	}
+	return count;
 }
 
 enum state reconcile_wait(struct host *host, const struct container_key *key, uint64_t deadline_ms)
@@ -156,27 +135,29 @@ enum state reconcile_wait(struct host *host, const struct container_key *key, ui
 	cleanup_record struct record *record = record_new();
 
 	for (uint64_t began = now_ms();; sleep_ms(backoff_ms(now_ms() - began, 50))) {
-		struct selection selection = { host, key, record, .state = STATE_EXITED };
+		cleanup_runs struct runs runs = RUNS(&host->store, RUNS_LIVE, key->id);
+		enum state state = STATE_EXITED;
 
-		live_each(&host->store, key->id, note_state, &selection);
-		if (selection.state >= STATE_STUCK || now_ms() >= deadline_ms)
-			return selection.state;
+		while (record && runs_next_record(&runs, record))
+			if (record_is_of(record, key))
+				state = MIN(state, record->state);
+		if (state >= STATE_STUCK || now_ms() >= deadline_ms)
+			return state;
 	}
-}
-
-static bool archive_if_dead(const struct unwatched *container, void *host)
-{
-	struct run run;
-
-	if (container->alive)
-		return false;
-	run_init(&run, container->id);
-	return archive_as_lost(host, &run, "it ran unwatched, and has ended") == 0;
 }
 
 void reconcile_unwatched(struct host *host)
 {
-	unwatched_each(&host->store, archive_if_dead, host);
+	cleanup_runs struct runs runs = RUNS(&host->store, RUNS_UNRECORDED, NULL);
+	struct run run;
+
+	while (runs_next(&runs)) {
+		if (runs.marker.alive)
+			continue;
+		run_init(&run, runs.run.id);
+		if (archive_as_lost(host, &run, "it ran unwatched, and has ended") == 0)
+			runs_remove(&runs);
+	}
 }
 
 void reconcile_deleted(struct host *host, const struct container_key *key)
@@ -198,22 +179,16 @@ bool reconcile_lost(struct host *host, const struct container_key *key)
 	return reconcile_wait(host, key, now_ms() + EXIT_WAIT_MS) == STATE_EXITED;
 }
 
-static int await_selected(const struct run *run, void *context)
-{
-	struct selection *selection = context;
-
-	/* A watcher that ends before its run is replaced. */
-	while (is_selected(selection, run) > 0 &&
-	       reconcile(selection->host, run, (struct request){ REQUEST_LOST }) >= 0)
-		live_await_watcher(&selection->host->store, run);
-	return 0;
-}
-
 void reconcile_await_end(struct host *host, const struct container_key *key)
 {
+	cleanup_runs struct runs runs = RUNS(&host->store, RUNS_LIVE, key->id);
 	cleanup_record struct record *record = record_new();
 
-	live_each(&host->store, key->id, await_selected, &(struct selection){ host, key, record });
+	/* A watcher that ends before its run is replaced. */
+	while (runs_next(&runs))
+		while (load_if_of(&runs, key, record) > 0 &&
+		       reconcile(host, &runs.run, (struct request){ REQUEST_LOST }) >= 0)
+			live_await_watcher(&host->store, &runs.run);
 }
 
 int reconcile_and_claim(struct host *host, struct gpu_claim *claim, struct error *error)

@@ -4,7 +4,7 @@
 #include "gpu/usage.h"
 #include "lifecycle/reconcile.h"
 #include "run/events.h"
-#include "run/live.h"
+#include "run/iterator.h"
 #include "run/liveness.h"
 #include "run/runtime.h"
 #include "sys/child.h"
@@ -26,7 +26,6 @@ struct recovery_run {
 	struct host *host;
 	struct recovery_report *report;
 	struct record *record;
-	bool orphans_seen;
 	size_t waiting;
 	struct orphan orphans[ORPHANS_AT_ONCE];
 };
@@ -49,8 +48,7 @@ static bool load_if_orphan(struct recovery_run *recovery, const struct run *run)
 	       record_liveness(store, record) == RUN_ORPHANED;
 }
 
-/* The first pass leaves the orphans alone, so that none of them delays the rest. */
-static int reconcile_unless_orphan(const struct run *run, void *context)
+static void reconcile_run(struct recovery_run *recovery, const struct run *run)
 {
 	static const enum recovery outcomes[] = {
 		[RECONCILED_WATCHED] = RECOVERY_WATCHED,
@@ -58,20 +56,12 @@ static int reconcile_unless_orphan(const struct run *run, void *context)
 		[RECONCILED_FINISHED] = RECOVERY_FINISHED,
 		[RECONCILED_DAMAGED] = RECOVERY_DAMAGED,
 	};
-	struct recovery_run *recovery = context;
-	int r;
+	int r = reconcile(recovery->host, run, (struct request){ REQUEST_REWRITE });
 
-	if (load_if_orphan(recovery, run)) {
-		recovery->orphans_seen = true;
-		return 0;
-	}
-	r = reconcile(recovery->host, run, (struct request){ REQUEST_REWRITE });
-	notify(recovery, run,
-	       r >= 0                  ? outcomes[r]
-	       : r == -EPROTONOSUPPORT ? RECOVERY_NEWER
-	                               : RECOVERY_FAILED,
-	       r);
-	return 0;
+	if (r >= 0)
+		notify(recovery, run, outcomes[r], r);
+	else
+		notify(recovery, run, r == -EPROTONOSUPPORT ? RECOVERY_NEWER : RECOVERY_FAILED, r);
 }
 
 /* Returns true when there is nothing more to wait for. */
@@ -106,22 +96,26 @@ static void wait_until_at_most(struct recovery_run *recovery, size_t most)
 	}
 }
 
-static int start_if_orphan(const struct run *run, void *context)
+static void finish_orphans(struct recovery_run *recovery)
 {
-	struct recovery_run *recovery = context;
-	uint64_t timeout_ms;
-	int r;
+	cleanup_runs struct runs runs = RUNS(&recovery->host->store, RUNS_LIVE, NULL);
 
-	if (!load_if_orphan(recovery, run))
-		return 0;
-	timeout_ms = recovery->record->settings.stuck_timeout_ms;
-	wait_until_at_most(recovery, ORPHANS_AT_ONCE - 1);
-	r = reconcile(recovery->host, run, (struct request){ REQUEST_CHECK });
-	if (r < 0)
-		notify(recovery, run, RECOVERY_FAILED, r);
-	else
-		recovery->orphans[recovery->waiting++] = (struct orphan){ *run, now_ms() + timeout_ms };
-	return 0;
+	while (runs_next(&runs)) {
+		uint64_t timeout_ms;
+		int r;
+
+		if (!load_if_orphan(recovery, &runs.run))
+			continue;
+		timeout_ms = recovery->record->settings.stuck_timeout_ms;
+		wait_until_at_most(recovery, ORPHANS_AT_ONCE - 1);
+		r = reconcile(recovery->host, &runs.run, (struct request){ REQUEST_CHECK });
+		if (r < 0)
+			notify(recovery, &runs.run, RECOVERY_FAILED, r);
+		else
+			recovery->orphans[recovery->waiting++] =
+				(struct orphan){ runs.run, now_ms() + timeout_ms };
+	}
+	wait_until_at_most(recovery, 0);
 }
 
 static void trim_history(void *host)
@@ -154,15 +148,20 @@ static void tidy(struct host *host, struct recovery_report *report)
 int recover(struct host *host, struct recovery_report *report, struct error *error)
 {
 	cleanup_record struct record *record = record_new();
+	cleanup_runs struct runs runs = RUNS(&host->store, RUNS_LIVE, NULL);
 	struct recovery_run recovery = { host, report, record };
-	int r;
+	bool has_orphans = false;
 
 	if (!record)
 		return fail_because(error, -ENOMEM, "cannot recover");
-	r = live_each(&host->store, NULL, reconcile_unless_orphan, &recovery);
-	if (recovery.orphans_seen)
-		live_each(&host->store, NULL, start_if_orphan, &recovery);
-	wait_until_at_most(&recovery, 0);
+	/* Orphans come last, so that waiting for them delays no other run. */
+	while (runs_next(&runs))
+		if (load_if_orphan(&recovery, &runs.run))
+			has_orphans = true;
+		else
+			reconcile_run(&recovery, &runs.run);
+	if (has_orphans)
+		finish_orphans(&recovery);
 	tidy(host, report);
-	return r < 0 ? store_fail(&host->store, STORE_RUN, r, error) : 0;
+	return runs.error < 0 ? store_fail(&host->store, STORE_RUN, runs.error, error) : 0;
 }

@@ -44,11 +44,27 @@ int live_load(const struct store *store, const struct run *run, struct record *r
 
 	if (r == 0 && (!streq(ret->run.id, run->id) || !streq(ret->run.token, run->token)))
 		return -EBADMSG;
-	/* Only a watcher would have seen it wake. */
+	/* Only a watcher would have seen it use the processor again. */
 	if (r == 0 && ret->oom.idle_since_ms > 0 && !live_is_watched(store, run))
 		ret->oom.idle_since_ms = 0;
 	if (r == 0)
 		viewer_redact_record(&store->viewer, ret);
+	return r;
+}
+
+int live_inspect(const struct store *store, const struct run *run, struct record *ret,
+                 enum supervision *ret_supervision)
+{
+	/* Asked first: a run that ends meanwhile then has no record, and does not count as unwatched. */
+	bool watched = live_is_watched(store, run);
+	int r = live_load(store, run, ret);
+
+	if (watched)
+		*ret_supervision = RUN_WATCHED;
+	else if (r == -ENOENT || (r == 0 && ret->state == STATE_EXITED))
+		*ret_supervision = RUN_NEEDS_NO_WATCHER;
+	else
+		*ret_supervision = RUN_UNWATCHED;
 	return r;
 }
 
@@ -62,36 +78,11 @@ static bool run_from_name(struct run *run, const char *name, const char *suffix)
  * Lists the FIFOs and not the records, since a listing can miss a file that is being replaced by rename.
  * A record without a FIFO has no watcher to replace it, and is listed too.
  */
-static int each_run(int containers, const char *id, live_visit_fn visit, void *context)
+bool live_run_from_name(int dir, const char *name, struct run *run)
 {
-	cleanup_dir struct dir files = { .fd = -1 };
-	struct run run;
-	int r = 0;
-
-	if (!id_is_valid(id))
-		return 0;
-	COPY(run.id, id);
-	dir_open(&files, containers, id);
-	for (const char *name; r == 0 && (name = dir_next(&files));)
-		if (run_from_name(&run, name, "control") ||
-		    (run_from_name(&run, name, "record") &&
-		     faccessat(files.fd, file_name(&run, "control").text, F_OK, 0) < 0))
-			r = visit(&run, context);
-	return r;
-}
-
-int live_each(const struct store *store, const char *id_or_null, live_visit_fn visit, void *context)
-{
-	cleanup_dir struct dir ids = { .fd = store_open(store, STORE_RUN, CONTAINERS_DIR) };
-	int r = 0;
-
-	if (ids.fd < 0)
-		return ids.fd == -ENOENT ? 0 : ids.fd;
-	if (id_or_null)
-		return each_run(ids.fd, id_or_null, visit, context);
-	for (const char *id; r == 0 && (id = dir_next(&ids));)
-		r = each_run(ids.fd, id, visit, context);
-	return r ?: ids.error;
+	return run_from_name(run, name, "control") ||
+	       (run_from_name(run, name, "record") &&
+	        faccessat(dir, file_name(run, "control").text, F_OK, 0) < 0);
 }
 
 /* Opening a FIFO to write, without waiting, succeeds only while somebody has it open to read. */
@@ -247,13 +238,12 @@ void live_tidy(const struct store *store)
 	}
 }
 
-#define MARKERS "unwatched"
 /* The name is "1:BOOT:PID:START:ID", where 1 is the format's version. It holds "NAMESPACES ID". */
 #define VERSION_PREFIX "1:"
 
 static int add_to(const struct store *store, enum store_area area, const char *name, const char *contents)
 {
-	cleanup_close int dir = store_ensure(store, area, MARKERS);
+	cleanup_close int dir = store_ensure(store, area, MARKERS_DIR);
 	cleanup_close int fd = file_open(dir, name, O_WRONLY | O_CREAT | O_NOFOLLOW);
 
 	/* A full disk may still take an empty file, which is enough. */
@@ -275,13 +265,13 @@ void unwatched_add(const struct store *store, const char *id, pid_t init)
 		add_to(store, STORE_LIB, name, contents);
 }
 
-static bool read_marker(int dir, const char *name, struct unwatched *ret)
+bool marker_read(int dir, const char *name, struct marker *ret)
 {
 	const char *cursor = skip_prefix(name, VERSION_PREFIX);
 	char boot_id[BOOT_ID_SIZE], contents[24 + ID_SIZE];
 	uint64_t pid;
 
-	*ret = (struct unwatched){};
+	*ret = (struct marker){};
 	if (!cursor || !next_word(&cursor, ":", boot_id, sizeof(boot_id)) || *cursor++ != ':' ||
 	    parse_digits(&cursor, 10, &pid) < 0 || pid > INT_MAX || *cursor++ != ':' ||
 	    parse_digits(&cursor, 10, &ret->init.start_ticks) < 0 || *cursor++ != ':' || !id_is_valid(cursor))
@@ -294,16 +284,4 @@ static bool read_marker(int dir, const char *name, struct unwatched *ret)
 		COPY(ret->id, cursor);
 	ret->alive = !boot_is_earlier(boot_id) && process_id_alive(&ret->init);
 	return true;
-}
-
-void unwatched_each(const struct store *store, unwatched_visit_fn visit, void *context)
-{
-	for (enum store_area area = STORE_RUN; area <= STORE_LIB; area++) {
-		cleanup_dir struct dir markers = { .fd = store_open(store, area, MARKERS) };
-		struct unwatched container;
-
-		for (const char *name; (name = dir_next(&markers));)
-			if (read_marker(markers.fd, name, &container) && visit(&container, context))
-				unlinkat(markers.fd, name, 0);
-	}
 }

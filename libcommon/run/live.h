@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* What one process can ask of a container's watcher. */
+/*
+ * The runs that are not in the history yet. Each has a record, and a FIFO that takes requests to its watcher
+ * and carries the run lock. A container that started without a record has only a marker.
+ */
 
 #include "base/util.h"
 #include "run/record_format.h"
@@ -31,13 +34,20 @@ struct request {
 	};
 };
 
-/* The runs that have not reached the history yet: a record and a control FIFO for each. */
-
+/* The record, as the store's viewer may see it. */
 int live_load(const struct store *store, const struct run *run, struct record *ret);
 
-/* Calls `visit` for each live run, or each of one container, until one returns non-zero. */
-typedef int (*live_visit_fn)(const struct run *run, void *context);
-int live_each(const struct store *store, const char *id_or_null, live_visit_fn visit, void *context);
+enum supervision {
+	RUN_WATCHED,
+	RUN_UNWATCHED, /* it needs a watcher, or its record cannot be read, and it has none */
+	RUN_NEEDS_NO_WATCHER,
+};
+
+/* live_load(), and whether the run has a watcher, which is set after a failure too. */
+int live_inspect(const struct store *store, const struct run *run, struct record *ret,
+                 enum supervision *ret_supervision);
+/* Sets the token. Of a run's files in its container's directory, this is true for exactly one. */
+bool live_run_from_name(int dir, const char *name, struct run *run);
 
 /* Gives -ENXIO if the run has no watcher. It never blocks. */
 int live_send(const struct store *store, const struct run *run, struct request request);
@@ -69,19 +79,19 @@ void run_lock_release(struct run_lock *lock);
 /* Removes the directories and temporary files that a killed process left without a run. */
 void live_tidy(const struct store *store);
 
-/*
- * Containers that started without a record because quietus failed. Each is an empty file, which even a full
- * disk usually allows, in whichever state directory takes it.
- */
+#define MARKERS_DIR "unwatched"
 
-struct unwatched {
+/*
+ * A container that started without a record because quietus failed. The file's name has the facts, since even
+ * a full disk usually takes an empty file.
+ */
+struct marker {
 	char id[ID_SIZE]; /* a very long one is cut off if the disk was full */
 	struct process_id init;
 	bool alive;
 };
 
+/* Leaves a marker in whichever state directory takes it. */
 void unwatched_add(const struct store *store, const char *id, pid_t init);
-
-/* Calls `visit` for each. A marker is removed if its visit returns true. */
-typedef bool (*unwatched_visit_fn)(const struct unwatched *container, void *context);
-void unwatched_each(const struct store *store, unwatched_visit_fn visit, void *context);
+/* False if the file is no marker. */
+bool marker_read(int dir, const char *name, struct marker *ret);

@@ -2,8 +2,7 @@
 #include "run/lookup.h"
 
 #include "run/exit_cause.h"
-#include "run/history.h"
-#include "run/live.h"
+#include "run/iterator.h"
 
 #define SHORT_ID_LENGTH 12
 #define LONG_ID_LENGTH 32
@@ -24,7 +23,6 @@ struct search {
 	enum scope scope;
 	enum match match;
 	uint64_t rank;
-	bool reads_history_names;
 	char prefixed[ID_SIZE]; /* a running container that matches by a short prefix, or "" */
 	int unreadable, history_error;
 	struct text *namesakes; /* the other containers that match as well as the best */
@@ -101,15 +99,17 @@ int fail_job_or_container(const char *wanted, const char *job_id, const char *co
 	            wanted, job_id, SHORT_ID(container_id));
 }
 
-/* Whether two runs are of one container, so that the newer stands for both. */
-static bool same_container(const struct record *a, const struct record *b)
+/*
+ * Whether the newer of two matching runs can stand for both, so that the name is not ambiguous. That holds
+ * for more than record_same_container(): a container also replaces an exited one whose id or name it reuses.
+ */
+static bool newer_stands_for_both(const struct record *a, const struct record *b)
 {
 	bool both_live = a->state != STATE_EXITED && b->state != STATE_EXITED;
 
 	if (both_live && (!streq(a->namespace_name, b->namespace_name) || a->state == b->state ||
 	                  (streq(a->run.id, b->run.id) && !streq(a->bundle, b->bundle))))
 		return false;
-	/* Kubernetes gives each restart a new id under the same name. */
 	return streq(a->run.id, b->run.id) ||
 	       (a->name[0] && streq(a->name, b->name) && streq(a->pod, b->pod));
 }
@@ -154,7 +154,7 @@ static void consider(struct search *search, uint64_t rank)
 		return;
 	if (match > search->match) {
 		*search->namesakes = text_over(search->namesakes->data, search->namesakes->size);
-	} else if (!same_container(search->best, search->candidate)) {
+	} else if (!newer_stands_for_both(search->best, search->candidate)) {
 		add_namesake(search->namesakes, rank > search->rank ? search->best : search->candidate);
 	}
 	if (match > search->match || rank > search->rank) {
@@ -164,30 +164,36 @@ static void consider(struct search *search, uint64_t rank)
 	}
 }
 
-static int consider_live(const struct run *run, void *context)
+static int search_live(struct search *search, const char *id_or_null)
 {
-	struct search *search = context;
+	cleanup_runs struct runs runs = RUNS(search->store, RUNS_LIVE, id_or_null);
 	const struct record *record = search->candidate;
-	int r = live_load(search->store, run, search->candidate);
 
-	/* Above any stamp in the history, and highest for a run that has not exited. */
-	if (r == 0)
-		consider(search, (record->state == STATE_EXITED ? UINT64_MAX / 2 : UINT64_MAX / 4 * 3) +
-		                         record->steps[0].at_ms);
-	else if (r != -ENOENT && skip_prefix(run->id, search->wanted))
-		search->unreadable = r;
-	return 0;
+	while (runs_next(&runs)) {
+		int r = runs_load(&runs, search->candidate);
+
+		/* Above any stamp in the history, and highest for a run that has not exited. */
+		if (r == 0)
+			consider(search,
+			         (record->state == STATE_EXITED ? UINT64_MAX / 2 : UINT64_MAX / 4 * 3) +
+			                 record->steps[0].at_ms);
+		else if (r != -ENOENT && skip_prefix(runs.run.id, search->wanted))
+			search->unreadable = r;
+	}
+	return runs.error;
 }
 
-static int consider_finished(const struct history_entry *entry, void *context)
+/* Reads either the records whose id begins with what is wanted, or all the others. */
+static int search_history(struct search *search, bool by_id)
 {
-	struct search *search = context;
-	bool promising = strncmp(entry->id, search->wanted, strnlen(search->wanted, HISTORY_ID_LENGTH)) == 0;
+	cleanup_runs struct runs runs = RUNS(search->store, RUNS_FINISHED, NULL);
+	size_t length = strnlen(search->wanted, HISTORY_ID_LENGTH);
 
-	if (promising != search->reads_history_names &&
-	    history_load(search->store, entry, search->candidate) == 0)
-		consider(search, entry->stamp);
-	return 0;
+	while (runs_next(&runs))
+		if ((strncmp(runs.run.id, search->wanted, length) == 0) == by_id &&
+		    runs_load(&runs, search->candidate) == 0)
+			consider(search, runs.stamp);
+	return runs.error;
 }
 
 static bool is_by_long_prefix(const struct search *search)
@@ -198,21 +204,20 @@ static bool is_by_long_prefix(const struct search *search)
 
 static int search_everywhere(struct search *search)
 {
-	int r = live_each(search->store, search->wanted, consider_live, search);
+	int r = search_live(search, search->wanted);
 
 	/* An earlier run in the history must not stand in for a live one that cannot be read. */
 	if (r < 0 || search->match == MATCH_ID || search->unreadable)
 		return r;
 	/* Live first: a run that finishes meanwhile is then in the history. */
-	live_each(search->store, NULL, consider_live, search);
+	search_live(search, NULL);
 	if (search->scope == SCOPE_RUNNING || ((search->match == MATCH_NAME || is_by_long_prefix(search)) &&
 	                                       search->best->state != STATE_EXITED))
 		return 0;
-	search->history_error = history_each(search->store, consider_finished, search);
+	search->history_error = search_history(search, true);
 	/* Names are inside the records, so this reads all of them. */
-	search->reads_history_names = true;
 	if (search->match != MATCH_ID && !is_by_long_prefix(search))
-		history_each(search->store, consider_finished, search);
+		search_history(search, false);
 	return 0;
 }
 
@@ -272,40 +277,18 @@ int find_to_stop(const struct store *store, const char *wanted, struct record *r
 	return find_container(store, wanted, ret, error);
 }
 
-struct earlier_search {
-	const struct store *store;
-	const struct record *record;
-	struct record *candidate;
-	struct earlier_runs *earlier;
-};
-
-static bool is_same_container(const struct record *a, const struct record *b)
-{
-	const struct container_key key = record_key(a);
-
-	/* Kubernetes gives each restart a new id under the same name. */
-	if (a->pod[0])
-		return streq(a->pod, b->pod) && streq(a->name, b->name);
-	/* A run whose record was lost has nothing but its id. */
-	return b->init.pid == 0 ? streq(a->run.id, b->run.id) : record_is_of(b, &key);
-}
-
 static bool is_earlier_run(const struct record *candidate, const struct record *record)
 {
 	return candidate->state >= STATE_STUCK && !streq(candidate->run.token, record->run.token) &&
-	       is_same_container(record, candidate) &&
+	       record_same_container(record, candidate) &&
 	       (record->state == STATE_RUNNING || candidate->steps[0].at_ms <= record->steps[0].at_ms);
 }
 
-static void consider_earlier(struct earlier_search *search)
+static void add_earlier(struct earlier_runs *earlier, const struct record *candidate)
 {
-	const struct record *candidate = search->candidate;
-	struct earlier_runs *earlier = search->earlier;
 	struct record *copy;
 	unsigned place = 0;
 
-	if (!is_earlier_run(candidate, search->record))
-		return;
 	for (unsigned i = 0; i < earlier->count; i++) {
 		/* A run that finishes during the search is seen twice. */
 		if (streq(earlier->list[i]->run.token, candidate->run.token))
@@ -324,35 +307,16 @@ static void consider_earlier(struct earlier_search *search)
 	earlier->list[place] = copy;
 }
 
-static int consider_earlier_live(const struct run *run, void *context)
-{
-	struct earlier_search *search = context;
-
-	if (live_load(search->store, run, search->candidate) == 0)
-		consider_earlier(search);
-	return 0;
-}
-
-static int consider_earlier_finished(const struct history_entry *entry, void *context)
-{
-	struct earlier_search *search = context;
-
-	if ((search->record->pod[0] || strncmp(entry->id, search->record->run.id, HISTORY_ID_LENGTH) == 0) &&
-	    history_load(search->store, entry, search->candidate) == 0)
-		consider_earlier(search);
-	return 0;
-}
-
 void earlier_runs_load(struct earlier_runs *earlier, const struct store *store, const struct record *record)
 {
+	cleanup_runs struct runs runs =
+		RUNS(store, RUNS_LIVE | RUNS_FINISHED, record->pod[0] ? NULL : record->run.id);
 	cleanup_record struct record *candidate = record_new();
-	struct earlier_search search = { store, record, candidate, earlier };
 
 	*earlier = (struct earlier_runs){};
-	if (!candidate)
-		return;
-	live_each(store, record->pod[0] ? NULL : record->run.id, consider_earlier_live, &search);
-	history_each(store, consider_earlier_finished, &search);
+	while (candidate && runs_next_record(&runs, candidate))
+		if (is_earlier_run(candidate, record))
+			add_earlier(earlier, candidate);
 }
 
 void earlier_runs_free(struct earlier_runs *earlier)
@@ -361,51 +325,32 @@ void earlier_runs_free(struct earlier_runs *earlier)
 		record_free(&earlier->list[--earlier->count]);
 }
 
-struct bad_end_search {
-	const struct store *store;
-	struct record *latest, *candidate;
-	bool found;
-};
-
-static bool consider_bad_end(struct bad_end_search *search)
-{
-	if (!ended_badly(search->candidate))
-		return false;
-	if (!search->found || record_end_ms(search->candidate) > record_end_ms(search->latest))
-		record_copy(search->latest, search->candidate);
-	search->found = true;
-	return true;
-}
-
-static int consider_bad_live(const struct run *run, void *context)
-{
-	struct bad_end_search *search = context;
-
-	if (live_load(search->store, run, search->candidate) == 0)
-		consider_bad_end(search);
-	return 0;
-}
-
-static int consider_bad_finished(const struct history_entry *entry, void *context)
-{
-	struct bad_end_search *search = context;
-
-	return history_load(search->store, entry, search->candidate) == 0 && consider_bad_end(search);
-}
-
 int find_latest_bad_end(const struct store *store, struct record *ret, struct error *error)
 {
+	cleanup_runs struct runs live = RUNS(store, RUNS_LIVE, NULL);
+	cleanup_runs struct runs finished = RUNS(store, RUNS_FINISHED_NEWEST_FIRST, NULL);
 	cleanup_record struct record *candidate = record_new();
-	struct bad_end_search search = { store, ret, candidate };
-	int r = candidate ? live_each(store, NULL, consider_bad_live, &search) : -ENOMEM;
+	bool found = false;
 
-	if (r < 0)
-		return store_fail(store, STORE_RUN, r, error);
-	r = history_each_newest_first(store, consider_bad_finished, &search);
-	if (search.found)
+	if (!candidate)
+		return store_fail(store, STORE_RUN, -ENOMEM, error);
+	while (runs_next_record(&live, candidate))
+		if (ended_badly(candidate) && (!found || record_end_ms(candidate) > record_end_ms(ret))) {
+			record_copy(ret, candidate);
+			found = true;
+		}
+	if (live.error < 0)
+		return store_fail(store, STORE_RUN, live.error, error);
+	while (runs_next_record(&finished, candidate))
+		if (ended_badly(candidate)) {
+			if (!found || record_end_ms(candidate) > record_end_ms(ret))
+				record_copy(ret, candidate);
+			return 0;
+		}
+	if (found)
 		return 0;
-	if (r < 0)
-		return store_fail(store, STORE_LIB, r, error);
+	if (finished.error < 0)
+		return store_fail(store, STORE_LIB, finished.error, error);
 	return fail(error, -ENOENT,
 	            "no container is known to have ended badly; `quietus ps --all` lists them all");
 }

@@ -100,6 +100,17 @@ bool record_is_of(const struct record *record, const struct container_key *key)
 	       (!key->bundle || streq(record->bundle, key->bundle));
 }
 
+bool record_same_container(const struct record *record, const struct record *other)
+{
+	const struct container_key key = record_key(record);
+
+	/* Kubernetes gives each restart a new id under the same name. */
+	if (record->pod[0])
+		return streq(record->pod, other->pod) && streq(record->name, other->name);
+	/* A run whose record was lost has nothing but its id. */
+	return other->init.pid == 0 ? streq(record->run.id, other->run.id) : record_is_of(other, &key);
+}
+
 const struct step *record_step(const struct record *record, enum step_kind kind)
 {
 	for (unsigned i = 0; i < record->step_count; i++)

@@ -437,6 +437,8 @@ struct container_key {
 
 struct container_key record_key(const struct record *record);
 bool record_is_of(const struct record *record, const struct container_key *key);
+/* Whether `other` is a run of the same container, before or after a restart. */
+bool record_same_container(const struct record *record, const struct record *other);
 
 /* NULL without memory. */
 struct record *record_new(void);

@@ -8,6 +8,7 @@
 #include "format/json.h"
 #include "run/events.h"
 #include "run/history.h"
+#include "run/iterator.h"
 #include "run/live.h"
 #include "run/liveness.h"
 #include "run/runtime.h"
@@ -121,16 +122,18 @@ static void a_record_holds_every_gpu_that_a_host_can_have(void **state)
 	assert_string_equal(record.gpus, gpus);
 }
 
-static int open_entry(const struct history_entry *entry, void *context)
-{
-	assert_string_equal(entry->id, "web");
-	assert_int_equal(entry->stamp, 0x65bfdb1ab2000);
-	return record_load(entry->dir, entry->name, &record) == 0;
-}
-
 static void the_history_opens(void **state)
 {
-	assert_int_equal(history_each(&store, open_entry, NULL), 1);
+	for (unsigned from = RUNS_FINISHED; from <= RUNS_FINISHED_NEWEST_FIRST; from *= 2) {
+		cleanup_runs struct runs runs = RUNS(&store, from, NULL);
+		cleanup_runs struct runs others = RUNS(&store, RUNS_LIVE | from, "we");
+
+		assert_true(runs_next(&runs));
+		assert_string_equal(runs.run.id, "web");
+		assert_int_equal(runs.stamp, 0x65bfdb1ab2000);
+		assert_int_equal(runs_load(&runs, &record), 0);
+		assert_false(runs_next(&others));
+	}
 }
 
 static void events_and_counters_open(void **state)
@@ -190,15 +193,9 @@ static void invisible_characters_are_escaped_in_text_and_in_json(void **state)
 	assert_string_equal(list->first->text, name);
 }
 
-static bool take_marker(const struct unwatched *container, void *ret)
-{
-	*(struct unwatched *)ret = *container;
-	return false;
-}
-
 static void pins_tenancies_and_markers_open(void **state)
 {
-	struct unwatched marker = {};
+	cleanup_runs struct runs runs = RUNS(&store, RUNS_UNRECORDED, NULL);
 	struct runtime runtime;
 	struct run holder;
 
@@ -207,9 +204,9 @@ static void pins_tenancies_and_markers_open(void **state)
 	assert_int_equal(live_load(&store, &web, &record), 0);
 	assert_int_equal(cgroup_owner_get(&store, &record.cgroup, &holder), 0);
 	assert_string_equal(holder.token, web.token);
-	unwatched_each(&store, take_marker, &marker);
-	assert_string_equal(marker.id, "db");
-	assert_int_equal(marker.init.start_ticks, 654321);
+	assert_true(runs_next(&runs));
+	assert_string_equal(runs.marker.id, "db");
+	assert_int_equal(runs.marker.init.start_ticks, 654321);
 }
 
 static void the_note_in_a_bundle_opens(void **state)

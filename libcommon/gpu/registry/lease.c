@@ -3,7 +3,7 @@
 
 #include "format/document.h"
 #include "run/events.h"
-#include "run/live.h"
+#include "run/iterator.h"
 #include "run/liveness.h"
 #include "run/lookup.h"
 #include "run/record_format.h"
@@ -146,9 +146,15 @@ unsigned gpu_release(const struct store *store, const struct run *run)
 	return released;
 }
 
-static int has_token_of(const struct run *run, void *name)
+/* Whether a file's name ends in the token of a live run, or that cannot be told. */
+static bool may_be_of_live_run(const struct store *store, const char *name)
 {
-	return has_suffix(name, run->token);
+	cleanup_runs struct runs runs = RUNS(store, RUNS_LIVE, NULL);
+
+	while (runs_next(&runs))
+		if (has_suffix(name, runs.run.token))
+			return true;
+	return runs.error < 0;
 }
 
 /* Leases are written only under the lock, so a temporary file that is seen under it was left by a crash. */
@@ -160,7 +166,7 @@ void leases_tidy(const struct store *store, int dir)
 	for (const char *name; (name = dir_next(&listing));)
 		if (name[0] == '.' ||
 		    ((skip_prefix(name, REVOKED_PREFIX) || skip_prefix(name, TICKET_PREFIX)) &&
-		     !token_in(name) && live_each(store, NULL, has_token_of, (void *)name) == 0))
+		     !token_in(name) && !may_be_of_live_run(store, name)))
 			unlinkat(dir, name, 0);
 }
 
@@ -343,9 +349,8 @@ static int add_missing(const struct probe *probe, const char *gpu)
 	return 0;
 }
 
-static int compare_with_record(const struct run *run, void *context)
+static int compare_with_record(const struct probe *probe, const struct run *run)
 {
-	const struct probe *probe = context;
 	const char *ids = probe->record->gpus;
 	char gpu[GPU_ID_SIZE];
 	int r = 0;
@@ -368,8 +373,13 @@ int leases_probe(const struct store *store, int dir, struct arena *arena, struct
 {
 	cleanup_record struct record *record = record_new();
 	struct probe probe = { store, dir, arena, list, record };
-	int r = record ? live_each(store, NULL, compare_with_record, &probe) : -ENOMEM;
+	cleanup_runs struct runs runs = RUNS(store, RUNS_LIVE, NULL);
+	int r = record ? 0 : -ENOMEM;
 
+	while (r == 0 && runs_next(&runs))
+		r = compare_with_record(&probe, &runs.run);
+	if (runs.error < 0)
+		return runs.error;
 	for (struct lease *lease = *list; r == 0 && lease; lease = lease->next)
 		if (lease->state != LEASE_UNREADABLE)
 			lease->state = probe_owner(store, lease, record);
