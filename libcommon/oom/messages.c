@@ -3,13 +3,103 @@
 
 #include <inttypes.h>
 
-#include "run/record.h"
+#include "run/exit_cause.h"
 
-bool report_blames_shared_memory(const struct autopsy *autopsy)
+/* Whether shared memory held so much that a larger limit would only delay the OOM. */
+static bool blames_shared_memory(const struct autopsy *autopsy)
 {
 	uint64_t shared = autopsy->memory.shmem_bytes;
 
 	return shared > MAX(memory_use_total(&autopsy->memory) / 2, autopsy->limit_bytes / 4);
+}
+
+static void add_limit(struct text *text, const struct oom_facts *oom)
+{
+	static const char places[][56] = {
+		[OOM_LIMIT_CONTAINER] = " at the container's memory limit",
+		[OOM_LIMIT_NESTED] = " at a limit that the container set inside itself",
+		[OOM_LIMIT_PARENT] = " at a parent cgroup's memory limit",
+		[OOM_LIMIT_HOST] = " when the host ran out of memory",
+	};
+
+	text_add(text, places[oom->limit]);
+	if (oom->limit_bytes > 0)
+		text_addf(text, "%s of %s", oom->limit == OOM_LIMIT_NESTED ? "," : "",
+		          FORMAT_SIZE(oom->limit_bytes));
+}
+
+/* A bare "pid" is the container's own number, as in the list of the largest processes. */
+static void add_victim_pid(struct text *text, const struct record *record)
+{
+	const struct process_use *listed = largest_victim(&record->autopsy.processes);
+	const struct oom_facts *oom = &record->oom;
+
+	if (listed && listed->pid > 0 &&
+	    (oom->victim_pid > 0 ? listed->host_pid == oom->victim_pid : streq(listed->comm, oom->victim)))
+		text_addf(text, " (pid %d)", listed->pid);
+	else if (oom->victim_pid > 0)
+		text_addf(text, " (host pid %d)", oom->victim_pid);
+}
+
+void report_oom(struct text *text, const struct record *record)
+{
+	const struct oom_facts *oom = &record->oom;
+
+	if (oom->kills == 0) {
+		text_add(text, "its processes hung");
+		add_limit(text, oom);
+		text_add(text, " with the OOM killer disabled");
+		return;
+	}
+	text_add(text, "the kernel's OOM killer took ");
+	if (oom->kills > 1)
+		text_addf(text, "%" PRIu64 " processes%s", oom->kills, oom->victim[0] ? ", last " : "");
+	else if (!oom->victim[0])
+		text_add(text, "a process");
+	if (oom->victim[0]) {
+		text_addf(text, "'%s'", oom->victim);
+		add_victim_pid(text, record);
+	}
+	add_limit(text, oom);
+	if (oom->victim_from_exec)
+		text_add(text, " (the victim came from an exec)");
+	if (blames_shared_memory(&record->autopsy))
+		text_addf(text, ", while files in /dev/shm or other shared memory held %s",
+		          FORMAT_SIZE(record->autopsy.memory.shmem_bytes));
+}
+
+void report_out_of_memory(struct text *text, const struct record *record)
+{
+	text_add(text, "Out of memory: ");
+	report_oom(text, record);
+}
+
+void report_thrashing(struct text *text, const struct record *record, bool in_full)
+{
+	text_addf(text, "Thrashing: %s was stalled on memory for %s", in_full ? "the container" : "it",
+	          FORMAT_DURATION(record->settings.thrash_timeout_ms));
+	if (in_full && record->autopsy.limit_bytes > 0)
+		text_addf(text, " under its limit of %s", FORMAT_SIZE(record->autopsy.limit_bytes));
+}
+
+void report_outlived_oom(struct text *text, const struct record *record)
+{
+	if (exit_may_hide_oom(record))
+		text_addf(text, ", only %s after ",
+		          FORMAT_AGE(record_end_ms(record) - record->oom.killed_at_ms));
+	else
+		text_add(text, record->state == STATE_RUNNING ? ", although " : "; earlier, ");
+	report_oom(text, record);
+	if (stands_still_after_oom(record))
+		text_addf(text, "; it is standing still, and has used no processor time for %s",
+		          FORMAT_AGE(oom_idle_ms(record)));
+}
+
+void report_runs_on(struct text *text, const struct record *record)
+{
+	if (record->settings.oom_policy == OOM_POLICY_REPORT && record->oom.limit != OOM_LIMIT_NESTED)
+		text_addf(text, "The %s runs on. To have an OOM kill end it, set QUIETUS_OOM_POLICY=kill.",
+		          record_noun(record));
 }
 
 void report_memory_use(struct text *text, const struct memory_use *use)
@@ -28,11 +118,26 @@ static void add_name(struct text *text, const struct process_use *process)
 		text_addf(text, " (pid %d)", process->pid);
 }
 
-void report_process(struct text *text, const struct process_use *process)
+static void add_sized_name(struct text *text, const struct process_use *process)
 {
 	add_name(text, process);
 	if (process->rss_bytes > 0)
 		text_addf(text, " %s", FORMAT_SIZE(process->rss_bytes));
+}
+
+void report_largest(struct text *text, const struct largest_processes *largest, unsigned most)
+{
+	for (unsigned i = 0; i < MIN(largest->count, most); i++) {
+		text_add(text, i == 0 ? "Largest: " : ", ");
+		add_sized_name(text, &largest->list[i]);
+	}
+}
+
+void report_at_limit(struct text *text, const struct autopsy *autopsy)
+{
+	text_addf(text, "Out of memory: the container has reached its memory limit of %s%s",
+	          FORMAT_SIZE(autopsy->limit_bytes), autopsy->processes.count > 0 ? ". " : "");
+	report_largest(text, &autopsy->processes, 1);
 }
 
 static bool is_notable(uint64_t part, uint64_t whole)
@@ -45,7 +150,7 @@ static bool is_most(uint64_t part, uint64_t whole)
 	return part >= MAX(whole / 3 * 2, MIB);
 }
 
-/* The one that grew most need not be the largest. NULL if none was seen to grow much. */
+/* The process that grew most need not be the largest. NULL if none was seen to grow much. */
 static const struct process_use *most_grown(const struct autopsy *autopsy)
 {
 	const struct largest_processes *largest = &autopsy->processes;
@@ -62,8 +167,7 @@ struct worker_growth {
 	uint64_t bytes;
 };
 
-/* The processes of one name that grew about as much as `first`, such as a pool's workers. It is one of them.
- */
+/* `first` and the processes of its name that grew about as much, such as a pool's workers. */
 static struct worker_growth grown_alike(const struct autopsy *autopsy, const struct process_use *first)
 {
 	const struct largest_processes *largest = &autopsy->processes;
@@ -191,6 +295,49 @@ void report_memory_advice(struct text *text, const struct autopsy *autopsy)
 	} else {
 		text_add(text, "Raise the container's memory limit, or have the workload use less.");
 	}
+}
+
+void report_memory_summary(struct text *text, const struct autopsy *autopsy)
+{
+	if (memory_use_held(&autopsy->memory) == 0)
+		return;
+	text_add(text, "Memory: ");
+	report_memory_use(text, &autopsy->memory);
+	if (usage_history_growth(&autopsy->history).trend != TREND_NONE) {
+		text_add(text, ". Use ");
+		report_growth(text, autopsy);
+	}
+}
+
+void report_outlived_oom_advice(struct text *text, const struct record *record)
+{
+	if (stands_still_after_oom(record))
+		text_add(text, "If it should be busy, it may be waiting for the process that was killed: "
+		               "restart it, with QUIETUS_OOM_POLICY=kill to have an OOM kill end it. ");
+	else if (exit_may_hide_oom(record))
+		text_add(text, "Check its results, which may be incomplete. QUIETUS_OOM_POLICY=kill makes "
+		               "such a run fail. ");
+}
+
+bool report_oom_advice(struct text *text, const struct record *record)
+{
+	static const char for_limits[][96] = {
+		[OOM_LIMIT_NESTED] = "Raise the limit of the cgroup inside the container.",
+		[OOM_LIMIT_PARENT] = "Raise the limit of the pod, slice or parent cgroup, or run less in it.",
+		[OOM_LIMIT_HOST] = "Give the host's containers memory limits that fit it, or run fewer.",
+	};
+
+	if (blames_shared_memory(&record->autopsy))
+		text_add(text,
+		         "Remove what the workload no longer needs from /dev/shm and any other tmpfs, or "
+		         "keep it on a disk. It counts as memory, and killing a process does not free it.");
+	else if (record->oom.limit == OOM_LIMIT_CONTAINER || record_step(record, STEP_THRASH))
+		report_memory_advice(text, &record->autopsy);
+	else if (record->oom.limit != OOM_LIMIT_NONE)
+		text_add(text, for_limits[record->oom.limit]);
+	else
+		return false;
+	return true;
 }
 
 static void add_process(struct json *object, const struct process_use *process)

@@ -28,19 +28,6 @@ static void add_line(struct text *lines, struct text *sentence)
 	*sentence = text_over(sentence->data, sentence->size);
 }
 
-static void add_consequence(struct text *text, const struct record *record)
-{
-	/* An OOM can be told just before the signal. */
-	bool signal_due = record->state == STATE_RUNNING && record->cause == CAUSE_OOM;
-
-	if (record->initiator != INITIATOR_POLICY)
-		return;
-	if (record_step(record, STEP_STOP) || (signal_due && record->settings.oom_policy == OOM_POLICY_STOP))
-		text_addf(text, ", so quietus is stopping the %s", record_noun(record));
-	else if (record_step(record, STEP_KILL) || signal_due)
-		text_addf(text, ", so quietus killed the whole %s", record_noun(record));
-}
-
 void report_log_headline(struct text *lines, const struct record *record, enum step_kind kind)
 {
 	char buffer[LINE_SIZE];
@@ -49,9 +36,7 @@ void report_log_headline(struct text *lines, const struct record *record, enum s
 	switch (kind) {
 	case STEP_OOM:
 	case STEP_OOM_HANG:
-		text_add(&text, "Out of memory: ");
-		report_oom(&text, record);
-		add_consequence(&text, record);
+		report_cause(&text, record, CAUSE_OOM, true);
 		break;
 	case STEP_OOM_WARNING:
 		text_add(&text, "Low on memory: ");
@@ -69,16 +54,10 @@ void report_log_headline(struct text *lines, const struct record *record, enum s
 		report_step(&text, record, kind);
 		break;
 	case STEP_THRASH:
-		text_addf(&text, "Thrashing: the container was stalled on memory for %s",
-		          FORMAT_DURATION(record->settings.thrash_timeout_ms));
-		if (record->autopsy.limit_bytes > 0)
-			text_addf(&text, " under its limit of %s", FORMAT_SIZE(record->autopsy.limit_bytes));
-		add_consequence(&text, record);
+		report_cause(&text, record, CAUSE_THRASH, true);
 		break;
 	case STEP_TIMEOUT:
-		text_add(&text, "Out of time: ");
-		report_step(&text, record, kind);
-		add_consequence(&text, record);
+		report_cause(&text, record, CAUSE_TIMEOUT, true);
 		break;
 	case STEP_STUCK:
 		text_add(&text, "Stuck: ");
@@ -92,34 +71,19 @@ void report_log_headline(struct text *lines, const struct record *record, enum s
 
 void report_log_runs_on(struct text *lines, const struct record *record)
 {
-	if (record->settings.oom_policy == OOM_POLICY_REPORT && record->oom.limit != OOM_LIMIT_NESTED)
-		text_addf(
-			lines,
-			"quietus: The %s runs on. To have an OOM kill end it, set QUIETUS_OOM_POLICY=kill.\n",
-			record_noun(record));
+	char buffer[LINE_SIZE];
+	struct text text = TEXT(buffer);
+
+	report_runs_on(&text, record);
+	add_line(lines, &text);
 }
 
-static void add_largest(struct text *text, const struct largest_processes *largest, unsigned most)
-{
-	for (unsigned i = 0; i < MIN(largest->count, most); i++) {
-		text_add(text, i == 0 ? "Largest: " : ", ");
-		report_process(text, &largest->list[i]);
-	}
-}
-
-/* Command lines stay out: they can hold secrets, and logs travel. */
+/* Command lines stay out: they can hold secrets, and logs are shipped off the host. */
 static void add_autopsy(struct text *lines, struct text *text, const struct autopsy *autopsy)
 {
-	add_largest(text, &autopsy->processes, PROCESSES_SHOWN);
+	report_largest(text, &autopsy->processes, PROCESSES_SHOWN);
 	add_line(lines, text);
-	if (memory_use_held(&autopsy->memory) == 0)
-		return;
-	text_add(text, "Memory: ");
-	report_memory_use(text, &autopsy->memory);
-	if (usage_history_growth(&autopsy->history).trend != TREND_NONE) {
-		text_add(text, ". Use ");
-		report_growth(text, autopsy);
-	}
+	report_memory_summary(text, autopsy);
 	add_line(lines, text);
 }
 
@@ -145,8 +109,6 @@ void report_log_limit(struct text *lines, const struct record *record)
 	char buffer[LINE_SIZE];
 	struct text text = TEXT(buffer);
 
-	text_addf(&text, "Out of memory: the container has reached its memory limit of %s%s",
-	          FORMAT_SIZE(record->autopsy.limit_bytes), record->autopsy.processes.count > 0 ? ". " : "");
-	add_largest(&text, &record->autopsy.processes, 1);
+	report_at_limit(&text, &record->autopsy);
 	add_line(lines, &text);
 }

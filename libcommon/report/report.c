@@ -1,67 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "report/report.h"
 
-#include <inttypes.h>
 #include <sys/wait.h>
 
 #include "gpu/errors.h"
 #include "oom/messages.h"
 #include "run/exit_cause.h"
-
-static void add_limit(struct text *text, const struct oom_facts *oom)
-{
-	static const char places[][56] = {
-		[OOM_LIMIT_CONTAINER] = " at the container's memory limit",
-		[OOM_LIMIT_NESTED] = " at a limit that the container set inside itself",
-		[OOM_LIMIT_PARENT] = " at a parent cgroup's memory limit",
-		[OOM_LIMIT_HOST] = " when the host ran out of memory",
-	};
-
-	text_add(text, places[oom->limit]);
-	if (oom->limit_bytes > 0)
-		text_addf(text, "%s of %s", oom->limit == OOM_LIMIT_NESTED ? "," : "",
-		          FORMAT_SIZE(oom->limit_bytes));
-}
-
-/* A bare "pid" is the container's own number, as in the list of the largest processes. */
-static void add_victim_pid(struct text *text, const struct record *record)
-{
-	const struct process_use *listed = largest_victim(&record->autopsy.processes);
-	const struct oom_facts *oom = &record->oom;
-
-	if (listed && listed->pid > 0 &&
-	    (oom->victim_pid > 0 ? listed->host_pid == oom->victim_pid : streq(listed->comm, oom->victim)))
-		text_addf(text, " (pid %d)", listed->pid);
-	else if (oom->victim_pid > 0)
-		text_addf(text, " (host pid %d)", oom->victim_pid);
-}
-
-void report_oom(struct text *text, const struct record *record)
-{
-	const struct oom_facts *oom = &record->oom;
-
-	if (oom->kills == 0) {
-		text_add(text, "its processes hung");
-		add_limit(text, oom);
-		text_add(text, " with the OOM killer disabled");
-		return;
-	}
-	text_add(text, "the kernel's OOM killer took ");
-	if (oom->kills > 1)
-		text_addf(text, "%" PRIu64 " processes%s", oom->kills, oom->victim[0] ? ", last " : "");
-	else if (!oom->victim[0])
-		text_add(text, "a process");
-	if (oom->victim[0]) {
-		text_addf(text, "'%s'", oom->victim);
-		add_victim_pid(text, record);
-	}
-	add_limit(text, oom);
-	if (oom->victim_from_exec)
-		text_add(text, " (the victim came from an exec)");
-	if (report_blames_shared_memory(&record->autopsy))
-		text_addf(text, ", while files in /dev/shm or other shared memory held %s",
-		          FORMAT_SIZE(record->autopsy.memory.shmem_bytes));
-}
 
 void report_time_limit(struct text *text, const struct time_limit *limit)
 {
@@ -94,26 +38,37 @@ static void add_exit(struct text *text, const struct record *record)
 		text_addf(text, "exited with code %d", exit_code_of(status));
 }
 
-static void add_trouble(struct text *text, const struct record *record)
+static void add_consequence(struct text *text, const struct record *record, bool ongoing)
 {
-	if (record->cause == CAUSE_OOM) {
-		text_add(text, "Out of memory: ");
-		report_oom(text, record);
-	} else if (record->cause == CAUSE_TIMEOUT) {
-		text_add(text, "Out of time: ");
-		report_step(text, record, STEP_TIMEOUT);
-	} else {
-		text_addf(text, "Thrashing: it was stalled on memory for %s",
-		          FORMAT_DURATION(record->settings.thrash_timeout_ms));
-	}
+	/* An OOM can be logged just before the signal is sent. */
+	bool signal_due = record->state == STATE_RUNNING && record->cause == CAUSE_OOM;
+
 	if (record->initiator != INITIATOR_POLICY)
 		return;
-	if (record_step(record, STEP_STOP))
-		text_addf(text, ", so quietus stopped the %s", record_noun(record));
-	else if (record_step(record, STEP_KILL))
+	if (record_step(record, STEP_STOP) || (signal_due && record->settings.oom_policy == OOM_POLICY_STOP))
+		text_addf(text, ", so quietus %s the %s", ongoing ? "is stopping" : "stopped",
+		          record_noun(record));
+	else if (record_step(record, STEP_KILL) || signal_due)
 		text_addf(text, ", so quietus killed the whole %s", record_noun(record));
-	if (record->cause == CAUSE_OOM && record->settings.oom_policy == OOM_POLICY_KILL &&
-	    record->wait_status == 0)
+}
+
+void report_cause(struct text *text, const struct record *record, enum cause cause, bool ongoing)
+{
+	if (cause == CAUSE_OOM) {
+		report_out_of_memory(text, record);
+	} else if (cause == CAUSE_THRASH) {
+		report_thrashing(text, record, ongoing);
+	} else {
+		text_add(text, "Out of time: ");
+		add_timeout(text, record);
+	}
+	add_consequence(text, record, ongoing);
+}
+
+static void add_early_exit(struct text *text, const struct record *record)
+{
+	if (record->initiator == INITIATOR_POLICY && record->cause == CAUSE_OOM &&
+	    record->settings.oom_policy == OOM_POLICY_KILL && record->wait_status == 0)
 		text_addf(text, "; its %s had already exited with code 0%s", record_init_noun(record),
 		          record_step(record, STEP_FAIL_EXIT) ? ", which was reported as 137" : "");
 }
@@ -133,7 +88,8 @@ static void add_engine_end(struct text *text, const struct record *record)
 static void add_end(struct text *text, const struct record *record)
 {
 	if (record->cause == CAUSE_OOM || record->cause == CAUSE_THRASH || record->cause == CAUSE_TIMEOUT) {
-		add_trouble(text, record);
+		report_cause(text, record, record->cause, false);
+		add_early_exit(text, record);
 	} else if (record->cause == CAUSE_LOST) {
 		text_add(text,
 		         record->initiator == INITIATOR_RECOVERY
@@ -156,7 +112,7 @@ static const struct survivor *chief_survivor(const struct record *record)
 {
 	const struct survivors *survivors = &record->survivors;
 
-	/* One that has no remedy is only waiting for another. */
+	/* A survivor without a remedy is only waiting for another. */
 	for (unsigned i = 0; i < survivors->count; i++)
 		if (survivors->list[i].remedy[0])
 			return &survivors->list[i];
@@ -174,20 +130,6 @@ static void add_survivor(struct text *text, const struct record *record)
 		text_add(text, "a process cannot die, and could not be examined");
 }
 
-/* An OOM that was not the cause of an end. */
-static void add_outlived_oom(struct text *text, const struct record *record)
-{
-	if (exit_may_hide_oom(record))
-		text_addf(text, ", only %s after ",
-		          FORMAT_AGE(record_end_ms(record) - record->oom.killed_at_ms));
-	else
-		text_add(text, record->state == STATE_RUNNING ? ", although " : "; earlier, ");
-	report_oom(text, record);
-	if (stands_still_after_oom(record))
-		text_addf(text, "; it is standing still, and has used no processor time for %s",
-		          FORMAT_AGE(oom_idle_ms(record)));
-}
-
 void report_message(struct text *text, const struct record *record)
 {
 	if (record->state == STATE_RUNNING)
@@ -195,7 +137,7 @@ void report_message(struct text *text, const struct record *record)
 	else
 		add_end(text, record);
 	if (record->cause != CAUSE_OOM && (record->oom.kills > 0 || record_step(record, STEP_OOM_HANG)))
-		add_outlived_oom(text, record);
+		report_outlived_oom(text, record);
 	if (record->warnings.count > 0) {
 		text_add(text, "; as a warning, quietus had ");
 		report_warning(text, record);
@@ -264,21 +206,9 @@ void report_step(struct text *text, const struct record *record, enum step_kind 
 
 void report_advice(struct text *text, const struct record *record)
 {
-	static const char for_limits[][96] = {
-		[OOM_LIMIT_NESTED] = "Raise the limit of the cgroup inside the container.",
-		[OOM_LIMIT_PARENT] = "Raise the limit of the pod, slice or parent cgroup, or run less in it.",
-		[OOM_LIMIT_HOST] = "Give the host's containers memory limits that fit it, or run fewer.",
-	};
 	const struct survivor *survivor = chief_survivor(record);
 
-	if (stands_still_after_oom(record))
-		text_add(text, "If it should be busy, it may be waiting for the process that was killed: "
-		               "restart it, "
-		               "with QUIETUS_OOM_POLICY=kill to have an OOM kill end it. ");
-	else if (exit_may_hide_oom(record))
-		text_add(text, "Check its results, which may be incomplete. QUIETUS_OOM_POLICY=kill makes "
-		               "such a run fail. ");
-
+	report_outlived_oom_advice(text, record);
 	if (survivor && record->state != STATE_EXITED)
 		text_addf(text, "%s%squietus finishes the clean-up by itself once the process can die.",
 		          survivor->remedy, survivor->remedy[0] ? " " : "");
@@ -295,14 +225,6 @@ void report_advice(struct text *text, const struct record *record)
 		                       ? "That limit is the host's. Save the work on the stop signal, and "
 		                         "queue again."
 		                       : "Give it a longer limit, or save the work on the stop signal.");
-	else if (report_blames_shared_memory(&record->autopsy))
-		text_add(text,
-		         "Remove what the workload no longer needs from /dev/shm and any other tmpfs, or "
-		         "keep it on a disk. It counts as memory, and killing a process does not free it.");
-	else if (record->oom.limit == OOM_LIMIT_CONTAINER || record_step(record, STEP_THRASH))
-		report_memory_advice(text, &record->autopsy);
-	else if (record->oom.limit == OOM_LIMIT_NONE && report_gravest_gpu_step(record) != STEP_KINDS)
+	else if (!report_oom_advice(text, record) && report_gravest_gpu_step(record) != STEP_KINDS)
 		text_add(text, report_gpu_advice(record));
-	else
-		text_add(text, for_limits[record->oom.limit]);
 }

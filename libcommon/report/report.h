@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* A record in words and in JSON, for `why`, the events and stuck_program. The words are not printable. */
+/* A record in words and in JSON, for `why`, the events and stuck_program. Escape the text to print it. */
 
 #include "format/json.h"
 #include "run/record_format.h"
@@ -12,8 +12,8 @@
 void report_message(struct text *text, const struct record *record);
 /* What happened at a step, in a few words. */
 void report_step(struct text *text, const struct record *record, enum step_kind kind);
-/* The last OOM, in a few words. */
-void report_oom(struct text *text, const struct record *record);
+/* An OOM, thrashing or a timeout, and what quietus did about it. `ongoing` is for the container's log. */
+void report_cause(struct text *text, const struct record *record, enum cause cause, bool ongoing);
 /* "2h (max_runtime)" */
 void report_time_limit(struct text *text, const struct time_limit *limit);
 /* What the operator can do next; nothing if there is nothing to do. */
