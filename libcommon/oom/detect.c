@@ -289,8 +289,7 @@ static void note_kills(struct oom_watch *watch, struct oom_facts *facts, struct 
 	facts->victim_pid = log->victim_pid;
 	COPY(facts->victim, log->victim);
 	set_limit(watch, facts, limit);
-	/* The cgroup may have been removed unread, but a kill at its limit shows that the limit was reached.
-	 */
+	/* Even if the cgroup was removed unread, a kill at its limit shows that it was reached. */
 	if (limit == OOM_LIMIT_CONTAINER) {
 		facts->events = MAX(facts->events, 1);
 		facts->peak_bytes = facts->peak_bytes ?: facts->limit_bytes;

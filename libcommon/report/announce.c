@@ -9,7 +9,7 @@
 #include "sys/clock.h"
 #include "sys/shared_pipe.h"
 
-/* While the container goes on, this much of the rate limit is kept for the report of its end. */
+/* This many lines of the rate limit are reserved for the report of the container's end. */
 #define LINES_FOR_THE_END 6
 #define WRITE_LIMIT_MS (10 * SECOND_MS)
 #define MESSAGE_WAIT_MS 500
@@ -39,7 +39,7 @@ static bool runs_on(const struct announcer *announcer)
 	return !is_ending(announcer) && !process_is_dying(&announcer->run->termination.processes.init);
 }
 
-/* Lines must stay in order, and be in the pipe before its reader leaves or the shim cuts it. */
+/* Lines must stay in order, and be in the pipe before its reader exits or the shim closes it. */
 static void wait_for_pipe_writer(struct announcer *announcer, struct helper *writer)
 {
 	struct container_log *log = &announcer->log;
@@ -180,7 +180,7 @@ static void write_termination_message(struct announcer *announcer)
 	struct helper helper = HELPER_NONE;
 
 	helper_start(&helper, WRITE_LIMIT_MS, fill_termination_log, &run->record, NULL, 0);
-	/* The engine waits for poststop, and that for the record of the exit, which is saved after this. */
+	/* The engine waits for poststop, which waits for the exit to be saved, which comes after this. */
 	if (helper_is_running(&helper) && !run->integration->hosts_watcher &&
 	    run->record.state == STATE_EXITED) {
 		helper.deadline_ms = now_ms() + MESSAGE_WAIT_MS;
@@ -189,7 +189,7 @@ static void write_termination_message(struct announcer *announcer)
 	close_fd(&helper.fd);
 }
 
-/* Whether the engine has been told of the end, or is to be told no more, and so may wait for the stream. */
+/* Whether the engine may now be waiting for end-of-file on the stream, so that we must close it. */
 static bool is_over(const struct announcer *announcer)
 {
 	const struct watched_run *run = announcer->run;
@@ -201,7 +201,7 @@ static bool is_over(const struct announcer *announcer)
 	       !(run->integration->reports_exit && mode_enforces(&record->settings));
 }
 
-/* Not always, because a watcher that somebody has stopped would then keep the stream from ending. */
+/* The log is not always held, because a watcher under SIGSTOP would then keep the stream from ending. */
 void announcer_prepare_log(struct announcer *announcer)
 {
 	if (oom_monitor_expects_oom(announcer->oom) || announcer->run->record.initiator != INITIATOR_NONE)
@@ -230,7 +230,7 @@ static void tell_container(struct announcer *announcer, uint64_t steps)
 	if (announcer->at_limit && !(steps & step_bit(STEP_OOM)))
 		write_first_line(announcer);
 	announcer->at_limit = false;
-	/* Of those that wait, the OOM must have the room that is kept for the end. */
+	/* Drop a delayed warning, so that the OOM gets the lines reserved for the end. */
 	if (is_ending(announcer))
 		due &= ~step_bit(STEP_OOM_WARNING);
 	due |= steps & ~announcer->told_early;
@@ -285,7 +285,7 @@ static void emit_event(const struct watched_run *run, enum step_kind kind)
 
 void announcer_flush(struct announcer *announcer, uint64_t steps)
 {
-	/* First, because the log's reader may be about to leave. */
+	/* The container's log first, because its reader may be about to exit. */
 	tell_container(announcer, steps);
 	for (enum step_kind kind = 0; steps && kind < STEP_KINDS; kind++)
 		if (steps & step_bit(kind))

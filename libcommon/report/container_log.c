@@ -101,13 +101,12 @@ int container_log_find_late(const struct process_id *id)
 	struct task_status status = {};
 	char path[FD_PATH_SIZE], name[64];
 	cleanup_process struct process init;
-	int r = process_open(&init, id) ?: task_status_read(init.proc_dir, ".", &status);
 
-	if (r == 0)
-		stream = file_open(init.proc_dir, "fd/2", O_PATH);
+	if (process_open(&init, id) < 0 || task_status_read(init.proc_dir, ".", &status) < 0)
+		return -EBADF;
+	stream = file_open(init.proc_dir, "fd/2", O_PATH);
 	/* By name, since stat() would wait for a file system that the workload has chosen. */
-	if (r < 0 || link_read(AT_FDCWD, fd_path(stream, path), name, sizeof(name)) < 0 ||
-	    !skip_prefix(name, "pipe:"))
+	if (link_read(AT_FDCWD, fd_path(stream, path), name, sizeof(name)) < 0 || !skip_prefix(name, "pipe:"))
 		return -EBADF;
 	return holds_file(status.parent, name) ? take_fd(&stream) : -EBADF;
 }

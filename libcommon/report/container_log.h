@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Where a container's user reads quietus's messages: its standard error, its termination message, and the
- * runtime's log. */
+/* Writes for a container's user: to its standard error, its termination message and the runtime's log. */
 
 #include "format/json.h"
 #include "run/record.h"

@@ -111,7 +111,7 @@ void report_add_run(struct json *object, const struct record *record)
 		json_add_string(step, "step", CHOICE_NAME(STEP_NAMES, record->steps[i].kind));
 		report_add_time(step, "at", record->steps[i].at_ms);
 	}
-	/* The record remembers who held up a container that has since exited, but they survive no longer. */
+	/* The record keeps its survivors after the exit, when they no longer exist. */
 	list = json_add(object, "survivors", JSON_ARRAY);
 	for (unsigned i = 0; record->state != STATE_EXITED && i < record->survivors.count; i++)
 		report_add_task(json_add(list, NULL, JSON_OBJECT), &record->survivors.list[i]);
