@@ -191,6 +191,7 @@ static const struct field survivor_fields[] = {
 	FIELD("remedy", FIELD_STRING, struct survivor, remedy),
 	FIELD("device", FIELD_OPTIONAL_U64, struct survivor, device),
 	FIELD("wait", FIELD_OPTIONAL_U64, struct survivor, wait_id),
+	FIELD("file_at", FIELD_OPTIONAL_U64, struct survivor, file_at),
 	{},
 };
 

@@ -55,7 +55,7 @@ static bool expand_link(struct walk *walk, int link, size_t name, size_t end)
 }
 
 /*
- * The device of the last file on the path that the kernel's cache can vouch for, or 0. `start` names the
+ * The device of the last component of the path that is in the dentry cache, or 0. `start` names the
  * task's root, for an absolute path, or else the directory where the path begins: "cwd" or "fd/3".
  */
 static uint64_t cached_path_device(int task, const char *start, const char *path,
@@ -70,7 +70,7 @@ static uint64_t cached_path_device(int task, const char *start, const char *path
 		cleanup_close int fd = open_cached(&walk, end = name + strcspn(walk.path + name, "/"));
 		struct statx file;
 
-		/* FUSE refuses whoever did not mount it. */
+		/* FUSE denies access to all but the user who mounted it. */
 		if (fd < 0)
 			return fd == -EAGAIN || fd == -EACCES ? device : 0;
 		device = file_device(fd, "");
@@ -186,7 +186,7 @@ static const short calls_with_fd[] = {
 	SYS_fcntl,  SYS_lseek,   SYS_preadv2,    SYS_pwritev2,
 };
 
-/* What the kernel function that a task sleeps in gives away. */
+/* What a task waits for, by the kernel function in its wchan. */
 static const struct known_wait {
 	char functions[96], type[8], what[40], remedy[160];
 } known_waits[] = {
@@ -204,7 +204,7 @@ struct file_call {
 	char path[PATH_MAX];
 };
 
-/* The file that the system call is about. */
+/* The file that the system call operates on. */
 struct target {
 	char path[2 * PATH_MAX];
 	uint64_t mount_id;
@@ -465,20 +465,25 @@ static void find_mount(struct arena *arena, int task, const char *bundle, const 
 	finding->wait = finding->mount ? wait_by_type(finding->mount->type) : NULL;
 }
 
-static void describe(const struct finding *finding, struct survivor *survivor)
+static void describe(const struct finding *finding, bool killed, struct survivor *survivor)
 {
 	const struct mount_entry *mount = finding->mount;
 	struct text reason = TEXT(survivor->reason);
 
-	text_add(&reason, "in uninterruptible sleep");
-	if (finding->wait)
-		text_addf(&reason, ", %swaiting for %s", finding->is_guess ? "probably " : "",
+	/* Until they are killed, tasks that wait for the same thing may be in different states. */
+	if (killed || !finding->wait)
+		text_add(&reason, "in uninterruptible sleep");
+	if (finding->wait) {
+		text_separate(&reason, ", ");
+		text_addf(&reason, "%swaiting for %s", finding->is_guess ? "probably " : "",
 		          finding->wait->what);
+	}
 	if (finding->driver[0])
 		text_addf(&reason, ", inside the %s driver", finding->driver);
 	if (mount)
 		text_addf(&reason, REASON_MOUNT_CLAUSE "%s (type %s, from %s)", mount->point, mount->type,
 		          mount->source);
+	survivor->file_at = finding->target.path[0] ? reason.length : 0;
 	if (finding->target.path[0])
 		text_addf(&reason, REASON_FILE_CLAUSE "%s", finding->target.path);
 	text_mark_cut(&reason);
@@ -493,17 +498,17 @@ static void describe(const struct finding *finding, struct survivor *survivor)
 		       finding->device);
 }
 
-void blockage_explain(int task, const char *bundle, struct survivor *survivor)
+void blockage_explain(int task, const char *bundle, bool killed, struct survivor *survivor)
 {
 	cleanup_arena struct arena arena = MOUNTS_ARENA;
 	struct finding finding = { .wait = wait_by_function(survivor->wchan) };
 
-	/* Twice, so that what is known stays if a later read never returns. */
-	describe(&finding, survivor);
+	/* Described twice, so that a partial result remains if a later read blocks forever. */
+	describe(&finding, killed, survivor);
 	survivor->wait_id = blockage_wait_id(task);
 	find_target(task, &finding.target);
 	if (finding.wait || !find_driver(task, survivor->wchan, &finding))
 		find_mount(&arena, task, bundle, survivor->wchan, &finding);
-	describe(&finding, survivor);
+	describe(&finding, killed, survivor);
 	survivor->device = finding.device;
 }

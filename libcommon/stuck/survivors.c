@@ -15,7 +15,7 @@
 /* A little more than the longest period that a CPU quota can have. */
 #define THROTTLING_WAIT_MS 1100
 
-/* A parent cgroup that holds the container back. */
+/* A search for a parent cgroup that freezes or throttles the container. */
 struct parent_search {
 	bool v2, sampled;
 	unsigned depth;
@@ -30,7 +30,8 @@ struct search {
 	uint64_t pid_namespace; /* 0 unless the container has its own */
 };
 
-/* The thread that holds the process back: one that sleeps or is stopped, else any that has not ended. */
+/* The thread that keeps the process from exiting: one that sleeps or is stopped, else any that has not ended.
+ */
 static int open_worst_thread(pid_t pid, struct task_status *ret)
 {
 	cleanup_close int process = proc_open(pid);
@@ -131,7 +132,7 @@ static int find_throttler(int dir, const char *path, void *context)
 	return 0;
 }
 
-/* To have a quota is no fault. The parent must be running into it now. */
+/* A quota alone proves nothing: the parent must be throttled right now. */
 static bool is_throttled(const struct cgroup *cgroup, struct parent_search *search)
 {
 	uint64_t deadline_ms = search->sampled ? 0 : now_ms() + THROTTLING_WAIT_MS;
@@ -152,7 +153,7 @@ static bool blame_parent_cgroup(struct search *search, const struct task_status 
 	const struct cgroup *cgroup = &search->container.processes.cgroup;
 	struct parent_search freezer, *throttler = &search->throttler;
 
-	/* SIGKILL passes the v2 freezer, so only v1's can be the cause. */
+	/* SIGKILL works under the v2 freezer, so only v1's can be the cause. */
 	if (status->state == 'D' && !cgroup->v2[CGROUP_FREEZER] &&
 	    cgroup_walk_up(cgroup, CGROUP_FREEZER, find_freezer, &freezer) > 0) {
 		FORMAT(survivor->reason, "frozen by the parent cgroup %s, which is not quietus's to thaw",
@@ -197,7 +198,7 @@ static bool blame_other_process(const struct search *search, const struct task_s
 }
 
 /* An earlier diagnosis could still read the process's memory, which has been released since. */
-static bool recall(const struct survivors *earlier, struct survivor *survivor)
+static bool reuse_earlier_reason(const struct survivors *earlier, struct survivor *survivor)
 {
 	for (unsigned i = 0; i < earlier->count; i++) {
 		const struct survivor *known = &earlier->list[i];
@@ -231,8 +232,8 @@ static void explain(struct search *search, struct survivor *survivor)
 		COPY(survivor->remedy,
 		     "Look at the program or file system in /proc/sys/kernel/core_pattern.");
 	} else if (blockage_holds(&status, survivor->wchan)) {
-		if (!recall(&search->container.record->survivors, survivor))
-			blockage_explain(task, search->container.record->bundle, survivor);
+		if (!reuse_earlier_reason(&search->container.record->survivors, survivor))
+			blockage_explain(task, search->container.record->bundle, true, survivor);
 	} else if (!task_is_dying(&status)) {
 		COPY(survivor->reason, "it has not been sent SIGKILL");
 		FORMAT(survivor->remedy, "Run `quietus kill %s`.", search->container.record->run.id);
@@ -269,7 +270,6 @@ void diagnose(const struct store *store, const struct record *record, struct sur
 #define SAMPLE_INTERVAL_MS 500
 #define SEARCH_LIMIT_MS (4 * SECOND_MS)
 #define SLEEPERS_MAX 16384
-#define UNINTERRUPTIBLE "in uninterruptible sleep"
 
 struct sleeper {
 	pid_t tid;
@@ -329,18 +329,6 @@ static void add_if_still_waiting(struct survivors *tasks, const struct sleeper *
 	tasks->count++;
 }
 
-static void explain_wait(const struct record *record, struct survivor *waiter)
-{
-	cleanup_close int task = proc_open(waiter->pid);
-	const char *detail;
-
-	blockage_explain(task, record->bundle, waiter);
-	detail = skip_prefix(waiter->reason, UNINTERRUPTIBLE ", ");
-	/* Tasks that wait for one thing may sleep in different ways, and the state says how. */
-	if (detail && strstr(detail, "waiting for"))
-		memmove(waiter->reason, detail, strlen(detail) + 1);
-}
-
 static void search_tasks(void *context)
 {
 	struct waiting_search *search = context;
@@ -360,8 +348,11 @@ static void search_tasks(void *context)
 	/* All are listed before any is explained, since that can block. */
 	for (size_t i = 0; i < search->count; i++)
 		add_if_still_waiting(&waiting->tasks, &search->sleepers[i]);
-	for (unsigned i = 0; i < waiting->tasks.count; i++)
-		explain_wait(record, &waiting->tasks.list[i]);
+	for (unsigned i = 0; i < waiting->tasks.count; i++) {
+		cleanup_close int task = proc_open(waiting->tasks.list[i].pid);
+
+		blockage_explain(task, record->bundle, false, &waiting->tasks.list[i]);
+	}
 	waiting->complete = true;
 }
 
@@ -385,19 +376,17 @@ void waiting_tasks_free(struct waiting_tasks **waiting)
 
 #define NAMED_MAX 8
 
-/* A reason may end with the file, which differs between tasks that wait for the same thing. */
-static size_t length_without_file(const char *reason)
+/* Tasks that wait for the same thing may use different files. Redaction may have removed the file. */
+static size_t length_without_file(const struct survivor *task)
 {
-	const char *clause = strstr(reason, REASON_FILE_CLAUSE);
-
-	return clause ? (size_t)(clause - reason) : strlen(reason);
+	return strnlen(task->reason, task->file_at ?: sizeof(task->reason));
 }
 
 static bool share_reason(const struct survivor *a, const struct survivor *b)
 {
-	size_t length = length_without_file(a->reason);
+	size_t length = length_without_file(a);
 
-	return length == length_without_file(b->reason) && strncmp(a->reason, b->reason, length) == 0;
+	return length == length_without_file(b) && strncmp(a->reason, b->reason, length) == 0;
 }
 
 /* "host pids 7, 8 'reader', 9 'cat'": a name follows the last of the pids that have it. */
@@ -443,6 +432,6 @@ bool report_task_group(struct text *text, const struct survivors *tasks, unsigne
 	if (same_wait)
 		text_addf(text, ", state %s%s%s", first->state, first->wchan[0] ? " in " : "", first->wchan);
 	text_addf(text, ": %s%s", first->reason,
-	          !same_file && strstr(first->reason, REASON_FILE_CLAUSE) ? " and other files" : "");
+	          !same_file && first->reason[length_without_file(first)] ? " and other files" : "");
 	return true;
 }

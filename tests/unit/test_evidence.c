@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "oom/kernel_report.h"
+#include "stuck/survivors.h"
 #include "sys/mounts.h"
 
 #define SUMMARY "6,1,1,-;oom-kill:constraint=CONSTRAINT_MEMCG,nodemask=(null),cpuset=/,mems_allowed=0,"
@@ -125,6 +126,27 @@ static void a_mount_is_read_with_its_blanks_and_backslashes(void **state)
 	assert_string_equal(mount.source, "filer:/a\\b");
 }
 
+static void tasks_are_grouped_by_a_field_and_not_by_wording(void **state)
+{
+	static struct survivors tasks = {
+		.count = 2,
+		.list = { { .pid = 7, .state = "D", .comm = "cat", .reason = "hung, while using /a" },
+		          { .pid = 8, .state = "D", .comm = "cat", .reason = "hung, while using /b" } },
+	};
+	char line[256];
+	struct text text = TEXT(line);
+
+	/* As a release stored them. */
+	assert_true(report_task_group(&text, &tasks, 1));
+	assert_string_equal(line, "host pid 8 'cat', state D: hung, while using /b");
+
+	tasks.list[0].file_at = tasks.list[1].file_at = strlen("hung");
+	text = TEXT(line);
+	assert_false(report_task_group(&text, &tasks, 1));
+	assert_true(report_task_group(&text, &tasks, 0));
+	assert_string_equal(line, "host pids 7, 8 'cat', state D: hung, while using /a and other files");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -135,6 +157,7 @@ int main(void)
 		cmocka_unit_test(a_kill_without_a_summary_is_placed_only_by_inits_pid),
 		cmocka_unit_test(roles_fall_to_v2_where_v1_has_no_controller),
 		cmocka_unit_test(a_mount_is_read_with_its_blanks_and_backslashes),
+		cmocka_unit_test(tasks_are_grouped_by_a_field_and_not_by_wording),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
