@@ -13,7 +13,7 @@ void error_set(struct error *error, int cause, const char *format, ...)
 	if (!error)
 		return;
 	text_add_varargs(&raw, format);
-	/* However long a path is, the cause after it has room. */
+	/* Reserve room for the cause, however long the path before it is. */
 	printable = text_over(error->text, sizeof(error->text) - (cause < 0 ? CAUSE_SIZE : 0));
 	text_add_printable(&printable, buffer);
 	printable.size = sizeof(error->text);

@@ -2,8 +2,8 @@
 #pragma once
 
 /*
- * libcommon takes its memory straight from the kernel, never from malloc. Pages cost nothing until they are
- * written, and all of them go back when they are freed, which keeps a long-lived watcher small.
+ * Memory from mmap(), and arenas on top of it. Pages cost nothing until they are written, and return to the
+ * kernel when freed, which keeps a long-lived watcher small. Only ttrpc/ calls malloc().
  */
 
 #include "base/util.h"
@@ -13,7 +13,7 @@ void *pages_new(size_t size);
 void *pages_new_shared(size_t size);
 void pages_free(void *pages, size_t size);
 
-/* memcpy(), or with NULL a clearing, that leaves alone what is right already, and so an unused page clean. */
+/* As memcpy(), or memset() to zero if `from` is NULL. It skips equal blocks, so unused pages stay clean. */
 void memory_assign(void *to, const void *from, size_t size);
 
 /* Gives back the stack below the caller and the free heap, after a burst of work. */

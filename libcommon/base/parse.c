@@ -53,7 +53,7 @@ int parse_u64(const char *string, uint64_t *ret)
 	return 0;
 }
 
-/* Low enough that a few can be added to a time. */
+/* Low enough that adding a few durations to a time cannot overflow. */
 #define DURATION_MAX_MS (UINT32_MAX * DAY_MS)
 
 /* One term, such as "1.5m". Only a duration's sole term may go without a unit. */

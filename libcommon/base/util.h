@@ -15,10 +15,12 @@
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define container_of(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 #define printf_like(format_index, first) __attribute__((format(printf, format_index, first)))
-/* For a large global that is mostly never written. It goes last, and so parts no two used pages. */
+/* For a large global that is rarely written. Placed at the end of .bss, so that used globals share pages. */
 #define sparse_global __attribute__((common))
 
-/* Those of <sys/param.h> evaluate an argument twice. The counter keeps nested ones' variables apart. */
+/*
+ * The MIN and MAX of <sys/param.h> evaluate an argument twice. The counter gives nested uses distinct names.
+ */
 #undef MIN
 #undef MAX
 #define MIN(a, b) PICK(a, <, b, __COUNTER__)

@@ -8,7 +8,7 @@
 #include "base/parse.h"
 #include "base/text.h"
 
-/* A container that may write its cgroups chooses their depth, and must not choose our stack's. */
+/* Bounds the recursion, since a container with writable cgroups chooses their depth. */
 #define WALK_DEPTH_MAX 64
 
 static bool stays_in_hierarchy(const char *path)

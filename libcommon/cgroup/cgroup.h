@@ -96,7 +96,10 @@ int cgroup_walk_up(const struct cgroup *cgroup, enum cgroup_role role, cgroup_an
 
 /* Removes the directories and all below them. One that has vanished is a success. It can block. */
 int cgroup_remove(const struct cgroup_id *id);
-/* Whether no hierarchy has this path. Only then can what appears there next be taken for a runtime's work. */
+/*
+ * Whether no hierarchy has this path. Only then is a cgroup that appears there later known to be the
+ * runtime's.
+ */
 bool cgroup_path_is_unused(const char *path);
 /* Removes one path from every hierarchy, wherever it holds no process and no cgroup. It can block. */
 int cgroup_remove_path(const char *path);

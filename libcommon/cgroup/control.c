@@ -6,7 +6,7 @@
 #include "base/parse.h"
 #include "base/text.h"
 
-/* A setting that can stand in a kill's way: how to tell that it does, and how to undo it. */
+/* A cgroup setting that can delay a kill: how to detect it, and how to clear it. */
 struct obstacle {
 	char read_from[24], blocking[24], harmless[4], write_to[24], remedy[8];
 };
@@ -122,7 +122,7 @@ int cgroup_dir_move(int dir, pid_t pid)
 /* The parent may be delegated to a user, who could put a cgroup of their own in the place of the new one. */
 static int make_and_enter(int parent, const char *name, pid_t pid, uint64_t *ret_inode)
 {
-	cleanup_close int dir = or_errno(mkdirat(parent, name, 0755)) ?: subdir_open(parent, name);
+	cleanup_close int dir = mkdirat(parent, name, 0755) < 0 ? last_error() : subdir_open(parent, name);
 	struct stat status;
 	int r;
 

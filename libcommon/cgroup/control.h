@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* What a kill writes to a container's cgroups. Nothing here allocates, and nothing touches a parent. */
+/*
+ * Writes to cgroups: killing, freezing and lifting limits, which never allocate or change a parent; moving a
+ * process; and creating a cgroup for a job.
+ */
 
 #include "cgroup/cgroup.h"
 
@@ -20,14 +23,12 @@ bool cgroup_enable_oom_killer(const struct cgroup *cgroup);
 bool cgroup_dir_freezes(int dir, bool v2);
 /* NEVER without a CPU quota. */
 uint64_t cgroup_dir_throttled_periods(int dir, bool v2);
-/* The kernel waits out a grace period for this, with all cgroup changes on hold. */
+/* It can block: the kernel waits for an RCU grace period, and holds up all cgroup changes meanwhile. */
 int cgroup_dir_move(int dir, pid_t pid);
 
-/* A cgroup for a process that no runtime has given one. */
-
 /*
- * Makes one below the process's present cgroup, so that every limit on it stays, and moves the process there.
- * The caller must know that the pid cannot pass to another process meanwhile.
+ * Creates a cgroup below the process's present one, so that all its limits still apply, and moves the process
+ * there. The caller must ensure that the pid is not reused meanwhile.
  */
 int cgroup_create_for(pid_t pid, const char *name, struct cgroup_id *ret, struct error *error);
 /* Moves the process back, and removes the cgroup. */

@@ -47,7 +47,7 @@ bool cgroup_is_populated(const struct cgroup *cgroup)
 	uint64_t populated = 1;
 	char events[256];
 
-	/* From Linux 7.0 the lists hide a task that is exiting, and only this flag knows of it. */
+	/* From Linux 7.0 the lists omit an exiting task, and only "populated" counts it. */
 	if (cgroup->events >= 0) {
 		int r = file_reread(cgroup->events, events, sizeof(events));
 
@@ -88,7 +88,10 @@ bool cgroup_contains(const struct cgroup *cgroup, const struct process *process)
 		dir_open(&threads, process->proc_dir, "task");
 	for (const char *thread; r <= 0 && r != -ENAMETOOLONG && (thread = dir_next(&threads));)
 		r = task_is_member(cgroup, threads.fd, thread);
-	/* Cgroups nest deeper than /proc can spell. A pid listed while its process lives is proof too. */
+	/*
+	 * A cgroup's path can be too long for /proc/PID/cgroup. A pid that is listed while its process lives
+	 * also proves membership.
+	 */
 	if (r == -ENAMETOOLONG)
 		return cgroup_each_pid(cgroup, is_pid, &pid) > 0 && !process_is_dead(process);
 	return r > 0;

@@ -31,7 +31,7 @@ static int find_foreign(pid_t pid, void *context)
 			return r;
 		if (r < 0 && ancestor == pid)
 			return 0;
-		/* An ancestor that has just gone has left the process to another. */
+		/* If an ancestor has just exited, the process has been reparented. */
 		if (r < 0)
 			status.parent = pid;
 	}
@@ -78,8 +78,10 @@ int cgroup_check_ownership(pid_t init, struct cgroup_id *ret, struct error *erro
 	const struct cgroup_dir *members;
 	struct cgroup_id all, callers;
 	char comm[COMM_SIZE];
-	int r = cgroup_paths_of(init, &all) ?: cgroup_id_read(AT_FDCWD, "/proc/self/cgroup", &callers);
+	int r = cgroup_paths_of(init, &all);
 
+	if (r == 0)
+		r = cgroup_id_read(AT_FDCWD, "/proc/self/cgroup", &callers);
 	ret->count = 0;
 	ret->strings_length = 0;
 	for (unsigned i = 0; r == 0 && i < all.count; i++)
@@ -130,8 +132,10 @@ int cgroup_check_name(pid_t init, const char *id, struct cgroup_id *ret, struct 
 {
 	char path[CGROUP_PATH_SIZE];
 	struct cgroup_id callers;
-	int r = cgroup_find_named(init, id, path) ?: cgroup_id_read(AT_FDCWD, "/proc/self/cgroup", &callers);
+	int r = cgroup_find_named(init, id, path);
 
+	if (r == 0)
+		r = cgroup_id_read(AT_FDCWD, "/proc/self/cgroup", &callers);
 	ret->count = 0;
 	ret->strings_length = 0;
 	/* A runtime uses one path in every hierarchy. */

@@ -18,8 +18,8 @@ int cgroup_check_ownership(pid_t init, struct cgroup_id *ret, struct error *erro
  */
 int cgroup_find_named(pid_t init, const char *id, char ret[static CGROUP_PATH_SIZE]);
 /*
- * Takes that name as the proof, for a container that has run for a while. Ancestry says nothing of one that
- * has been exec'd in or shares its PID namespace, and its init may have moved down or be exiting.
+ * Proves ownership by that name, for a container that is already running. Ancestry proves nothing after an
+ * exec or in a shared PID namespace, and init may have moved to a child cgroup or be exiting.
  */
 int cgroup_check_name(pid_t init, const char *id, struct cgroup_id *ret, struct error *error);
 

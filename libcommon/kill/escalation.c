@@ -69,7 +69,7 @@ static bool made_progress(struct escalation *escalation, const struct observatio
 	return fewer || smaller;
 }
 
-/* Processes that are only dying change their sum only as their count falls. */
+/* While processes only exit, the checksum changes only together with a lower count. */
 static bool has_newcomers(const struct observation *before, const struct observation *now)
 {
 	return now->pid_sum != before->pid_sum && now->processes >= before->processes;

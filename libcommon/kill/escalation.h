@@ -2,8 +2,8 @@
 #pragma once
 
 /*
- * The decisions of a teardown, with no clock, no I/O and no heap: the caller looks, the escalation decides,
- * the caller acts. docs/supervision.md describes the stages.
+ * The policy of a kill, with no clock, I/O or heap: the stages of the escalation, which docs/supervision.md
+ * describes, and how an engine's signal is delivered. The caller observes and acts.
  */
 
 #include "run/record.h"
@@ -71,8 +71,7 @@ bool escalation_needs_core_dumps(const struct escalation *escalation, uint64_t n
 unsigned escalation_step(struct escalation *escalation, uint64_t now_ms,
                          const struct observation *observation);
 
-/* Who delivers a signal that an engine asks init's parent to send. No I/O. */
-
+/* A signal that an engine asks init's parent to send. */
 struct signal_request {
 	int signal;
 	bool all;   /* it is for every process, not init alone */

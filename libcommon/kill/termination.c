@@ -154,7 +154,7 @@ uint64_t termination_step(struct termination *termination, uint64_t now_ms, bool
 
 	if (mode_allows_kill(termination->record))
 		steps = act(termination, actions, &observation);
-	else if (actions & DO_RELEASE_MEMORY) /* It has lingered, so holding back has made a difference. */
+	else if (actions & DO_RELEASE_MEMORY) /* Still alive, so the kill would have mattered. */
 		steps = step_bit(STEP_WOULD_KILL);
 	if (actions & NOTE_CORE_DUMP)
 		steps |= step_bit(STEP_CORE_DUMP);
@@ -169,7 +169,7 @@ static int release_memory_of(pid_t pid, void *diagnosed)
 {
 	cleanup_process struct process process;
 
-	/* The kernel refuses for any process that is not dying. */
+	/* process_mrelease() fails for any process that is not dying. */
 	if (process_open_pid(&process, pid) == 0 && (*(bool *)diagnosed || process_can_run(&process)))
 		process_release_memory(&process);
 	return 0;

@@ -2,8 +2,8 @@
 #pragma once
 
 /*
- * Carries out the escalation on a real container. Nothing here allocates, parses JSON, logs or blocks, and
- * nothing needs the run's lock: two processes may drive one container at once without harm.
+ * Carries out the escalation on a real container. termination_step() does not allocate, parse JSON, log or
+ * block. Nothing here needs the run's lock: two processes may kill one container at once without harm.
  */
 
 #include "kill/escalation.h"
@@ -31,8 +31,9 @@ static inline uint64_t step_bit(enum step_kind kind)
 }
 
 /*
- * Looks, decides and acts, once. Returns a step_bit() for each thing that was done or found. The caller owes
- * STEP_RELEASE_MEMORY its deed, in a helper. `examine_init` looks for the signs of death that raise no event.
+ * Observes, decides and acts once. Returns a step_bit() for each thing that was done or found. On
+ * STEP_RELEASE_MEMORY the caller must run termination_release_memory() in a helper. `examine_init` also
+ * checks for deaths of init that raise no event.
  */
 uint64_t termination_step(struct termination *termination, uint64_t now_ms, bool examine_init);
 /*
@@ -41,5 +42,5 @@ uint64_t termination_step(struct termination *termination, uint64_t now_ms, bool
  */
 void termination_release_memory(const struct termination *termination, bool diagnosed);
 
-/* Drives the whole escalation without recording anything, for when the run's watcher does not answer. */
+/* Runs the whole escalation and records nothing, for when the run's watcher does not answer. It blocks. */
 int terminate_unrecorded(const struct store *store, struct record *record, uint64_t grace_ms);

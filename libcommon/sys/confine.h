@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Gives up what a process that never starts the runtime has no use for. docs/security.md has the reasons. */
+/* Drops the privileges that a process does not need if it never starts the runtime. See docs/security.md. */
 
 #include "base/util.h"
 
@@ -18,8 +18,8 @@ enum confinement {
 int confine(enum confinement level);
 
 /*
- * Undoes what the caller of a setuid program can pass on to make it fail or crawl at a moment of their
- * choosing: limits, timers, priorities and the umask. It also blocks every signal, since a terminal's reach
- * root too.
+ * Resets what a setuid program inherits and its caller could use to fail or stall it: resource limits,
+ * timers, priorities and the umask. It also blocks every signal, since signals from a terminal reach root
+ * too.
  */
 int reset_inherited(void);

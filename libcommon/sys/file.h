@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Files, without stdio and without the heap. `dir` is a directory descriptor or AT_FDCWD. */
+/*
+ * Files and directories, without stdio or malloc(), and the paths of this installation. `dir` is a directory
+ * descriptor or AT_FDCWD.
+ */
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -18,7 +21,7 @@ int file_open(int dir, const char *path, int flags);
 /* The name under /proc that leads to what a descriptor refers to. */
 #define FD_PATH_SIZE 32
 const char *fd_path(int fd, char path[static FD_PATH_SIZE]);
-/* Opens that afresh, also from an O_PATH descriptor. The result has flags of its own. */
+/* Reopens the file, also from an O_PATH descriptor. The result has its own flags. */
 int file_reopen(int fd, int flags);
 
 /* Read as much as fits, add a terminator and return the length. */
@@ -36,7 +39,7 @@ int file_load_at(struct arena *arena, int dir, const char *path, size_t limit, c
 int memory_file(const void *data, size_t length);
 
 int write_all(int fd, const void *data, size_t length);
-/* Writes to an existing file of the kernel's. */
+/* Writes to an existing kernel file, as in /proc or a cgroup. */
 int file_write(int dir, const char *path, const char *string);
 
 #define UNFINISHED_PREFIX ".new." /* and the writer's pid */

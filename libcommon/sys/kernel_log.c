@@ -39,7 +39,7 @@ bool kernel_log_has_news(int fd)
 	return poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, 0) != 0;
 }
 
-/* It asks first, because the buffer would cost every watcher a page of stack. */
+/* Polls first, because the read buffer would cost every watcher a page of stack. */
 bool kernel_log_read(int fd, unsigned most, void (*visit)(char *record, void *context), void *context)
 {
 	return kernel_log_has_news(fd) && read_records(fd, most, visit, context);

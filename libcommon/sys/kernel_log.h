@@ -5,7 +5,7 @@
 
 #include "base/util.h"
 
-/* At its oldest record. That needs CAP_SYSLOG; reading does not. */
+/* Opens the log at its oldest record. Opening needs CAP_SYSLOG; reading does not. */
 int kernel_log_open(void);
 /* Calls `visit` for each record that is new, up to `most` reads. Returns whether more may be left. */
 bool kernel_log_read(int fd, unsigned most, void (*visit)(char *record, void *context), void *context);

@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* A process's one epoll loop. A turn delivers one event, so a callback may free any watch or timer. */
+/*
+ * A process's one epoll loop, with its timers and children. A turn delivers one event, so a callback may free
+ * any watch or timer.
+ */
 
 #include <sys/epoll.h>
 #include <sys/types.h>
@@ -31,9 +34,7 @@ void watch_close(struct watch *watch);
 /* It fires once. NEVER cancels it, and 0 means the next turn. */
 void timer_set(struct timer *timer, uint64_t deadline_ms);
 
-/* The only caller of waitpid() in a program with a loop. An unreaped child keeps its pid, so signalling one
- * is safe. */
-
+/* Only the loop may call waitpid(). An unreaped child keeps its pid, so signalling it is safe. */
 struct child {
 	pid_t pid; /* 0 unless it is alive or a zombie */
 	void (*exited)(struct child *child, int wait_status);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Mount tables, read without touching a mount: one of them may hang. */
+/* Mount tables and cached file attributes, read without a request to any file system, which could hang. */
 #pragma once
 
 #include "base/memory.h"

@@ -76,7 +76,10 @@ static int verify(const struct process *process, const struct process_id *id)
 	return stat.start_ticks == id->start_ticks ? 0 : -ESRCH;
 }
 
-/* What decides the meaning of a pid, a start time and a cgroup path. The last two are the v2 and v1 roots. */
+/*
+ * Hashes the namespaces in which a pid, a start time and a cgroup path are valid. The last two paths are the
+ * v2 and v1 roots.
+ */
 static uint64_t own_namespaces(void)
 {
 	static const char paths[][40] = { "/proc/self/ns/pid", "/proc/self/ns/time", "/proc/self/ns/cgroup",
@@ -88,7 +91,7 @@ static uint64_t own_namespaces(void)
 	for (size_t i = 0; !known && i < ARRAY_SIZE(paths); i++) {
 		struct stat status = {};
 
-		/* A wrong hash, once stored, would hide the process from everybody. */
+		/* If a wrong hash were stored, no reader could look the process up. */
 		if (stat(paths[i], &status) < 0 && errno != ENOENT && errno != EACCES)
 			return 0;
 		hash = hash * 1000003 + status.st_ino;
@@ -223,10 +226,9 @@ bool process_is_dying(const struct process *process)
 	if (status.process_killed || !task_is_dying(&status))
 		return status.process_killed;
 	/*
-	 * A dying thread starts no other. So if the same dying threads are listed before and after the kernel
-	 * counts them, and the count agrees, there was a moment with no healthy one, which is for good. The
-	 * second listing also catches a thread that kills the others in execve(), and comes out as the
-	 * leader.
+	 * A dying thread cannot start another. So if the same dying threads are listed before and after the
+	 * kernel counts them, and the count agrees, no healthy thread is left and none can appear. The second
+	 * listing also catches a thread that kills the others in execve() and becomes the leader.
 	 */
 	return all_threads(process, task_is_dying, &before) &&
 	       task_status_read(process->proc_dir, ".", &status) == 0 && status.threads == before.count &&
@@ -283,7 +285,7 @@ static int set_scheduling(struct scheduling scheduling)
 	return or_errno(syscall(SYS_sched_setattr, 0, &scheduling, 0));
 }
 
-/* In a child too: the kernel resets that to its own defaults, which need not be what the engine chose. */
+/* Also runs in a child, where the kernel would reset to its defaults and not to the engine's values. */
 static void restore(void)
 {
 	if (original.holders == 0)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* A process that cannot be mistaken for a later one with the same pid. */
+/* Handles for processes that are safe against pid reuse, and the caller's own scheduling priority. */
 
 #include <sys/syscall.h>
 
@@ -53,7 +53,10 @@ bool process_is_dead(const struct process *process);
 bool process_is_dying(const struct process *process);
 /* No thread is in uninterruptible sleep. */
 bool process_can_run(const struct process *process);
-/* The wait status of a dead process, or -ENODATA if its parent was quicker and the kernel has forgotten. */
+/*
+ * The wait status of a dead process, or -ENODATA if it has been reaped and the kernel does not keep the
+ * status.
+ */
 int process_wait_status(const struct process *process);
 /* Frees a killed process's memory on the caller's CPU time. It can block. */
 int process_release_memory(const struct process *process);
@@ -61,7 +64,7 @@ int process_release_memory(const struct process *process);
 /* What a shell reports for a wait status: the exit code, or 128 and the signal. */
 int exit_code_of(int wait_status);
 
-/* Has this process run as soon as it wakes, as far as it is allowed. No child inherits any of it. */
+/* Makes the caller preempt others when it wakes, as far as it is permitted. Children do not inherit that. */
 
 /* Calls nest, and each is undone by one priority_restore(). */
 void priority_raise(bool real_time);

@@ -2,15 +2,17 @@
 #pragma once
 
 /*
- * A pipe whose other end a container has. A sendfile(), a splice() or a page fault that hangs there keeps the
- * pipe's lock. Every other call on the pipe but poll() then waits where no signal reaches, whatever its
- * flags: open() and the last close() too. So a supervisor leaves them to a child.
+ * Pipes whose other end is in a container. A sendfile(), splice() or page fault that hangs there holds the
+ * pipe's mutex. Every other call on the pipe except poll() then sleeps uninterruptibly, even with O_NONBLOCK,
+ * and so do open() and the last close(). A supervisor therefore makes those calls in a child.
  */
 
 /* How long such a child is waited for, where its result is needed. */
 #define SHARED_PIPE_WAIT_MS 500
 
-/* Starts a file_reopen(), and returns the socket on which its result arrives: at once, unless it is locked.
+/*
+ * Runs file_reopen() in a child, and returns the socket on which the descriptor arrives. That is immediate
+ * unless the pipe is locked.
  */
 int shared_pipe_reopen(int fd, int flags);
 /* As close_fd(). */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Unix stream sockets with a path. Every descriptor is non-blocking. */
+/* Unix stream sockets with a path, which are all non-blocking, and the passing of descriptors. */
 
 #include <sys/un.h>
 
@@ -15,10 +15,10 @@
 int socket_listen(const char *path);
 /* `address` is a path, with or without the scheme. */
 int socket_connect(const char *address);
-/* Gives -EPERM for a peer of another user, who is turned away. */
+/* Closes a connection from another user, and gives -EPERM. */
 int socket_accept(int listener);
 int socket_send_fds(int socket, const int *fds, size_t count);
-/* Fills in as many as came. Returns 0 once the peer has gone. */
+/* Stores the descriptors that were received. Returns 0 once the peer has closed. */
 int socket_receive_fds(int socket, int *fds, size_t most, int flags);
 /* Takes a descriptor that has been sent already, or gives -EAGAIN or -ENOMSG. */
 int socket_receive_fd(int socket);

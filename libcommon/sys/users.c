@@ -11,7 +11,7 @@
 #define LOOKUP_LIMIT_MS (2 * SECOND_MS)
 #define REMEMBERED_MAX 64
 
-/* A waiter asks about the same few people again and again. */
+/* A cache, since a process in the GPU queue looks up the same users repeatedly. */
 sparse_global struct remembered_users {
 	unsigned count;
 	bool unanswered;
@@ -40,7 +40,7 @@ static void look_up(const struct launcher *launcher, char name[static USER_NAME_
 	answer = ends[0];
 	launcher_run(launcher, question, ends[1]);
 	close(ends[1]);
-	/* One slow answer must not become one for each person. */
+	/* After one timeout, skip the look-up for all other users. */
 	remembered_users.unanswered = poll(&(struct pollfd){ answer, POLLIN }, 1, LOOKUP_LIMIT_MS) <= 0;
 	if (!remembered_users.unanswered && read(answer, entry, sizeof(entry) - 1) > 0 &&
 	    (colon = strchr(entry, ':')) && colon > entry)

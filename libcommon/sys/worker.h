@@ -2,8 +2,9 @@
 #pragma once
 
 /*
- * Whatever can block runs as plain sequential code in a forked worker, which sees its parent's memory as it
- * was at the fork. The loop hears of the outcome when the worker has exited.
+ * Workers are the event loop's children. Whatever can block runs in one as sequential code, with the parent's
+ * memory as it was at the fork. Unlike a helper it has no deadline, and the loop reaps it and then calls
+ * `done`.
  */
 
 #include "base/error.h"

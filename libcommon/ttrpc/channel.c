@@ -8,7 +8,7 @@
 
 /* The kernel takes a message this small whole or not at all. */
 #define ATOMIC_SIZE 2048
-/* A peer that has left this much unread is not listened to until it catches up. */
+/* Reading from a peer stops while it has this much output unread. */
 #define BACKLOG_MAX (256 * KIB)
 #define READS_PER_TURN 64
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Frames over a non-blocking socket, for servers and clients. */
+/* ttrpc frames over a non-blocking socket, and a client on top of them. */
 
 #include "sys/loop.h"
 #include "ttrpc/message.h"
@@ -26,9 +26,7 @@ static inline bool channel_is_open(const struct channel *channel)
 	return channel->watch.events != 0;
 }
 
-/* Makes one call at a time, with no deadline. */
-
-/* Set `answered`, and start the rest with zeros. */
+/* A client makes one call at a time, with no deadline. Set `answered`, and zero the rest. */
 struct client {
 	/* Called once for each call. A connection that closes first gives STATUS_UNAVAILABLE. */
 	void (*answered)(struct client *client, enum status status, ProtobufCBinaryData response);

@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* ttrpc's framing: a header of ten bytes, then a protobuf message. There is no I/O here. */
+/*
+ * ttrpc's wire format: frames, protobuf messages and the decoding of requests. A frame is a header of ten
+ * bytes and then a message. Only message_write() does I/O.
+ */
 
 #include <protobuf-c/protobuf-c.h>
 #include <stdalign.h>

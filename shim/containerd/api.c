@@ -3,6 +3,8 @@
 
 #include <time.h>
 
+sparse_global struct shim shim;
+
 static const struct rpc_method methods[METHODS] = {
 	[METHOD_CREATE] = { "Create", &api__create_request__descriptor },
 	[METHOD_START] = { "Start", &api__task_request__descriptor },
@@ -48,5 +50,3 @@ Api__Timestamp timestamp_now(void)
 	timestamp.nanos = (int32_t)now.tv_nsec;
 	return timestamp;
 }
-
-sparse_global struct shim shim;

@@ -1,12 +1,24 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* containerd's task service, and the well-known types that its messages use. */
+/*
+ * What all of the shim shares: the process's identity, and the methods and common types of containerd's task
+ * service.
+ */
 
 #include "config/host.h"
 #include "proto/task.pb-c.h"
 #include "sys/unix_socket.h"
 #include "ttrpc/message.h"
+
+struct shim {
+	const char *namespace_name;
+	const char *event_address; /* containerd's ttrpc socket */
+	char socket_path[SOCKET_PATH_SIZE];
+	struct host host;
+};
+
+extern struct shim shim;
 
 enum method {
 	METHOD_CREATE,
@@ -37,14 +49,3 @@ const char *request_string(const struct rpc *rpc, const char *name);
 /* Whether an Any holds this type, with or without a prefix such as type.googleapis.com/. */
 bool any_is(const Api__Any *any, const char *type);
 Api__Timestamp timestamp_now(void);
-
-/* What is true of the whole process: whom it serves, and on which host. */
-
-struct shim {
-	const char *namespace_name;
-	const char *event_address; /* containerd's ttrpc socket */
-	char socket_path[SOCKET_PATH_SIZE];
-	struct host host;
-};
-
-extern struct shim shim;

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What containerd runs the program for. Each prints its answer on standard output. */
+/*
+ * containerd-shim-quietus-v2: the commands that containerd runs, which are -info, start and delete. Each
+ * prints its answer on standard output. docs/shim.md describes the shim.
+ */
 
 #include <getopt.h>
 #include <limits.h>
@@ -21,7 +24,17 @@
 #include "sys/log.h"
 #include "task/task.h"
 
+#define PROGRAM "containerd-shim-quietus-v2"
+#define EXIT_USAGE 2
+
 #define ADDRESS_FILE "address"
+#define SOCKET_DIRECTORY "/run/containerd/s"
+#define LOCK_WAIT_MS (10 * SECOND_MS)
+
+/* containerd gives `delete` five seconds, of which the kill can take two. */
+#define RUNTIME_WAIT_MS 1500
+#define UNMOUNT_WAIT_MS 1000
+#define HISTORY_WAIT_MS 1000
 
 struct flags {
 	const char *namespace_name, *id, *address, *bundle;
@@ -69,10 +82,7 @@ static int command_info(struct error *error)
 	return r < 0 ? fail_because(error, r, "cannot write the response") : 0;
 }
 
-#define SOCKET_DIRECTORY "/run/containerd/s"
-#define LOCK_WAIT_MS (10 * SECOND_MS)
-
-/* What the daemon has said, by flags, environment and standard input. */
+/* containerd's parameters, from flags, the environment and standard input. */
 struct bootstrap {
 	const char *namespace_name, *id, *address, *event_address, *socket_directory;
 	const Api__Any *options;
@@ -121,7 +131,7 @@ static int name_socket(const struct bootstrap *bootstrap, struct error *error)
 		return fail_because(error, -ENOMEM, "cannot name the socket");
 	SHA256Data((const uint8_t *)name, strlen(name), hash);
 	if (!FORMAT(shim.socket_path, "%s/%s", bootstrap->socket_directory, hash))
-		return fail_because(error, -ENAMETOOLONG, "cannot have a socket in %s",
+		return fail_because(error, -ENAMETOOLONG, "cannot create a socket in %s",
 		                    bootstrap->socket_directory);
 	return 0;
 }
@@ -170,7 +180,7 @@ static int set_up_process(struct scratch *scratch, const struct bootstrap *boots
 	char score[16];
 	struct options options;
 
-	/* One above containerd's: the daemon matters more. */
+	/* One above containerd's, so that the OOM killer takes a shim before the daemon. */
 	if (file_read(AT_FDCWD, "/proc/self/oom_score_adj", score, sizeof(score)) > 0) {
 		FORMAT(score, "%ld", MIN(strtol(score, NULL, 10) + 1, 1000));
 		file_write(AT_FDCWD, "/proc/self/oom_score_adj", score);
@@ -184,7 +194,7 @@ static int set_up_process(struct scratch *scratch, const struct bootstrap *boots
 }
 
 /* Returns the listener, or -EADDRINUSE. Inlined, its buffers would stay on the server's stack for good. */
-__attribute__((noinline)) static int prepare(const struct flags *flags, struct error *error)
+__attribute__((noinline)) static int prepare_server(const struct flags *flags, struct error *error)
 {
 	cleanup_scratch struct scratch scratch = SCRATCH_INIT;
 	struct bootstrap bootstrap = { flags->namespace_name, flags->id, flags->address,
@@ -230,7 +240,7 @@ static _Noreturn void become_server(int listener)
 static int command_start(const struct flags *flags, struct error *error)
 {
 	char address[sizeof(SOCKET_SCHEME) + SOCKET_PATH_SIZE];
-	int listener = prepare(flags, error), r;
+	int listener = prepare_server(flags, error), r;
 
 	if (listener < 0 && listener != -EADDRINUSE)
 		return listener;
@@ -245,11 +255,6 @@ static int command_start(const struct flags *flags, struct error *error)
 		r = write_all(STDOUT_FILENO, address, strlen(address));
 	return r < 0 ? fail_because(error, r, "cannot start a server at %s", address) : 0;
 }
-
-/* containerd allows five seconds in all, of which the kill can take two. */
-#define RUNTIME_WAIT_MS 1500
-#define UNMOUNT_WAIT_MS 1000
-#define HISTORY_WAIT_MS 1000
 
 struct lost_container {
 	struct container_key key;
@@ -353,11 +358,6 @@ static int command_delete(const struct flags *flags, struct error *error)
 	return r < 0 ? fail_because(error, r, "cannot write the response") : 0;
 }
 
-/* containerd-shim-quietus-v2: the command line. docs/shim.md describes the whole. */
-
-#define PROGRAM "containerd-shim-quietus-v2"
-#define EXIT_USAGE 2
-
 static const char usage[] = "Usage: " PROGRAM " -namespace NAME -id ID [-address SOCKET] start\n"
 			    "       " PROGRAM " -namespace NAME -id ID [-bundle DIRECTORY] delete\n"
 			    "       " PROGRAM " -info | -v\n"
@@ -374,7 +374,7 @@ static const struct option known_flags[] = {
 	{ "v", no_argument, NULL, 'v' },
 	{ "version", no_argument, NULL, 'v' },
 	{ "help", no_argument, NULL, 'h' },
-	/* The stock shim's, which have no use here. */
+	/* Flags of the stock shim, which are accepted and ignored. */
 	{ "publish-binary", required_argument, NULL, 0 },
 	{ "socket", required_argument, NULL, 0 },
 	{ "debug-socket", required_argument, NULL, 0 },
@@ -387,7 +387,7 @@ static int print(int fd, const char *text, int status)
 	return write_all(fd, text, strlen(text)) < 0 ? EXIT_FAILURE : status;
 }
 
-static int conclude(int r, const struct error *error)
+static int exit_status_of(int r, const struct error *error)
 {
 	if (r < 0)
 		log_line("%s", error->text);
@@ -407,7 +407,7 @@ int main(int argc, char **argv)
 			*strings[index] = optarg;
 			break;
 		case 'I':
-			return conclude(command_info(&error), &error);
+			return exit_status_of(command_info(&error), &error);
 		case 'v':
 			return print(STDOUT_FILENO, version, EXIT_SUCCESS);
 		case 'h':
@@ -419,8 +419,8 @@ int main(int argc, char **argv)
 		}
 	}
 	if (optind == argc - 1 && streq(argv[optind], "start"))
-		return conclude(command_start(&flags, &error), &error);
+		return exit_status_of(command_start(&flags, &error), &error);
 	if (optind == argc - 1 && streq(argv[optind], "delete"))
-		return conclude(command_delete(&flags, &error), &error);
+		return exit_status_of(command_delete(&flags, &error), &error);
 	return print(STDERR_FILENO, usage, EXIT_USAGE);
 }

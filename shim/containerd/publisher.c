@@ -83,7 +83,10 @@ static void finish_first(void)
 	begin_first();
 }
 
-/* No call has a deadline: a dead daemon closes the socket, and a repeated exit would mislead a slow one. */
+/*
+ * Calls have no deadline: a dead containerd closes the socket, and a slow one would get a retried event
+ * twice.
+ */
 static void send_first(struct timer *timer)
 {
 	int r = 0;
@@ -103,7 +106,7 @@ static void send_first(struct timer *timer)
 
 static void answered(struct client *client, enum status status, ProtobufCBinaryData response)
 {
-	/* One that can never be accepted must not hold up the rest. */
+	/* Drop an event that containerd rejects as invalid, or it would block the queue. */
 	if (status == STATUS_INVALID_ARGUMENT)
 		log_line("containerd refused the event %s", topics[publisher.first->topic].name);
 	if (status == STATUS_OK || status == STATUS_INVALID_ARGUMENT)

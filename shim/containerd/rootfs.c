@@ -206,7 +206,7 @@ int mount_plan_make(struct arena *arena, const Api__Mount *mount, struct mount_p
 #define LOOP_TRIES 100
 #define MAPPED_LAYERS "mapped-layers"
 
-/* The device lets go of the file once it is neither open nor mounted. */
+/* With autoclear, the loop device detaches once it is neither open nor mounted. */
 static int attach_loop(const char *file, const struct mount_plan *plan, char device[static 32])
 {
 	int access_mode = plan->flags & MS_RDONLY ? O_RDONLY : O_RDWR;
@@ -367,7 +367,7 @@ int rootfs_mount(const char *bundle, Api__Mount *const *mounts, size_t count, st
 	return r;
 }
 
-/* Detaching a mount takes those on it along, so the order does not matter. */
+/* Detaching a mount also detaches its submounts, so the order does not matter. */
 static void detach_below(const char *root)
 {
 	cleanup_arena struct arena arena = MOUNTS_ARENA;

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
+/* Mounts and unmounts a container's root file system, at BUNDLE/rootfs. */
+
 #include "api.h"
 #include "base/error.h"
 
-/* From a mount's fstab-style options to the arguments of mount(2). There is no I/O here. */
-
+/* The arguments of mount(2), from a mount's fstab-style options. */
 struct mount_plan {
 	unsigned long flags;
 	bool loop, direct_io;
@@ -18,9 +19,10 @@ struct mount_plan {
 int mount_plan_make(struct arena *arena, const Api__Mount *mount, struct mount_plan *ret,
                     struct error *error);
 
-/* A container's root file system, at BUNDLE/rootfs. Both calls can block, and the first changes directory. */
-
-/* After a failure, some of the mounts may be in place. */
+/* It can block, and changes the working directory. After a failure, some of the mounts may be in place. */
 int rootfs_mount(const char *bundle, Api__Mount *const *mounts, size_t count, struct error *error);
-/* Unmounts all that is on or below it. A mount that stays busy is detached; with `busy`, at once. */
+/*
+ * Unmounts all that is on or below the root. It can block. A mount that stays busy is detached; with `busy`,
+ * at once.
+ */
 int rootfs_unmount(const char *bundle, bool busy, struct error *error);

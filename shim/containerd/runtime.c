@@ -270,7 +270,9 @@ int runtime_delete(const struct runtime *runtime, const char *id, const char *bu
 	r = runtime_run(runtime, &command, error);
 	if (r != -ECHILD)
 		return r;
-	/* crun has no set words for it, but like runc it keeps a directory for each container. */
+	/*
+	 * crun has no fixed message for a missing container, but like runc it keeps a directory for each one.
+	 */
 	FORMAT(state, "%s/%s", runtime->root, id);
 	if (strstr(error->text, "does not exist") || (runtime_is_native(runtime) && access(state, F_OK) < 0))
 		return 0;

@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* The engine's options for the runtime, in whichever of three forms they came. */
+/*
+ * The OCI runtime, as the shim uses it: the engine's options for it, its commands, and the features that
+ * Docker cannot ask a shim about. A command blocks, so only workers and the one-shot commands run one.
+ */
 
 #include "api.h"
 #include "base/error.h"
@@ -13,10 +16,11 @@ struct options {
 	bool decides_cgroup_driver; /* else the spec's cgroupsPath does */
 };
 
-/* NULL, or options of an unknown type, give the defaults. The strings live in the scratch memory. */
+/*
+ * Takes any of the three forms that engines send. NULL, or an unknown type, gives the defaults. The strings
+ * live in the scratch memory.
+ */
 int options_decode(struct scratch *scratch, const Api__Any *any, struct options *ret, struct error *error);
-
-/* Runs the OCI runtime and waits for it. Only workers and the one-shot commands call this. */
 
 #define COMMAND_WORDS_MAX 64
 #define INIT_PID_FILE "init.pid"
@@ -56,8 +60,6 @@ int runtime_delete_abandoned(const struct runtime *runtime, const char *id, stru
 
 /* Returns the pid. */
 int pid_file_read(const char *path, struct error *error);
-
-/* What Docker leaves out of a spec because it cannot ask a shim for its runtime's features. */
 
 /* Whether this containerd namespace is one that Docker uses by default. */
 static inline bool docker_is_namespace(const char *name)

@@ -132,8 +132,8 @@ static void serve(struct call *call)
 }
 
 /*
- * Nobody is connected. Either containerd is restarting, and will be back for its containers, or it has given
- * up on this shim: then it has removed their bundles, and no Delete or Shutdown will come.
+ * No client is connected. Either containerd is restarting and will reconnect, or it has given up on this
+ * shim. In that case it has removed the bundles, and no Delete or Shutdown will come.
  */
 static void check_no_clients(struct timer *timer)
 {
@@ -169,8 +169,12 @@ static void wake(struct timer *timer)
 int service_open(int listener)
 {
 	static const int ignored[] = { SIGHUP, SIGPIPE, SIGUSR1, SIGXFSZ, 0 };
-	int r = loop_open() ?: loop_handle_signals(stop, ignored) ?: or_errno(prctl(PR_SET_CHILD_SUBREAPER, 1));
+	int r = loop_open();
 
+	if (r == 0)
+		r = loop_handle_signals(stop, ignored);
+	if (r == 0)
+		r = or_errno(prctl(PR_SET_CHILD_SUBREAPER, 1));
 	if (r < 0)
 		return r;
 	host_init(&shim.host);

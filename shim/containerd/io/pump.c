@@ -14,11 +14,13 @@
 #include "sys/loop.h"
 #include "sys/shared_pipe.h"
 
-/* As much as the stock shim has in hand when its two pipes are full. */
+/* What the stock shim buffers when both of its pipes are full. */
 #define CHUNK_MIN ((int)(4 * KIB))
 #define CHUNK_MAX ((int)(64 * KIB))
 #define IDLE_MS (5 * SECOND_MS)
-/* The writer and the reader may both still be at work, or the source may be locked. */
+/*
+ * Limits on finishing, since the writer and the reader may both still be active, or the source may be locked.
+ */
 #define FINISH_BYTES MIB
 #define FINISH_MS (2 * SECOND_MS)
 
@@ -45,7 +47,9 @@ static bool await(int fd, short events, int wake, int timeout_ms)
 	return poll((struct pollfd[]){ { fd, events }, { wake, POLLIN } }, 2, timeout_ms) != 0;
 }
 
-/* No more is read than this, so with its reader away a writer gets as far as under the stock shim. */
+/*
+ * The pump reads no more than this, so that without a reader a writer blocks as late as under the stock shim.
+ */
 static int room_in(int sink)
 {
 	int queued = 0,
@@ -144,7 +148,7 @@ static void exited(struct child *child, int wait_status)
 
 	if (!pump->finishing)
 		pump->ended(pump->owner, end);
-	/* It was on its way out when it was asked to finish. */
+	/* The child was exiting as idle when it was asked to finish. */
 	else if (end == PUMP_IDLE && spawn(pump) == 0)
 		return;
 	pump_free(pump);

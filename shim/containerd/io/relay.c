@@ -86,7 +86,7 @@ static enum flow move(struct relay *relay)
 	return copy(relay, relay->buffer);
 }
 
-/* Those must reach the sink before a pump passes on any more. */
+/* Buffered bytes must reach the sink before a pump copies any more. */
 static bool holds_bytes(const struct relay *relay)
 {
 	return relay->sink.fd >= 0 && relay->buffer && relay->buffer->start < relay->buffer->end;
@@ -101,7 +101,7 @@ static void retry_later(struct relay *relay)
 	timer_set(&relay->retry, now + backoff_ms(now - relay->moved_at_ms, RETRY_MAX_MS));
 }
 
-/* Such a terminal stays ready, so once it is dry only a change is worth waking for. */
+/* A hung-up terminal always polls as ready, so once it is empty, wait only for an edge. */
 static void await_source(struct relay *relay, bool dry)
 {
 	watch_set(&relay->sink, 0);
@@ -169,7 +169,9 @@ static void stop_waiting(struct relay *relay)
 	watch_set(&relay->sink, 0);
 }
 
-/* Returns false if there is no process to be had. The loop then moves the bytes, lest the writer wait. */
+/*
+ * Returns false if the fork fails. The loop then copies the bytes itself, so that the writer does not block.
+ */
 static bool leave_to_pump(struct relay *relay)
 {
 	short state = source_state(relay);
@@ -288,7 +290,7 @@ static void pass_on_the_rest(struct relay *relay)
 		relay->source.fd = relay->sink.fd = -1;
 		return;
 	}
-	/* Bounded, since the writer and the reader may both still be at work. */
+	/* Bounded, since the writer and the reader may both still be active. */
 	for (size_t page = 0; page < LAST_PIPE_SIZE / (4 * KIB) && move(relay) == FLOW_MOVED;)
 		page++;
 }
@@ -309,7 +311,7 @@ bool relay_is_behind(const struct relay *relay)
 {
 	struct pollfd sink = { .fd = relay->sink.fd, .events = POLLOUT };
 
-	/* In the order that bytes travel, so that none slips between two looks. */
+	/* Check from source to sink, so that bytes which move between two checks are still seen. */
 	return ((source_state(relay) & POLLIN) || holds_bytes(relay) ||
 	        (relay->pump && pump_is_busy(relay->pump))) &&
 	       poll(&sink, 1, 0) > 0 && sink.revents == POLLOUT;

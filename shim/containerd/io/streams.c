@@ -21,7 +21,7 @@ static int console_listen(struct console_socket *console)
 	return console->listener = socket_listen(console->path);
 }
 
-/* Once the runtime has exited, the descriptor is there to be taken. Returns it, non-blocking. */
+/* Returns the terminal's master, non-blocking. Call it after the runtime has exited, and so has sent it. */
 static int console_receive(const struct console_socket *console)
 {
 	/* Not socket_accept(): in a user namespace, the peer can be the container's root. */

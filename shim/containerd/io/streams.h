@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* The socket over which the runtime hands back the master of a new terminal. */
+/* A process's standard input, output and error: from the client's addresses to the runtime's descriptors. */
 
 #include <sys/ioctl.h>
 
@@ -9,14 +9,13 @@
 #include "sys/unix_socket.h"
 #include "sys/worker.h"
 
+#define STREAMS_WORKER_FDS 4
+
+/* The socket over which the runtime sends the master of a new terminal. */
 struct console_socket {
 	int listener;
 	char path[SOCKET_PATH_SIZE];
 };
-
-/* A process's standard input, output and error: from the client's addresses to the runtime's descriptors. */
-
-#define STREAMS_WORKER_FDS 4
 
 /* What the client asked for. */
 struct stdio_config {
@@ -29,9 +28,9 @@ struct streams {
 	struct relay relays[3];
 	/* For the worker: the process's ends of three pipes, and the other end of `from_worker`. */
 	int worker_fds[STREAMS_WORKER_FDS];
-	int from_worker; /* A look-up can block, so the worker opens the client's paths and sends them here.
-	                  */
-	/* Held so that neither the client's departure nor the process's ends the input. */
+	/* A path look-up can block, so the worker opens the client's paths and sends them here. */
+	int from_worker;
+	/* Held open, so that the input FIFO survives when the client or the process closes it. */
 	int stdin_writer, stdin_reader;
 	struct console_socket console;
 	bool terminal;

@@ -227,7 +227,7 @@ static int list_process(pid_t pid, void *context)
 	return 0;
 }
 
-/* To a containerd that has just restarted, an error or an empty list means a shim to get rid of. */
+/* A containerd that has just restarted takes an error or an empty list for a leaked shim, and removes it. */
 void serve_pids(struct task *init, struct call *call)
 {
 	cleanup_scratch struct scratch scratch = SCRATCH_INIT;
@@ -293,7 +293,7 @@ struct delivery {
 	bool all;
 };
 
-/* A worker of its own, since it may outlive the container. */
+/* Allocated separately, since its worker may outlive the container. */
 struct runtime_kill {
 	struct worker worker;
 	struct call *call;

@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* The calls that are one run of the runtime on a live container. */
+/*
+ * The calls on a live container that do not create or delete a task: those that run the runtime once, those
+ * that only read, and Kill.
+ */
 
 #include "task/container.h"
 
@@ -16,8 +19,8 @@ void serve_state(struct task *task, struct call *call);
 void serve_pids(struct task *init, struct call *call);
 void serve_stats(struct task *init, struct call *call);
 
-/* Carries out what kill/escalation.h decides. Signals wait for no other operation, and for a watched container
- * they need no memory and no fork. */
+/* Carries out what kill/escalation.h decides. Signals wait for no other operation, and for a watched
+ * container they need no memory and no fork. */
 
 void serve_kill(struct task *task, struct call *call);
 /* Without a `call` to answer, it does not run the runtime. */

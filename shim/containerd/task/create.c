@@ -61,7 +61,7 @@ static void undo_launch(struct container *container, const struct outcome *outco
 		admit_cancel(&shim.host, record);
 }
 
-/* Takes over from the worker. Init's exit, should it have come already, is looked at by adopt_init(). */
+/* Takes over from the worker. If init has already exited, adopt_init() handles that. */
 static int finish_launch(struct container *container, struct outcome *outcome)
 {
 	struct launch *launch = container->creation->launch;

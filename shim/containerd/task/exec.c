@@ -6,7 +6,7 @@
 
 #include "task/exit.h"
 
-/* The request's word on the terminal overrides the spec's. */
+/* The request's terminal flag overrides the spec's. */
 static int copy_spec(const Api__ExecRequest *request, struct task *exec, struct error *error)
 {
 	struct json *spec;

@@ -14,7 +14,7 @@ static const struct integration shim_integration = {
 	.reports_exit = true, .reports_delete = true,
 };
 
-/* What the worker has at hand while admission calls back. */
+/* The worker's state, for admission's callbacks. */
 struct launch_context {
 	struct admission admission;
 	const struct container *container;

@@ -8,7 +8,7 @@
 #include "oom/detect.h"
 #include "runtime.h"
 
-/* Without a watcher the engine is still owed statistics and OOM events. Nothing is written to this cgroup. */
+/* Without a watcher the engine still needs statistics and OOM events. This cgroup is only read. */
 struct unwatched_cgroup {
 	struct cgroup cgroup;
 	struct oom_watch watch;
@@ -20,7 +20,7 @@ static void publish_oom(struct container *container)
 {
 	Api__TaskEvent event = API__TASK_EVENT__INIT;
 
-	/* The event says nothing but that it happened, so one in the queue is enough. */
+	/* The event carries no details, so one in the queue is enough. */
 	if (container->init.state == TASK_STOPPED || publisher_is_pending(container->oom_ticket))
 		return;
 	event.container_id = container->id;
@@ -80,7 +80,10 @@ static void open_unwatched(struct container *container)
 	oom_watch_read(&own->watch, &own->facts, now_ms());
 }
 
-/* A writer of our own for what the shim reads as init's standard error, whatever init has done with its. */
+/*
+ * Opens a new write end of init's standard error pipe, which works even if init has closed or redirected its
+ * own.
+ */
 static int open_log(const struct streams *streams)
 {
 	int source = streams->relays[streams->terminal ? STDOUT_FILENO : STDERR_FILENO].source.fd;

@@ -10,7 +10,7 @@
 #define EXIT_KILLED 137
 #define EXIT_START_FAILED 255
 
-/* As containerd has been told, with its numbers. */
+/* The state as reported to containerd, with containerd's numbers. */
 enum task_state {
 	TASK_CREATED = 1,
 	TASK_RUNNING = 2,
@@ -62,14 +62,14 @@ static inline bool task_is_init(const struct task *task)
 bool task_begin(struct task *task, struct call *call);
 /* Ends the operation and returns its call, to be answered. */
 struct call *task_end(struct task *task);
-/* Starts a worker for the operation. If that fails, `done` hears of that before this returns. */
+/* Starts a worker for the operation. If that fails, `done` is called before this returns. */
 void task_run(struct task *task, struct worker worker, const int *keep, size_t keep_count);
 /* The same with the task's streams: they are opened first, and the worker keeps its ends of them. */
 void task_launch(struct task *task, struct worker worker);
 /* Fails the call, and returns true, unless the task is in one of the states in the mask of 1 << state. */
 bool task_refuses(const struct task *task, struct call *call, const char *verb, unsigned states);
 
-/* The first one counts. */
+/* Only the first call has an effect. */
 void task_note_exit(struct task *task, uint32_t exit_status);
 /* Marks the task as stopped and releases its waiters. One that has run also gets its exit event. */
 void task_report_exit(struct task *task);
