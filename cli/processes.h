@@ -3,11 +3,11 @@
 
 /* The engines' own processes, and how they were started. */
 
-#include "base/memory.h"
+#include "sys/procfs.h"
 
 struct host_process {
 	pid_t pid;
-	const char *arguments, *end; /* strings, one after the other */
+	struct proc_words arguments;
 	struct host_process *next;
 };
 

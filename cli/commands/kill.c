@@ -87,7 +87,7 @@ static int stop(struct host *host, struct record *record, uint64_t grace_ms)
 static int kill_one(struct host *host, const char *wanted, uint64_t grace_ms)
 {
 	struct restart_query *query = NULL;
-	struct helper helper = HELPER_NONE;
+	cleanup_helper struct helper helper = HELPER_NONE;
 	static struct record record;
 	struct error error;
 	int status, r = find_live(host, wanted, &record, &error);
@@ -103,14 +103,13 @@ static int kill_one(struct host *host, const char *wanted, uint64_t grace_ms)
 		error_set(&error, 0, "you have no rootless container '%s', and the host's need root", wanted);
 	if (r < 0)
 		return report_error(&error);
-	if (record.engine.directory[0] && (query = pages_new_shared(sizeof(*query)))) {
+	if (record.engine.directory[0] && (query = helper_share(&helper, sizeof(*query)))) {
 		query->directory = record.engine.directory;
 		helper_start(&helper, POLICY_LIMIT_MS, read_restart_policy, query, NULL, 0);
 	}
 	status = stop(host, &record, grace_ms);
-	if (query && helper_is_running(&helper) && helper_wait(&helper) && status == EXIT_OK)
+	if (query && helper_wait(&helper) && status == EXIT_OK)
 		warn_of_restart(&record, query->policy);
-	pages_free(query, sizeof(*query));
 	return status;
 }
 

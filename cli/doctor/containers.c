@@ -140,7 +140,7 @@ static void check_bypass(struct checkup *checkup, struct arena *arena)
 		if (has_plugin && streq(process_option(parent, "-namespace") ?: "", "k8s.io"))
 			continue;
 		if (!id || process_option(parent, "-e") || !id_is_valid(id) || json_get(ids, id) ||
-		    strstr(base_name(parent->arguments), "quietus") ||
+		    strstr(base_name(parent->arguments.first), "quietus") ||
 		    live_has_container(&checkup->host->store, id))
 			continue;
 		json_add_bool(ids, id, true);

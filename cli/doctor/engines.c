@@ -17,7 +17,7 @@
 /* The daemon's own socket. The user's DOCKER_HOST or context may lead to another machine. */
 static const char *docker_socket(struct config *config, const struct host_process *daemon)
 {
-	for (const char *word = daemon->arguments, *previous = ""; word < daemon->end;
+	for (const char *word = daemon->arguments.first, *previous = ""; word < daemon->arguments.end;
 	     previous = word, word += strlen(word) + 1) {
 		const char *socket = strstr(word, "unix://");
 
@@ -274,7 +274,9 @@ void check_engines(struct checkup *checkup)
 
 	for (size_t i = 0; i < ARRAY_SIZE(engines); i++) {
 		cleanup_file_set struct file_set files = FILE_SET;
-		struct config config = { .host = checkup->host, .files = &files, .timeout_ms = ASK_TIMEOUT_MS };
+		struct config config = { .host = checkup->host,
+			                 .files = &files,
+			                 .timeout_ms = ASK_TIMEOUT_MS };
 
 		engine_open(&config, engines[i]);
 		any |= check_engine(checkup, &config, has_plugin);

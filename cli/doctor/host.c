@@ -10,6 +10,8 @@
 #include "lifecycle/admit.h"
 #include "sys/child.h"
 
+#define LOWEST_KERNEL "4.18"
+
 /* Given no valid argument, a call that exists fails with something other than ENOSYS. */
 static bool has_call(long number)
 {
@@ -25,6 +27,9 @@ void check_kernel(struct checkup *checkup)
 	uname(&system);
 	add_finding(checkup, SEVERITY_OK, NULL, "Linux %s%s%s%s", system.release, pidfd ? ", pidfd" : "",
 	            mrelease ? ", process_mrelease" : "", seccomp ? ", seccomp" : "");
+	if (strverscmp(system.release, LOWEST_KERNEL) < 0)
+		add_finding(checkup, SEVERITY_PROBLEM, "upgrade to Linux " LOWEST_KERNEL " or later",
+		            "this kernel is older than " LOWEST_KERNEL ", the oldest that quietus supports");
 	if (!pidfd)
 		add_finding(checkup, SEVERITY_WARNING, "upgrade to Linux 5.3 or later",
 		            "no pidfd: an exit may be noticed only at the next check");

@@ -17,8 +17,7 @@
 
 /* A helper's scan of the processes, to learn how much of the unclear memory is in use. */
 struct survey {
-	struct helper helper;
-	struct unclear_memory *answer; /* shared with the helper */
+	struct helper helper; /* its result is a struct unclear_memory */
 	struct unclear_memory asked, found;
 	uint64_t lazy_free_bytes; /* of which `found` is a part */
 	uint64_t used_bytes;      /* the lowest use since the survey began */
@@ -147,18 +146,17 @@ static void run_survey(void *context)
 {
 	struct oom_warning *warning = context;
 	const struct survey *survey = &warning->survey;
+	struct unclear_memory *answer = survey->helper.result;
 
-	*survey->answer = headroom_survey(&warning->run->termination.processes.cgroup, survey->asked);
+	*answer = headroom_survey(&warning->run->termination.processes.cgroup, survey->asked);
 }
 
 static void start_survey(struct oom_warning *warning, struct unclear_memory unclear, uint64_t used_bytes)
 {
 	struct survey *survey = &warning->survey;
 
-	survey->answer = survey->answer ?: pages_new_shared(sizeof(*survey->answer));
-	if (!survey->answer)
+	if (!helper_share(&survey->helper, sizeof(struct unclear_memory)))
 		return;
-	*survey->answer = (struct unclear_memory){};
 	survey->asked = unclear;
 	survey->used_bytes = used_bytes;
 	survey->asked_ms = now_ms();
@@ -177,7 +175,7 @@ static uint64_t surveyed_bytes(struct survey *survey, struct unclear_memory uncl
 	if (helper_collect(&survey->helper)) {
 		uint64_t now = now_ms();
 
-		*found = *survey->answer;
+		*found = *(const struct unclear_memory *)survey->helper.result;
 		survey->lazy_free_bytes = survey->asked.lazy_free_bytes;
 		survey->next_ms = now + MAX((now - survey->asked_ms) * SURVEY_TIME_SHARE, SURVEY_INTERVAL_MS);
 	}
@@ -315,8 +313,7 @@ void oom_warning_close(struct oom_warning *warning)
 		return;
 	throttle_close(&warning->throttle);
 	headroom_close(&warning->headroom);
-	close_fd(&warning->survey.helper.fd);
-	pages_free(warning->survey.answer, sizeof(*warning->survey.answer));
+	helper_done(&warning->survey.helper);
 	if (warning->priority_raised)
 		priority_restore();
 	pages_free(warning, sizeof(*warning));

@@ -23,7 +23,7 @@ struct diagnosis {
 static void run_diagnosis(void *context)
 {
 	struct stuck_monitor *monitor = context;
-	struct diagnosis *diagnosis = monitor->diagnosis;
+	struct diagnosis *diagnosis = monitor->helper.result;
 
 	diagnose(monitor->run->store, &monitor->run->record, &diagnosis->survivors);
 	diagnosis->examined = true;
@@ -40,22 +40,20 @@ void stuck_monitor_open(struct stuck_monitor *monitor, struct watched_run *run)
 
 void stuck_monitor_close(struct stuck_monitor *monitor)
 {
-	close_fd(&monitor->helper.fd);
-	pages_free(monitor->diagnosis, sizeof(struct diagnosis));
-	monitor->diagnosis = NULL;
+	helper_done(&monitor->helper);
 }
 
 static void start_diagnosis(struct stuck_monitor *monitor, bool may_abort)
 {
 	struct watched_run *run = monitor->run;
 	uint64_t full_search_ms = run->record.state == STATE_STUCK ? FULL_SEARCH_MS : 0;
+	struct diagnosis *diagnosis = helper_share(&monitor->helper, sizeof(*diagnosis));
 
 	monitor->next_ms = run->now_ms + DIAGNOSIS_INTERVAL_MS;
-	monitor->diagnosis = pages_new_shared(sizeof(struct diagnosis));
-	if (!monitor->diagnosis)
+	if (!diagnosis)
 		return;
-	monitor->diagnosis->search_ms = full_search_ms ?: BRIEF_SEARCH_MS;
-	monitor->diagnosis->unsticking.scope = may_abort ? ABORT_OWN : ABORT_NONE;
+	diagnosis->search_ms = full_search_ms ?: BRIEF_SEARCH_MS;
+	diagnosis->unsticking.scope = may_abort ? ABORT_OWN : ABORT_NONE;
 	if (watched_start_helper(run, &monitor->helper, DIAGNOSIS_LIMIT_MS + full_search_ms, run_diagnosis,
 	                         monitor, fusectl_held()) < 0)
 		stuck_monitor_close(monitor);
@@ -90,7 +88,7 @@ static void schedule_diagnosis(struct stuck_monitor *monitor, const struct diagn
 /* Returns whether another must follow at once, because this one began before an abort was allowed. */
 static bool collect_diagnosis(struct stuck_monitor *monitor, bool may_abort)
 {
-	const struct diagnosis *diagnosis = monitor->diagnosis;
+	const struct diagnosis *diagnosis = monitor->helper.result;
 	struct survivors *survivors = &monitor->run->record.survivors;
 	unsigned count = MIN(diagnosis->survivors.count, SURVIVORS_MAX);
 	bool too_early =

@@ -7,10 +7,9 @@
 
 struct stuck_monitor {
 	struct watched_run *run;
-	struct helper helper;
-	struct diagnosis *diagnosis; /* shared with the helper */
-	uint64_t next_ms;            /* of the next diagnosis */
-	uint64_t aborted_ms;         /* when it first aborted a mount, or 0 */
+	struct helper helper; /* its result is a struct diagnosis */
+	uint64_t next_ms;     /* of the next diagnosis */
+	uint64_t aborted_ms;  /* when it first aborted a mount, or 0 */
 };
 
 /* `monitor` starts as zeros. */

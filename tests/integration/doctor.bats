@@ -36,6 +36,13 @@ exits_with() {
 	contains "$output" 'no cgroups are mounted'
 }
 
+@test "a kernel below the oldest supported one is a problem" {
+	not found problem 'older than 4.18'
+	run setarch --uname-2.6 quietus doctor
+	equal "$status" 1
+	contains "$output" 'this kernel is older than 4.18'
+}
+
 @test "a bad line or a missing runtime in the config is a problem" {
 	configure '' 'oom_policy = maybe'
 	exits_with 1
