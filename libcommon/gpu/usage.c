@@ -239,12 +239,13 @@ int gpu_usage_store(const struct store *store)
 		return r;
 	dir = store_ensure(store, STORE_LIB, ".");
 	r = dir < 0 ? dir : file_lock(dir, now_ms() + LOCK_LIMIT_MS);
-	/* Again, since time that others have counted meanwhile must not seem to lie ahead. */
+	/* Read the clock again, or time that others stored meanwhile would seem to be in the future. */
 	ledger = (struct ledger){ &arena, wall_ms() };
 	r = r ?: find_live_runs(store, &ledger) ?: load(&ledger, dir);
 	if (r != -EBADMSG)
 		return r ?: count_live_runs(&ledger) ?: save(&ledger, dir);
-	/* What could be read of a damaged file goes on in the new one, or else the old one is put back. */
+	/* The readable part of a damaged file is saved in the new one. If that fails, the old one is
+	 * restored. */
 	if (renameat(dir, USAGE_FILE, dir, USAGE_FILE ".damaged") < 0)
 		return last_error();
 	r = count_live_runs(&ledger) ?: save(&ledger, dir);
@@ -253,7 +254,7 @@ int gpu_usage_store(const struct store *store)
 	return r;
 }
 
-/* Of a period that lies across `since_ms`, a share counts. */
+/* A period that spans `since_ms` counts in proportion. */
 static int add_to_totals(struct arena *arena, struct usage **totals, const struct usage *period,
                          uint64_t since_ms)
 {
@@ -283,7 +284,7 @@ int gpu_usage_read(const struct store *store, uint64_t since_ms, struct arena *a
 {
 	cleanup_close int dir = store_open(store, STORE_LIB, ".");
 	struct ledger ledger = { arena, wall_ms() };
-	/* Live first: a run that finishes meanwhile is then in the file. */
+	/* Live runs first: a run that finishes meanwhile is then in the file. */
 	int r = find_live_runs(store, &ledger);
 
 	if (r < 0)
@@ -297,7 +298,7 @@ int gpu_usage_read(const struct store *store, uint64_t since_ms, struct arena *a
 			r = add_to_totals(arena, ret, period, since_ms);
 	if (r == -EBADMSG || r == -EPROTONOSUPPORT)
 		return fail(error, r, "%s/" USAGE_FILE " %s", store->lib_path,
-		            r == -EBADMSG ? "is damaged; the end of the next job with a GPU mends it"
+		            r == -EBADMSG ? "is damaged; the end of the next job with a GPU repairs it"
 		                          : "is from a newer release of quietus");
 	return r < 0 ? fail_because(error, r, "cannot read %s/" USAGE_FILE, store->lib_path) : 0;
 }

@@ -183,7 +183,7 @@ static void parse_process(struct parser *parser, const struct nvml_line *line, i
 
 	if (place < 0 || parser->gpu.result != NVML_SUCCESS)
 		return;
-	/* The memory in use is explained. */
+	/* A process accounts for the memory in use. */
 	if (whole >= 0) {
 		parser->health[whole].warning[0] = '\0';
 		parser->health[whole].holds_memory = false;
@@ -236,7 +236,7 @@ static int parse_line(const char *tag, char *pairs, void *context)
 static const struct line_type report_lines[] = { { "*", .parse = parse_line }, {} };
 static const struct schema report_schema = { NVML_REPORT_KIND, NVML_REPORT_VERSION, .lines = report_lines };
 
-/* NVML closes the gap that a GPU leaves, and its numbers are those that the toolkit goes by. */
+/* NVML renumbers the GPUs when one is missing, and the toolkit uses NVML's indexes. */
 static void drop_index_if_taken(const struct parser *parser, struct gpu *gpu)
 {
 	size_t length = strcspn(gpu->index, ":");
@@ -257,7 +257,7 @@ void nvml_query(const struct launcher *launcher, struct inventory *inventory, st
 	int r = report ? ask(launcher, inventory, report) : -ENOMEM;
 	char *last_newline = report ? strrchr(report, '\n') : NULL;
 
-	/* A dead GPU is what makes the library hang, so the lines before that matter most. */
+	/* A dead GPU makes the library hang, so a partial report is parsed too. */
 	if (r < 0 && last_newline)
 		memcpy(last_newline, REPORT_END, sizeof(REPORT_END));
 	if (last_newline)

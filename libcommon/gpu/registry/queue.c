@@ -60,7 +60,7 @@ bool gpu_candidates(const struct gpu_request *request, const struct inventory *i
 }
 
 #define WAITER_TEXT_MAX (GPU_IDS_SIZE + 4 * KIB)
-/* Longer than a look at the GPUs and a wait for the registry's lock together. */
+/* Longer than an examination of the GPUs and a wait for the registry's lock together. */
 #define RENEWAL_LIFE_MS (30 * SECOND_MS)
 
 static const struct field waiter_fields[] = {
@@ -165,7 +165,7 @@ int queue_cancel(const struct store *store, const struct waiter *waiter)
 	return or_errno(ftruncate(fd, 0)) ?: take_fd(&fd);
 }
 
-static bool is_awake(int fd, const struct waiter *waiter)
+static bool is_active(int fd, const struct waiter *waiter)
 {
 	struct stat status;
 
@@ -206,7 +206,7 @@ int queue_load(const struct store *store, struct arena *arena, bool tidy, struct
 		if (!waiter)
 			return -ENOMEM;
 		if (parse_u64(name, &waiter->number) == 0 && file_reread(fd, data, sizeof(data)) > 0 &&
-		    waiter_parse(data, waiter) == 0 && is_awake(fd, waiter))
+		    waiter_parse(data, waiter) == 0 && is_active(fd, waiter))
 			insert_in_order(ret, waiter);
 	}
 	return dir.error;
