@@ -107,7 +107,7 @@ static struct json *find_in_list(struct arena *arena, const char *path, const ch
 /* `userdata` is DRIVER-containers/ID/userdata, in the graph root or the run root. */
 static struct json *find_beside(struct arena *arena, const char *userdata, const char *id)
 {
-	/* The first has the containers of `--rm`, and is the shorter. */
+	/* The first file lists the containers of `--rm`, and is the shorter. */
 	static const char lists[][32] = { "volatile-containers.json", "containers.json" };
 	int length = path_ancestor_length(userdata, 2);
 	struct json *container = NULL;
@@ -199,7 +199,7 @@ void engine_describe(const struct json *spec, struct record *record)
 		describe_docker(spec, record);
 }
 
-/* It names conmon's end of a socket pair, on which the engine waits to hear that the container exists. */
+/* This names conmon's end of a socket pair, on which the engine waits to hear that the container exists. */
 #define SOCKET_VARIABLE "_OCI_SYNCPIPE="
 
 static int socket_number(const struct process *conmon)

@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* A spec does not say where its engine keeps things, but the paths in it do. */
+/*
+ * What Docker and Podman say of a container, in its spec and in their files. Their APIs are never called,
+ * since they hold locks while a container starts.
+ */
 
 #include "format/json.h"
 #include "run/record.h"
 
-/* "" if nothing is mounted there. */
+/* "" if nothing is mounted there. Such paths show where an engine keeps its files. */
 static inline const char *mount_source(const struct json *spec, const char *destination)
 {
 	return json_get_string(json_find(json_get(spec, "mounts"), "destination", destination), "source");
@@ -21,8 +24,6 @@ static inline int path_ancestor_length(const char *path, unsigned levels)
 		levels -= path[--length] == '/';
 	return (int)length;
 }
-
-/* What Docker keeps on disk about a container. Its API holds locks during a start, so it is not asked. */
 
 /* The container's directory under Docker's data root, which may not exist. NULL for other engines. */
 const char *docker_directory(const struct json *spec, const char *id);
@@ -41,12 +42,8 @@ enum docker_restart {
 
 /* The policy for the next exit that Docker did not ask for. One that has used up its retries is "no". */
 enum docker_restart docker_restart_policy(const char *directory);
-/* Whether this may be one of the containers that dockerd starts before it answers anybody. */
+/* Whether this may be one of the containers that dockerd starts before it serves its API. */
 bool docker_may_be_restoring(const char *directory);
-
-/* What Podman's storage keeps on disk about a container. `podman inspect` would wait for the start's lock. */
-
-/* What a container is called, what it runs and how it is stopped, whichever engine made it. */
 
 /*
  * Fills in the name, the pod, the engine's facts and the stop signal of a record that has its id and bundle.
@@ -55,7 +52,7 @@ bool docker_may_be_restoring(const char *directory);
 void engine_describe(const struct json *spec, struct record *record);
 
 /*
- * The engine that awaits a container from this process, if it is conmon; else 0. conmon leaves its parent,
+ * If `pid` is conmon, the engine process that waits for its container; else 0. conmon daemonizes,
  * and goes on when `podman run` is killed. Call it before confine().
  */
 pid_t conmon_client(pid_t pid);

@@ -32,7 +32,7 @@ static pid_t parent_of(pid_t pid)
 	return r < 0 ? r : status.parent;
 }
 
-/* Init's parent is conmon, which works in the bundle, or a shim, which works in the sandbox's beside it. */
+/* Init's parent is conmon, whose cwd is the bundle, or a shim, whose cwd is the sandbox's bundle. */
 int cri_find_bundle(pid_t init, const char *id, char bundle[static PATH_MAX])
 {
 	pid_t pid = parent_of(init);

@@ -14,7 +14,7 @@
 bool cri_handler_is_sandboxed(const char *handler, const char *sandboxed);
 /*
  * Whether a process is in a cgroup that is named for the container. The process that a sandboxed runtime
- * gives as init is its pod's, and a pid that has been reused is anybody's.
+ * gives as init is its pod's, and a reused pid can be any process.
  */
 bool cri_init_is_native(pid_t init, const char *id);
 /* The bundle of a running container, which NRI does not tell. */

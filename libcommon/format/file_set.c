@@ -191,7 +191,7 @@ static void splice_text(struct config_file *file, const char *from, const char *
 	          file_set_format(file->set, "%.*s%s%s", (int)(from - file->text), file->text, insert, to));
 }
 
-/* A file that lacked its last newline goes on lacking it, so that the edit can be taken back exactly. */
+/* A missing final newline is not added, so that the edit can be undone exactly. */
 static void insert_line(struct config_file *file, const char *at, const char *line)
 {
 	const char *newline = strstr(file->text, "\r\n") ? "\r\n" : "\n";

@@ -2,7 +2,7 @@
 #pragma once
 
 /*
- * JSON as a tree in an arena. Only json_parse.c and json_print.c know of yajl.
+ * JSON as a tree in an arena. Only json_yajl.c uses yajl.
  *
  * A parsed value remembers its source, and one that nobody has changed is printed from it byte for byte.
  * Every function takes NULL for a missing value, so lookups and edits can be chained without checks.
@@ -94,7 +94,7 @@ struct json *json_ensure(struct json *object, const char *key, enum json_type ty
 /* Safe inside json_foreach(). */
 void json_remove(struct json *value);
 
-/* For json_parse.c: appends without looking at keys or sources. */
+/* For json_yajl.c: appends without looking at keys or sources. */
 void json_link(struct json *parent, struct json *child);
 
 /* Comparing and merging trees as Go programs mean them: a missing value is the same as "", 0, false or []. */

@@ -28,7 +28,7 @@ int oci_state_parse(const struct json *json, struct oci_state *ret, struct error
 	return 0;
 }
 
-/* runc takes the last of two keys and ignores their case. crun takes the first, and heeds it. */
+/* runc takes the last of two keys and ignores their case. crun takes the first, and is case-sensitive. */
 static bool is_ambiguous(const struct json *object, const char *key)
 {
 	unsigned count = 0;

@@ -204,7 +204,7 @@ static int read_members(struct parser *parser, struct json *parent, enum json_ty
 	return 0;
 }
 
-/* Numbers and dates are only told from bare words. Whoever uses one checks it. */
+/* Numbers and dates are only distinguished from bare words. The caller validates them. */
 static int read_scalar(struct parser *parser, struct json *node)
 {
 	int r = read_string(parser, TOML_BARE_KEY "+.:", &node->text);
@@ -276,7 +276,7 @@ static int read_statement(struct parser *parser, const char *start, struct toml 
 
 int toml_parse(struct arena *arena, const char *text, const char *name, struct toml *ret, struct error *error)
 {
-	/* No string is longer than its spelling, and each is followed by a byte that pays for its NUL. */
+	/* No string is longer than its spelling, and the byte after each leaves room for its NUL. */
 	struct parser parser = { arena, error, name, text, text, arena_alloc(arena, strlen(text) + 2) };
 	struct toml toml = { json_new(arena, JSON_OBJECT) };
 	struct json *section = toml.root;

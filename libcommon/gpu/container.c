@@ -219,12 +219,8 @@ static int finish_claim(struct gpu_admission *admission, int r, struct error *er
 	return r < 0 ? r : (int)gpu_set_count(&claim->granted);
 }
 
-/*
- * What --gpus or a vendor's variable gives is replaced by the ticket's GPUs, where the spec can be edited.
- * Not inlined, so that a container without a ticket never touches this stack frame.
- */
-__attribute__((noinline)) static int redeem_ticket(struct gpu_admission *admission, const char *ticket,
-                                                   struct error *error)
+/* What --gpus or a vendor's variable gives is replaced by the ticket's GPUs, where the spec can be edited. */
+static int redeem_ticket(struct gpu_admission *admission, const char *ticket, struct error *error)
 {
 	struct ticket_claim claim = { ticket, admission->record, admission->creator,
 		                      .only_given = !admission->edits_spec };

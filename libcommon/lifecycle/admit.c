@@ -16,7 +16,7 @@
 
 #define CLEAN_UP_WAIT_MS (2 * SECOND_MS)
 
-/* Whether a live run of this id already has this very init. */
+/* Whether a live run of this id already has this init. */
 static bool previous_runs_have_init(const struct host *host, const char *id, const struct process_id *init)
 {
 	cleanup_runs struct runs runs = RUNS(&host->store, RUNS_LIVE, id);
@@ -40,7 +40,7 @@ static bool must_wait_for(const struct store *store, const struct record *earlie
 		return waited_ms < earlier->settings.stuck_timeout_ms + CLEAN_UP_WAIT_MS;
 	case STATE_STUCK:
 		return waited_ms < CLEAN_UP_WAIT_MS && record_liveness(store, earlier) == RUN_GONE;
-	case STATE_EXITED: /* A shim that abandoned it has yet to have the runtime forget the id. */
+	case STATE_EXITED: /* The shim that abandoned it has not run the runtime's delete yet. */
 		return waited_ms < CLEAN_UP_WAIT_MS && record_step(earlier, STEP_ABANDON);
 	}
 	return false;
@@ -82,8 +82,8 @@ static int previous_runs_wait(struct host *host, const struct record *record, st
 }
 
 /*
- * Proves the cgroup of `record->init` and makes it the record's. Gives -EBUSY if it is another container's;
- * any other failure is only quietus's inability to supervise.
+ * Checks and records the cgroup of `record->init`. Gives -EBUSY if it is another container's;
+ * any other failure only means that quietus cannot supervise it.
  */
 static int previous_runs_take_cgroup(struct host *host, struct record *record, bool adopted,
                                      struct error *error)
@@ -102,7 +102,7 @@ static int previous_runs_take_cgroup(struct host *host, struct record *record, b
 	return r;
 }
 
-/* The longest wait for GPUs while an engine is starting, and answers nobody. */
+/* The longest wait for GPUs while an engine is starting and does not serve its API yet. */
 #define RESTORE_WAIT_MS (20 * SECOND_MS)
 
 void admit_cancel(struct host *host, const struct record *record)
@@ -119,7 +119,7 @@ static int refuse(struct host *host, const struct record *record, int code, cons
 	return code;
 }
 
-/* For a refusal that is a matter of policy, which a container that is only observed is spared. */
+/* A refusal by policy is only logged if the container is only observed. */
 static int refuse_if_enforcing(struct host *host, const struct record *record, int code,
                                const struct error *error)
 {
@@ -138,7 +138,7 @@ static int start_unwatched(struct host *host, const struct admission *admission,
 	error_set(error, 0, "cannot supervise container %s: %s", record->run.id, error->text);
 	if (admission->must_be_watched)
 		return refuse(host, record, code, error);
-	/* One that has a record is counted by it, and `quietus recover` can give it a watcher later. */
+	/* A container with a record needs no marker, and `quietus recover` can give it a watcher later. */
 	if (run_dir == -EPERM || !live_exists(&host->store, &record->run)) {
 		admit_cancel(host, record);
 		unwatched_add(&host->store, record->run.id, record->init.pid ?: admission->creator);
@@ -171,7 +171,7 @@ static int begin_record(struct candidate *candidate, struct error *error)
 	run_init(&record->run, admission->id);
 	record->integration = admission->integration->kind;
 	boot_id_read(record->boot_id);
-	/* attach() gives up on a container for which either is cut. */
+	/* attach() fails if either was truncated. */
 	COPY(record->namespace_name, admission->namespace_name);
 	COPY(record->bundle, admission->bundle);
 	if (admission->bundle[0])
@@ -193,7 +193,7 @@ static int choose_settings(struct candidate *candidate, struct error *error)
 	record->settings = candidate->settings.run;
 	if (settings->broken) {
 		mode_degrade(&record->settings);
-		log_warning("%s; until that is mended, new containers are only observed",
+		log_warning("%s; until that is fixed, new containers are only observed",
 		            settings->problem.text);
 		event_emit(&candidate->host->store, LOG_WARNING, record->run.id, record->name, "bad-config",
 		           settings->problem.text);
@@ -208,7 +208,7 @@ static int choose_settings(struct candidate *candidate, struct error *error)
 		            record->run.id, error->text);
 		return 0;
 	}
-	/* To start a container without the GPUs that it asked for would be no kindness. */
+	/* In any mode, a container must not start without the GPUs that it asked for. */
 	if (r < 0 && !candidate->settings.gpu.gpus[0] && settings_ask_for_gpus(candidate->spec))
 		return settings->broken ? gpu_refuse_all(settings->problem.text, error) : r;
 	return refuse_if_enforcing(candidate->host, record, r, error);
@@ -249,7 +249,7 @@ static int claim_gpus(struct candidate *candidate, bool edits_spec, struct error
 	return 0;
 }
 
-/* All that comes before init is needed. It leaves a refusal to the caller. */
+/* The steps that do not need init. After an error the caller refuses the container. */
 static int prepare(struct candidate *candidate, struct error *error)
 {
 	struct admission *admission = candidate->admission;
@@ -261,14 +261,16 @@ static int prepare(struct candidate *candidate, struct error *error)
 	if (r == 0 && admission->init && process_identify(admission->init, &record->init) == 0) {
 		if (previous_runs_have_init(host, record->run.id, &record->init))
 			return ADMITTED_ALREADY;
-		/* Now, or an earlier run would take init for its leftover. attach() reports a failure. */
+		/* Done early, or an earlier run would kill init as its own. attach() reports a failure. */
 		previous_runs_take_cgroup(host, record, admission->adopted, &(struct error){});
 	}
-	r = r ?: choose_settings(candidate, error);
+	if (r == 0)
+		r = choose_settings(candidate, error);
 	if (r == 0 && edits_spec)
 		r = runtime_resolve(host, admission->runtime_name, admission->runtime.path, error);
-	r = r ?: refuse_if_enforcing(host, record, previous_runs_wait(host, record, error), error);
-	return r ?: claim_gpus(candidate, edits_spec, error);
+	if (r == 0)
+		r = refuse_if_enforcing(host, record, previous_runs_wait(host, record, error), error);
+	return r < 0 ? r : claim_gpus(candidate, edits_spec, error);
 }
 
 /* Saves the GPUs that were picked, and has quietus's hooks run once, or not at all. */
@@ -300,7 +302,7 @@ static int check_lengths(const struct admission *admission, const struct record 
 	return 0;
 }
 
-/* An integration that creates init knows its streams better, and gives the watcher the log itself. */
+/* An integration that creates init has its streams, and gives the watcher the log itself. */
 static void find_logs(struct candidate *candidate)
 {
 	struct admission *admission = candidate->admission;
@@ -332,7 +334,8 @@ static int attach(struct candidate *candidate, pid_t init, struct error *error)
 	if (r < 0)
 		error_set(error, r, "cannot find its init, process %d", init);
 	record->init.pid = init;
-	r = r ?: check_lengths(admission, record, error);
+	if (r == 0)
+		r = check_lengths(admission, record, error);
 	/* Taking over a wrapper's leases changes the token, so the cgroup is taken again. */
 	if (r == 0 && !admission->integration->makes_cgroup && (record->cgroup.count == 0 || record->gpus[0]))
 		r = previous_runs_take_cgroup(candidate->host, record, admission->adopted, error);
@@ -343,7 +346,8 @@ static int attach(struct candidate *candidate, pid_t init, struct error *error)
 	/* A pod's annotations reach its sandbox too, which must last for as long as the pod. */
 	if (!oci_is_sandbox(candidate->spec))
 		start_max_runtime(candidate);
-	r = r ?: gpu_bind(&context, record, error);
+	if (r == 0)
+		r = gpu_bind(&context, record, error);
 	if (r < 0)
 		return start_unwatched(candidate->host, admission, record, r, error);
 	gpu_errors_prepare(record, context.settings);
@@ -400,7 +404,8 @@ int admit_watch(struct host *host, const struct admission *admission, struct rec
 	bool stored;
 
 	record_add_step(record, STEP_START);
-	r = r ?: run_lock_save(&lock, record);
+	if (r == 0)
+		r = run_lock_save(&lock, record);
 	stored = r == 0;
 	if (!stored)
 		store_fail(&host->store, STORE_RUN, r, error);

@@ -1,13 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* How a new run stands to the runs that came before it, under its id or in its cgroup. */
+/* Admission, the same for every integration: from what a container asks for to a record with a watcher. */
 
 #include "config/host.h"
 #include "run/record.h"
 #include "watcher/watcher.h"
-
-/* Admission: from what a container asks for to a record with a watcher. The sequence is here alone. */
 
 /* A supervising integration sets it for the runtime, so that a wrapper further down only passes through. */
 #define SUPERVISED_VARIABLE "_QUIETUS_SUPERVISED"
@@ -22,7 +20,7 @@ struct admission {
 	pid_t caller;                   /* a wait for GPUs also ends with this process; 0 for none */
 	pid_t init;                     /* if it exists already, as in a hook; else 0 */
 	bool started;                   /* that init may have run the workload's code already */
-	bool adopted;                   /* it runs whatever is decided here */
+	bool adopted;                   /* it is running already, and cannot be refused */
 	const struct json *annotations; /* to count as the spec's own, or NULL */
 	/* Otherwise this puts init in its cgroup, held before the workload, and returns its pid. */
 	int (*create)(struct admission *admission, struct json *spec, struct error *error);
@@ -53,5 +51,5 @@ int admit(struct host *host, struct admission *admission, struct record *record,
 int admit_watch(struct host *host, const struct admission *admission, struct record *record,
                 struct watcher **ret, struct error *error);
 
-/* Gives back what admission took, when the container will not start after all. It does not block. */
+/* Releases the GPUs and the cgroup, when the container will not start after all. It does not block. */
 void admit_cancel(struct host *host, const struct record *record);

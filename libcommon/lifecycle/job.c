@@ -50,7 +50,7 @@ static void describe(const struct job_admission *admission)
 	COPY(record->name, admission->job->request->name);
 	record->person.uid = admission->job->uid;
 	user_name(&admission->host->users, record->person.uid, record->person.name);
-	/* Whoever runs a job has asked for its limits. It has no memory cgroup to watch. */
+	/* A job's limits are enforced in any mode. It has no memory cgroup to watch. */
 	record->settings.mode = MODE_ENFORCE;
 	record->settings.stops_all = true;
 	record->settings.warning.signal = 0;
@@ -89,7 +89,9 @@ static int create(struct admission *base, struct json *spec, struct error *error
 	time_limit_tighten(&record->time_limit,
 	                   time_limit_from(now_ms(), job->request->time_ms, LIMIT_JOB_TIME));
 	FORMAT(name, "quietus-%s", record->run.id);
-	return r ?: cgroup_create_for(job->pid, name, &record->cgroup, error) ?: job->pid;
+	if (r == 0)
+		r = cgroup_create_for(job->pid, name, &record->cgroup, error);
+	return r < 0 ? r : job->pid;
 }
 
 /* Without a ticket the job still has its GPUs, and a container that needs one is refused. */
@@ -125,7 +127,8 @@ int job_admit(struct host *host, const struct job *job, struct error *error)
 	admission.admission.id = id;
 	r = admit(host, &admission.admission, record, error);
 	admission.admission.log = job->log;
-	r = r ?: admit_watch(host, &admission.admission, record, NULL, error);
+	if (r == 0)
+		r = admit_watch(host, &admission.admission, record, NULL, error);
 	if (r < 0) {
 		cgroup_undo_create(job->pid, &record->cgroup);
 		return r;

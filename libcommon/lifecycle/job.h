@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* What passes between `quietus run` and the root process that admits its job. Each message is one packet. */
+/*
+ * Admits a job of `quietus run`, a process in no container: it gets GPUs, a cgroup, a record and a watcher.
+ * The request to root's admitter, and each reply, is one packet.
+ */
 
 #include "config/host.h"
 #include "gpu/registry/claim.h"
@@ -30,11 +33,9 @@ enum job_reply {
 	JOB_ADMITTED = 'A', /* with the changes to its environment */
 };
 
-/* Admits a process that is in no container: GPUs, a cgroup, a record and a watcher. */
-
 struct job {
 	const struct job_request *request;
-	/* The process that will become the command. Its pid must not be able to pass to another. */
+	/* The process that will become the command. The caller ensures that its pid is not reused. */
 	pid_t pid;
 	uint64_t uid;
 	int log; /* its standard error, as container_log_open() takes it; or negative */

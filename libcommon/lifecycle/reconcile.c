@@ -12,7 +12,7 @@
 /* Long enough for a watcher to record an exit that has already happened, or to carry out a kill. */
 #define EXIT_WAIT_MS (2 * SECOND_MS)
 
-/* A run that quietus can say nothing else about still ends with a cause. */
+/* A run without a usable record still gets an entry in the history. */
 static int archive_as_lost(struct host *host, const struct run *run, const char *why)
 {
 	cleanup_record struct record *record = record_new();
@@ -51,13 +51,13 @@ static int take_over(struct host *host, struct run_lock lock, struct record *rec
 	bool over = record->state == STATE_EXITED || record_liveness(&host->store, record) == RUN_GONE;
 	int r;
 
-	/* Asked here, so that the helpers of a thousand finished runs inherit one answer. */
+	/* Probed here, so that the children that archive many runs inherit one result. */
 	if (over)
 		history_probe(&host->store);
 	if (over && run_here(host, lock, record, request) == RECONCILED_FINISHED)
 		return RECONCILED_FINISHED;
 	r = watcher_spawn(host, lock, record, &request, -1);
-	/* Without a process to spare, a kill that was asked for still has to happen. */
+	/* A requested kill must happen even if fork() fails. */
 	if (r < 0 && request.kind != REQUEST_EXPECT_KILL &&
 	    run_here(host, lock, record, request) == RECONCILED_FINISHED)
 		return RECONCILED_FINISHED;

@@ -36,7 +36,7 @@ bool reconcile_lost(struct host *host, const struct container_key *key);
 /* After that, sleeps for as long as it has a watcher. */
 void reconcile_await_end(struct host *host, const struct container_key *key);
 
-/* Gives the containers that ran without a record, and have ended, their place in the history. */
+/* Adds the containers that ran without a record, and have ended, to the history. */
 void reconcile_unwatched(struct host *host);
 
 /* Steps a claim until it is granted or refused, and reconciles the owners that stand in its way. */

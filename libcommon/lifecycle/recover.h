@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Reconciles everything on the host, one record at a time, so that its memory is the same however many. */
+/* Reconciles everything on the host, one record at a time, so that memory use does not grow with their
+ * number. */
 
 #include "config/host.h"
 #include "run/record.h"

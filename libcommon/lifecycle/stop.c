@@ -42,7 +42,7 @@ int stop_and_wait(struct host *host, struct record *record, uint64_t grace_ms,
 			return STATE_EXITED;
 		if (r == 0)
 			record_copy(record, latest);
-		/* One that was only observed can be stuck for want of the kill that is about to come. */
+		/* An observed run can be stuck only because it has not been killed yet. */
 		if (record->state == STATE_EXITED ||
 		    (record->state == STATE_STUCK && mode_enforces(&record->settings)))
 			return (int)record->state;
@@ -138,7 +138,7 @@ bool unstick_await_end(struct host *host, const struct record *record)
 	return record_liveness(&host->store, record) == RUN_GONE;
 }
 
-/* It may be in the middle of a look at the GPUs. */
+/* The waiter may be in the middle of a query of the GPUs. */
 #define LEAVE_LIMIT_MS (20 * SECOND_MS)
 
 void waiter_as_record(const struct waiter *waiter, struct record *ret)
@@ -195,6 +195,6 @@ int waiter_cancel(const struct store *store, const struct waiter *waiter)
 
 	if (entry < 0)
 		return entry;
-	/* A waiter keeps its entry locked to the last. */
+	/* A waiter keeps its entry locked until it has left the queue. */
 	return file_lock(entry, now_ms() + LEAVE_LIMIT_MS);
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* An operator's stop of one run, waited for. */
+/* An operator's ways to end a run: stop it, abort the mounts that it is stuck on, or cancel its wait for
+ * GPUs. */
 
 #include "config/host.h"
 #include "gpu/registry/queue.h"
@@ -15,17 +16,13 @@
 int stop_and_wait(struct host *host, struct record *record, uint64_t grace_ms,
                   void (*progress)(const struct record *record, uint64_t waited_ms));
 
-/* An operator's abort of the mounts that one run is stuck on. */
-
 /* Examines the run afresh, and aborts what `scope` allows. Gives -ETIMEDOUT if it could not be examined. */
 int unstick_run(struct host *host, const struct record *record, enum abort_scope scope,
                 struct unsticking *ret);
 /* After an abort: waits while the run's processes may be leaving. Returns whether all have gone. */
 bool unstick_await_end(struct host *host, const struct record *record);
 
-/* Containers and jobs that wait for GPUs. They have no record yet, only a place in the queue. */
-
-/* As much of a record as there is to give. */
+/* A waiter for GPUs has no record yet. This fills one in from its entry in the queue. */
 void waiter_as_record(const struct waiter *waiter, struct record *ret);
 /*
  * The one waiter that a user means, as find_container() takes names, or find_to_stop() if it is `to_cancel`.
@@ -33,5 +30,5 @@ void waiter_as_record(const struct waiter *waiter, struct record *ret);
  */
 int waiter_find(const struct store *store, struct arena *arena, const char *wanted, bool to_cancel,
                 const struct waiter **ret, struct error *error);
-/* Has it give up, and waits until it has left the queue. Gives -ENOENT if it had left already. */
+/* Cancels the wait, and waits until it has left the queue. Gives -ENOENT if it had left already. */
 int waiter_cancel(const struct store *store, const struct waiter *waiter);

@@ -92,8 +92,7 @@ struct memory_use memory_stat_divide(const struct memory_stat *stat)
 	};
 }
 
-/* Not inlined, so that a poll which takes no sample does not dirty the stack for it. */
-__attribute__((noinline)) struct memory_use memory_use_read(const struct cgroup *cgroup)
+struct memory_use memory_use_read(const struct cgroup *cgroup)
 {
 	int dir = cgroup->dirs[CGROUP_MEMORY];
 	struct memory_stat stat = {};

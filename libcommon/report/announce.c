@@ -81,7 +81,7 @@ static bool told_lately(const struct announcer *announcer)
 	return announcer->detailed_ms > 0 && announcer->run->now_ms - announcer->detailed_ms < MINUTE_MS;
 }
 
-__attribute__((noinline)) static void write_report(struct announcer *announcer, enum step_kind kind)
+static void write_report(struct announcer *announcer, enum step_kind kind)
 {
 	struct watched_run *run = announcer->run;
 	bool repeats = told_lately(announcer) && kind == announcer->detailed_step && !is_ending(announcer);
@@ -132,7 +132,7 @@ void announcer_take_oom_news(struct announcer *announcer, const struct oom_news 
 }
 
 /* For a container at its limit, since init may be the victim. */
-__attribute__((noinline)) static void write_first_line(struct announcer *announcer)
+static void write_first_line(struct announcer *announcer)
 {
 	char buffer[LOG_LINES_SIZE];
 	struct text lines = TEXT(buffer);

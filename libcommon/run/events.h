@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* What happened, in order: a bounded file for `quietus events`, and the same lines in the journal. */
+/* Events, kept in a bounded file for `quietus events` and sent to syslog, and the counters for metrics. */
 
 #include <syslog.h>
 
@@ -20,7 +20,7 @@ struct event {
 	char name[256];
 	char kind[32];
 	char message[1024];
-	uint64_t owner_uid; /* 0 if the run is nobody's but root's */
+	uint64_t owner_uid; /* 0 if the run has no owner */
 };
 
 /* Reads from the oldest event that is kept, and follows the file when it is rotated. */
@@ -37,7 +37,7 @@ void event_reader_close(struct event_reader *reader);
 
 /* Totals since boot, in one small file that every process maps, so that counting takes no lock. */
 
-/* The numbers are places in the file: add at the end only. */
+/* The numbers are offsets in the file: add at the end only. */
 enum counter {
 	COUNTER_OOM_KILLS,
 	COUNTER_FAILED_DESTROYS,

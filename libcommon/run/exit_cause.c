@@ -66,7 +66,7 @@ bool stands_still_after_oom(const struct record *record)
 {
 	uint64_t idle_ms = oom_idle_ms(record);
 
-	/* The other workers of a pool first finish their share, so it need not have stopped at the kill. */
+	/* The other workers of a pool finish their tasks first, so the idle time may begin after the kill. */
 	return idle_ms > 0 && idle_ms >= wall_age_ms(record->oom.killed_at_ms) / 2 &&
 	       !record->oom.victim_from_exec;
 }

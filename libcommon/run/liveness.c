@@ -134,7 +134,7 @@ enum liveness run_processes_liveness(const struct run_processes *processes)
 {
 	if (!process_is_dead(&processes->init))
 		return RUN_ALIVE;
-	/* In this order: a later run becomes the owner before anything in the cgroup is worth saving. */
+	/* In this order: a later run becomes the owner before its workload starts in the cgroup. */
 	if (cgroup_is_populated(&processes->cgroup) &&
 	    !cgroup_owner_changed(processes->store, processes->cgroup.id, processes->run))
 		return RUN_ORPHANED;

@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/*
- * Which run a cgroup belongs to. An engine may put a new container in a cgroup that an old one left empty,
- * and path and inode cannot tell those two apart.
- */
+/* Whether a run still has processes, and which run owns a cgroup. */
 
 #include "run/record_format.h"
 #include "run/store.h"
 
-/* Gives -ENOENT if nobody has taken it. */
+/*
+ * An engine may put a new container in a cgroup that an old one left empty, with the same path and inode, so
+ * the owner is stored. Gives -ENOENT if the cgroup has none.
+ */
 int cgroup_owner_get(const struct store *store, const struct cgroup_id *cgroup, struct run *ret);
 int cgroup_owner_set(const struct store *store, const struct cgroup_id *cgroup, const struct run *run);
 /* Whether a later run has the cgroup, so that nothing in it is this run's. It does not allocate. */
@@ -18,12 +18,11 @@ void cgroup_owner_clear(const struct store *store, const struct cgroup_id *cgrou
 /* Removes the links whose run is not live and whose cgroup is gone. */
 void cgroup_owner_tidy(const struct store *store);
 
-/* Whether a run still has processes. Kills, leases, admission and recovery all go by this answer. */
-
+/* Kills, leases, admission and recovery all use this. */
 enum liveness {
 	RUN_GONE,
 	RUN_ORPHANED, /* init is dead, and the cgroup holds other processes */
-	RUN_ALIVE,    /* or it cannot be seen */
+	RUN_ALIVE,    /* or its processes cannot be examined */
 };
 
 /* A run's init and cgroup, held open so that asking needs no memory. */
@@ -40,7 +39,7 @@ int run_processes_open(struct run_processes *processes, const struct store *stor
 void run_processes_close(struct run_processes *processes);
 enum liveness run_processes_liveness(const struct run_processes *processes);
 
-/* All three in one. */
+/* Opens, checks and closes. */
 enum liveness run_liveness(const struct store *store, const struct run *run, const char *boot_id,
                            const struct process_id *init, const struct cgroup_id *cgroup);
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Finding the container that a user means, and showing it briefly. */
+/* Finding runs: the one that a user's name means, a container's earlier runs, and the last failure. */
 
 #include "run/record_format.h"
 
@@ -20,7 +20,7 @@ int find_to_stop(const struct store *store, const char *wanted, struct record *r
 enum match {
 	MATCH_NONE,
 	MATCH_SHORT_PREFIX, /* so little of an id that it may be meant as a name */
-	MATCH_JOB_NAME,     /* any member chooses it, so it yields to whatever names a container */
+	MATCH_JOB_NAME,     /* any member can choose it, so a container's name takes precedence */
 	MATCH_POD,
 	MATCH_PREFIX,
 	MATCH_SERVICE,
@@ -42,8 +42,6 @@ const char *container_label(const struct record *record, char buffer[static CONT
 #define CONTAINER_LABEL(record) container_label(record, (char[CONTAINER_LABEL_SIZE]){ 0 })
 /* POD/NAME, the name, or "". */
 void add_container_name(struct text *text, const struct record *record);
-
-/* The runs that are over: those before a restart, and the latest that went wrong. */
 
 #define EARLIER_RUNS_MAX 20
 

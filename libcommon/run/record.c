@@ -33,7 +33,7 @@ bool id_is_of_job(const char *id)
 	return digits && strspn(digits, "0123456789abcdef") == JOB_ID_DIGITS && !digits[JOB_ID_DIGITS];
 }
 
-/* A kill reads a record, and must not need memory. These cost nothing until they are used. */
+/* A kill reads a record, and must work when mmap() fails. These cost nothing until they are used. */
 sparse_global struct record record_spares[4];
 static bool spare_is_taken[ARRAY_SIZE(record_spares)];
 

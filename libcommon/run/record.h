@@ -1,10 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/*
- * When a run must end. Of the limits that apply to it, the one that comes first counts. The first of those
- * that the host has set is kept too, since no grace of the run's own may outlast it.
- */
+/* The record: all that quietus knows about one run of a container or job, and the types of its parts. */
 
 #include "base/parse.h"
 #include "base/util.h"
@@ -13,91 +10,6 @@
 #include "run/oom_facts.h"
 #include "sys/procfs.h"
 #include "sys/users.h"
-
-#define TIME_LIMIT_MAX_MS (365 * DAY_MS)
-
-#define TIME_LIMIT_NAMES "max_runtime|gpu_time_limit|--time"
-enum time_limit_source {
-	LIMIT_MAX_RUNTIME,
-	LIMIT_GPU_TIME,
-	LIMIT_JOB_TIME
-};
-
-struct time_limit {
-	uint64_t deadline_ms; /* monotonic; 0 without a limit */
-	uint64_t length_ms;
-	enum time_limit_source source;
-	uint64_t host_deadline_ms, host_length_ms; /* 0 if the host has set none */
-};
-
-static inline void time_limit_tighten(struct time_limit *limit, struct time_limit other)
-{
-	if (other.length_ms > 0 && other.deadline_ms < (limit->deadline_ms ?: NEVER)) {
-		limit->deadline_ms = other.deadline_ms;
-		limit->length_ms = other.length_ms;
-		limit->source = other.source;
-	}
-	if (other.host_length_ms > 0 && other.host_deadline_ms < (limit->host_deadline_ms ?: NEVER)) {
-		limit->host_deadline_ms = other.host_deadline_ms;
-		limit->host_length_ms = other.host_length_ms;
-	}
-}
-
-/* One that begins now. A length of 0 is no limit. */
-static inline struct time_limit time_limit_from(uint64_t now_ms, uint64_t length_ms,
-                                                enum time_limit_source source)
-{
-	return (struct time_limit){ length_ms ? now_ms + length_ms : 0, length_ms, source };
-}
-
-/* The same for one that the host has set. */
-static inline struct time_limit host_time_limit_from(uint64_t now_ms, uint64_t length_ms,
-                                                     enum time_limit_source source)
-{
-	struct time_limit limit = time_limit_from(now_ms, length_ms, source);
-
-	limit.host_deadline_ms = limit.deadline_ms;
-	limit.host_length_ms = length_ms;
-	return limit;
-}
-
-static inline bool time_limit_is_hosts(const struct time_limit *limit)
-{
-	/* An earlier release's record has only the source. */
-	return limit->source == LIMIT_GPU_TIME || limit->deadline_ms == limit->host_deadline_ms;
-}
-
-/* When the stop signal is due, or NEVER. Extra grace comes before the host's limit, and takes at most half.
- */
-static inline uint64_t time_limit_stop_ms(const struct time_limit *limit, uint64_t extra_grace_ms)
-{
-	uint64_t hosts_ms = limit->host_deadline_ms - MIN(extra_grace_ms, limit->host_length_ms / 2);
-
-	return MIN(limit->deadline_ms ?: NEVER, limit->host_deadline_ms ? hosts_ms : NEVER);
-}
-
-/* What is wrong with a run's GPUs: what NVIDIA's driver has logged, and who else may be using them. */
-
-#define GPU_WARNING_SIZE 320
-
-struct gpu_error {
-	uint64_t count; /* 0 if there has been none */
-	/* A fault is logged in several lines, of which the first says most. These are of that one. */
-	uint64_t at_ms; /* wall clock */
-	int32_t xid, pid;
-	uint64_t caused_by; /* an earlier Xid, if the driver names one */
-	char address[24];
-	char comm[COMM_SIZE];
-};
-
-struct gpu_errors {
-	char warning[GPU_WARNING_SIZE]; /* from its leases, for its log at the start; not stored */
-	struct gpu_error application;   /* the latest that is not fatal, whoever caused it */
-	struct gpu_error fatal;         /* the first */
-	char watched[8 * KIB]; /* between commas, each GPU's address, and "/GPU-INSTANCE" for a slice */
-};
-
-/* All that quietus knows about one run of a container. */
 
 #define TOKEN_SIZE 17
 
@@ -129,12 +41,11 @@ enum integration_kind {
 /* What an integration can do. The library goes by this, and never by its kind. */
 struct integration {
 	enum integration_kind kind;
-	bool edits_spec;  /* it comes before the runtime, so it can change the spec and choose the runtime */
-	bool needs_hooks; /* it does not stay, so quietus-hook must finish the admission */
-	bool hosts_watcher;  /* it polls the watcher in a loop of its own, which must never block */
-	bool reports_exit;   /* the engine learns of the exit from it, so it can abandon a stuck container */
-	bool makes_cgroup;   /* its `create` puts a new one in the record, and init's others are not the run's
-	                      */
+	bool edits_spec;    /* it runs before the runtime, so it can change the spec and choose the runtime */
+	bool needs_hooks;   /* it exits before the start, so quietus-hook must finish the admission */
+	bool hosts_watcher; /* it polls the watcher in a loop of its own, which must never block */
+	bool reports_exit;  /* the engine learns of the exit from it, so it can abandon a stuck container */
+	bool makes_cgroup;  /* its `create` makes the run's cgroup, and puts it in the record */
 	bool reports_delete; /* it always sends REQUEST_DELETED, before which the cgroup must stay */
 };
 
@@ -300,6 +211,91 @@ static inline uint64_t grace_at_host_limit_ms(const struct run_settings *setting
 	return settings->stop_grace_ms - MIN(settings->stop_grace_ms, settings->extra_grace_ms);
 }
 
+#define TIME_LIMIT_MAX_MS (365 * DAY_MS)
+
+#define TIME_LIMIT_NAMES "max_runtime|gpu_time_limit|--time"
+enum time_limit_source {
+	LIMIT_MAX_RUNTIME,
+	LIMIT_GPU_TIME,
+	LIMIT_JOB_TIME
+};
+
+/*
+ * When a run must end: the earliest of its limits. The earliest that the host has set is kept too, since the
+ * run's own grace period may not extend past it.
+ */
+struct time_limit {
+	uint64_t deadline_ms; /* monotonic; 0 without a limit */
+	uint64_t length_ms;
+	enum time_limit_source source;
+	uint64_t host_deadline_ms, host_length_ms; /* 0 if the host has set none */
+};
+
+static inline void time_limit_tighten(struct time_limit *limit, struct time_limit other)
+{
+	if (other.length_ms > 0 && other.deadline_ms < (limit->deadline_ms ?: NEVER)) {
+		limit->deadline_ms = other.deadline_ms;
+		limit->length_ms = other.length_ms;
+		limit->source = other.source;
+	}
+	if (other.host_length_ms > 0 && other.host_deadline_ms < (limit->host_deadline_ms ?: NEVER)) {
+		limit->host_deadline_ms = other.host_deadline_ms;
+		limit->host_length_ms = other.host_length_ms;
+	}
+}
+
+/* A limit that begins now. A length of 0 is no limit. */
+static inline struct time_limit time_limit_from(uint64_t now_ms, uint64_t length_ms,
+                                                enum time_limit_source source)
+{
+	return (struct time_limit){ length_ms ? now_ms + length_ms : 0, length_ms, source };
+}
+
+/* The same for a limit that the host has set. */
+static inline struct time_limit host_time_limit_from(uint64_t now_ms, uint64_t length_ms,
+                                                     enum time_limit_source source)
+{
+	struct time_limit limit = time_limit_from(now_ms, length_ms, source);
+
+	limit.host_deadline_ms = limit.deadline_ms;
+	limit.host_length_ms = length_ms;
+	return limit;
+}
+
+static inline bool time_limit_is_hosts(const struct time_limit *limit)
+{
+	/* An earlier release's record has only the source. */
+	return limit->source == LIMIT_GPU_TIME || limit->deadline_ms == limit->host_deadline_ms;
+}
+
+/* When the stop signal is due, or NEVER. Extra grace is taken from the host's limit, up to half of it. */
+static inline uint64_t time_limit_stop_ms(const struct time_limit *limit, uint64_t extra_grace_ms)
+{
+	uint64_t hosts_ms = limit->host_deadline_ms - MIN(extra_grace_ms, limit->host_length_ms / 2);
+
+	return MIN(limit->deadline_ms ?: NEVER, limit->host_deadline_ms ? hosts_ms : NEVER);
+}
+
+#define GPU_WARNING_SIZE 320
+
+struct gpu_error {
+	uint64_t count; /* 0 if there has been none */
+	/* A fault is logged in several lines, and these fields come from the first, which says most. */
+	uint64_t at_ms; /* wall clock */
+	int32_t xid, pid;
+	uint64_t caused_by; /* an earlier Xid, if the driver names one */
+	char address[24];
+	char comm[COMM_SIZE];
+};
+
+/* What NVIDIA's driver has logged about a run's GPUs, and who else may be using them. */
+struct gpu_errors {
+	char warning[GPU_WARNING_SIZE]; /* from its leases, for its log at the start; not stored */
+	struct gpu_error application;   /* the latest that is not fatal, whoever caused it */
+	struct gpu_error fatal;         /* the first */
+	char watched[8 * KIB]; /* between commas, each GPU's address, and "/GPU-INSTANCE" for a slice */
+};
+
 struct oom_facts {
 	uint64_t kills, events;
 	enum oom_limit limit;
@@ -307,9 +303,8 @@ struct oom_facts {
 	int32_t victim_pid;               /* 0 if unknown */
 	char victim[COMM_SIZE];
 	uint64_t victim_from_exec; /* 1 if that is known; a number, so that 0 need not be stored */
-	uint64_t killed_at_ms;  /* of the last kill, by the wall clock; 0 from a release that did not store it
-	                         */
-	uint64_t idle_since_ms; /* monotonic: it has used no processor time since, after that kill; or 0 */
+	uint64_t killed_at_ms;     /* wall clock, of the last kill; 0 if an older release did not store it */
+	uint64_t idle_since_ms;    /* monotonic: since when it has used no CPU after that kill; or 0 */
 };
 
 /* The memory.high that quietus has set, or 0, and the one that it replaced, or 0 for none. */
@@ -354,7 +349,7 @@ struct engine_facts {
 	char directory[192]; /* Docker's, which has the settings that `docker update` can change */
 };
 
-/* Whom the kernel has attested as a run's owner. Most containers have nobody, and so no name. */
+/* A run's owner, as the kernel's credentials show. Most containers have none, and the name is "". */
 struct person {
 	uint64_t uid;
 	char name[USER_NAME_SIZE];
@@ -370,7 +365,7 @@ struct step {
 	uint64_t at_ms; /* wall clock */
 };
 
-/* A reason ends with its paths, and each of them follows one of these. Stored records have them too. */
+/* Paths come last in a reason, each after one of these clauses, so that they can be redacted. */
 #define REASON_MOUNT_CLAUSE ", on the mount "
 #define REASON_FILE_CLAUSE ", while using "
 
@@ -394,8 +389,7 @@ struct survivors {
 
 struct record {
 	struct run run;
-	char namespace_name[NAMESPACE_SIZE]; /* the containerd namespace or the runtime's root; hooks know
-	                                        neither */
+	char namespace_name[NAMESPACE_SIZE]; /* containerd's namespace or the runtime's root, or "" */
 	char bundle[BUNDLE_SIZE];
 	char name[NAME_SIZE], pod[320]; /* the engine's, or ""; a pod is NAMESPACE/NAME */
 	struct engine_facts engine;
@@ -428,7 +422,7 @@ struct record {
 	struct survivors survivors;
 };
 
-/* What tells a container from another of the same id. */
+/* What distinguishes containers that have the same id. */
 struct container_key {
 	const char *id;
 	enum integration_kind integration;
@@ -454,7 +448,7 @@ bool record_add_step(struct record *record, enum step_kind kind);
 const struct past_warning *record_past_warning(const struct record *record, const struct step *step);
 /* The first such step, or NULL. */
 const struct step *record_step(const struct record *record, enum step_kind kind);
-/* As the engine has it. Negative if unknown. */
+/* The exit code that the engine reports. Negative if unknown. */
 int record_exit_code(const struct record *record);
 
 /* What people call the run, and its first process. */

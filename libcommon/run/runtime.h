@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
+/* Which OCI runtime runs a container. Every later command must reach the one that created it. */
+
+#include "base/util.h"
+#include "run/store.h"
+
 /*
  * Podman and CRI-O can give a runtime no argument, so the name of a link to the wrapper says what runs behind
  * it: DIR/quietus-runc.d/usr/bin/crun stands for /usr/bin/crun, and DIR/quietus-runc.d/crun for crun in PATH.
  * Engines' configs hold such names, so this is a stored format.
  */
-
-#include "base/util.h"
-#include "run/store.h"
-
 #define WRAPPER_LINKS "/quietus-runc.d"
 
 /* NULL if `path` is no such link. */
@@ -22,8 +23,6 @@ static inline const char *wrapper_link_runtime(const char *path)
 	rest += strlen(WRAPPER_LINKS);
 	return strchr(rest + 1, '/') ? rest : rest + 1;
 }
-
-/* Which runtime created a container. Every later command must reach it, whatever the settings say. */
 
 #define RUNTIME_SIZE 256
 

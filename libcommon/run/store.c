@@ -138,7 +138,7 @@ struct probe {
 static void run_probe(void *context)
 {
 	const struct probe *probe = context;
-	/* A member can stop a reader at any moment, so readers take turns only among themselves. */
+	/* A member can stop a reader at any moment, so readers have a lock of their own. */
 	const char *locked = probe->store->read_only ? CONTAINERS_DIR : ".";
 	cleanup_close int lock = open_in_area(probe->store, STORE_RUN, locked, false), dir = -1;
 	struct statfs filesystem;
@@ -146,13 +146,13 @@ static void run_probe(void *context)
 	/* One at a time, since a probe that hangs cannot be killed, and they would pile up. */
 	file_lock(lock, NEVER);
 	dir = open_in_area(probe->store, STORE_LIB, probe->name, probe->writes);
-	/* This reaches a server whatever is cached, and the other waits for a frozen file system. */
+	/* statfs() reaches a server whatever is cached, and futimens() blocks on a frozen file system. */
 	statfs(probe->store->lib_path, &filesystem);
 	if (probe->writes)
 		futimens(dir, NULL);
 }
 
-/* The lasting area can be on a dead server or a frozen disk, so only a child risks the hang. */
+/* STORE_LIB can be on a dead server or a frozen disk, so a child probes it first. */
 static bool lib_answers(const struct store *store, const char *name, bool writes)
 {
 	static struct {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* The two state directories. docs/formats.md has the layout. */
+/* The two state directories, and the NRI plugin's status file in them. docs/formats.md has the layout. */
 
 #include "base/error.h"
 #include "run/record.h"
@@ -12,8 +12,8 @@
 #define CONTAINERS_DIR "containers"
 
 struct store {
-	char run_path[STORE_PATH_SIZE]; /* what is live; lost at a reboot */
-	char lib_path[STORE_PATH_SIZE]; /* what lasts */
+	char run_path[STORE_PATH_SIZE]; /* live state, lost at a reboot */
+	char lib_path[STORE_PATH_SIZE]; /* persistent state */
 	bool rootless;
 	bool read_only; /* root's, read for a member of user_group: nothing is created, locked or requested */
 	struct viewer viewer;   /* of a read-only store: records and events are loaded as they may see them */
@@ -35,7 +35,7 @@ enum store_area {
  */
 int store_open(const struct store *store, enum store_area area, const char *name);
 int store_ensure(const struct store *store, enum store_area area, const char *name);
-/* Explains a failure of either. */
+/* Makes the error message for a failure of those two. */
 int store_fail(const struct store *store, enum store_area area, int code, struct error *error);
 
 /* Whether the NRI plugin is connected, for its readiness probe and for `quietus doctor`. */

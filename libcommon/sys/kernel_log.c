@@ -14,8 +14,7 @@ int kernel_log_open(void)
 	return file_open(AT_FDCWD, "/dev/kmsg", O_RDONLY | O_NONBLOCK);
 }
 
-__attribute__((noinline)) static bool read_records(int fd, unsigned most,
-                                                   void (*visit)(char *record, void *context), void *context)
+static bool read_records(int fd, unsigned most, void (*visit)(char *record, void *context), void *context)
 {
 	char buffer[8 * KIB];
 

@@ -193,8 +193,8 @@ static int set_up_process(struct scratch *scratch, const struct bootstrap *boots
 	return 0;
 }
 
-/* Returns the listener, or -EADDRINUSE. Inlined, its buffers would stay on the server's stack for good. */
-__attribute__((noinline)) static int prepare_server(const struct flags *flags, struct error *error)
+/* Returns the listener, or -EADDRINUSE. */
+static int prepare_server(const struct flags *flags, struct error *error)
 {
 	cleanup_scratch struct scratch scratch = SCRATCH_INIT;
 	struct bootstrap bootstrap = { flags->namespace_name, flags->id, flags->address,

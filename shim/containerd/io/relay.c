@@ -52,7 +52,7 @@ static enum flow after_read(ssize_t count)
 	return count < 0 && (errno == EAGAIN || errno == EIO) ? FLOW_SOURCE_DRY : FLOW_END;
 }
 
-__attribute__((noinline)) static enum flow discard(struct relay *relay)
+static enum flow discard(struct relay *relay)
 {
 	char bytes[16 * KIB];
 
