@@ -11,6 +11,7 @@
 #include "base/parse.h"
 #include "sys/clock.h"
 #include "sys/confine.h"
+#include "sys/launcher.h"
 #include "sys/procfs.h"
 
 static void printable_text_keeps_letters_and_escapes_the_rest(void **state)
@@ -178,6 +179,40 @@ static void the_most_groups_that_a_task_can_have_hide_no_sigkill(void **state)
 	assert_int_equal(status.threads, 3);
 }
 
+static void assert_launches(const struct launcher *launcher, const char *expected)
+{
+	cleanup_close int input = memory_file("abc", 3);
+	char output[8] = "";
+	int ends[2];
+
+	assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
+	assert_int_equal(launcher_run(launcher, input, ends[1]), 0);
+	close(ends[1]);
+	assert_int_equal(read(ends[0], output, sizeof(output) - 1), 3);
+	assert_string_equal(output, expected);
+	close(ends[0]);
+}
+
+static void one_launcher_serves_each_program_until_its_last_handle_closes(void **state)
+{
+	struct launcher copy = LAUNCHER_NONE, upper = LAUNCHER_NONE;
+	const struct launcher_program programs[] = {
+		{ &copy, (const char *[]){ "cat", NULL }, MINUTE_MS },
+		{ &upper, (const char *[]){ "tr", "a-z", "A-Z", NULL }, MINUTE_MS },
+	};
+	pid_t pid;
+
+	assert_int_equal(launcher_open(programs, ARRAY_SIZE(programs)), 0);
+	pid = launcher_pid(&copy);
+	assert_true(pid > 0);
+	assert_int_equal(launcher_pid(&upper), pid);
+	assert_launches(&copy, "abc");
+	launcher_close(&copy);
+	assert_launches(&upper, "ABC");
+	launcher_close(&upper);
+	assert_int_equal(waitpid(pid, NULL, 0), pid);
+}
+
 static void text_that_is_cut_says_so_and_keeps_its_cause(void **state)
 {
 	static char path[PATH_MAX];
@@ -225,6 +260,7 @@ int main(void)
 		cmocka_unit_test(an_overlong_line_is_cut_and_hides_no_other),
 		cmocka_unit_test(a_task_is_dying_by_any_of_three_signs),
 		cmocka_unit_test(the_most_groups_that_a_task_can_have_hide_no_sigkill),
+		cmocka_unit_test(one_launcher_serves_each_program_until_its_last_handle_closes),
 		cmocka_unit_test(text_that_is_cut_says_so_and_keeps_its_cause),
 	};
 
