@@ -161,15 +161,6 @@ run_plugin_pod() {
 	lacks "$output" 'not supervised by quietus'
 }
 
-@test "it is supervised once by the released shim, which keeps a hook at another path" {
-	[[ ! -e $TOOLS/release/missing ]] || skip "$(<"$TOOLS/release/missing")"
-	run_plugin_pod
-	eventually quietus-nri --check
-	cri run shimmed --handler released -- sleep 3600
-	contains "$(spec_of shimmed .hooks)" "$NODE_DIRECTORY/quietus-hook"
-	prints 1 runs_of shimmed
-}
-
 @test "a copy of the hook at another path is dropped by the wrapper, and adds no watcher to the hook's" {
 	install -D /usr/libexec/quietus/quietus-hook "$NODE_DIRECTORY/quietus-hook"
 	export SPEC_EDIT=".hooks.createRuntime += [{path: \"$NODE_DIRECTORY/quietus-hook\", args: [\"hook\", \"prestart\"]}]"

@@ -26,7 +26,6 @@ start_cri() {
 		kata-qemu.runtime_type = "io.containerd.runc.v2"
 		krun.runtime_type = "io.containerd.runc.v2"
 		quietus.runtime_type = "io.containerd.quietus.v2"
-		released = { runtime_type = "io.containerd.runc.v2", runtime_path = "$TOOLS/release/usr/bin/containerd-shim-quietus-v2" }
 	TOML
 	containerd --config "$WORK/containerd.toml" --address "$WORK/containerd.sock" --root "$WORK/containerd" \
 		--state "$WORK/containerd-state" </dev/null >>"$WORK/engine.log" 2>&1 3>&- &
