@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* quietus gpu list: who has which GPU, and who is waiting. Both return the exit status. */
-
+/* quietus gpu: lists the GPUs and their use, and disables, enables or releases them. */
 #include <inttypes.h>
 
 #include "cli.h"
@@ -90,7 +89,7 @@ static void add_age_cell(struct table *table, uint64_t since_ms)
 	table_add(table, COLOUR_NONE, since_ms ? FORMAT_AGE(wall_age_ms(since_ms)) : "");
 }
 
-/* A host that only runs containers knows no users, and gets no column of dashes for them. */
+/* The USER column is left out where it would be empty, as on a host that only runs containers. */
 static bool names_users(const struct gpu_snapshot *snapshot)
 {
 	for (const struct lease *lease = snapshot->leases; lease; lease = lease->next)
@@ -251,8 +250,6 @@ static int gpu_usage_print(const struct store *store, uint64_t span_ms, bool jso
 	return json ? print_as_json(&arena, totals) : print_as_table(totals, MIN(span_ms, USAGE_KEPT_MS));
 }
 
-/* quietus gpu: lists the GPUs and their use, and disables, enables or releases them. */
-
 #define DEFAULT_SPAN_MS (30 * DAY_MS)
 
 #define ACTION_NAMES "list|usage|disable|enable|release"
@@ -405,7 +402,8 @@ static int run(struct host *host, int argc, char **argv)
 		reader_exec((char *[]){ "gpu", "list", flags.json ? "--json" : NULL, NULL });
 	if (status == EXIT_OK && action == ACTION_USAGE)
 		return usage(host, &flags);
-	status = status ?: action == ACTION_LIST ? EXIT_OK : require_root(host, "changing the GPU registry");
+	if (status == EXIT_OK && action != ACTION_LIST)
+		status = require_root(host, "changing the GPU registry");
 	if (status != EXIT_OK)
 		return status;
 	if (gpu_inspect(&context,

@@ -158,7 +158,9 @@ static int run(struct host *host, int argc, char **argv)
 	/* The file is written with the user's own rights. The helper tells a non-member why not. */
 	if (!has_state(host) && !(with_host && output))
 		reader_exec((char *[]){ "metrics", NULL });
-	status = add_containers(&text, &host->store) ?: add_gpus(&text, host);
+	status = add_containers(&text, &host->store);
+	if (status == EXIT_OK)
+		status = add_gpus(&text, host);
 	if (with_host)
 		status = add_host(&text) ?: status;
 	if (!output)

@@ -12,7 +12,7 @@
 #include "sys/log.h"
 #include "terminal.h"
 
-#define COLUMNS "ID|NAME|STATE|CAUSE|AGE|VIA|OOMS|GPUS"
+#define COLUMNS "ID|NAME|STATE|CAUSE|AGE|INTEGRATION|OOMS|GPUS"
 
 struct listing {
 	const struct store *store;
@@ -180,7 +180,9 @@ static int run(struct host *host, int argc, char **argv)
 		status = list_host(&listing, &arena, argv);
 	if (list(&listing, &error) < 0)
 		return report_error(&error);
-	return (json ? print_json(listing.json) : EXIT_OK) ?: status;
+	if (json && print_json(listing.json) != EXIT_OK)
+		return EXIT_FAILED;
+	return status;
 }
 
 const struct command ps_command = {

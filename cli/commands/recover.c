@@ -73,7 +73,9 @@ static int run(struct host *host, int argc, char **argv)
 
 	while (next_option(argc, argv, options) == 'j')
 		report.notify = print_nothing;
-	status = require_no_operands(argc, argv) ?: require_state(host);
+	status = require_no_operands(argc, argv);
+	if (status == EXIT_OK)
+		status = require_state(host);
 	if (status != EXIT_OK)
 		return status;
 	if (recover(host, &report, &error) < 0)

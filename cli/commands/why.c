@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The rows of `quietus why` that tell what held a container's memory. */
-
+/* quietus why: chooses a run, and prints its report. */
 #include <inttypes.h>
 
 #include "cli.h"
@@ -18,8 +17,6 @@
 #include "sys/clock.h"
 #include "sys/log.h"
 #include "terminal.h"
-
-/* Which run `quietus why` explains. */
 
 #define PLOT_ROWS 4
 #define EIGHTHS 8
@@ -102,7 +99,7 @@ static void print_autopsy(const struct autopsy *autopsy, row_fn print_row)
 
 #define CATCH_UP_MS SECOND_MS
 
-/* A record must not call a container running whose init is dead, only because nobody has looked yet. */
+/* Updates the record first: init may have died before its watcher has noticed. */
 static int catch_up(struct host *host, const char *wanted, struct record *record, struct error *error)
 {
 	const struct container_key key = record_key(record);
@@ -136,7 +133,7 @@ static bool host_has_better(char *wanted, const struct record *own)
 	return parse_time(json_get_string(hosts, "ended_at"), &ended_ms) < 0 || ended_ms > record_end_ms(own);
 }
 
-/* Whoever asks for their job must not take an old container's report for its own. */
+/* Warns if a running job has the same name, so that the container's report is not mistaken for the job's. */
 static void mention_job(const struct store *store, const char *wanted)
 {
 	cleanup_record struct record *job = record_new();
@@ -330,7 +327,7 @@ static void print_earlier(const struct earlier_runs *earlier, unsigned first)
 	}
 }
 
-/* Whoever asks about a container that has been restarted wants to know why. */
+/* For a restarted container, says why its previous run ended. */
 static void print_runs(const struct record *record, const struct earlier_runs *earlier,
                        const struct waiting_tasks *waiting)
 {

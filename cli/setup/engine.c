@@ -81,8 +81,9 @@ char *run_program(struct config *config, const char *const *argv, const char **r
 
 	if (r < 0)
 		*ret_complaint = config_format(config, "%s", error.text);
+	/* An engine that has hung once gets less time for each later call. */
 	if (r == -ETIMEDOUT)
-		config->timeout_ms = SECOND_MS; /* an engine that hangs once gets less time for each later call */
+		config->timeout_ms = SECOND_MS;
 	return output;
 }
 

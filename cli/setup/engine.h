@@ -55,10 +55,11 @@ void leftovers_note(struct config *config, bool exist);
 
 /* An engine's runtimes. What does not apply is NULL. */
 struct runtimes {
-	const char *program, *behind; /* of the runtime named quietus; `behind` is NULL for the setting `runtime` */
+	const char *program; /* of the runtime named quietus */
+	const char *behind;  /* the runtime that it runs; NULL for the setting `runtime` */
 	const char *default_name, *default_program;
 	bool is_default;
-	bool needs_rewrite; /* the entry exists, but setup would now write another */
+	bool needs_rewrite;    /* the entry exists, but setup would now write another */
 	const char *obstacle;  /* why quietus cannot run the default runtime */
 	const char *fault;     /* why the engine cannot use quietus as it stands */
 	const char *remark;    /* what else its operator should know */

@@ -78,8 +78,10 @@ static void verify(struct config *config, const struct options *options, const s
 /* The link is readable by all, for rootless containers. --undo keeps it, since running containers call it. */
 static void make_link(struct config *config)
 {
-	int r = make_parents(config->link, 0755) ?: link_replace(AT_FDCWD, config->link, WRAPPER_PATH);
+	int r = make_parents(config->link, 0755);
 
+	if (r == 0)
+		r = link_replace(AT_FDCWD, config->link, WRAPPER_PATH);
 	if (r < 0)
 		config_fail(config, r, "cannot make the link %s: %s", config->link, strerror(-r));
 }
