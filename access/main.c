@@ -8,8 +8,8 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
+#include "config/config_file.h"
 #include "config/host.h"
-#include "config/settings.h"
 #include "sys/child.h"
 #include "sys/log.h"
 

@@ -11,6 +11,7 @@ libcommon_a_SOURCES = \
 	libcommon/cgroup/members.c libcommon/cgroup/members.h \
 	libcommon/cgroup/ownership.c libcommon/cgroup/ownership.h \
 	libcommon/config/config_file.c libcommon/config/config_file.h \
+	libcommon/config/container_settings.c libcommon/config/container_settings.h \
 	libcommon/config/host.c libcommon/config/host.h \
 	libcommon/config/settings.c libcommon/config/settings.h \
 	libcommon/engine/container.c libcommon/engine/container.h \
@@ -29,6 +30,7 @@ libcommon_a_SOURCES = \
 	libcommon/gpu/devices/nvml_report.h \
 	libcommon/gpu/devices/xid.c libcommon/gpu/devices/xid.h \
 	libcommon/gpu/errors.c libcommon/gpu/errors.h \
+	libcommon/gpu/inject.c libcommon/gpu/inject.h \
 	libcommon/gpu/job.c libcommon/gpu/job.h \
 	libcommon/gpu/registry/claim.c libcommon/gpu/registry/claim.h \
 	libcommon/gpu/registry/disabled.c libcommon/gpu/registry/disabled.h \
@@ -39,8 +41,7 @@ libcommon_a_SOURCES = \
 	libcommon/gpu/registry/snapshot.c libcommon/gpu/registry/snapshot.h \
 	libcommon/gpu/registry/status.c libcommon/gpu/registry/status.h \
 	libcommon/gpu/registry/ticket.c libcommon/gpu/registry/ticket.h \
-	libcommon/gpu/spec/inject.c libcommon/gpu/spec/inject.h \
-	libcommon/gpu/spec/requests.c libcommon/gpu/spec/requests.h \
+	libcommon/gpu/requests.c libcommon/gpu/requests.h \
 	libcommon/gpu/usage.c libcommon/gpu/usage.h \
 	libcommon/kill/escalation.c libcommon/kill/escalation.h \
 	libcommon/kill/termination.c libcommon/kill/termination.h \

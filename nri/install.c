@@ -4,7 +4,7 @@
 #include <sched.h>
 #include <sys/stat.h>
 
-#include "config/settings.h"
+#include "config/config_file.h"
 #include "sys/procfs.h"
 
 #define FILE_SIZE_MAX (64 * MIB)

@@ -1,11 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The host's file, as people save it. */
 #include "config/config_file.h"
 
 #include "base/memory.h"
-#include "config/settings.h"
-#include "format/oci.h"
-#include "sys/log.h"
 
 #define UTF8_BOM "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
@@ -35,7 +31,7 @@ static void set_defaults(struct settings *settings)
 
 		if (setting->fallback[0])
 			setting_parse(setting, setting->fallback, FROM_HOST, place, &expected);
-		else if (place[0]) /* Reading first leaves an unused page clean. */
+		else if (place[0]) /* Read before writing, so that an unused page is not dirtied. */
 			place[0] = '\0';
 	}
 }
@@ -115,7 +111,7 @@ static void parse_line(struct reader *reader, char *line)
 	const struct setting *setting;
 	char *key, *value;
 
-	/* Pasted from a web page. */
+	/* No-break spaces come with text that is pasted from a web page. */
 	for (char *space = line; (space = strstr(space, NO_BREAK_SPACE));)
 		space[0] = space[1] = ' ';
 	cut_comment(line);
@@ -186,153 +182,12 @@ void settings_load(struct settings *settings, const char *path)
 		error_set(&settings->problem, r, "cannot read %s", path);
 }
 
-/* A container's own settings, from its environment and its annotations. */
-
-#define VARIABLE_PREFIX "QUIETUS_"
-#define WARNINGS_MAX 8
-
-/* The value that counts for each key, and where it came from. */
-struct requested_settings {
-	struct requested_value {
-		const char *prefix, *key, *value;
-		int key_length;
-	} list[SETTINGS_MAX];
-	unsigned warnings;
-};
-
-static void *container_place_of(struct container_settings *container, const struct setting *setting)
-{
-	return (char *)container + (setting->offset - offsetof(struct settings, container));
-}
-
-static void collect(struct requested_settings *requested, struct requested_value given)
-{
-	const struct setting *setting;
-	char key[64];
-
-	FORMAT(key, "%.*s", given.key_length, given.key);
-	setting = setting_find(key);
-	/* quietus sets these itself. */
-	if (streq(key, "TICKET") || streq(key, "ASSIGNED_GPUS") || streq(key, "assigned-gpus"))
-		return;
-	if (setting)
-		requested->list[setting - setting_table] = given;
-	else if (requested->warnings++ < WARNINGS_MAX)
-		log_warning("ignoring %s%s, which is not a setting", given.prefix, key);
-}
-
-static void collect_all(struct requested_settings *requested, const struct json *spec)
-{
-	json_foreach(variable, json_path(spec, "process.env")) {
-		const char *key = skip_prefix(json_string_or(variable, ""), VARIABLE_PREFIX);
-		const char *equals = key ? strchr(key, '=') : NULL;
-
-		if (equals)
-			collect(requested, (struct requested_value){ VARIABLE_PREFIX, key, equals + 1,
-			                                             (int)(equals - key) });
-	}
-	json_foreach(annotation, json_get(spec, "annotations")) {
-		const char *key = skip_prefix(annotation->key, ANNOTATION_PREFIX);
-
-		if (key)
-			collect(requested, (struct requested_value){ ANNOTATION_PREFIX, key, annotation->text,
-			                                             (int)strlen(key) });
-	}
-}
-
-/* The longest that a container gets, or 0 for no cap. A default is not the host's choice, and caps nothing.
- */
-static uint64_t cap_of(const struct settings *settings, const struct setting *setting)
-{
-	const uint64_t *hosts_ms = (const void *)((const char *)settings + setting->offset);
-
-	return MAX(settings->set & setting_bit(setting) ? *hosts_ms : 0, setting->least_cap);
-}
-
-/* No refusal, since the value may be the image's, and be right on other hosts. */
-static void cut_to_cap(const struct settings *settings, const struct setting *setting,
-                       const struct requested_value *given, uint64_t *ms)
-{
-	uint64_t cap_ms = cap_of(settings, setting);
-	bool is_off = setting->type == SETTING_DURATION_OR_OFF && *ms == 0;
-
-	if (cap_ms == 0 || (*ms <= cap_ms && !is_off))
-		return;
-	*ms = cap_ms;
-	log_warning("%s%.*s is '%.200s', but this host allows at most %s, so that applies", given->prefix,
-	            given->key_length, given->key, given->value, FORMAT_DURATION(cap_ms));
-}
-
-static int apply_requested(const struct settings *settings, const struct setting *setting,
-                           const struct requested_value *given, struct container_settings *container,
-                           struct error *error)
-{
-	char buffer[512];
-	struct text valid = TEXT(buffer);
-
-	if (!(settings->allowed_keys & setting_bit(setting))) {
-		setting_list(&valid, settings->allowed_keys);
-		return fail(error, -EPERM,
-		            "%s%.*s: containers may not set %s here; container_settings in %s allows %s",
-		            given->prefix, given->key_length, given->key, setting->name,
-		            INSTALLED(CONFIG_PATH), buffer);
-	}
-	if (!setting_parse(setting, given->value, FROM_CONTAINER, container_place_of(container, setting),
-	                   &valid))
-		return fail(error, -EINVAL, "%s%.*s cannot be '%.200s': expected %s", given->prefix,
-		            given->key_length, given->key, given->value, buffer);
-	if (setting->capped)
-		cut_to_cap(settings, setting, given, container_place_of(container, setting));
-	return 0;
-}
-
-int settings_for_container(const struct settings *settings, const struct json *spec,
-                           struct container_settings *ret, struct error *error)
-{
-	const struct run_settings *hosts = &settings->container.run;
-	bool under_cri = oci_under_cri(spec);
-	struct requested_settings requested = {};
-	char unused[1];
-	struct text expected = TEXT(unused);
-	int r = 0;
-
-	*ret = settings->container;
-	collect_all(&requested, spec);
-	for (size_t i = 0; i < setting_count; i++) {
-		const struct setting *setting = &setting_table[i];
-		const struct requested_value *given = &requested.list[i];
-
-		if (under_cri && setting->under_cri[0] && !(settings->set & setting_bit(setting)))
-			setting_parse(setting, setting->under_cri, FROM_HOST,
-			              container_place_of(ret, setting), &expected);
-		/* An empty value is how a user cancels a variable that the image sets. */
-		if (given->value && given->value[0]) {
-			int result = apply_requested(settings, setting, given, ret, r < 0 ? NULL : error);
-
-			r = r ?: result;
-		}
-	}
-	ret->run.extra_grace_ms = ret->run.stop_grace_ms - MIN(ret->run.stop_grace_ms, hosts->stop_grace_ms);
-	ret->run.host_thrash_timeout_ms = hosts->thrash_timeout_ms;
-	return r;
-}
-
-bool settings_ask_for_gpus(const struct json *spec)
-{
-	struct requested_settings requested = { .warnings = WARNINGS_MAX };
-	const char *value;
-
-	collect_all(&requested, spec);
-	value = requested.list[setting_find("gpus") - setting_table].value;
-	return value && value[0];
-}
-
 void settings_edit(struct config_file *file, const char *name, const char *value)
 {
 	const char *text = file->text ?: "", *newline = strstr(text, "\r\n") ? "\r\n" : "\n";
 	bool found = false;
 
-	for (size_t at = skip_prefix(text, "\xef\xbb\xbf") ? 3 : 0; text[at];
+	for (size_t at = skip_prefix(text, UTF8_BOM) ? strlen(UTF8_BOM) : 0; text[at];
 	     at += strspn(text + at, "\r\n")) {
 		const char *line = text + at + strspn(text + at, " \t\"'"),
 			   *rest = line + strcspn(line, "\r\n");

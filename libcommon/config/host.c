@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "config/host.h"
 
+#include "config/config_file.h"
 #include "run/history.h"
 #include "stuck/mount_control.h"
 #include "sys/child.h"

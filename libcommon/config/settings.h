@@ -1,17 +1,14 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Every setting, from the host's file, a container's environment and its annotations. */
+/* Every setting: the structs that hold the values, the table that defines them, and the parser of a value. */
 
-#include "format/json.h"
 #include "gpu/registry/settings.h"
 #include "run/record.h"
 #include "sys/file.h"
 
 #define CONFIG_PATH SYSCONFDIR "/quietus/" CONFIG_NAME
 #define ANNOTATION_PREFIX "io.quietus."
-#define CONFIG_MIB_MAX 1
-#define CONFIG_SIZE_MAX (CONFIG_MIB_MAX * MIB)
 
 #define ON_ERROR_NAMES "continue|refuse"
 enum on_error {
@@ -53,23 +50,6 @@ struct settings {
 	struct error problem; /* the first bad line */
 };
 
-/* Starts from the defaults. A missing file is fine. */
-void settings_load(struct settings *settings, const char *path);
-/* The same for the file's contents, which are changed in place. */
-void settings_parse(struct settings *settings, char *data, size_t length, const char *path);
-
-/*
- * The host's settings, overridden by the container's. An unknown QUIETUS_* variable is logged as a warning.
- * On a refusal, `ret` still holds every value that was valid.
- */
-int settings_for_container(const struct settings *settings, const struct json *spec,
-                           struct container_settings *ret, struct error *error);
-
-/* Whether the container sets `gpus`, validly or not. */
-bool settings_ask_for_gpus(const struct json *spec);
-
-/* The one table that defines every setting, and how a value is read into its place. */
-
 enum setting_type {
 	SETTING_CHOICE,
 	SETTING_BOOL,
@@ -90,9 +70,8 @@ enum setting_type {
 
 enum setting_sources {
 	FROM_HOST = 1 << 0,
-	FROM_CONTAINER =
-		1
-		<< 1, /* if container_settings lists it; the value then lives in struct container_settings */
+	/* If container_settings lists it. The value then lives in struct container_settings. */
+	FROM_CONTAINER = 1 << 1,
 };
 
 /* It has no pointers, so that the table needs no relocation and all processes share one copy. */
@@ -115,7 +94,7 @@ extern const size_t setting_count;
 
 /* In any letter case, and with dashes for underscores. NULL if there is none. */
 const struct setting *setting_find(const char *name);
-/* The closest name if it is close enough to be a slip, else NULL. */
+/* The closest name if it is close enough to be a typo, else NULL. */
 const char *setting_suggest(const char *name);
 
 static inline uint64_t setting_bit(const struct setting *setting)

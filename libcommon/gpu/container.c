@@ -3,9 +3,9 @@
 
 #include "format/oci.h"
 #include "gpu/devices/discover.h"
+#include "gpu/inject.h"
 #include "gpu/registry/claim.h"
 #include "gpu/registry/ticket.h"
-#include "gpu/spec/inject.h"
 #include "run/events.h"
 #include "run/record.h"
 #include "sys/child.h"

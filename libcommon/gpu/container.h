@@ -5,7 +5,7 @@
 
 #include "format/json.h"
 #include "gpu/registry/claim.h"
-#include "gpu/spec/requests.h"
+#include "gpu/requests.h"
 
 struct gpu_admission {
 	const struct gpu_context *context;

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "gpu/spec/inject.h"
+#include "gpu/inject.h"
 
 /* ROCm spells AMD's unique id in its own way. Partitions share theirs, and so go by index. */
 static void add_amd_name(struct text *text, const struct inventory *inventory, const struct gpu *gpu)

@@ -2,6 +2,7 @@
 #include "lifecycle/admit.h"
 
 #include "cgroup/ownership.h"
+#include "config/container_settings.h"
 #include "engine/container.h"
 #include "format/oci.h"
 #include "gpu/errors.h"

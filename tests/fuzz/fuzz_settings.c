@@ -2,7 +2,7 @@
 /* The host's config file, and the values that commands take. */
 #include <signal.h>
 
-#include "config/settings.h"
+#include "config/config_file.h"
 #include "fuzz.h"
 #include "sys/clock.h"
 

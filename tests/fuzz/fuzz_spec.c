@@ -3,10 +3,11 @@
 #include <signal.h>
 #include <sys/sysmacros.h>
 
-#include "config/settings.h"
+#include "config/config_file.h"
+#include "config/container_settings.h"
 #include "format/oci.h"
 #include "fuzz.h"
-#include "gpu/spec/inject.h"
+#include "gpu/inject.h"
 #include "sys/log.h"
 
 static struct settings settings;

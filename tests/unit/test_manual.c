@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 #undef fail
-#include "config/settings.h"
+#include "config/config_file.h"
 
 static char text[32 * KIB];
 

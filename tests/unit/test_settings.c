@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "unit.h"
 
-#include "config/settings.h"
+#include "config/config_file.h"
+#include "config/container_settings.h"
 #include "format/oci.h"
 
 static struct settings settings;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "gpu/spec/requests.h"
+#include "gpu/requests.h"
 
 #include <strings.h>
 #include <sys/sysmacros.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "gpu/spec/inject.h"
+#include "gpu/inject.h"
 
 #include <sys/sysmacros.h>
 

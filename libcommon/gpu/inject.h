@@ -3,7 +3,7 @@
 
 /* Puts the GPUs that quietus has picked into a spec. */
 
-#include "gpu/spec/requests.h"
+#include "gpu/requests.h"
 
 #define ASSIGNED_VARIABLE "QUIETUS_ASSIGNED_GPUS"
 #define ASSIGNED_ANNOTATION "io.quietus.assigned-gpus"
