@@ -31,10 +31,9 @@ libcommon_a_SOURCES = \
 	libcommon/gpu/devices/xid.c libcommon/gpu/devices/xid.h \
 	libcommon/gpu/errors.c libcommon/gpu/errors.h \
 	libcommon/gpu/inject.c libcommon/gpu/inject.h \
-	libcommon/gpu/job.c libcommon/gpu/job.h \
 	libcommon/gpu/registry/claim.c libcommon/gpu/registry/claim.h \
-	libcommon/gpu/registry/disabled.c libcommon/gpu/registry/disabled.h \
 	libcommon/gpu/registry/lease.c libcommon/gpu/registry/lease.h \
+	libcommon/gpu/registry/out_of_service.c libcommon/gpu/registry/out_of_service.h \
 	libcommon/gpu/registry/queue.c libcommon/gpu/registry/queue.h \
 	libcommon/gpu/registry/select.c libcommon/gpu/registry/select.h \
 	libcommon/gpu/registry/settings.h \

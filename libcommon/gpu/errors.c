@@ -6,7 +6,7 @@
 
 #include "cgroup/members.h"
 #include "gpu/devices/xid.h"
-#include "gpu/registry/disabled.h"
+#include "gpu/registry/out_of_service.h"
 #include "sys/clock.h"
 #include "sys/kernel_log.h"
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "gpu/inject.h"
 
+#include <inttypes.h>
 #include <sys/sysmacros.h>
 
 #include "base/parse.h"
@@ -151,4 +152,63 @@ void gpu_eject(struct json *spec, const struct inventory *inventory)
 	if (oci_env(spec, NVIDIA_VARIABLE))
 		oci_set_env(spec, NVIDIA_VARIABLE, "void");
 	oci_set_env(spec, AMD_VARIABLE, NULL);
+}
+
+/* ROCm has its own format for AMD's unique id. Partitions share theirs, and so are named by index. */
+static void add_amd_name(struct text *text, const struct inventory *inventory, const struct gpu *gpu)
+{
+	const char *digits = skip_prefix(gpu->uuid, "0x");
+	unsigned namesakes = 0;
+	uint64_t number = 0;
+
+	for (unsigned i = 0; i < inventory->count; i++)
+		namesakes += streq(inventory->gpus[i].uuid, gpu->uuid);
+	if (namesakes == 1 && digits && parse_digits(&digits, 16, &number) == 0)
+		text_addf(text, "GPU-%016" PRIx64, number);
+	else
+		text_add(text, gpu->index);
+}
+
+/* Returns how many it names. With none the value is empty, which hides all of the vendor's GPUs. */
+static unsigned add_job_variable(struct text *text, const char *variable, const struct inventory *inventory,
+                                 const struct gpu_set *granted, enum gpu_vendor vendor)
+{
+	const struct gpu_set vendors = inventory_all(inventory, vendor);
+	unsigned count = 0;
+
+	text_addf(text, "%s=", variable);
+	gpu_set_foreach(i, granted) {
+		const struct gpu *gpu = &inventory->gpus[i];
+
+		if (gpu->vendor != vendor && !vendors.has[i])
+			continue;
+		text_add(text, count++ > 0 ? "," : "");
+		if (vendor == GPU_VENDOR_AMD)
+			add_amd_name(text, inventory, gpu);
+		else
+			text_add(text, gpu->uuid[0] ? gpu->uuid : gpu->index);
+	}
+	text_add(text, "\n");
+	return count;
+}
+
+void gpu_add_job_environment(struct text *text, const struct inventory *inventory,
+                             const struct gpu_set *granted)
+{
+	unsigned amd_count = 0;
+
+	text_add(text, ASSIGNED_VARIABLE "=");
+	text_add_gpu_ids(text, inventory, granted, ",");
+	/* By default CUDA counts from the fastest GPU, which matters where there is no UUID. */
+	text_add(text, "\nCUDA_DEVICE_ORDER=PCI_BUS_ID\n");
+	add_job_variable(text, "CUDA_VISIBLE_DEVICES", inventory, granted, GPU_VENDOR_NVIDIA);
+	add_job_variable(text, NVIDIA_VARIABLE, inventory, granted, GPU_VENDOR_NVIDIA);
+	if (inventory_has_vendor(inventory, GPU_VENDOR_AMD))
+		amd_count =
+			add_job_variable(text, "ROCR_VISIBLE_DEVICES", inventory, granted, GPU_VENDOR_AMD);
+	/* HIP counts among those that ROCm shows, and would obey CUDA's variable without its own. */
+	text_add(text, "GPU_DEVICE_ORDINAL\nHIP_VISIBLE_DEVICES");
+	for (unsigned i = 0; i < amd_count; i++)
+		text_addf(text, "%c%u", i == 0 ? '=' : ',', i);
+	text_add(text, "\n");
 }

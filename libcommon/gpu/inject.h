@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Puts the GPUs that quietus has picked into a spec. */
+/* Puts the GPUs that quietus has picked into a container's spec, or into a job's environment. */
 
 #include "gpu/requests.h"
 
@@ -22,3 +22,7 @@ void gpu_inject(struct json *spec, const struct inventory *inventory, const stru
 void gpu_remove_nodes(struct json *spec, const struct inventory *inventory, const struct gpu_set *gpus);
 /* Takes out the GPUs of an earlier gpu_inject(), so that a bundle can be run again. */
 void gpu_eject(struct json *spec, const struct inventory *inventory);
+
+/* Adds a line NAME=VALUE for each variable to set, and NAME alone for each to remove. */
+void gpu_add_job_environment(struct text *text, const struct inventory *inventory,
+                             const struct gpu_set *granted);

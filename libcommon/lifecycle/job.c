@@ -2,7 +2,7 @@
 #include "lifecycle/job.h"
 
 #include "cgroup/control.h"
-#include "gpu/job.h"
+#include "gpu/inject.h"
 #include "gpu/registry/queue.h"
 #include "gpu/registry/ticket.h"
 #include "lifecycle/admit.h"
@@ -57,21 +57,35 @@ static void describe(const struct job_admission *admission)
 	record->settings.thrash_timeout_ms = 0;
 }
 
-static int claim_gpus(struct host *host, const struct job *job, struct record *record, struct error *error)
+static int claim_gpus(struct host *host, const struct job *job, struct gpu_claim *claim, struct error *error)
+{
+	const char *refusal = claim->snapshot->context->refusal;
+	int r;
+
+	if (refusal)
+		return gpu_refuse_all(refusal, error);
+	claim->creator_pid = job->pid;
+	claim->wait_ms = job->request->wait_ms;
+	claim->on_wait = job->on_wait;
+	claim->request.for_job = true;
+	r = gpu_request_parse(&claim->request, job->request->gpus, &claim->snapshot->inventory, error);
+	return r < 0 ? r : reconcile_and_claim(host, claim, error);
+}
+
+/* A job that asks for no GPU still gets the variables, which hide them all. */
+static int give_gpus(struct host *host, const struct job *job, struct record *record, struct error *error)
 {
 	const struct gpu_context context = reconcile_gpu_context(host);
 	cleanup_gpu_claim struct gpu_claim *claim = NULL;
-	int r = gpu_job_claim_new(&context, job->request->gpus, &claim, error);
+	bool wants_gpus = !streq(job->request->gpus, "none");
+	int r = gpu_claim_new(&context, wants_gpus ? GPU_DEPTH_HOLDERS : GPU_DEPTH_INVENTORY, &claim, error);
 
-	if (r > 0) {
+	if (r == 0 && wants_gpus) {
 		claim->record = record;
-		claim->creator_pid = job->pid;
-		claim->wait_ms = job->request->wait_ms;
-		claim->on_wait = job->on_wait;
-		r = reconcile_and_claim(host, claim, error);
+		r = claim_gpus(host, job, claim, error);
 	}
 	if (r == 0)
-		gpu_job_add_environment(job->environment, claim);
+		gpu_add_job_environment(job->environment, &claim->snapshot->inventory, &claim->granted);
 	return r;
 }
 
@@ -85,7 +99,7 @@ static int create(struct admission *base, struct json *spec, struct error *error
 
 	describe(admission);
 	base->must_be_watched = true;
-	r = claim_gpus(admission->host, job, record, error);
+	r = give_gpus(admission->host, job, record, error);
 	time_limit_tighten(&record->time_limit,
 	                   time_limit_from(now_ms(), job->request->time_ms, LIMIT_JOB_TIME));
 	FORMAT(name, "quietus-%s", record->run.id);

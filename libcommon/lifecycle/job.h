@@ -40,7 +40,7 @@ struct job {
 	uint64_t uid;
 	int log; /* its standard error, as container_log_open() takes it; or negative */
 	gpu_wait_fn on_wait;
-	struct text *environment; /* out: as gpu_job_add_environment() gives it, with the ticket */
+	struct text *environment; /* out: as gpu_add_job_environment() gives it, with the ticket */
 };
 
 /* It blocks for as long as the job waits. */

@@ -4,8 +4,6 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include "gpu/registry/disabled.h"
-#include "gpu/registry/lease.h"
 #include "sys/clock.h"
 
 int gpu_snapshot_new(const struct gpu_context *context, enum gpu_depth depth, struct gpu_snapshot **ret,

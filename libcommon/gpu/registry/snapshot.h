@@ -4,8 +4,8 @@
 /* All that is known about the GPUs at one moment. `quietus gpu list`, the metrics and every claim read it. */
 
 #include "gpu/devices/nvml.h"
-#include "gpu/registry/disabled.h"
 #include "gpu/registry/lease.h"
+#include "gpu/registry/out_of_service.h"
 #include "gpu/registry/queue.h"
 
 #define REGISTRY_LOCK_LIMIT_MS (10 * SECOND_MS)

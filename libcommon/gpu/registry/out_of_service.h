@@ -2,8 +2,8 @@
 #pragma once
 
 /*
- * GPUs that have had a fatal Xid. The kernel's log forgets, and does not tell of a reset, so a file for each
- * such GPU says where it stands. The files end with the boot, which resets every GPU.
+ * GPUs that are out of service: those that an operator has disabled, which lasts across reboots, and those
+ * with a fatal Xid, which a reboot resets. Xids are stored since the kernel's log wraps and shows no resets.
  */
 
 #include "gpu/devices/inventory.h"
@@ -12,13 +12,11 @@
 
 #define FAULTS_DIR "gpu-faults"
 
-/* Brings the files up to date, if the store may be written, and gives each GPU that they withhold a fault. */
+/* Updates the stored Xids, if the store is writable, and sets `fault` for each GPU that has a fatal one. */
 void gpu_faults_apply(const struct store *store, const struct inventory *inventory,
                       struct gpu_health health[static GPUS_MAX]);
 /* For an Xid that is seen as it happens. It neither blocks nor allocates. */
 void gpu_fault_note(const struct store *store, const struct xid *xid);
-
-/* GPUs that an operator has taken out of use. A mark lasts across reboots. */
 
 #define DISABLED_DIR "disabled-gpus"
 #define DISABLED_REASON_SIZE 256

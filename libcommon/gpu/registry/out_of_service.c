@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "gpu/registry/disabled.h"
+#include "gpu/registry/out_of_service.h"
 
 #include "format/document.h"
 #include "sys/clock.h"
@@ -47,7 +47,7 @@ static int save(const struct store *store, struct fault *fault)
 	return document_save(&fault_schema, dir, fault->slot, fault);
 }
 
-/* That NVML finds nothing wrong proves a reset only if the driver did find something before. */
+/* A clean NVML report proves a reset only if the driver had reported the fault before. */
 static bool was_reset(const struct fault *fault, const struct gpu_health *health)
 {
 	return health->answered && !health->fault[0] &&
@@ -113,7 +113,7 @@ void gpu_fault_note(const struct store *store, const struct xid *xid)
 		save(store, &fault);
 }
 
-/* On an operator's word that the GPU has been reset. Returns whether it had a fatal Xid. */
+/* For an operator who has reset the GPU. Returns whether it had a fatal Xid. */
 static int gpu_fault_clear(const struct store *store, const struct gpu *gpu)
 {
 	struct fault fault = load(store, gpu->address);
