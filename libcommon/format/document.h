@@ -37,7 +37,7 @@ struct field {
 	}
 #define CHOICE_FIELD_OR(key, owner, member, words, fallback)                                                 \
 	{                                                                                                    \
-		key, offsetof(owner, member), sizeof(unsigned), FIELD_CHOICE, fallback, .choices = words     \
+		key, offsetof(owner, member), sizeof(unsigned), FIELD_CHOICE, fallback, .choices = (words)   \
 	}
 #define CHOICE_FIELD(key, owner, member, choices) CHOICE_FIELD_OR(key, owner, member, choices, 0)
 
