@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* What every program starts from: the host's settings and its state directories. */
+/*
+ * What every program starts from: the host's settings, its state directories, its runtime and confinement,
+ * and the paths and variables by which quietus-access and the command find each other.
+ */
 
 #include "config/settings.h"
 #include "gpu/container.h"
@@ -47,8 +50,7 @@ int runtime_resolve(const struct host *host, const char *named, char path[static
 /* To `history_limit`. It can block. */
 void host_trim_history(const struct host *host);
 
-/* How quietus-access and the command find each other. docs/security.md has the design. */
-
+/* docs/security.md has the design of these. */
 #define ACCESS_HELPER_PATH PKGLIBEXECDIR "/quietus-access"
 #define COMMAND_PATH BINDIR "/quietus"
 

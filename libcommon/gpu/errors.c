@@ -10,7 +10,7 @@
 #include "sys/clock.h"
 #include "sys/kernel_log.h"
 
-/* A storm in the log must not hold up a kill. What is left waits for the next poll, while there is one. */
+/* A flood of log records must not delay a kill. The rest is read at the next poll, if there is one. */
 #define RECORDS_PER_POLL_MAX 64
 #define RECORDS_AT_EXIT_MAX 4096
 #define BURST_MS MINUTE_MS
@@ -101,7 +101,7 @@ static void note(struct xid_monitor *monitor, struct gpu_error *error, const str
 	watched_note(monitor->run, step);
 }
 
-/* Of a burst the first is told, unless that would blame the program for what may be the GPU's error. */
+/* The first Xid of a burst is reported, unless it blames the program for what may be the GPU's error. */
 static bool is_news(const struct gpu_error *told, const struct xid *xid)
 {
 	return told->count == 0 || wall_age_ms(told->at_ms) >= BURST_MS ||

@@ -228,6 +228,13 @@ static int save(struct ledger *ledger, int dir)
 	return document_save(&usage_schema, dir, USAGE_FILE, ledger);
 }
 
+static int count_and_save(struct ledger *ledger, int dir)
+{
+	int r = count_live_runs(ledger);
+
+	return r < 0 ? r : save(ledger, dir);
+}
+
 int gpu_usage_store(const struct store *store)
 {
 	cleanup_arena struct arena arena = { .limit = 8 * USAGE_TEXT_MAX };
@@ -241,14 +248,17 @@ int gpu_usage_store(const struct store *store)
 	r = dir < 0 ? dir : file_lock(dir, now_ms() + LOCK_LIMIT_MS);
 	/* Read the clock again, or time that others stored meanwhile would seem to be in the future. */
 	ledger = (struct ledger){ &arena, wall_ms() };
-	r = r ?: find_live_runs(store, &ledger) ?: load(&ledger, dir);
+	if (r == 0)
+		r = find_live_runs(store, &ledger);
+	if (r == 0)
+		r = load(&ledger, dir);
 	if (r != -EBADMSG)
-		return r ?: count_live_runs(&ledger) ?: save(&ledger, dir);
-	/* The readable part of a damaged file is saved in the new one. If that fails, the old one is
-	 * restored. */
+		return r < 0 ? r : count_and_save(&ledger, dir);
+	/* What could be read of a damaged file goes into the new one. If that fails, the old one is restored.
+	 */
 	if (renameat(dir, USAGE_FILE, dir, USAGE_FILE ".damaged") < 0)
 		return last_error();
-	r = count_live_runs(&ledger) ?: save(&ledger, dir);
+	r = count_and_save(&ledger, dir);
 	if (r < 0)
 		renameat(dir, USAGE_FILE ".damaged", dir, USAGE_FILE);
 	return r;
@@ -291,7 +301,9 @@ int gpu_usage_read(const struct store *store, uint64_t since_ms, struct arena *a
 		return store_fail(store, STORE_RUN, r, error);
 	if (dir < 0 && dir != -ENOENT)
 		return store_fail(store, STORE_LIB, dir, error);
-	r = load(&ledger, dir) ?: count_live_runs(&ledger);
+	r = load(&ledger, dir);
+	if (r == 0)
+		r = count_live_runs(&ledger);
 	*ret = NULL;
 	for (const struct usage *period = ledger.periods; r == 0 && period; period = period->next)
 		if (period->to_ms > since_ms)

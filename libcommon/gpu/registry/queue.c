@@ -97,14 +97,17 @@ static int write_entry(struct queue_entry *entry, const struct waiter *waiter)
 {
 	char data[WAITER_TEXT_MAX], name[24];
 	struct text text = TEXT(data);
+	int r;
 
 	FORMAT(name, "%" PRIu64, entry->number);
 	entry->fd = file_open(entry->dir, name, O_WRONLY | O_CREAT | O_EXCL);
 	if (entry->fd < 0)
 		return entry->fd;
-	/* An earlier release's reader, without the registry's lock, may be probing it for a moment. */
-	return document_print(&waiter_schema, waiter, &text)
-	               ?: file_lock(entry->fd, now_ms() + SECOND_MS) ?: write_all(entry->fd, data, text.length);
+	r = document_print(&waiter_schema, waiter, &text);
+	/* A reader, which does not take the registry's lock, may have the file locked for a moment. */
+	if (r == 0)
+		r = file_lock(entry->fd, now_ms() + SECOND_MS);
+	return r < 0 ? r : write_all(entry->fd, data, text.length);
 }
 
 int queue_join(const struct store *store, const struct waiter *waiter, struct queue_entry *ret)
@@ -162,7 +165,7 @@ int queue_cancel(const struct store *store, const struct waiter *waiter)
 	if (fd < 0 || file_reread(fd, data, sizeof(data)) <= 0 || waiter_parse(data, &found) < 0 ||
 	    !streq(found.id, waiter->id) || found.since_ms != waiter->since_ms)
 		return -ENOENT;
-	return or_errno(ftruncate(fd, 0)) ?: take_fd(&fd);
+	return ftruncate(fd, 0) < 0 ? last_error() : take_fd(&fd);
 }
 
 static bool is_active(int fd, const struct waiter *waiter)

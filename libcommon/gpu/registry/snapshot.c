@@ -110,7 +110,7 @@ static int finish_reading(struct gpu_snapshot *snapshot, bool locked)
 			r = place_lease(&snapshot->inventory, lease);
 		}
 	}
-	return r ?: queue_load(snapshot->context->store, &snapshot->arena, locked, &snapshot->waiters);
+	return r < 0 ? r : queue_load(snapshot->context->store, &snapshot->arena, locked, &snapshot->waiters);
 }
 
 static int explain(const struct gpu_snapshot *snapshot, int r, struct error *error)
@@ -137,14 +137,16 @@ static int begin_reading(struct gpu_snapshot *snapshot, bool create, struct erro
 		r = leases_load(snapshot->dir, &snapshot->arena, &snapshot->leases);
 	else if (create || snapshot->dir != -ENOENT)
 		return store_fail(store, STORE_RUN, snapshot->dir, error);
-	return explain(snapshot, r ?: leases_probe(store, snapshot->dir, &snapshot->arena, &snapshot->leases),
-	               error);
+	if (r == 0)
+		r = leases_probe(store, snapshot->dir, &snapshot->arena, &snapshot->leases);
+	return explain(snapshot, r, error);
 }
 
 int gpu_snapshot_read(struct gpu_snapshot *snapshot, struct error *error)
 {
-	return begin_reading(snapshot, false, error)
-	               ?: explain(snapshot, finish_reading(snapshot, false), error);
+	int r = begin_reading(snapshot, false, error);
+
+	return r < 0 ? r : explain(snapshot, finish_reading(snapshot, false), error);
 }
 
 static time_t changed_at(int dir)

@@ -112,7 +112,8 @@ static int redeem(struct gpu_snapshot *snapshot, const struct ticket_claim *clai
 	if (r < 0)
 		return r;
 	r = or_errno(unlinkat(snapshot->dir, file_name(claim->ticket, &job->run, name), 0));
-	r = r ?: copy_leases(snapshot, claim, job, ret);
+	if (r == 0)
+		r = copy_leases(snapshot, claim, job, ret);
 	return r < 0 ? fail_because(error, r, "cannot take over the leases of %s", job->run.id) : 0;
 }
 
@@ -121,7 +122,8 @@ int ticket_redeem(struct gpu_snapshot *snapshot, const struct ticket_claim *clai
 {
 	int r = gpu_snapshot_lock(snapshot, REGISTRY_LOCK_LIMIT_MS, error);
 
-	r = r ?: redeem(snapshot, claim, ret, error);
+	if (r == 0)
+		r = redeem(snapshot, claim, ret, error);
 	gpu_snapshot_unlock(snapshot);
 	return r;
 }
