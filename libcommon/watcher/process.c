@@ -272,7 +272,7 @@ int watcher_spawn(struct host *host, struct run_lock lock, struct record *record
 
 	if (r < 0)
 		return r;
-	r = takeover ? fork_detached() : or_errno(fork());
+	r = takeover ? fork_detached() : child_fork(0);
 	if (r == 0) {
 		runtime = parent;
 		become_watcher(host, lock, record, takeover, log, ready[1]);

@@ -162,8 +162,11 @@ static int start_program(struct arena *arena, const char *uri, const int inputs[
 
 	if (r < 0)
 		return fail_because(error, r, "bad logger address %s", uri);
-	if (pipe2(ready, O_CLOEXEC) < 0 || pipe2(report, O_CLOEXEC) < 0 || (pid = fork()) < 0)
+	if (pipe2(ready, O_CLOEXEC) < 0 || pipe2(report, O_CLOEXEC) < 0)
 		return fail_because(error, last_error(), "cannot start the logger %s", words[0]);
+	pid = child_fork(0);
+	if (pid < 0)
+		return fail_because(error, pid, "cannot start the logger %s", words[0]);
 	if (pid == 0)
 		run_program(words, environment, (int[]){ inputs[0], inputs[1], ready[1] }, report[1]);
 	*ret_pid = pid;
