@@ -24,7 +24,7 @@ struct field {
 	uint8_t type;
 	uint8_t fallback; /* what a word that is not among the choices is taken for */
 	bool decides;     /* a line is left out if it has such fields, and all of them are 0 or "" */
-	const char *choices;
+	char choices[48]; /* no pointer, so that the tables need no relocation and stay shared */
 };
 
 #define FIELD(key, type, owner, member)                                                                      \
@@ -37,7 +37,7 @@ struct field {
 	}
 #define CHOICE_FIELD_OR(key, owner, member, words, fallback)                                                 \
 	{                                                                                                    \
-		key, offsetof(owner, member), sizeof(unsigned), FIELD_CHOICE, fallback, .choices = (words)   \
+		key, offsetof(owner, member), sizeof(unsigned), FIELD_CHOICE, fallback, false, words         \
 	}
 #define CHOICE_FIELD(key, owner, member, choices) CHOICE_FIELD_OR(key, owner, member, choices, 0)
 

@@ -176,11 +176,41 @@ static const struct field gpu_error_fields[] = {
 	{},
 };
 
+struct step_line {
+	char kind[64];
+	uint64_t at_ms;
+};
+
 static const struct field step_fields[] = {
-	CHOICE_FIELD_OR("kind", struct step, kind, STEP_NAMES, STEP_KINDS),
-	FIELD("at_ms", FIELD_U64, struct step, at_ms),
+	FIELD("kind", FIELD_STRING, struct step_line, kind),
+	FIELD("at_ms", FIELD_U64, struct step_line, at_ms),
 	{},
 };
+
+static void print_steps(struct text *text, const void *object)
+{
+	const struct record *record = object;
+
+	for (unsigned i = 0; i < record->step_count; i++) {
+		struct step_line line = { .at_ms = record->steps[i].at_ms };
+
+		choice_name(STEP_NAMES, record->steps[i].kind, line.kind);
+		fields_print(text, "step", step_fields, &line);
+	}
+}
+
+/* A step that this release does not know is skipped. */
+static int parse_step(const char *tag, char *pairs, void *object)
+{
+	struct record *record = object;
+	struct step_line line = {};
+	int r = fields_parse(pairs, step_fields, &line);
+	int kind = parse_choice(STEP_NAMES, line.kind);
+
+	if (r == 0 && kind >= 0 && record->step_count < STEPS_MAX)
+		record->steps[record->step_count++] = (struct step){ (enum step_kind)kind, line.at_ms };
+	return r;
+}
 
 static const struct field survivor_fields[] = {
 	FIELD("pid", FIELD_I32, struct survivor, pid),
@@ -244,7 +274,7 @@ static const struct line_type record_lines[] = {
 	{ "gpu-error", gpu_error_fields, offsetof(struct record, gpu_errors.application) },
 	{ "gpu-fault", gpu_error_fields, offsetof(struct record, gpu_errors.fatal) },
 	CGROUP_LINES(struct record, cgroup),
-	LINE_ARRAY("step", step_fields, struct record, steps, step_count),
+	{ "step", .print = print_steps, .parse = parse_step },
 	LINE_ARRAY("warned", past_warning_fields, struct record, past_warnings.list, past_warnings.count),
 	LINE_ARRAY("survivor", survivor_fields, struct record, survivors.list, survivors.count),
 	{ "termination-log", termination_log_fields, offsetof(struct record, termination_log) },
@@ -259,16 +289,11 @@ static void clear(void *record)
 	record_clear(record);
 }
 
-/* Drops the steps that this release does not know, and checks what the schema cannot. */
+/* Drops processes and usage that came without an autopsy, and checks what the schema cannot. */
 static int finish(void *object)
 {
 	struct record *record = object;
-	unsigned known = 0;
 
-	for (unsigned i = 0; i < record->step_count; i++)
-		if (record->steps[i].kind != STEP_KINDS)
-			record->steps[known++] = record->steps[i];
-	record->step_count = known;
 	if (record->autopsy.at_ms == 0)
 		memory_assign(&record->autopsy, NULL, sizeof(record->autopsy));
 	if (!id_is_valid(record->run.id) || !token_is_valid(record->run.token) || record->init.pid < 0)
