@@ -47,7 +47,9 @@ static void print_mount(const struct dead_mount *mount, const char *id, bool for
 	else if (mount->error < 0)
 		print_line(COLOUR_RED, "Could not abort it: %s.", strerror(-mount->error));
 	else if (!dead_mount_is_proven(mount))
-		print_line(COLOUR_YELLOW, "Not aborted: cannot confirm that it waits on this mount. If you are sure: %s", buffer);
+		print_line(COLOUR_YELLOW,
+		           "Not aborted: cannot confirm that it waits on this mount. If you are sure: %s",
+		           buffer);
 	else if (!mount->has_control)
 		print_line(COLOUR_YELLOW, "The kernel offers quietus no way to abort it. Try: %s", buffer);
 	else if (!force && !dead_mount_is_own(mount))

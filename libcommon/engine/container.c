@@ -23,11 +23,9 @@ static const char *directory_by_rootfs(const struct json *spec, const char *id)
 
 const char *docker_directory(const struct json *spec, const char *id)
 {
-	const char *hostname = mount_source(spec, "/etc/hostname"), *end;
+	const char *hostname = mount_source(spec, "/etc/hostname");
+	const char *end = arena_format(spec->arena, "/containers/%s/hostname", id);
 
-	if (!spec)
-		return NULL;
-	end = arena_format(spec->arena, "/containers/%s/hostname", id);
 	if (end && has_suffix(hostname, end))
 		return arena_copy(spec->arena, hostname, (size_t)path_ancestor_length(hostname, 1));
 	return directory_by_rootfs(spec, id);

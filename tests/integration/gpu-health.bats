@@ -148,7 +148,7 @@ hung_helper() {
 	nvml shutdown.hang 1
 	gpu_field_is "$GPU0" '[.state, .reason] | join("|")' 'free|'
 	eventually hung_helper
-	contains "$(descriptors_of "$(hung_helper)")" nvidia2
+	contains "$(descriptors_of "$(pgrep -nx quietus-nvml)")" nvidia2
 	idle job --env QUIETUS_GPUS=device=0
 	nvml shutdown.hang 0
 }

@@ -54,7 +54,7 @@ plugin() {
 @test "the chart's schema has the host's settings, and offers only choices that they take" {
 	schema=$BATS_TEST_DIRNAME/../../contrib/kubernetes/chart/values.schema.json
 	keys=$(sed -n 's/^\t{ "\([a-z_]*\)", SETTING_[A-Z_]*, FROM_\(HOST\|BOTH\),.*/\1/p' \
-		"$BATS_TEST_DIRNAME/../../libcommon/config/setting_table.c" | LC_ALL=C sort)
+		"$BATS_TEST_DIRNAME/../../libcommon/config/settings.c" | LC_ALL=C sort)
 	prints "$keys" jq -r '.properties.settings.properties | keys[]' "$schema"
 	for choice in 0 1 2; do
 		configure "$(jq -r --argjson choice $choice '.properties.settings.properties | to_entries[]

@@ -6,7 +6,7 @@ load lib/common
 
 setup() {
 	use_integration docker
-	APP=$(mktemp -d -p "$WORK")
+	APP=$(mktemp -d -p /var/tmp) # on tmpfs, its files would count as the container's memory
 	chmod 777 "$APP"
 	HOST_PROGRAMS=(--mount "$APP" --env PYTHONDONTWRITEBYTECODE=1)
 	for folder in /usr /lib*; do HOST_PROGRAMS+=(--mount "$folder"); done
@@ -14,6 +14,8 @@ setup() {
 
 teardown() { clean_up; }
 teardown_file() { stop_engines; }
+
+status_of() { if "$@" >&2; then echo 0; else echo $?; fi; }
 
 # survives SCENARIO: runs it on the stock runtime and under quietus.
 survives() {
@@ -29,8 +31,7 @@ redis_loses_an_exec() {
 	local redis=(redis-cli -s "$APP/$1")
 	start "$1" --memory 64 "${HOST_PROGRAMS[@]}" -- /usr/bin/redis-server --port 0 --unixsocket "$APP/$1" --save ''
 	eventually prints OK "${redis[@]}" set key value
-	run docker exec "$1" workload hog
-	equal "$status" 137
+	prints 137 status_of docker exec "$1" workload hog
 	prints value "${redis[@]}" get key
 }
 
@@ -45,8 +46,7 @@ postgres_loses_a_backend() {
 	start "$1" --memory 96 "${HOST_PROGRAMS[@]}" --mount /etc/passwd --option --user=65534 -- "$POSTGRES/postgres" \
 		-D "$APP/$1" -k "$APP/$1" -h '' -c shared_buffers=8MB -c jit=off
 	eventually "${sql[@]}" 'create table kept as select 42'
-	run "${sql[@]}" "select length(repeat('x', 500000000))"
-	contains "$output" 'server closed the connection'
+	contains "$("${sql[@]}" "select length(repeat('x', 500000000))" 2>&1)" 'server closed the connection'
 	eventually prints 42 "${sql[@]}" 'select * from kept'
 }
 
@@ -54,9 +54,6 @@ postgres_loses_a_backend() {
 	POSTGRES=$(compgen -G '/usr/lib/postgresql/*/bin/initdb' | tail -n 1)
 	POSTGRES=${POSTGRES%/*}
 	[[ -n $POSTGRES ]] || skip 'it needs postgresql'
-	DATA=$(mktemp -d -p /var/tmp) # on tmpfs, its files would count as the container's memory
-	chmod 777 "$DATA"
-	APP=$DATA HOST_PROGRAMS+=(--mount "$DATA")
 	(cd / && setpriv --reuid=65534 --regid=65534 --clear-groups "$POSTGRES/initdb" --no-sync --locale=C -U postgres "$APP/template")
 	survives postgres_loses_a_backend
 }
@@ -65,8 +62,7 @@ gunicorn_loses_a_worker() {
 	local get=(curl --silent --fail --unix-socket "$APP/$1")
 	start "$1" --memory 96 "${HOST_PROGRAMS[@]}" -- /usr/bin/gunicorn --chdir "$APP" --bind "unix:$APP/$1" app:app
 	eventually prints ok "${get[@]}" http://server/1
-	run "${get[@]}" http://server/500
-	equal "$status" 52 # an empty reply
+	prints 52 status_of "${get[@]}" http://server/500 # an empty reply
 	eventually prints ok "${get[@]}" http://server/1
 }
 

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/error.h"
@@ -238,7 +239,8 @@ static void a_confined_process_may_ask_about_a_terminal(void **state)
 #ifdef TCGETS2
 		allowed = allowed && ioctl(-1, TCGETS2, NULL) < 0 && errno == EBADF;
 #endif
-		_exit(allowed && ioctl(-1, TIOCSTI, NULL) < 0 && errno == EPERM ? 0 : 1);
+		/* Before _exit(), ASan makes a call that the filter denies. */
+		syscall(SYS_exit_group, allowed && ioctl(-1, TIOCSTI, NULL) < 0 && errno == EPERM ? 0 : 1);
 	}
 	assert_int_equal(waitpid(child, &status, 0), child);
 	assert_int_equal(status, 0);
