@@ -1,55 +1,56 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * quietus-access: the one setuid program. For a member of user_group, it runs a command of `quietus` that
- * only reads, or the admission of their job. So the state stays root's alone, and a member can open nothing
- * in it, not even to lock it.
+ * quietus-access: decides who is served on the members' socket. It reads nothing from a connection. It
+ * refuses whoever is not in user_group, and for a member it becomes `quietus`, whose side is in server.c.
  */
 #include <grp.h>
+#include <pwd.h>
+#include <signal.h>
 #include <stdio.h>
-#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "config/config_file.h"
 #include "config/host.h"
+#include "peer.h"
+#include "protocol.h"
 #include "sys/child.h"
+#include "sys/clock.h"
 #include "sys/log.h"
+#include "sys/unix_socket.h"
 
+#define EXIT_USAGE 2
 #define EXIT_NOT_ROOT 4
+#define SLOTS_DIR "access"
+#define ACCEPT_RETRY_MS 100
 
 static const char usage[] =
-	"Usage: quietus-access [COMMAND [ARGUMENT...]]\n"
+	"Usage: quietus-access [--listen]\n"
 	"\n"
-	"Runs `quietus ps`, `why`, `events`, `metrics`, `gpu list` or `gpu usage` for a member of\n"
-	"user_group, or with `run` admits the job of their `quietus run`.\n"
-	"Without a command, its exit status says whether the caller is one. quietus runs it by itself.\n";
-
-static bool only_reads(int count, char **words)
-{
-	if (streq(words[0], "gpu"))
-		return count >= 2 && (streq(words[1], "list") || streq(words[1], "usage"));
-	if (streq(words[0], "metrics"))
-		return count == 1;
-	return streq(words[0], "ps") || streq(words[0], "why") || streq(words[0], "events");
-}
+	"Serves the members of user_group, who read what quietus knows and run jobs. It needs root.\n"
+	"quietus-access.socket starts it for each connection, which is its standard input.\n"
+	"\n"
+	"  --listen  without systemd: listen on " ACCESS_SOCKET_PATH ", in the foreground\n";
 
 /* By the groups that the kernel has for the caller, and never by the caller's name. */
-static bool is_member(const char *name)
+static bool is_in_group(const struct peer *peer, const char *name)
 {
 	const struct group *group;
 	uint64_t gid;
 
 	if (parse_u64(name, &gid) < 0)
 		gid = (group = getgrnam(name)) ? group->gr_gid : UINT64_MAX;
-	return gid < (gid_t)-1 && (getgid() == gid || group_member((gid_t)gid));
+	for (size_t i = 0; i < peer->group_count; i++)
+		if (peer->groups[i] == gid)
+			return true;
+	return false;
 }
 
-static int check_caller(struct error *error)
+static int check_membership(const struct peer *peer, struct error *error)
 {
 	static struct settings settings;
 
-	if (geteuid() != 0)
-		return fail(error, -EPERM,
-		            ACCESS_HELPER_PATH " is not setuid root, or that has no effect here");
-	if (getuid() == 0)
+	if (peer->uid == 0)
 		return 0;
 	settings_load(&settings, CONFIG_PATH);
 	/* The bad line, which is not theirs to see, may be the one meant to keep this caller out. */
@@ -57,45 +58,140 @@ static int check_caller(struct error *error)
 		return fail(error, -EPERM, "user_group does not count while " CONFIG_PATH " has an error");
 	if (!settings.user_group[0])
 		return fail(error, -EPERM, "user_group is none");
-	if (!is_member(settings.user_group))
+	if (!is_in_group(peer, settings.user_group))
 		return fail(error, -EPERM, "this login is not in the group '%s'", settings.user_group);
 	return 0;
 }
 
-/* Of the caller's environment, only the wish for no colour is passed on. */
-static int run_command(char **argv, bool admits)
+/* A subordinate uid counts as its owner, who would otherwise get a person's share 65536 times. */
+static uid_t person_of(uid_t uid)
 {
-	static char name[] = "quietus", reader[] = READER_VARIABLE "=1", admitter[] = ADMITTER_VARIABLE "=1",
-		    no_colour[] = "NO_COLOR=1";
-	bool plain = (getenv("NO_COLOR") ?: "")[0] || streq(getenv("TERM") ?: "", "dumb");
-	char *environment[] = { admits ? admitter : reader, plain ? no_colour : NULL, NULL };
+	cleanup_close int fd = file_open(AT_FDCWD, "/etc/subuid", O_RDONLY);
+	struct lines lines = { .fd = fd };
 
-	close_other_fds(NULL, 0);
-	reset_signals();
-	if (chdir("/") < 0 || setrlimit(RLIMIT_CORE, &(struct rlimit){}) < 0)
+	for (char *line; (line = lines_next(&lines));) {
+		const char *owner = strsep(&line, ":"), *from = strsep(&line, ":");
+		const struct passwd *user;
+		uint64_t first, count, number;
+
+		if (!line || parse_u64(from, &first) < 0 || parse_u64(line, &count) < 0 || uid < first ||
+		    uid - first >= count)
+			continue;
+		/* A directory server's uids can overlap a range, and root is nobody's stand-in. */
+		if (getpwuid(uid))
+			return uid;
+		if (parse_u64(owner, &number) < 0)
+			number = (user = getpwnam(owner)) ? user->pw_uid : 0;
+		return number > 0 && number < (uid_t)-1 ? (uid_t)number : uid;
+	}
+	return uid;
+}
+
+static int open_slots(uid_t person, struct error *error)
+{
+	cleanup_close int dir = -1;
+	struct store store;
+	char name[16];
+	int r;
+
+	store_locate(&store);
+	dir = store_ensure(&store, STORE_RUN, SLOTS_DIR);
+	FORMAT(name, "%u", person);
+	r = dir < 0 ? dir : file_open(dir, name, O_WRONLY | O_CREAT);
+	return r < 0 ? store_fail(&store, STORE_RUN, r, error) : r;
+}
+
+/* Returns only if the caller is refused. */
+static int hand_over(struct error *error)
+{
+	static char name[] = "quietus", variable[sizeof(PERSON_VARIABLE) + 16];
+	static struct peer peer;
+	int slots, r = peer_read(STDIN_FILENO, &peer);
+	uid_t person;
+
+	if (r < 0)
+		return fail_because(error, r, "cannot tell who is calling");
+	r = check_membership(&peer, error);
+	if (r < 0)
+		return r;
+	person = person_of(peer.uid);
+	slots = open_slots(person, error);
+	r = slots < 0 ? slots : slots_take_connection(slots, peer.pid, error);
+	if (r < 0)
+		return r;
+	FORMAT(variable, PERSON_VARIABLE "=%u", person);
+	if (dup2(slots, SLOTS_FD) >= 0 && fcntl(SLOTS_FD, F_SETFD, 0) == 0 && chdir("/") == 0) {
+		close_other_fds((int[]){ SLOTS_FD }, 1);
+		reset_signals();
+		execve(COMMAND_PATH, (char *[]){ name, NULL }, (char *[]){ variable, NULL });
+	}
+	return fail_because(error, last_error(), "cannot run " COMMAND_PATH);
+}
+
+static int serve_connection(void)
+{
+	struct error error;
+
+	hand_over(&error);
+	if (access_reply(STDIN_FILENO, ACCESS_REFUSED, error.text) != -ENOTSOCK)
+		return EXIT_SUCCESS;
+	fputs(usage, stderr);
+	return EXIT_USAGE;
+}
+
+/* Anybody may connect, so that a change of user_group counts at once. */
+static int open_listener(void)
+{
+	const struct sockaddr_un address = { AF_UNIX, ACCESS_SOCKET_PATH };
+	cleanup_close int fd = or_errno(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+
+	if (fd < 0)
+		return fd;
+	if (!socket_remove_stale(ACCESS_SOCKET_PATH))
+		return -EADDRINUSE;
+	umask(0111);
+	if (bind(fd, (const struct sockaddr *)&address, sizeof(address)) < 0 || listen(fd, SOMAXCONN) < 0)
 		return last_error();
-	argv[0] = name;
-	return or_errno(execve(COMMAND_PATH, argv, environment));
+	umask(022);
+	return take_fd(&fd);
+}
+
+/* Each connection has a process in a session of its own, which goes on if the listener is stopped. */
+static int listen_for_members(void)
+{
+	int listener = open_listener();
+
+	if (listener < 0) {
+		log_line("cannot listen on " ACCESS_SOCKET_PATH ": %s", strerror(-listener));
+		return EXIT_FAILURE;
+	}
+	signal(SIGCHLD, SIG_IGN);
+	for (;;) {
+		cleanup_close int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+
+		if (connection < 0) {
+			sleep_ms(ACCEPT_RETRY_MS);
+		} else if (child_fork(CHILD_OWN_SESSION) == 0) {
+			detach_stdio();
+			_exit(dup2(connection, STDIN_FILENO) < 0 ? EXIT_FAILURE : serve_connection());
+		}
+	}
 }
 
 int main(int argc, char **argv)
 {
-	bool admits = argc == 2 && streq(argv[1], "run");
-	struct error error;
+	bool listens = argc == 2 && streq(argv[1], "--listen");
 
 	if (argc == 2 && (streq(argv[1], "--help") || streq(argv[1], "--version")))
 		return fputs(streq(argv[1], "--help") ? usage : "quietus-access " VERSION "\n", stdout) < 0;
-	if (argc > 1 && !admits && !only_reads(argc - 1, argv + 1)) {
-		log_line("that needs root; try it with sudo");
+	if (getuid() != 0) {
+		log_line("quietus-access needs root");
 		return EXIT_NOT_ROOT;
 	}
-	if (check_caller(&error) < 0) {
-		log_line("cannot %s: %s; try it with sudo",
-		         admits ? "run a job" : "read the host's containers", error.text);
-		return EXIT_NOT_ROOT;
+	if (argc > 1 && !listens) {
+		fputs(usage, stderr);
+		return EXIT_USAGE;
 	}
-	if (argc <= 1)
-		return EXIT_SUCCESS;
-	log_line("cannot run " COMMAND_PATH ": %s", strerror(-run_command(argv, admits)));
-	return EXIT_FAILURE;
+	ensure_stdio();
+	return listens ? listen_for_members() : serve_connection();
 }

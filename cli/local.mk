@@ -1,9 +1,9 @@
 bin_PROGRAMS += quietus
 quietus_SOURCES = \
-	cli/admitter.c cli/admitter.h \
 	cli/cli.c cli/cli.h \
 	cli/commands/events.c \
 	cli/commands/gpu.c \
+	cli/commands/job_parent.c cli/commands/job_parent.h \
 	cli/commands/kill.c \
 	cli/commands/metrics.c \
 	cli/commands/ps.c \

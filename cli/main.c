@@ -2,10 +2,12 @@
 /* quietus: the operator's command. */
 #include <signal.h>
 
-#include "admitter.h"
+#include "access/server.h"
 #include "cli.h"
-#include "member.h"
 #include "sys/child.h"
+#include "sys/confine.h"
+#include "sys/log.h"
+#include "terminal.h"
 
 static const struct command *const commands[] = {
 	&ps_command,      &why_command, &events_command, &kill_command,   &unstick_command, &recover_command,
@@ -30,14 +32,9 @@ static int print_help(FILE *out)
 
 static int run(const struct command *command, int argc, char **argv)
 {
-	struct error error;
-
 	cli_begin(command);
 	host_open(&host);
-	if (is_reader()) {
-		if (become_reader(&host, command->needs, &error) < 0)
-			return report_error(&error);
-	} else if (!command->unconfined && !(command->for_members && host.store.rootless)) {
+	if (!command->unconfined && !(command->for_members && host.store.rootless)) {
 		/* Nobody waits for the helpers that finish stale runs, and there can be thousands. */
 		signal(SIGCHLD, SIG_IGN);
 		host_confine(&host, command->needs);
@@ -70,13 +67,40 @@ static int dispatch(int argc, char **argv)
 	return unknown_word("command", argv[0], buffer);
 }
 
+/* On root's side of the members' socket. access/protocol.c says which commands come here. */
+static int run_for_member(struct host *served, const struct member_command *wanted)
+{
+	const struct command *command = NULL;
+	int r;
+
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (streq(wanted->argv[0], commands[i]->name))
+			command = commands[i];
+	if (!command || wanted->right == MEMBER_MAY_NOT) {
+		log_line("that needs root; try it with sudo");
+		return EXIT_NOT_ROOT;
+	}
+	cli_begin(command);
+	terminal_assume(wanted->colour, wanted->progress);
+	signal(SIGCHLD, SIG_IGN);
+	store_locate_read_only(&served->store, served->store.viewer);
+	host_open_launchers(served, command->needs & HOST_NEEDS_NVML);
+	served->confined = true;
+	r = confine(CONFINE_READING);
+	if (r < 0)
+		return report_failure(r, "cannot give up root's rights");
+	return command->run(served, wanted->argc, wanted->argv);
+}
+
 int main(int argc, char **argv)
 {
 	int status;
 
 	ensure_stdio();
-	if (is_admitter())
-		return admitter_main(&host);
+	if (access_is_serving()) {
+		access_serve(&host, run_for_member);
+		return EXIT_OK;
+	}
 	status = dispatch(argc - 1, argv + 1);
 	if ((fflush(stdout) == 0 && !ferror(stdout)) || status != EXIT_OK)
 		return status;

@@ -16,9 +16,30 @@ struct table_cell {
 	char text[];
 };
 
+/* Set where the output goes to a terminal that another process has. */
+static struct {
+	bool colour, progress;
+} assumed;
+
 static bool is_terminal(int fd)
 {
 	return isatty(fd) && !streq(getenv("TERM") ?: "", "dumb");
+}
+
+bool terminal_shows_colour(void)
+{
+	return assumed.colour || (!(getenv("NO_COLOR") ?: "")[0] && is_terminal(STDOUT_FILENO));
+}
+
+bool terminal_shows_progress(void)
+{
+	return assumed.progress || is_terminal(STDERR_FILENO);
+}
+
+void terminal_assume(bool colour, bool progress)
+{
+	assumed.colour = colour;
+	assumed.progress = progress;
 }
 
 static void print_coloured(enum colour colour, const char *printable)
@@ -28,9 +49,8 @@ static void print_coloured(enum colour colour, const char *printable)
 		                         [COLOUR_GREEN] = "32",
 		                         [COLOUR_YELLOW] = "33",
 		                         [COLOUR_RED] = "31" };
-	const char *no_colour = getenv("NO_COLOR");
 
-	if (colour == COLOUR_NONE || (no_colour && no_colour[0]) || !is_terminal(STDOUT_FILENO))
+	if (colour == COLOUR_NONE || !terminal_shows_colour())
 		fputs(printable, stdout);
 	else
 		printf("\033[%sm%s\033[0m", codes[colour], printable);
@@ -130,7 +150,7 @@ void show_progress(const char *format, ...)
 	char raw_buffer[80], buffer[80];
 	struct text raw = TEXT(raw_buffer), printable = TEXT(buffer);
 
-	if (!is_terminal(STDERR_FILENO))
+	if (!terminal_shows_progress())
 		return;
 	text_add_varargs(&raw, format);
 	text_add_printable(&printable, raw_buffer);

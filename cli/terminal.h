@@ -15,6 +15,11 @@ enum colour {
 	COLOUR_RED
 };
 
+bool terminal_shows_colour(void);
+bool terminal_shows_progress(void);
+/* For output that another process copies to its terminal. */
+void terminal_assume(bool colour, bool progress);
+
 /* To standard output. Colour appears only on a terminal, and not with NO_COLOR. */
 void print_text(enum colour colour, const char *string);
 void print_line(enum colour colour, const char *format, ...) printf_like(2, 3);

@@ -13,7 +13,11 @@ pkgdata_DATA = contrib/hooks/hooks.json contrib/podman.conf
 dist_pkgdata_DATA = contrib/quietus.conf
 hooks_DATA = contrib/hooks/quietus-poststop.json contrib/hooks/quietus-prestart.json
 pkglibexec_SCRIPTS = contrib/packaging/before-removal
-systemdunit_DATA = contrib/systemd/quietus-metrics.service contrib/systemd/quietus-recover.service
+systemdunit_DATA = \
+	contrib/systemd/quietus-access.socket \
+	contrib/systemd/quietus-access@.service \
+	contrib/systemd/quietus-metrics.service \
+	contrib/systemd/quietus-recover.service
 dist_systemdunit_DATA = contrib/systemd/quietus-metrics.timer contrib/systemd/quietus-recover.timer
 dist_kubernetes_DATA = \
 	contrib/kubernetes/config-v3.toml.tmpl \
@@ -42,7 +46,8 @@ dist_zshcompletion_DATA = contrib/completions/zsh/_quietus
 
 CONTRIB_FILLED = $(pkgdata_DATA) $(hooks_DATA) $(pkglibexec_SCRIPTS) $(systemdunit_DATA)
 $(CONTRIB_FILLED): %: %.in Makefile
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(SUBSTITUTE) -e 's|@localstatedir[@]|$(localstatedir)|g' <$< >$@
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(SUBSTITUTE) -e 's|@localstatedir[@]|$(localstatedir)|g' \
+		-e 's|@runstatedir[@]|$(runstatedir)|g' <$< >$@
 
 CLEANFILES += $(CONTRIB_FILLED)
 EXTRA_DIST += \

@@ -189,7 +189,8 @@ static int choose_settings(struct candidate *candidate, struct error *error)
 {
 	const struct settings *settings = &candidate->host->settings;
 	struct record *record = candidate->record;
-	int r = settings_for_container(settings, candidate->spec, &candidate->settings, error);
+	const struct json *spec = candidate->admission->variables ?: candidate->spec;
+	int r = settings_for_container(settings, spec, &candidate->settings, error);
 
 	record->settings = candidate->settings.run;
 	if (settings->broken) {
@@ -360,8 +361,11 @@ static int attach(struct candidate *candidate, pid_t init, struct error *error)
 static int create_and_attach(struct candidate *candidate, struct error *error)
 {
 	struct admission *admission = candidate->admission;
-	int init = admission->create(admission, candidate->spec, error), r = 0;
+	int init, r = 0;
 
+	admission->settings = &candidate->settings;
+	init = admission->create(admission, candidate->spec, error);
+	admission->settings = NULL;
 	if (init < 0) {
 		admit_cancel(candidate->host, candidate->record);
 		return init;
@@ -413,7 +417,8 @@ int admit_watch(struct host *host, const struct admission *admission, struct rec
 	else if (integration->hosts_watcher &&
 	         (r = watcher_open(host, integration, lock, record, false, ret)) == 0)
 		return ADMITTED;
-	else if (integration->hosts_watcher || (r = watcher_spawn(host, lock, record, NULL, log)) < 0)
+	else if (integration->hosts_watcher ||
+	         (r = watcher_spawn(host, lock, record, NULL, log, admission->client)) < 0)
 		error_set(error, r, "cannot start its watcher");
 	if (r < 0 && (!stored || admission->must_be_watched))
 		run_lock_remove(&lock, &host->store, &record->run);

@@ -9,31 +9,6 @@
 #include "lifecycle/reconcile.h"
 #include "sys/clock.h"
 
-static const struct field request_fields[] = {
-	FIELD("name", FIELD_STRING, struct job_request, name),
-	FIELD("gpus", FIELD_STRING, struct job_request, gpus),
-	FIELD("wait_ms", FIELD_U64, struct job_request, wait_ms),
-	FIELD("time_ms", FIELD_U64, struct job_request, time_ms),
-	{},
-};
-
-static const struct line_type request_lines[] = { { "job", request_fields }, {} };
-static const struct schema request_schema = { "quietus-job", 1, .lines = request_lines };
-
-int job_request_print(const struct job_request *request, struct text *text)
-{
-	return document_print(&request_schema, request, text);
-}
-
-int job_request_parse(char *data, struct job_request *ret, struct error *error)
-{
-	*ret = (struct job_request){};
-	if (document_parse(&request_schema, data, ret) < 0 || !ret->gpus[0] || gpu_request_check(ret->gpus) ||
-	    ret->time_ms > TIME_LIMIT_MAX_MS || (ret->wait_ms > TIME_LIMIT_MAX_MS && ret->wait_ms != NEVER))
-		return fail(error, -EINVAL, "that is not a request of `quietus run`");
-	return 0;
-}
-
 static const struct integration bare_job = { INTEGRATION_JOB, .makes_cgroup = true };
 
 struct job_admission {
@@ -103,6 +78,8 @@ static int create(struct admission *base, struct json *spec, struct error *error
 	time_limit_tighten(&record->time_limit,
 	                   time_limit_from(now_ms(), job->request->time_ms, LIMIT_JOB_TIME));
 	FORMAT(name, "quietus-%s", record->run.id);
+	if (r == 0 && process_is_dead(job->process))
+		r = fail(error, -ESRCH, "the job's process has ended");
 	if (r == 0)
 		r = cgroup_create_for(job->pid, name, &record->cgroup, error);
 	return r < 0 ? r : job->pid;
@@ -121,25 +98,48 @@ static void add_ticket(const struct store *store, const struct run *run, bool ha
 		          ticket_issue(store, run, ticket) == 0 ? ticket : "missing");
 }
 
+void job_new_id(char id[static JOB_ID_SIZE])
+{
+	struct run random;
+
+	run_init(&random, "");
+	string_format(id, JOB_ID_SIZE, JOB_ID_PREFIX "%.*s", JOB_ID_DIGITS, random.token);
+}
+
+/* The variables, where a container's spec has them. NULL without memory. */
+static struct json *variables_as_spec(struct arena *arena, const struct job_request *request)
+{
+	struct json *spec = json_new(arena, JSON_OBJECT);
+	struct json *list = json_add(json_add(spec, "process", JSON_OBJECT), "env", JSON_ARRAY);
+
+	for (unsigned i = 0; i < request->variable_count; i++)
+		if (!json_add_string(list, NULL, request->variables[i].text))
+			return NULL;
+	return spec;
+}
+
 int job_admit(struct host *host, const struct job *job, struct error *error)
 {
+	cleanup_arena struct arena arena = JSON_ARENA;
 	cleanup_record struct record *record = record_new();
 	struct job_admission admission = {
-		{ &bare_job, .bundle = "", .namespace_name = "", .creator = job->pid, .create = create },
+		{ &bare_job, job->id, .bundle = "", .namespace_name = "", .creator = job->pid,
+		  .variables = variables_as_spec(&arena, job->request), .client = &job->client,
+		  .create = create },
 		host,
 		job,
 		record,
 	};
-	struct run random;
-	char id[16];
 	int r;
 
-	if (!record)
+	if (!record || !admission.admission.variables)
 		return fail_because(error, -ENOMEM, "cannot admit the job");
-	run_init(&random, "");
-	FORMAT(id, JOB_ID_PREFIX "%.*s", JOB_ID_DIGITS, random.token);
-	admission.admission.id = id;
 	r = admit(host, &admission.admission, record, error);
+	/* If it still lives, its pid has meant no other process meanwhile. */
+	if (r == 0 && process_is_dead(job->process)) {
+		admit_cancel(host, record);
+		r = fail(error, -ESRCH, "the job's process has ended");
+	}
 	admission.admission.log = job->log;
 	if (r == 0)
 		r = admit_watch(host, &admission.admission, record, NULL, error);

@@ -56,7 +56,7 @@ static int take_over(struct host *host, struct run_lock lock, struct record *rec
 		history_probe(&host->store);
 	if (over && run_here(host, lock, record, request) == RECONCILED_FINISHED)
 		return RECONCILED_FINISHED;
-	r = watcher_spawn(host, lock, record, &request, -1);
+	r = watcher_spawn(host, lock, record, &request, -1, NULL);
 	/* A requested kill must happen even if fork() fails. */
 	if (r < 0 && request.kind != REQUEST_EXPECT_KILL &&
 	    run_here(host, lock, record, request) == RECONCILED_FINISHED)

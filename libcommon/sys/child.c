@@ -241,14 +241,31 @@ static bool is_other_program(const char *path)
 	       self.st_ino != found.st_ino;
 }
 
-static bool search(const char *directories, const char *name, char *path, size_t size)
+/* Root must not run whatever lies in the directory that it happens to be in. */
+static bool is_installed_program(const char *path)
 {
-	char directory[PATH_MAX];
+	return path[0] == '/' && is_other_program(path);
+}
 
-	while (directories && next_word(&directories, ":", directory, sizeof(directory)))
-		if (directory[0] == '/' && string_format(path, size, "%s/%s", directory, name) &&
-		    is_other_program(path))
+static bool can_execute(const char *path)
+{
+	struct stat found;
+
+	return stat(path, &found) == 0 && S_ISREG(found.st_mode) && access(path, X_OK) == 0;
+}
+
+/* An empty entry is the current directory. */
+static bool search(const char *directories, const char *name, bool (*fits)(const char *path), char *path,
+                   size_t size)
+{
+	while (directories) {
+		int length = (int)strcspn(directories, ":");
+
+		if (string_format(path, size, "%.*s%s%s", length, directories, length ? "/" : "", name) &&
+		    fits(path))
 			return true;
+		directories = directories[length] ? directories + length + 1 : NULL;
+	}
 	return false;
 }
 
@@ -256,8 +273,18 @@ int find_program(const char *name, char *path, size_t size)
 {
 	if (strchr(name, '/'))
 		return string_copy(path, size, name) && is_other_program(path) ? 0 : -ENOENT;
-	return search(getenv("PATH"), name, path, size) || search(SYSTEM_PATH, name, path, size) ? 0
-	                                                                                         : -ENOENT;
+	if (search(getenv("PATH"), name, is_installed_program, path, size))
+		return 0;
+	return search(SYSTEM_PATH, name, is_installed_program, path, size) ? 0 : -ENOENT;
+}
+
+bool command_exists(const char *name)
+{
+	char path[PATH_MAX];
+
+	if (strchr(name, '/'))
+		return can_execute(name);
+	return search(getenv("PATH") ?: "/bin:/usr/bin", name, can_execute, path, sizeof(path));
 }
 
 char *program_read_output(struct arena *arena, int fd)

@@ -87,6 +87,8 @@ struct program {
 
 /* Searches PATH and the usual system directories. It skips the running program itself. */
 int find_program(const char *name, char *path, size_t size);
+/* Whether execvp() would find a file that the caller may execute. */
+bool command_exists(const char *name);
 /* Replaces the calling process. The arguments are those of `struct program`. */
 _Noreturn void program_exec(const char *const *argv, const int *stdio);
 pid_t program_spawn(const struct program *program);

@@ -161,11 +161,44 @@ void watcher_cgroup_tidy(void)
 /* The runtime that ran the hook, in a watcher that the hook forked. */
 static pid_t runtime = -1;
 
+/* In the first watcher of a job. */
+static struct job_client job_client = { .socket = -1, .slots = -1 };
+
+/* The kernel kills the command with `quietus run`, but not one that has changed its ids, as sudo does. */
+static void end_with_client(struct watcher *watcher)
+{
+	cleanup_process struct process command = PROCESS_NONE;
+
+	if (job_client.socket < 0 || poll(&(struct pollfd){ job_client.socket }, 1, 0) <= 0)
+		return;
+	close_fd(&job_client.socket);
+	if (job_client.detached)
+		return;
+	if (process_open(&command, &watcher_record(watcher)->init) == 0 && process_is_dead(&command))
+		return;
+	process_signal(&command, SIGKILL);
+	watcher_init_reaped(watcher, SIGKILL);
+}
+
+static unsigned poll_watcher(struct watcher *watcher)
+{
+	const struct record *record = watcher_record(watcher);
+	unsigned events;
+
+	end_with_client(watcher);
+	events = watcher_poll(watcher);
+	if (record->wait_status >= 0 || record->state == STATE_EXITED)
+		close_fd(&job_client.socket);
+	if (record->state == STATE_EXITED)
+		close_fd(&job_client.slots);
+	return events;
+}
+
 bool watcher_run_until(struct watcher *watcher, uint64_t deadline_ms)
 {
-	struct pollfd ready = { .fd = watcher_fd(watcher), .events = POLLIN };
+	for (unsigned events; !((events = poll_watcher(watcher)) & WATCHER_FINISHED);) {
+		struct pollfd ready[] = { { watcher_fd(watcher), POLLIN }, { job_client.socket } };
 
-	for (unsigned events; !((events = watcher_poll(watcher)) & WATCHER_FINISHED);) {
 		/* crun in the foreground adopts the watcher, and waits for it before the delete. */
 		if ((events & WATCHER_EXITED) && getppid() == runtime) {
 			sleep_ms(FOREGROUND_DELETE_MS);
@@ -173,7 +206,8 @@ bool watcher_run_until(struct watcher *watcher, uint64_t deadline_ms)
 		}
 		if (now_ms() >= deadline_ms)
 			return false;
-		while (poll(&ready, 1, timeout_until(MIN(deadline_ms, watcher_wake_ms(watcher)))) == 0 &&
+		while (poll(ready, ARRAY_SIZE(ready),
+		            timeout_until(MIN(deadline_ms, watcher_wake_ms(watcher)))) == 0 &&
 		       now_ms() < deadline_ms && watcher_skip_poll(watcher))
 			;
 	}
@@ -226,8 +260,15 @@ static void run_to_end(struct watcher *watcher, struct host *host, int ready)
 static _Noreturn void become_watcher(struct host *host, struct run_lock lock, struct record *record,
                                      const struct request *takeover, int log, int ready)
 {
-	const int keep[] = { ready,          log,           lock.dir, lock.control, host->stuck_program.fd,
-		             host->scope.fd, fusectl_held() };
+	const int keep[] = { ready,
+		             log,
+		             lock.dir,
+		             lock.control,
+		             host->stuck_program.fd,
+		             host->scope.fd,
+		             fusectl_held(),
+		             job_client.socket,
+		             job_client.slots };
 	struct watcher *watcher = NULL;
 	int r;
 
@@ -265,9 +306,9 @@ static _Noreturn void become_watcher(struct host *host, struct run_lock lock, st
 }
 
 int watcher_spawn(struct host *host, struct run_lock lock, struct record *record,
-                  const struct request *takeover, int log)
+                  const struct request *takeover, int log, const struct job_client *client)
 {
-	pid_t parent = takeover ? -1 : getppid();
+	pid_t parent = takeover || client ? -1 : getppid();
 	int ready[2], r = or_errno(pipe2(ready, O_CLOEXEC));
 
 	if (r < 0)
@@ -275,6 +316,8 @@ int watcher_spawn(struct host *host, struct run_lock lock, struct record *record
 	r = takeover ? fork_detached() : child_fork(0);
 	if (r == 0) {
 		runtime = parent;
+		if (client)
+			job_client = *client;
 		become_watcher(host, lock, record, takeover, log, ready[1]);
 	}
 	close(ready[1]);

@@ -21,6 +21,7 @@ LINT_CPPFLAGS += -DCORPORA=__FILE__
 FUZZ_LINKING = $(FUZZ_ENGINE) -Wl,-u,__wrap_arena_alloc,--wrap=arena_alloc,--wrap=arena_copy,--wrap=arena_done
 FUZZ_LIBS = tests/fuzz/libfuzz.a libcommon.a $(YAJL_LIBS) $(CONFINE_LIBS)
 
+tests_fuzz_fuzz_job_SOURCES = tests/fuzz/fuzz_job.c access/protocol.c
 tests_fuzz_fuzz_job_CFLAGS = $(COMMON_CFLAGS)
 tests_fuzz_fuzz_job_LDFLAGS = $(FUZZ_LINKING)
 tests_fuzz_fuzz_job_LDADD = $(FUZZ_LIBS)

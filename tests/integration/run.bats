@@ -6,7 +6,6 @@ load lib/common
 load lib/gpus
 load lib/jobs
 
-ACCESS=/usr/libexec/quietus/quietus-access
 HOLD=(sh -c 'echo ready; exec sleep 600')
 
 setup() { use_integration runc && two_gpus "$LAB_GROUP" && cd /; }
@@ -46,7 +45,7 @@ teardown() { unplug && clean_up; }
 	users_are ,games
 	[[ $(as bin quietus gpu list) =~ gpu1.*held\ +job-[0-9a-f]{8}\ \(train\)\ +games ]]
 	refused '(train) of games' --device "$NODES/gpu1"
-	why_is train '[.user, .door, .gpus[], .pid] | join(" ")' "games job gpu1 $!"
+	why_is train '[.user, .door, .gpus[], .pid] | join(" ")' "games job gpu1 $(command_of $!)"
 }
 
 @test "names come from whatever the host's user database is, also for a process without a lease" {
@@ -124,6 +123,8 @@ teardown() { unplug && clean_up; }
 		--wait=soon true|--wait cannot be 'soon'
 		--time=0 true|--time cannot be '0'
 		--tmie=1h true|unknown option '--tmie'; did you mean '--time'?
+		--memory=1M true|--memory cannot be '1M'
+		/etc|cannot run '/etc'
 		no-such-program|cannot run 'no-such-program'
 		--gpus=1|name a command
 	END
@@ -141,17 +142,7 @@ teardown() { unplug && clean_up; }
 	done
 }
 
-@test "a member cannot have root adopt another's process, or write where the member cannot" {
-	# Here the helper's parent is root's, and the leader of its process group.
-	run python3 - <<-END
-		import os, socket, subprocess
-		os.setpgid(0, 0)
-		ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-		ours.send(b"quietus-job 1\njob gpus=1\nend\n")
-		subprocess.run(["$ACCESS", "run"], stdin=theirs, user=4300, extra_groups=[4301])
-		print(ours.recv(100).decode())
-	END
-	equal "$output" 'Ronly `quietus run` can ask for this'
+@test "a member cannot have root write where the member cannot" {
 	echo kept >"$WORK/roots" && mkfifo -m 644 "$WORK/roots.pipe"
 	exec {pipe}<>"$WORK/roots.pipe"
 	for file in roots roots.pipe; do
@@ -163,7 +154,7 @@ teardown() { unplug && clean_up; }
 	exec {pipe}>&-
 }
 
-@test "a member can neither signal nor freeze root's side of a job, and the job keeps the member's cgroups" {
+@test "a job stays below the member's cgroups" {
 	submit holder bin --gpus=2 -- "${HOLD[@]}"
 	holder=$!
 	eventually has_said holder ready
@@ -173,12 +164,11 @@ teardown() { unplug && clean_up; }
 		setpriv --reuid=games --regid=65534 --groups=4301 quietus run --name=waiter -- "${HOLD[@]}" >"$WORK/waiter.log" 2>&1
 	job=$!
 	eventually has_said waiter waiting
-	not as games kill -0 "$(pgrep -P $job)"
-	prints "$job" cat "$own/cgroup.procs"
+	prints "$(printf '%s\n' $job "$(command_of $job)" | sort)" sort "$own/cgroup.procs"
 	kill "$holder"
 	eventually has_said waiter ready
-	contains "$(cgroup_of $job freezer)" "$own/quietus-job-"
-	is_v2 || equal "$(cgroup_of $job memory)" "$(cgroup_of $$ memory)"
+	contains "$(cgroup_of "$(command_of $job)" freezer)" "$own/quietus-job-"
+	is_v2 || equal "$(cgroup_of "$(command_of $job)" memory)" "$(cgroup_of $$ memory)"
 	kill "$job"
 	eventually rmdir "$own"
 }

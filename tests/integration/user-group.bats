@@ -6,7 +6,7 @@ load lib/common
 load lib/gpus
 load lib/jobs
 
-ACCESS=/usr/libexec/quietus/quietus-access
+ACCESS=(python3 -c "$(<"$BATS_TEST_DIRNAME/lib/access.py")")
 MEMBER=(setpriv --reuid=4300 --regid=65534 --groups=4301)
 STRANGER=(setpriv --reuid=4302 --regid=65534 --clear-groups)
 
@@ -30,7 +30,7 @@ needs_root() {
 		needs_root "${STRANGER[@]}" quietus "${words[@]}"
 		contains "$output" "not in the group '4301'"
 	done
-	needs_root "${STRANGER[@]}" env _QUIETUS_READER=1 quietus ps
+	needs_root "${STRANGER[@]}" env _QUIETUS_ACCESS_PERSON=0 quietus ps
 }
 
 # everything_for NAME COMMAND...: all that the commands which read tell of a run, in every form.
@@ -94,9 +94,9 @@ only_owner_sees() {
 	for command in 'kill job' recover 'gpu disable gpu0' 'gpu release --force gpu0' 'setup docker'; do
 		read -ra words <<<"$command"
 		needs_root "${MEMBER[@]}" quietus "${words[@]}"
-		needs_root "${MEMBER[@]}" $ACCESS "${words[@]}"
+		needs_root "${MEMBER[@]}" "${ACCESS[@]}" command "${words[@]}"
 	done
-	needs_root "${MEMBER[@]}" $ACCESS metrics --output=/etc/written
+	needs_root "${MEMBER[@]}" "${ACCESS[@]}" command metrics --output=/etc/written
 	run "${MEMBER[@]}" quietus metrics --output=/etc/written
 	contains "$status $output" '1 quietus: cannot write /etc/written: Permission denied'
 	not "${MEMBER[@]}" test -r /run/quietus -o -x /run/quietus -o -r /var/lib/quietus -o -x /var/lib/quietus
@@ -104,12 +104,14 @@ only_owner_sees() {
 	gpu_is gpu0 held
 
 	background "${MEMBER[@]}" quietus events --follow >"$WORK/followed"
-	reader=$!
+	client=$!
 	eventually grep -q job "$WORK/followed"
-	grep -qxP 'Uid:\t4300\t4300\t4300\t0' "/proc/$reader/status"
+	reader=$(pgrep -u root -x quietus)
 	(((0x$(awk '$1 == "CapPrm:" { print $2 }' "/proc/$reader/status") & ~(1 << 1 | 1 << 19 | 1 << 40)) == 0))
 	not "${MEMBER[@]}" test -r "/proc/$reader/mem"
-	"${MEMBER[@]}" kill "$reader"
+	not "${MEMBER[@]}" kill -0 "$reader"
+	"${MEMBER[@]}" kill -KILL "$client"
+	eventually not is_alive "$reader"
 }
 
 @test "a member's question finishes no run" {

@@ -94,6 +94,26 @@ query_json() {
 configure() {
 	mkdir -p /etc/quietus
 	printf '%s\n' "$@" >/etc/quietus/quietus.conf
+	if [[ $* == *user_group* ]]; then serve_members; fi
+}
+
+# As a host does at boot, until clean_up.
+serve_members() {
+	[[ ! -e /run/quietus.sock ]] || return 0
+	if has_systemd; then
+		systemctl cat quietus-access.socket &>/dev/null || systemctl daemon-reload
+		systemctl start quietus-access.socket
+	else
+		mkdir -p "$WORK"
+		(/usr/libexec/quietus/quietus-access --listen </dev/null &>/dev/null 3>&- & echo $! >"$WORK/listener")
+		eventually grep -q ' 00010000 .* /run/quietus.sock$' /proc/net/unix
+	fi
+}
+
+stop_serving_members() {
+	[[ -e /run/quietus.sock ]] || return 0
+	if has_systemd; then systemctl stop quietus-access.socket; else kill "$(<"$WORK/listener")"; fi
+	rm -f /run/quietus.sock
 }
 
 # why NAME JQ-FILTER
@@ -169,10 +189,11 @@ revive_filesystem() {
 	DEAD_SERVER=''
 }
 
+# But for the listener of quietus-access.
 nothing_is_left() {
 	not compgen -G '/run/quietus/gpus/*@*' &&
 		not compgen -G '/run/quietus/@(containers|cgroups|runtimes|unwatched)/@(*|.[^.]*)' &&
-		not pgrep --list-name --runstates R,S,D,T,t,I '^(quietus-|containerd-shim)' &&
+		not pgrep --list-name --runstates R,S,D,T,t,I '^(quietus-[^a]|containerd-shim)' &&
 		prints '' find /sys/fs/cgroup -type d \( -name 'quietus*' -o -path '*/tests/*' \)
 }
 
@@ -188,6 +209,7 @@ clean_up() {
 		rm "$WORK/background"
 	fi
 	remove_containers
+	stop_serving_members
 	rm -f /etc/quietus/quietus.conf
 	eventually nothing_is_left
 }
