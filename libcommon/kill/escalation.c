@@ -20,7 +20,7 @@ void escalation_init(struct escalation *escalation, const struct run_settings *s
 
 void escalation_stop(struct escalation *escalation, uint64_t now_ms, uint64_t grace_ms)
 {
-	if (escalation->phase == ESCALATION_IDLE) {
+	if (escalation->phase < ESCALATION_GRACE) {
 		escalation->phase = ESCALATION_GRACE;
 		escalation->signal_due = grace_ms > 0;
 		escalation->waits_for_dump = true;
@@ -148,15 +148,29 @@ static bool step_waiting(struct escalation *escalation, uint64_t now_ms,
 	if (escalation->phase == ESCALATION_DUMPING) {
 		waiting = waiting && observation->dumping_core;
 	} else if (is_in_grace(escalation, now_ms, observation->init_dying)) {
-		*actions = escalation->signal_due ? DO_SIGNAL : 0;
+		*actions |= escalation->signal_due ? DO_SIGNAL : 0;
 		escalation->signal_due = false;
 	} else if ((waiting = observation->dumping_core && now_ms < escalation->kill_by_ms)) {
 		escalation->phase = ESCALATION_DUMPING;
 		escalation->deadline_ms = now_ms + MAX(settings->stop_grace_ms, settings->stuck_timeout_ms);
-		*actions = NOTE_CORE_DUMP;
+		*actions |= NOTE_CORE_DUMP;
 	}
 	escalation->next_ms = MIN(end_of_wait_ms(escalation), now_ms + GRACE_POLL_MS);
 	return waiting;
+}
+
+/* Returns true while a job's leftovers may still end by themselves. */
+static bool step_leftovers(struct escalation *escalation, uint64_t now_ms,
+                           const struct observation *observation)
+{
+	if (escalation->phase == ESCALATION_IDLE) {
+		escalation->phase = ESCALATION_LEFTOVERS;
+		escalation->began_ms = now_ms;
+		escalation->deadline_ms = now_ms + LEFTOVER_WAIT_MS;
+	}
+	escalation->next_ms = MIN(end_of_wait_ms(escalation),
+	                          now_ms + backoff_ms(now_ms - escalation->began_ms, GRACE_POLL_MS));
+	return now_ms < end_of_wait_ms(escalation) && !observation->init_interrupted;
 }
 
 unsigned escalation_step(struct escalation *escalation, uint64_t now_ms,
@@ -174,13 +188,17 @@ unsigned escalation_step(struct escalation *escalation, uint64_t now_ms,
 	}
 	if (escalation->phase == ESCALATION_IDLE && !observation->init_dying)
 		return 0;
-	if (escalation->phase == ESCALATION_IDLE && escalation->settings->stops_all)
+	if (escalation->phase < ESCALATION_GRACE && escalation->settings->stops_all) {
+		if (step_leftovers(escalation, now_ms, observation))
+			return 0;
 		escalation_stop(escalation, now_ms, escalation->settings->stop_grace_ms);
+		actions = NOTE_LEFTOVERS;
+	}
 	if ((escalation->phase == ESCALATION_GRACE || escalation->phase == ESCALATION_DUMPING) &&
 	    step_waiting(escalation, now_ms, observation, &actions))
 		return actions;
 	escalation_kill(escalation, now_ms);
-	return step_killing(escalation, now_ms, observation);
+	return actions | step_killing(escalation, now_ms, observation);
 }
 
 unsigned signal_actions(const struct signal_request *request)

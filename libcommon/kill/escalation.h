@@ -9,20 +9,24 @@
 #include "run/record.h"
 
 #define FREEZE_LIMIT_MS 500
+/* Time for a filter, as in `exec > >(gzip >log)`, to finish after its job's command. */
+#define LEFTOVER_WAIT_MS 5000
 
 enum escalation_phase {
 	ESCALATION_IDLE,
-	ESCALATION_GRACE,    /* stage 1: the stop signal has been sent */
-	ESCALATION_DUMPING,  /* a core dump is given time to finish */
-	ESCALATION_KILLING,  /* stages 2 and 3, and stage 4 once `stuck` is set */
-	ESCALATION_FREEZING, /* the same, waiting for the freezer */
+	ESCALATION_LEFTOVERS, /* what a job's command left running may end by itself */
+	ESCALATION_GRACE,     /* stage 1: the stop signal has been sent */
+	ESCALATION_DUMPING,   /* a core dump is given time to finish */
+	ESCALATION_KILLING,   /* stages 2 and 3, and stage 4 once `stuck` is set */
+	ESCALATION_FREEZING,  /* the same, waiting for the freezer */
 	ESCALATION_GONE,
 };
 
 /* What the caller sees of the container. */
 struct observation {
-	bool alive;      /* init has not ended, or the cgroup is populated */
-	bool init_dying; /* or dead */
+	bool alive;            /* init has not ended, or the cgroup is populated */
+	bool init_dying;       /* or dead */
+	bool init_interrupted; /* somebody ended it by a signal, and so meant the whole job */
 	bool frozen, dumping_core;
 	unsigned processes;
 	uint64_t pid_sum; /* changes when the set of processes does */
@@ -43,6 +47,7 @@ enum escalation_action {
 	NOTE_FREEZER_TIMEOUT = 1 << 9,
 	NOTE_STUCK = 1 << 10,
 	NOTE_GONE = 1 << 11,
+	NOTE_LEFTOVERS = 1 << 12, /* this step begins to stop them */
 };
 
 #define ESCALATION_ACTIONS (NOTE_CORE_DUMP - 1)

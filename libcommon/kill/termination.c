@@ -2,6 +2,7 @@
 #include "kill/termination.h"
 
 #include <signal.h>
+#include <sys/wait.h>
 
 #include "cgroup/control.h"
 #include "cgroup/members.h"
@@ -10,6 +11,7 @@
 
 /* Looking for a core dump delays the kill, so it has a bound. */
 #define DUMP_SEARCH_MAX 1024
+#define LEFTOVERS_NAMED_MAX 5
 
 _Static_assert(STEP_KINDS <= 64, "a step's bit must fit in uint64_t");
 
@@ -70,6 +72,18 @@ static int count_process(pid_t pid, void *context)
 	return 0;
 }
 
+/* After a crash or an OOM kill the end of the log matters most, so neither counts. */
+static bool was_interrupted(const struct record *record)
+{
+	int signal = record->wait_status > 0 && WIFSIGNALED(record->wait_status)
+	                     ? WTERMSIG(record->wait_status)
+	                     : 0;
+
+	if (signal == SIGKILL)
+		return record->oom.victim_pid != record->init.pid;
+	return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT;
+}
+
 static struct observation look(struct termination *termination, uint64_t now_ms, bool examine_init)
 {
 	const struct escalation *escalation = &termination->escalation;
@@ -85,12 +99,43 @@ static struct observation look(struct termination *termination, uint64_t now_ms,
 	                         ((examine_init || !idle) && process_is_dying(&termination->processes.init));
 	if (idle && !observation.init_dying)
 		return observation;
+	observation.init_interrupted = was_interrupted(termination->record);
 	tally.about_dumps = escalation_needs_core_dumps(escalation, now_ms, observation.init_dying);
 	cgroup_each_pid(&termination->processes.cgroup, count_process, &tally);
 	observation.memory_bytes = cgroup_memory_used(&termination->processes.cgroup);
 	observation.frozen =
 		escalation->phase == ESCALATION_FREEZING && cgroup_is_frozen(&termination->processes.cgroup);
 	return observation;
+}
+
+struct leftovers {
+	struct text names;
+	unsigned count;
+	pid_t init;
+};
+
+static int add_leftover(pid_t pid, void *context)
+{
+	struct leftovers *leftovers = context;
+	char comm[COMM_SIZE];
+
+	if (pid == leftovers->init || ++leftovers->count > LEFTOVERS_NAMED_MAX)
+		return 0;
+	proc_read_comm(pid, comm);
+	text_separate(&leftovers->names, ", ");
+	text_addf(&leftovers->names, "'%s' (pid %d)", comm, pid);
+	return 0;
+}
+
+/* Returns whether there are any. */
+static bool name_leftovers(struct termination *termination)
+{
+	struct leftovers leftovers = { TEXT(termination->leftovers), .init = termination->record->init.pid };
+
+	cgroup_each_pid(&termination->processes.cgroup, add_leftover, &leftovers);
+	if (leftovers.count > LEFTOVERS_NAMED_MAX)
+		text_addf(&leftovers.names, " and %u more", leftovers.count - LEFTOVERS_NAMED_MAX);
+	return leftovers.count > 0;
 }
 
 static uint64_t kill_processes(struct termination *termination, unsigned actions,
@@ -152,10 +197,12 @@ uint64_t termination_step(struct termination *termination, uint64_t now_ms, bool
 	unsigned actions = escalation_step(&termination->escalation, now_ms, &observation);
 	uint64_t steps = 0;
 
+	if ((actions & NOTE_LEFTOVERS) && name_leftovers(termination))
+		steps = step_bit(STEP_LEFTOVERS);
 	if (mode_allows_kill(termination->record))
-		steps = act(termination, actions, &observation);
+		steps |= act(termination, actions, &observation);
 	else if (actions & DO_RELEASE_MEMORY) /* Still alive, so the kill would have mattered. */
-		steps = step_bit(STEP_WOULD_KILL);
+		steps |= step_bit(STEP_WOULD_KILL);
 	if (actions & NOTE_CORE_DUMP)
 		steps |= step_bit(STEP_CORE_DUMP);
 	if (actions & NOTE_STUCK)

@@ -18,6 +18,7 @@ struct termination {
 	bool init_dead;
 	bool killed_init;          /* it was healthy when a SIGKILL, ours or the runtime's, was on its way */
 	int reserve[RESERVED_FDS]; /* given up before the first sweep, which needs descriptors */
+	char leftovers[LEFTOVERS_SIZE]; /* for the record, at STEP_LEFTOVERS */
 };
 
 int termination_open(struct termination *termination, const struct store *store, const struct record *record);

@@ -198,6 +198,7 @@ static bool is_over(const struct announcer *announcer)
 	if (record->state == STATE_EXITED || record->state == STATE_STUCK)
 		return true;
 	return run->init_ended && !announcer->oom->undecided &&
+	       run->termination.escalation.phase != ESCALATION_LEFTOVERS &&
 	       !(run->integration->reports_exit && mode_enforces(&record->settings));
 }
 
@@ -213,7 +214,8 @@ void announcer_take_log(struct announcer *announcer, int fd)
 	container_log_open(&announcer->log, fd);
 	if (!announcer->run->record.settings.announce)
 		container_log_close(&announcer->log, false);
-	if (announcer->oom->watch.own_limit_bytes > 0)
+	/* A job's leftovers are named after its command has ended, and may have closed the stream. */
+	if (announcer->oom->watch.own_limit_bytes > 0 || announcer->run->record.settings.stops_all)
 		container_log_hold(&announcer->log, false);
 }
 

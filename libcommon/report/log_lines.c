@@ -59,6 +59,14 @@ void report_log_headline(struct text *lines, const struct record *record, enum s
 	case STEP_TIMEOUT:
 		report_cause(&text, record, CAUSE_TIMEOUT, true);
 		break;
+	case STEP_CANCEL:
+		text_addf(&text,
+		          "Cancelled: an administrator is stopping this %s, with `quietus kill` as root",
+		          record_noun(record));
+		break;
+	case STEP_LEFTOVERS:
+		text_addf(&text, "Stopping what the command left running: %s", record->leftovers);
+		break;
 	case STEP_STUCK:
 		text_add(&text, "Stuck: ");
 		report_step(&text, record, kind);
@@ -92,7 +100,7 @@ void report_log_details(struct text *lines, const struct record *record, enum st
 	char buffer[LINE_SIZE];
 	struct text text = TEXT(buffer);
 
-	if (kind == STEP_START || kind == STEP_CANNOT_WARN)
+	if (kind == STEP_START || kind == STEP_CANNOT_WARN || kind == STEP_CANCEL || kind == STEP_LEFTOVERS)
 		return;
 	if (kind == STEP_GPU_ERROR || kind == STEP_GPU_FAULT) {
 		report_log_sentence(lines, report_gpu_advice(record));

@@ -96,8 +96,9 @@ static void add_end(struct text *text, const struct record *record)
 		                 ? "Lost: its supervisor died first, so nothing saw how the container ended"
 		                 : "Lost: quietus had no usable record of the container when it ended");
 	} else if (record->initiator == INITIATOR_OPERATOR) {
-		text_addf(text, "%s by `quietus kill`",
-		          record_step(record, STEP_KILL) ? "Killed" : "Stopped");
+		text_addf(text, "%s by %s`quietus kill`",
+		          record_step(record, STEP_KILL) ? "Killed" : "Stopped",
+		          record_step(record, STEP_CANCEL) ? "an administrator's " : "");
 	} else if (record->cause == CAUSE_KILLED && record->initiator == INITIATOR_ENGINE) {
 		add_engine_end(text, record);
 	} else if (record->state != STATE_EXITED) {
@@ -163,6 +164,8 @@ void report_step(struct text *text, const struct record *record, enum step_kind 
 		[STEP_WOULD_KILL] = "would have killed it, but only observes",
 		[STEP_WOULD_STOP] = "would have stopped it, but only observes",
 		[STEP_ENGINE_STOP] = "saw the engine send its stop signal",
+		[STEP_CANCEL] = "told its owner that an administrator had cancelled it",
+		[STEP_LEFTOVERS] = "found that its command had left running: ",
 		[STEP_STOP] = "sent its stop signal",
 		[STEP_CORE_DUMP] = "waited for a core dump",
 		[STEP_KILL] = "sent SIGKILL to every process",
@@ -196,6 +199,8 @@ void report_step(struct text *text, const struct record *record, enum step_kind 
 		report_gpu_error(text, record, kind);
 	else if (kind == STEP_TIMEOUT)
 		add_timeout(text, record);
+	else if (kind == STEP_LEFTOVERS)
+		text_add(text, record->leftovers);
 	else if (kind == STEP_STUCK)
 		add_survivor(text, record);
 	else if (kind == STEP_EXIT)

@@ -24,6 +24,7 @@ enum request_kind {
 	REQUEST_UNSTICK = 8, /* a mount that it waits on is being aborted: note that */
 	REQUEST_OUTPUT_UNREAD = 9, /* the engine neither reads its output nor deletes it: note that */
 	REQUEST_SIGNAL = 10,       /* the engine is about to send init a signal other than SIGKILL */
+	REQUEST_CANCEL = 11, /* an administrator is about to stop another person's run: tell the owner */
 };
 
 struct request {

@@ -124,7 +124,8 @@ enum warning_target {
 
 #define STEP_NAMES                                                                                           \
 	"start|cannot-warn|would-warn|oom-warning|gpu-error|gpu-fault|"                                      \
-	"oom|oom-hang|thrash|timeout|would-kill|would-stop|engine-stop|stop|core-dump|kill|freeze|"          \
+	"oom|oom-hang|thrash|timeout|would-kill|would-stop|engine-stop|cancel|leftovers|"                    \
+	"stop|core-dump|kill|freeze|"                                                                        \
 	"freeze-timeout|thaw|"                                                                               \
 	"lift-cpu-quota|enable-oom-killer|release-memory|unstick|stuck|quarantine|stuck-program|abandon|"    \
 	"orphan|rearm|fail-exit|exit|release|output-unread|cgroup-busy"
@@ -142,6 +143,8 @@ enum step_kind {
 	STEP_WOULD_KILL,
 	STEP_WOULD_STOP,
 	STEP_ENGINE_STOP,
+	STEP_CANCEL,
+	STEP_LEFTOVERS,
 	STEP_STOP,
 	STEP_CORE_DUMP,
 	STEP_KILL,
@@ -172,6 +175,8 @@ enum step_kind {
 #define NAME_SIZE 256
 #define GPU_LIST_SIZE (16 * KIB)
 #define BUNDLE_SIZE 1024
+#define LEFTOVERS_SIZE 192
+#define JOB_LIST_SIZE 128
 
 /* One of the two is 0. */
 struct size_or_share {
@@ -400,6 +405,8 @@ struct record {
 	bool own_pid_namespace;
 	struct process_id init;
 	struct person person;
+	/* The ids, between commas, of the jobs that its GPUs came from: by a ticket, or by running inside. */
+	char parent_jobs[JOB_LIST_SIZE];
 	struct time_limit time_limit;
 	uint64_t gpus_since_ms; /* wall clock; 0 from a release that did not store it */
 
@@ -410,6 +417,7 @@ struct record {
 	struct oom_facts oom;
 	struct termination_log termination_log;
 	struct warning_facts warnings;
+	char leftovers[LEFTOVERS_SIZE]; /* in words, what a job's command left running and quietus stopped */
 	unsigned step_count;
 	struct step steps[STEPS_MAX];
 

@@ -160,6 +160,12 @@ static const struct field owner_fields[] = {
 	{},
 };
 
+static const struct field job_fields[] = {
+	DECIDING_FIELD("parents", FIELD_STRING, struct record, parent_jobs),
+	DECIDING_FIELD("leftovers", FIELD_STRING, struct record, leftovers),
+	{},
+};
+
 static const struct field gpu_log_fields[] = {
 	DECIDING_FIELD("gpus", FIELD_STRING, struct gpu_errors, watched),
 	{},
@@ -269,6 +275,7 @@ static const struct line_type record_lines[] = {
 	{ "warning", warning_fields },
 	{ "engine", engine_fields, offsetof(struct record, engine) },
 	{ "owner", owner_fields },
+	{ "jobs", job_fields },
 	{ "time-limit", time_limit_fields, offsetof(struct record, time_limit) },
 	{ "gpu-log", gpu_log_fields, offsetof(struct record, gpu_errors) },
 	{ "gpu-error", gpu_error_fields, offsetof(struct record, gpu_errors.application) },

@@ -304,6 +304,9 @@ void watcher_request(struct watcher *watcher, struct request request)
 		set_initiator(watcher, INITIATOR_RECOVERY, CAUSE_LOST);
 		escalation_kill(escalation, now);
 		break;
+	case REQUEST_CANCEL:
+		watched_note(run, STEP_CANCEL);
+		break;
 	case REQUEST_ORPHAN:
 		watched_note(run, STEP_ORPHAN);
 		break;
@@ -605,6 +608,8 @@ static void check(struct watcher *watcher, bool periodic)
 	check_time_limit(watcher);
 	await_expected_kill(watcher);
 	steps = termination_step(termination, run->now_ms, periodic);
+	if (steps & step_bit(STEP_LEFTOVERS))
+		COPY(record->leftovers, termination->leftovers);
 	/* Being stuck is noted once the survivors are examined, and the exit once its cause is known. */
 	run->new_steps |= steps & ~(step_bit(STEP_STUCK) | step_bit(STEP_EXIT));
 	if (termination->escalation.phase == ESCALATION_GONE) {

@@ -37,6 +37,31 @@ static void a_stop_signals_once_waits_out_its_grace_and_is_stuck_on_time(void **
 	assert_int_equal(escalation_step(&escalation, HOUR_MS, &(struct observation){}), NOTE_GONE);
 }
 
+static void leftovers_get_five_seconds_unless_the_job_is_interrupted_or_stopped(void **state)
+{
+	static const struct run_settings job = { .stop_grace_ms = 10000, .stops_all = true };
+	struct observation left = { .alive = true, .init_dying = true, .processes = 1 };
+	struct escalation escalation, waiting;
+
+	escalation_init(&escalation, &job);
+	assert_int_equal(escalation_step(&escalation, 1000, &left), 0);
+	waiting = escalation;
+	assert_int_equal(run_until(&escalation, &left, ~0U, HOUR_MS), 6000);
+	assert_int_equal(run_until(&escalation, &left, KILLS, HOUR_MS), 16000);
+
+	escalation = waiting;
+	escalation_stop(&escalation, 2000, 3000);
+	assert_int_equal(escalation_step(&escalation, 2000, &left), DO_SIGNAL);
+
+	escalation = waiting;
+	escalation.kill_by_ms = 3000;
+	assert_int_equal(run_until(&escalation, &left, KILLS, HOUR_MS), 3000);
+
+	left.init_interrupted = true;
+	escalation_init(&escalation, &job);
+	assert_int_equal(escalation_step(&escalation, 1000, &left), DO_SIGNAL | NOTE_LEFTOVERS);
+}
+
 static void a_slow_exit_is_not_stuck(void **state)
 {
 	struct observation observation = healthy;
@@ -213,6 +238,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_stop_signals_once_waits_out_its_grace_and_is_stuck_on_time),
+		cmocka_unit_test(leftovers_get_five_seconds_unless_the_job_is_interrupted_or_stopped),
 		cmocka_unit_test(a_slow_exit_is_not_stuck),
 		cmocka_unit_test(sweeps_that_do_not_converge_lead_to_the_freezer),
 		cmocka_unit_test(a_core_dump_delays_our_kill_for_a_while_and_the_engines_not_at_all),
