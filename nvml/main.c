@@ -9,6 +9,7 @@
 
 #include "base/parse.h"
 #include "gpu/devices/nvml_report.h"
+#include "sys/clock.h"
 #include "sys/file.h"
 #include "sys/kernel_log.h"
 
@@ -16,6 +17,10 @@
 #define SLICES_MAX 64
 #define REPORT_SIZE (MIB - 1)
 #define FIELD_RECOVERY_ACTION 230
+#define SAMPLES_MAX 1024
+#define SAMPLES_OF_GPU 1
+#define SAMPLES_OF_ENCODER 3
+#define SAMPLES_OF_DECODER 4
 
 /* The library's types, which are part of its stable ABI. */
 typedef struct nvml_device *device_t;
@@ -41,6 +46,18 @@ struct nvml_field {
 	int type, result;
 	union {
 		unsigned number;
+		double widest;
+	} value;
+};
+
+struct nvml_utilization {
+	unsigned gpu, memory;
+};
+
+struct nvml_sample {
+	unsigned long long wall_us;
+	union {
+		unsigned percent;
 		double widest;
 	} value;
 };
@@ -87,13 +104,45 @@ static void read_memory(device_t device, struct nvml_line *line)
 	int result;
 
 	if (CALL("nvmlDeviceGetMemoryInfo_v2", (device_t, void *), device, &detailed) == NVML_SUCCESS) {
-		line->used_bytes = detailed.used;
+		line->load.used_bytes = detailed.used;
+		line->load.total_bytes = detailed.total;
 		return;
 	}
 	result = note(line, CALL("nvmlDeviceGetMemoryInfo", (device_t, void *), device, &plain));
 	line->unreachable = result == NVML_UNKNOWN_ERROR;
-	line->used_bytes = result == NVML_SUCCESS ? plain.used : 0;
+	line->load.used_bytes = result == NVML_SUCCESS ? plain.used : 0;
+	line->load.total_bytes = result == NVML_SUCCESS ? plain.total : 0;
 	line->counts_reserve = true;
+}
+
+static bool samples_show_work(device_t device, int kind)
+{
+	static struct nvml_sample samples[SAMPLES_MAX];
+	unsigned long long since_us = (wall_ms() - GPU_SAMPLES_SPAN_MS) * 1000;
+	unsigned count = SAMPLES_MAX;
+	int type = 0;
+
+	if (CALL("nvmlDeviceGetSamples", (device_t, int, unsigned long long, int *, unsigned *, void *),
+	         device, kind, since_us, &type, &count, samples) != NVML_SUCCESS)
+		return false;
+	for (unsigned i = 0; i < MIN(count, SAMPLES_MAX); i++)
+		if (samples[i].value.percent > 0)
+			return true;
+	return false;
+}
+
+/* The rate covers a second at most, and leaves out video. A GPU in MIG mode has none. */
+static void read_utilization(device_t device, struct gpu_load *load)
+{
+	struct nvml_utilization rates = { 0 };
+
+	if (CALL("nvmlDeviceGetUtilizationRates", (device_t, void *), device, &rates) != NVML_SUCCESS)
+		return;
+	load->has_utilization = true;
+	load->utilization_percent = rates.gpu;
+	load->worked_lately = rates.gpu > 0 || samples_show_work(device, SAMPLES_OF_GPU) ||
+	                      samples_show_work(device, SAMPLES_OF_ENCODER) ||
+	                      samples_show_work(device, SAMPLES_OF_DECODER);
 }
 
 /* Older drivers and most consumer GPUs know neither, so a failure here says nothing. */
@@ -155,6 +204,7 @@ static void add_slices(struct text *text, device_t device, struct nvml_line *gpu
 		line.gpu_instance = number_of("nvmlDeviceGetGpuInstanceId", slice);
 		line.compute_instance = number_of("nvmlDeviceGetComputeInstanceId", slice);
 		read_uuid(slice, &line);
+		read_memory(slice, &line);
 		gpu->lacks_slices = false;
 		fields_print(text, "slice", nvml_line_fields, &line);
 	}
@@ -191,6 +241,7 @@ static void add_gpu(struct text *report, const char *question)
 		line.index = number_of("nvmlDeviceGetIndex", device);
 		read_uuid(device, &line);
 		read_memory(device, &line);
+		read_utilization(device, &line.load);
 		read_faults(device, &line);
 		line.lists_compute = add_processes(&details, device, "Compute", &line);
 		add_processes(&details, device, "Graphics", &line);

@@ -24,7 +24,7 @@ struct field {
 	uint8_t type;
 	uint8_t fallback; /* what a word that is not among the choices is taken for */
 	bool decides;     /* a line is left out if it has such fields, and all of them are 0 or "" */
-	char choices[48]; /* no pointer, so that the tables need no relocation and stay shared */
+	char choices[52]; /* no pointer, so that the tables need no relocation and stay shared */
 };
 
 #define FIELD(key, type, owner, member)                                                                      \

@@ -3,9 +3,9 @@
  * Stands in for libnvidia-ml.so.1. Each fact is a file in STATE_PATH, named after a GPU's bus id as NVML
  * prints it: BUS.error (in place of its handle), BUS.memory-error, BUS.hang, BUS.index, BUS.recovery,
  * BUS.remap-failed, BUS.remap-pending, BUS.pid, BUS.graphics-pid, BUS.list-error,
- * BUS.used-mib, BUS.uuid, BUS.mig-mode, BUS.mig-uuid.
- * "init.error" and "init.hang" act on the start. A fact that has no file is that of a healthy, idle GPU with
- * an old driver.
+ * BUS.used-mib, BUS.total-mib, BUS.utilization, BUS.sample (of the last seconds), BUS.uuid, BUS.mig-mode,
+ * BUS.mig-uuid. "init.error" and "init.hang" act on the start. A fact that has no file is that of a healthy,
+ * idle GPU with an old driver.
  *
  * Like the real library it keeps the GPUs open until its shutdown, which "shutdown.hang" puts off. It takes
  * the nodes in NODES_PATTERN for them.
@@ -40,6 +40,11 @@ struct process {
 struct memory {
 	unsigned version;
 	unsigned long long total, reserved, free, used;
+};
+
+struct sample {
+	unsigned long long time;
+	unsigned percent, rest_of_value;
 };
 
 struct field {
@@ -168,7 +173,22 @@ int nvmlDeviceGetMemoryInfo_v2(const struct device *device, struct memory *memor
 	if (memory->version != (sizeof(*memory) | 2U << 24))
 		return NOT_SUPPORTED;
 	memory->used = (unsigned long long)number(device->bus, "used-mib") << 20;
+	memory->total = (unsigned long long)number(device->bus, "total-mib") << 20;
 	return number(device->bus, "memory-error");
+}
+
+int nvmlDeviceGetUtilizationRates(const struct device *device, unsigned rates[2])
+{
+	return optional_number(device->bus, "utilization", &rates[0]);
+}
+
+int nvmlDeviceGetSamples(const struct device *device, int kind, unsigned long long since, int *type,
+                         unsigned *count, struct sample *samples)
+{
+	*type = 1;
+	*count = 1;
+	samples[0].time = since + 1;
+	return optional_number(device->bus, "sample", &samples[0].percent);
 }
 
 static int list_processes(const struct device *device, const char *fact, unsigned *count,

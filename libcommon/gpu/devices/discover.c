@@ -423,6 +423,54 @@ int inventory_load(struct inventory *inventory, const char *devices)
 	return devices[0] ? load_listed(inventory, devices) : discover_gpus(inventory);
 }
 
+/* Only the first partition of a GPU has these files, and they describe all of it. */
+static void read_amd_load(const struct gpu *gpu, struct gpu_load *load)
+{
+	cleanup_close int device = -1;
+	char path[64], power[16] = "";
+
+	if (gpu->vendor != GPU_VENDOR_AMD || gpu->missing || strstr(gpu->id, "-render"))
+		return;
+	FORMAT(path, "/sys/bus/pci/devices/%s/.", gpu->address);
+	device = subdir_open(AT_FDCWD, path);
+	if (file_read_u64(device, "mem_info_vram_used", &load->used_bytes) == 0)
+		file_read_u64(device, "mem_info_vram_total", &load->total_bytes);
+	/* Asking a GPU that is powered down would wake it, or fail. */
+	file_read(device, "power/runtime_status", power, sizeof(power));
+	load->has_utilization = streq(string_trim(power), "suspended") ||
+	                        file_read_u64(device, "gpu_busy_percent", &load->utilization_percent) == 0;
+}
+
+struct load_query {
+	const struct inventory *inventory;
+	struct gpu_load loads[GPUS_MAX];
+};
+
+static void read_amd_loads(void *argument)
+{
+	struct load_query *query = argument;
+
+	for (unsigned i = 0; i < query->inventory->count; i++)
+		read_amd_load(&query->inventory->gpus[i], &query->loads[i]);
+}
+
+/* The driver asks the GPU's firmware, which may hang. */
+void inventory_read_amd_load(struct inventory *inventory)
+{
+	cleanup_helper struct helper helper = HELPER_NONE;
+	struct load_query *query;
+
+	if (!inventory_has_vendor(inventory, GPU_VENDOR_AMD) ||
+	    !(query = helper_share(&helper, sizeof(*query))))
+		return;
+	query->inventory = inventory;
+	helper_start(&helper, DRIVER_LIMIT_MS, read_amd_loads, query, NULL, 0);
+	helper_wait(&helper);
+	for (unsigned i = 0; i < inventory->count; i++)
+		if (inventory->gpus[i].vendor == GPU_VENDOR_AMD)
+			inventory->gpus[i].load = query->loads[i];
+}
+
 #define NVIDIA_CONTROL_MINOR 255
 #define UVM_NODE_PATH "/dev/nvidia-uvm"
 #define MODPROBE_LIMIT_MS (10 * SECOND_MS)

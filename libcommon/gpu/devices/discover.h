@@ -14,6 +14,8 @@
 const char *gpu_device_line_check(const char *line, const char *earlier_lines);
 /* From those lines, or by discovery if there are none. */
 int inventory_load(struct inventory *inventory, const char *devices);
+/* Fills in the `load` of AMD's GPUs. It can block for 3 s. */
+void inventory_read_amd_load(struct inventory *inventory);
 
 /* Adds the nodes that every user of this vendor's GPUs needs, as far as their numbers are known. */
 void gpu_add_control_nodes(struct gpu *gpu, enum gpu_vendor vendor);

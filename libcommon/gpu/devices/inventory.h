@@ -38,6 +38,16 @@ struct gpu_node {
 	char path[GPU_NODE_PATH_SIZE];
 };
 
+/* How much a GPU is used, as far as its driver says. */
+struct gpu_load {
+	uint64_t used_bytes, total_bytes; /* both 0 if unknown */
+	bool has_utilization;
+	uint64_t utilization_percent;
+	bool worked_lately; /* the driver's samples of the last GPU_SAMPLES_SPAN_MS show work */
+};
+
+#define GPU_SAMPLES_SPAN_MS (15 * SECOND_MS)
+
 struct gpu {
 	char id[GPU_ID_SIZE];
 	char address[GPU_ADDRESS_SIZE]; /* PCI; this and the next three are "" where unknown */
@@ -53,7 +63,8 @@ struct gpu {
 	bool lacks_slices;                       /* it is in MIG mode, in which only slices compute */
 	bool integrated;                         /* part of an AMD processor, and no gpu_device lists it */
 	bool missing;                            /* it is configured or leased, but not there */
-	bool unidentified; /* missing because its driver does not say which node it has */
+	bool unidentified;    /* missing because its driver does not say which node it has */
+	struct gpu_load load; /* unknown until nvml_query() or inventory_read_amd_load() */
 	unsigned node_count;
 	struct gpu_node nodes[GPU_NODES_MAX];
 };

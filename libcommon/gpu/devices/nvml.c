@@ -132,9 +132,10 @@ static void describe_health(struct gpu_health *health, const struct nvml_line *l
 static void describe_memory(struct gpu_health *health, const struct nvml_line *line)
 {
 	health->holds_memory =
-		line->used_bytes > IDLE_BYTES_MAX + (line->counts_reserve ? RESERVE_BYTES_MAX : 0);
+		line->load.used_bytes > IDLE_BYTES_MAX + (line->counts_reserve ? RESERVE_BYTES_MAX : 0);
 	if (health->holds_memory)
-		FORMAT(health->warning, "NVML sees %s in use by no process", FORMAT_SIZE(line->used_bytes));
+		FORMAT(health->warning, "NVML sees %s in use by no process",
+		       FORMAT_SIZE(line->load.used_bytes));
 }
 
 /* A slice's index begins with that of its GPU. */
@@ -169,6 +170,7 @@ static void parse_gpu(struct parser *parser, const struct nvml_line *line)
 	if (place < 0 || line->result != NVML_SUCCESS)
 		return;
 	gpu = &parser->inventory->gpus[place];
+	gpu->load = line->load;
 	if (line->uuid[0])
 		COPY(gpu->uuid, line->uuid);
 	gpu->lacks_slices = line->lacks_slices && !has_slices;
@@ -199,6 +201,7 @@ static void parse_process(struct parser *parser, const struct nvml_line *line, i
 static void parse_slice(const struct parser *parser, const struct nvml_line *line, struct gpu *slice)
 {
 	COPY(slice->uuid, line->uuid);
+	slice->load = line->load;
 	if (parser->gpu.index >= 0)
 		FORMAT(slice->index, "%d:%d", parser->gpu.index, line->index);
 }

@@ -43,8 +43,8 @@ struct nvml_line {
 	char address[GPU_ADDRESS_SIZE], uuid[GPU_UUID_SIZE];
 	int32_t index, pid;
 	int32_t gpu_instance, compute_instance; /* negative for a process outside MIG */
-	uint64_t used_bytes;
-	bool counts_reserve; /* the driver's own share is in `used_bytes` */
+	struct gpu_load load;
+	bool counts_reserve; /* the driver's own share is in `load.used_bytes` */
 	bool unreachable;    /* `result` came in place of its handle, or of the most basic answer */
 	bool lists_compute;  /* the driver has listed the GPU's compute processes */
 	bool graphics; /* the process is listed for graphics; one that also computes has a second line */
@@ -61,7 +61,11 @@ static const struct field nvml_line_fields[] = {
 	FIELD("pid", FIELD_I32, struct nvml_line, pid),
 	FIELD("gi", FIELD_I32, struct nvml_line, gpu_instance),
 	FIELD("ci", FIELD_I32, struct nvml_line, compute_instance),
-	FIELD("used", FIELD_U64, struct nvml_line, used_bytes),
+	FIELD("used", FIELD_U64, struct nvml_line, load.used_bytes),
+	FIELD("total", FIELD_OPTIONAL_U64, struct nvml_line, load.total_bytes),
+	FIELD("has-utilization", FIELD_BOOL, struct nvml_line, load.has_utilization),
+	FIELD("utilization", FIELD_OPTIONAL_U64, struct nvml_line, load.utilization_percent),
+	FIELD("worked-lately", FIELD_BOOL, struct nvml_line, load.worked_lately),
 	FIELD("counts-reserve", FIELD_BOOL, struct nvml_line, counts_reserve),
 	FIELD("unreachable", FIELD_BOOL, struct nvml_line, unreachable),
 	FIELD("lists-compute", FIELD_BOOL, struct nvml_line, lists_compute),
