@@ -16,6 +16,12 @@ libcommon_a_SOURCES = \
 	libcommon/config/settings.c libcommon/config/settings.h \
 	libcommon/engine/container.c libcommon/engine/container.h \
 	libcommon/engine/cri.c libcommon/engine/cri.h \
+	libcommon/findings/crash.c \
+	libcommon/findings/crash_report.c libcommon/findings/crash_report.h \
+	libcommon/findings/deaths.c libcommon/findings/deaths.h \
+	libcommon/findings/kind.c libcommon/findings/kind.h \
+	libcommon/findings/monitor.c libcommon/findings/monitor.h \
+	libcommon/findings/stop_handler.c \
 	libcommon/format/document.c libcommon/format/document.h \
 	libcommon/format/file_set.c libcommon/format/file_set.h \
 	libcommon/format/json.c libcommon/format/json.h \
@@ -108,8 +114,11 @@ include libcommon/ttrpc/local.mk
 
 noinst_PROGRAMS = libcommon/sys/make_filter
 libcommon_sys_make_filter_LDADD = $(CONFINE_LIBS)
-BUILT_SOURCES += libcommon/sys/filter.inc
-CLEANFILES += libcommon/sys/filter.inc
+BUILT_SOURCES += libcommon/sys/filter.inc libcommon/sys/call_names.inc
+CLEANFILES += libcommon/sys/filter.inc libcommon/sys/call_names.inc
 
 libcommon/sys/filter.inc: libcommon/sys/make_filter$(EXEEXT)
 	$(AM_V_GEN)$< >$@.new && mv $@.new $@
+
+libcommon/sys/call_names.inc: libcommon/sys/make_filter$(EXEEXT)
+	$(AM_V_GEN)$< --names >$@.new && mv $@.new $@

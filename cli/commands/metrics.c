@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "cli.h"
+#include "findings/monitor.h"
 #include "gpu/registry/status.h"
 #include "lifecycle/reconcile.h"
 #include "member.h"
@@ -69,6 +70,10 @@ static int add_counters(struct text *text, const struct store *store)
 	           values[COUNTER_FREEZER_TIMEOUTS]);
 	add_single(text, "cpu_quota_lifts_total", "Killed containers whose CPU quota was lifted.",
 	           values[COUNTER_CPU_QUOTA_LIFTS]);
+	add_family(text, "findings_total", "Causes of a death or a hang that were found, other than OOMs.");
+	for (unsigned i = 0; finding_kind_name(i); i++)
+		add_series(text, "findings_total", "kind", finding_kind_name(i),
+		           values[COUNTER_FINDINGS + i]);
 	return EXIT_OK;
 }
 
@@ -144,7 +149,7 @@ static int run(struct host *host, int argc, char **argv)
 {
 	static const struct option options[] = { { "output", required_argument, NULL, 'o' }, {} };
 	const char *output = NULL;
-	char buffer[4096];
+	char buffer[8 * KIB];
 	struct text text = TEXT(buffer);
 	bool with_host;
 	int r, status;

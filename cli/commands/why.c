@@ -5,6 +5,7 @@
 #include "cli.h"
 #include "commands/waiters.h"
 #include "config/host.h"
+#include "findings/monitor.h"
 #include "lifecycle/reconcile.h"
 #include "member.h"
 #include "oom/messages.h"
@@ -257,6 +258,18 @@ static void print_waiting(const struct waiting_tasks *waiting)
 	print_tasks("Waiting", tasks);
 }
 
+static void print_findings(const struct findings *findings)
+{
+	char buffer[FINDING_TEXT_SIZE + 1];
+
+	for (unsigned i = 0; i < findings->count; i++) {
+		FORMAT(buffer, "%s.", findings->list[i].message);
+		print_row("Found", buffer);
+		if (findings->list[i].advice[0])
+			print_row("", findings->list[i].advice);
+	}
+}
+
 static void print_steps(const struct record *record)
 {
 	for (unsigned i = 0; i < record->step_count; i++) {
@@ -283,6 +296,7 @@ static void print_report(const struct record *record, const struct waiting_tasks
 	struct text advice = TEXT(buffer);
 
 	print_heading(record, waiting);
+	print_findings(&record->findings);
 	if (record->person.name[0])
 		print_row("User", record->person.name);
 	if (record->engine.image[0])
@@ -389,6 +403,7 @@ static int run(struct host *host, int argc, char **argv)
 		return status;
 	if (why_lookup(host, argv, argv[optind], &record, &error) < 0)
 		return report_error(&error);
+	findings_ask(&host->store, &record);
 	earlier_runs_load(&earlier, &host->store, &record);
 	if (record.state < STATE_STUCK && record.survivors.count == 0)
 		waiting = waiting_tasks_find(&host->store, &record);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 
 struct pid_visit {
+	const char *file;
 	cgroup_pid_fn visit;
 	void *context;
 };
@@ -14,11 +15,14 @@ struct pid_visit {
 static int visit_listed(int dir, void *context)
 {
 	const struct pid_visit *pids = context;
-	cleanup_close int fd = file_open(dir, "cgroup.procs", O_RDONLY);
-	struct lines lines = { .fd = fd };
+	cleanup_close int fd = file_open(dir, pids->file, O_RDONLY);
 	int r = MIN(fd, 0);
+	struct lines lines;
 	uint64_t pid;
 
+	/* Clearing the buffer too would cost every watcher a page of stack. */
+	memset(&lines, 0, offsetof(struct lines, buffer));
+	lines.fd = fd;
 	/* A process in another PID namespace is listed as 0. */
 	for (const char *line; r == 0 && (line = lines_next(&lines));)
 		if (parse_u64(line, &pid) == 0 && pid > 0 && pid <= INT_MAX)
@@ -29,12 +33,19 @@ static int visit_listed(int dir, void *context)
 
 int cgroup_dir_each_pid(int dir, cgroup_pid_fn visit, void *context)
 {
-	return cgroup_walk(dir, visit_listed, &(struct pid_visit){ visit, context });
+	return cgroup_walk(dir, visit_listed, &(struct pid_visit){ "cgroup.procs", visit, context });
 }
 
 int cgroup_each_pid(const struct cgroup *cgroup, cgroup_pid_fn visit, void *context)
 {
 	return cgroup_dir_each_pid(cgroup->dirs[CGROUP_MEMBERS], visit, context);
+}
+
+int cgroup_each_task(const struct cgroup *cgroup, cgroup_pid_fn visit, void *context)
+{
+	struct pid_visit tasks = { cgroup->v2[CGROUP_MEMBERS] ? "cgroup.threads" : "tasks", visit, context };
+
+	return cgroup_walk(cgroup->dirs[CGROUP_MEMBERS], visit_listed, &tasks);
 }
 
 static int stop_at_first(pid_t pid, void *context)

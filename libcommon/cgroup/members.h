@@ -9,6 +9,8 @@
 typedef int (*cgroup_pid_fn)(pid_t pid, void *context);
 int cgroup_each_pid(const struct cgroup *cgroup, cgroup_pid_fn visit, void *context);
 int cgroup_dir_each_pid(int dir, cgroup_pid_fn visit, void *context);
+/* The same for each thread. */
+int cgroup_each_task(const struct cgroup *cgroup, cgroup_pid_fn visit, void *context);
 
 /* A cgroup that cannot be read counts as populated, and one that has vanished as empty. */
 bool cgroup_is_populated(const struct cgroup *cgroup);

@@ -3,7 +3,7 @@
 
 /*
  * What the watcher shares with the monitors that it polls, one for each subject (OOMs, stuck tasks, GPU
- * errors).
+ * errors, findings).
  *
  * A monitor keeps its state in a struct of its own, and has three calls: SUBJECT_monitor_open(), _poll() and
  * _close(). In a poll it writes what it finds into the record, notes steps, and says when to poll it again.
@@ -20,12 +20,15 @@ struct watched_run {
 	struct termination termination; /* the run's processes, and how far their kill has come */
 	int epoll;
 	bool init_ended;
-	bool engine_killed; /* the engine has asked for SIGKILL */
+	bool engine_killed;      /* the engine has asked for SIGKILL */
+	uint64_t engine_signals; /* a signal_bit() for each other signal that it has sent init */
 
 	uint64_t now_ms; /* when this poll began */
 	uint64_t wake_ms;
 	uint64_t new_steps; /* a step_bit() for each step that is not in the record yet */
-	bool unsaved;       /* set by whoever changes the record */
+	uint32_t new_findings,
+		unlogged_findings; /* a bit for each of the record's that is still to be told */
+	bool unsaved;              /* set by whoever changes the record */
 
 	struct record record; /* last, since most of its pages are never touched */
 };

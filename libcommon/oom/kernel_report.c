@@ -125,7 +125,6 @@ static void oom_report_add_kill(struct oom_report *report, pid_t pid, const char
 
 /* The kernel gives its first namespaces fixed inodes. */
 #define FIRST_CGROUP_NAMESPACE 0xeffffffbU
-#define FIRST_PID_NAMESPACE 0xeffffffcU
 #define RECORDS_PER_READ_MAX 65536
 #define KMSG_MINOR 11
 
@@ -137,7 +136,7 @@ void oom_log_open(struct oom_log *log, const char *path, pid_t init)
 		.fd = kernel_log_open(),
 		.path = path,
 		.path_is_whole = proc_namespace(self, "cgroup") == FIRST_CGROUP_NAMESPACE,
-		.init = proc_namespace(self, "pid") == FIRST_PID_NAMESPACE ? init : 0,
+		.init = kernel_log_has_our_pids() ? init : 0,
 	};
 	if (log->fd >= 0)
 		lseek(log->fd, 0, SEEK_END);

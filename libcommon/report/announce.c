@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 
+#include "findings/monitor.h"
 #include "report/log_lines.h"
 #include "report/report.h"
 #include "run/events.h"
@@ -114,6 +115,24 @@ static void log_step(struct announcer *announcer, enum step_kind kind)
 		write_report(announcer, kind);
 }
 
+/* Those that the rate limit holds back are tried again at the next poll. */
+static void log_findings(struct announcer *announcer)
+{
+	struct watched_run *run = announcer->run;
+	const struct findings *findings = &run->record.findings;
+	char buffer[LOG_LINES_SIZE];
+
+	for (unsigned i = 0; i < findings->count; i++) {
+		struct text lines = TEXT(buffer);
+
+		if (!(run->unlogged_findings >> i & 1))
+			continue;
+		report_log_finding(&lines, &findings->list[i]);
+		if (write_lines(announcer, buffer))
+			run->unlogged_findings &= ~(UINT32_C(1) << i);
+	}
+}
+
 /* Wider than container_log_ends_with_init(), since any engine may stop reading once it hears of the exit. */
 static bool reader_may_leave_with_init(const struct announcer *announcer)
 {
@@ -205,7 +224,10 @@ static bool is_over(const struct announcer *announcer)
 /* The log is not always held, because a watcher under SIGSTOP would then keep the stream from ending. */
 void announcer_prepare_log(struct announcer *announcer)
 {
-	if (oom_monitor_expects_oom(announcer->oom) || announcer->run->record.initiator != INITIATOR_NONE)
+	const struct record *record = &announcer->run->record;
+
+	if (oom_monitor_expects_oom(announcer->oom) || record->initiator != INITIATOR_NONE ||
+	    record->findings.count > 0)
 		container_log_hold(&announcer->log, true);
 }
 
@@ -240,6 +262,8 @@ static void tell_container(struct announcer *announcer, uint64_t steps)
 	for (enum step_kind kind = 0; due && kind < STEP_KINDS; kind++)
 		if (due & step_bit(kind))
 			log_step(announcer, kind);
+	if (announcer->log.type && announcer->run->unlogged_findings)
+		log_findings(announcer);
 	if (deserves_termination_message(announcer, steps))
 		write_termination_message(announcer);
 	if (is_over(announcer))
@@ -285,10 +309,25 @@ static void emit_event(const struct watched_run *run, enum step_kind kind)
 	event_emit_for(run->store, priority_of(kind), record, CHOICE_NAME(STEP_NAMES, kind), buffer);
 }
 
+static void emit_findings(const struct watched_run *run)
+{
+	const struct record *record = &run->record;
+
+	for (unsigned i = 0; run->new_findings >> i; i++) {
+		const struct finding *finding = &record->findings.list[i];
+
+		if (!(run->new_findings >> i & 1))
+			continue;
+		finding_count(run->store, finding);
+		event_emit_for(run->store, LOG_WARNING, record, finding->kind, finding->message);
+	}
+}
+
 void announcer_flush(struct announcer *announcer, uint64_t steps)
 {
 	/* The container's log first, because its reader may be about to exit. */
 	tell_container(announcer, steps);
+	emit_findings(announcer->run);
 	for (enum step_kind kind = 0; steps && kind < STEP_KINDS; kind++)
 		if (steps & step_bit(kind))
 			emit_event(announcer->run, kind);

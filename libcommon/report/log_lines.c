@@ -112,6 +112,14 @@ void report_log_details(struct text *lines, const struct record *record, enum st
 	add_line(lines, &text);
 }
 
+void report_log_finding(struct text *lines, const struct finding *finding)
+{
+	char sentence[2 * FINDING_TEXT_SIZE + 2];
+
+	FORMAT(sentence, "%s. %s", finding->message, finding->advice);
+	report_log_sentence(lines, string_trim(sentence));
+}
+
 void report_log_limit(struct text *lines, const struct record *record)
 {
 	char buffer[LINE_SIZE];

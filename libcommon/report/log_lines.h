@@ -14,6 +14,8 @@ void report_log_headline(struct text *lines, const struct record *record, enum s
 void report_log_runs_on(struct text *lines, const struct record *record);
 /* What held the memory, and what to do. */
 void report_log_details(struct text *lines, const struct record *record, enum step_kind kind);
+/* Its message and its advice, as one line. */
+void report_log_finding(struct text *lines, const struct finding *finding);
 /* One sentence, of any origin, as a line. */
 void report_log_sentence(struct text *lines, const char *sentence);
 /* For a container at its limit, whose log may be closed by the time that the victim is known. */

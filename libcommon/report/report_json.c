@@ -81,6 +81,14 @@ static void add_gpu_error(struct json *list, const struct gpu_error *error, bool
 	json_add_nonempty(object, "comm", error->comm);
 }
 
+static void add_finding(struct json *object, const struct finding *finding)
+{
+	json_add_string(object, "kind", finding->kind);
+	json_add_string(object, "message", finding->message);
+	json_add_nonempty(object, "advice", finding->advice);
+	report_add_time(object, "at", finding->at_ms);
+}
+
 void report_add_task(struct json *object, const struct survivor *survivor)
 {
 	json_add_integer(object, "pid", survivor->pid);
@@ -101,6 +109,9 @@ void report_add_run(struct json *object, const struct record *record)
 	report_advice(&advice, record);
 	json_add_nonempty(object, "advice", buffer);
 	add_oom(json_add(object, "oom", JSON_OBJECT), record);
+	list = json_add(object, "findings", JSON_ARRAY);
+	for (unsigned i = 0; i < record->findings.count; i++)
+		add_finding(json_add(list, NULL, JSON_OBJECT), &record->findings.list[i]);
 	list = json_add(object, "gpu_errors", JSON_ARRAY);
 	add_gpu_error(list, &record->gpu_errors.fatal, true);
 	add_gpu_error(list, &record->gpu_errors.application, false);

@@ -45,7 +45,8 @@ enum counter {
 	COUNTER_FREEZER_TIMEOUTS,
 	COUNTER_CPU_QUOTA_LIFTS,
 	COUNTER_OOM_WARNINGS,
-	COUNTERS,
+	COUNTER_FINDINGS = 32, /* the first of one for each kind */
+	COUNTERS = 60,
 };
 
 /* Adding 0 creates the file, which a full disk would not allow later, or starts a damaged one again. */

@@ -69,6 +69,7 @@ void record_clear(struct record *record)
 	memory_assign(&record->autopsy, NULL, sizeof(record->autopsy));
 	memory_assign(&record->gpu_errors, NULL, offsetof(struct gpu_errors, watched) + 1);
 	memory_assign(&record->past_warnings, NULL, offsetof(struct past_warnings, list));
+	memory_assign(&record->findings, NULL, offsetof(struct findings, list));
 	memory_assign(&record->survivors, NULL, offsetof(struct survivors, list));
 	record->wait_status = -1;
 }
@@ -83,6 +84,8 @@ void record_copy(struct record *to, const struct record *from)
 	memory_assign(&to->past_warnings, &from->past_warnings,
 	              offsetof(struct past_warnings, list) +
 	                      from->past_warnings.count * sizeof(struct past_warning));
+	memory_assign(&to->findings, &from->findings,
+	              offsetof(struct findings, list) + from->findings.count * sizeof(struct finding));
 	memory_assign(&to->survivors, &from->survivors,
 	              offsetof(struct survivors, list) + from->survivors.count * sizeof(struct survivor));
 }

@@ -392,6 +392,24 @@ struct survivors {
 	struct survivor list[SURVIVORS_MAX];
 };
 
+#define FINDING_KIND_SIZE 24
+#define FINDING_TEXT_SIZE 400
+#define FINDINGS_MAX 24
+
+/* A cause of a death or a hang that is no OOM; see findings/kind.h. */
+struct finding {
+	char kind[FINDING_KIND_SIZE];
+	uint64_t subject; /* tells apart the findings of one kind */
+	uint64_t at_ms;   /* wall clock */
+	bool for_log;     /* it ended the run or made a call fail */
+	char message[FINDING_TEXT_SIZE], advice[FINDING_TEXT_SIZE];
+};
+
+struct findings {
+	unsigned count;
+	struct finding list[FINDINGS_MAX];
+};
+
 struct record {
 	struct run run;
 	char namespace_name[NAMESPACE_SIZE]; /* containerd's namespace or the runtime's root, or "" */
@@ -427,6 +445,7 @@ struct record {
 	struct autopsy autopsy; /* the latest */
 	struct gpu_errors gpu_errors;
 	struct past_warnings past_warnings;
+	struct findings findings;
 	struct survivors survivors;
 };
 

@@ -231,6 +231,16 @@ static const struct field survivor_fields[] = {
 	{},
 };
 
+static const struct field finding_fields[] = {
+	FIELD("kind", FIELD_STRING, struct finding, kind),
+	FIELD("subject", FIELD_OPTIONAL_U64, struct finding, subject),
+	FIELD("at_ms", FIELD_U64, struct finding, at_ms),
+	FIELD("for_log", FIELD_BOOL, struct finding, for_log),
+	FIELD("message", FIELD_STRING, struct finding, message),
+	FIELD("advice", FIELD_STRING, struct finding, advice),
+	{},
+};
+
 static const struct field autopsy_fields[] = {
 	DECIDING_FIELD("at_ms", FIELD_U64, struct autopsy, at_ms),
 	FIELD("limit_bytes", FIELD_U64, struct autopsy, limit_bytes),
@@ -284,6 +294,7 @@ static const struct line_type record_lines[] = {
 	{ "step", .print = print_steps, .parse = parse_step },
 	LINE_ARRAY("warned", past_warning_fields, struct record, past_warnings.list, past_warnings.count),
 	LINE_ARRAY("survivor", survivor_fields, struct record, survivors.list, survivors.count),
+	LINE_ARRAY("finding", finding_fields, struct record, findings.list, findings.count),
 	{ "termination-log", termination_log_fields, offsetof(struct record, termination_log) },
 	{ "autopsy", autopsy_fields, offsetof(struct record, autopsy) },
 	LINE_ARRAY("process", process_fields, struct record, autopsy.processes.list, autopsy.processes.count),

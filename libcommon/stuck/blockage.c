@@ -211,7 +211,7 @@ struct target {
 	int fd;
 };
 
-struct finding {
+struct diagnosis {
 	const struct known_wait *wait;
 	bool is_guess;
 	struct target target;
@@ -433,7 +433,7 @@ static bool is_char_device(int task, const struct target *target, unsigned *ret_
 	return S_ISCHR(file.stx_mode);
 }
 
-static bool find_driver(int task, const char *wchan, struct finding *finding)
+static bool find_driver(int task, const char *wchan, struct diagnosis *finding)
 {
 	unsigned major;
 
@@ -444,7 +444,7 @@ static bool find_driver(int task, const char *wchan, struct finding *finding)
 }
 
 static void find_mount(struct arena *arena, int task, const char *bundle, const char *wchan,
-                       struct finding *finding)
+                       struct diagnosis *finding)
 {
 	const char *type = finding->wait ? finding->wait->type : "";
 	struct mount_entry *mounts = NULL;
@@ -465,7 +465,7 @@ static void find_mount(struct arena *arena, int task, const char *bundle, const 
 	finding->wait = finding->mount ? wait_by_type(finding->mount->type) : NULL;
 }
 
-static void describe(const struct finding *finding, bool killed, struct survivor *survivor)
+static void describe(const struct diagnosis *finding, bool killed, struct survivor *survivor)
 {
 	const struct mount_entry *mount = finding->mount;
 	struct text reason = TEXT(survivor->reason);
@@ -501,7 +501,7 @@ static void describe(const struct finding *finding, bool killed, struct survivor
 void blockage_explain(int task, const char *bundle, bool killed, struct survivor *survivor)
 {
 	cleanup_arena struct arena arena = MOUNTS_ARENA;
-	struct finding finding = { .wait = wait_by_function(survivor->wchan) };
+	struct diagnosis finding = { .wait = wait_by_function(survivor->wchan) };
 
 	/* Described twice, so that a partial result remains if a later read blocks forever. */
 	describe(&finding, killed, survivor);

@@ -2,16 +2,26 @@
 #include "sys/kernel_log.h"
 
 #include <poll.h>
+#include <sys/stat.h>
 
 #include "base/parse.h"
 #include "base/text.h"
 #include "sys/file.h"
 
 #define PRIORITIES_PER_FACILITY 8
+/* The kernel gives it a fixed inode. */
+#define FIRST_PID_NAMESPACE 0xeffffffcU
 
 int kernel_log_open(void)
 {
 	return file_open(AT_FDCWD, "/dev/kmsg", O_RDONLY | O_NONBLOCK);
+}
+
+bool kernel_log_has_our_pids(void)
+{
+	struct stat status;
+
+	return stat("/proc/self/ns/pid", &status) == 0 && status.st_ino == FIRST_PID_NAMESPACE;
 }
 
 static bool read_records(int fd, unsigned most, void (*visit)(char *record, void *context), void *context)

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * Prints the system call filter that confine.c loads. libseccomp compiles it here, during the build, because
- * it crashes when an allocation fails, and a kill must not depend on one.
+ * it crashes when an allocation fails, and a kill must not depend on one. With --names it prints the names of
+ * the system calls, for the same reason.
  */
 #include <asm/termbits.h>
 #include <err.h>
@@ -61,7 +62,22 @@ static void add_rules(scmp_filter_ctx filter)
 	                       SCMP_A1(SCMP_CMP_MASKED_EQ, 0xffff, 0xff0b)));
 }
 
-int main(void)
+#define NAMED_CALLS 1024
+
+/* As a list for choice_name(), with "-" for a number that has no name. */
+static void print_names(void)
+{
+	printf("#define NATIVE_ARCHITECTURE %#xU\n#define SYSTEM_CALL_NAMES \"", seccomp_arch_native());
+	for (int call = 0; call < NAMED_CALLS; call++) {
+		char *name = seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, call);
+
+		printf("%s%s", call > 0 ? "|" : "", name ?: "-");
+		free(name);
+	}
+	puts("\"");
+}
+
+static void print_filter(void)
 {
 	/* An error rather than death: a call that the list forgot must not cost a container its kill. */
 	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
@@ -79,5 +95,13 @@ int main(void)
 	while (read(ends[0], &step, sizeof(step)) == sizeof(step))
 		printf("{ %#x, %u, %u, %#x },\n", step.code, step.jt, step.jf, step.k);
 	close(ends[0]);
+}
+
+int main(int argc, char **argv)
+{
+	if (argc > 1 && streq(argv[1], "--names"))
+		print_names();
+	else
+		print_filter();
 	return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -35,7 +35,7 @@ static pid_t parse_inner_pid(const char *value)
 
 static bool has_sigkill(const char *mask)
 {
-	return next_number(&mask, 16) >> (SIGKILL - 1) & 1;
+	return next_number(&mask, 16) & signal_bit(SIGKILL);
 }
 
 static void parse_status_line(const char *line, struct task_status *status)
@@ -69,6 +69,12 @@ static void parse_status_line(const char *line, struct task_status *status)
 		status->threads = (unsigned)next_number(&value, 10);
 	else if ((value = skip_prefix(line, "SigPnd:")))
 		status->kill_pending = has_sigkill(value);
+	else if ((value = skip_prefix(line, "SigBlk:")))
+		status->blocked_signals = next_number(&value, 16);
+	else if ((value = skip_prefix(line, "SigIgn:")))
+		status->ignored_signals = next_number(&value, 16);
+	else if ((value = skip_prefix(line, "SigCgt:")))
+		status->caught_signals = next_number(&value, 16);
 	else if ((value = skip_prefix(line, "CapBnd:")))
 		status->bounding_set = next_number(&value, 16);
 }
@@ -85,7 +91,8 @@ int task_status_parse(int fd, struct task_status *ret)
 	*ret = (struct task_status){ .state = '?' };
 	for (const char *line, *value; (line = lines_next(&lines));) {
 		if ((value = skip_prefix(line, "ShdPnd:"))) {
-			ret->process_killed = has_sigkill(value);
+			ret->pending_signals = next_number(&value, 16);
+			ret->process_killed = ret->pending_signals & signal_bit(SIGKILL);
 			ret->kill_pending |= ret->process_killed;
 			has_signals = true;
 		} else if ((value = skip_prefix(line, "voluntary_ctxt_switches:"))) {

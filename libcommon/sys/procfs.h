@@ -26,7 +26,13 @@ struct task_status {
 	uint64_t hugetlb_kib, page_tables_kib;
 	uint64_t bounding_set; /* of capabilities */
 	uint64_t voluntary_switches;
+	uint64_t pending_signals, blocked_signals, ignored_signals, caught_signals; /* see signal_bit() */
 };
+
+static inline uint64_t signal_bit(int signal)
+{
+	return signal >= 1 && signal <= 64 ? UINT64_C(1) << (signal - 1) : 0;
+}
 
 int task_status_parse(int fd, struct task_status *ret);
 /* `path` leads from `dir` to a process or thread directory: "." or "task/123". */

@@ -8,6 +8,7 @@
 #include "base/parse.h"
 #include "cgroup/control.h"
 #include "cgroup/members.h"
+#include "findings/monitor.h"
 #include "gpu/errors.h"
 #include "gpu/usage.h"
 #include "oom/monitor.h"
@@ -73,6 +74,7 @@ struct watcher {
 	struct oom_monitor oom;
 	struct stuck_monitor stuck;
 	struct xid_monitor xids;
+	struct finding_monitor findings;
 	struct announcer announcer;
 
 	struct watched_run run; /* last, since it ends with the record */
@@ -203,6 +205,7 @@ int watcher_open(struct host *host, const struct integration *integration, struc
 	}
 	open_idle_meter(watcher);
 	xid_monitor_open(&watcher->xids, run);
+	finding_monitor_open(&watcher->findings, run);
 	if (takes_over)
 		take_over(watcher);
 	else
@@ -227,6 +230,7 @@ struct run_lock watcher_close(struct watcher *watcher)
 	oom_monitor_close(&watcher->oom);
 	stuck_monitor_close(&watcher->stuck);
 	xid_monitor_close(&watcher->xids);
+	finding_monitor_close(&watcher->findings);
 	announcer_close(&watcher->announcer);
 	termination_close(&watcher->run.termination);
 	close_fd(&watcher->finish.helper.fd);
@@ -294,6 +298,7 @@ void watcher_request(struct watcher *watcher, struct request request)
 		watcher->engine.kill_expected_ms = watcher->engine.kill_expected_ms ?: now;
 		break;
 	case REQUEST_SIGNAL:
+		run->engine_signals |= signal_bit((int)request.signal);
 		/* Only noted: whether a kill follows is the engine's to decide. */
 		if (!run->init_ended && is_stop_signal(&run->record, (int)request.signal)) {
 			watched_note(run, STEP_ENGINE_STOP);
@@ -437,7 +442,7 @@ static void flush(struct watcher *watcher)
 		}
 	announcer_flush(&watcher->announcer, announced);
 	run->unsaved |= (announced & ~step_bit(STEP_START)) != 0;
-	run->new_steps = 0;
+	run->new_steps = run->new_findings = 0;
 	watcher->new_oom_kills = 0;
 	/* If this fails, every later poll tries again; but never while a helper is removing the file. */
 	if (run->unsaved && !helper_is_running(&watcher->finish.helper))
@@ -476,6 +481,7 @@ static void record_exit(struct watcher *watcher)
 		gpu_release(run->store, &record->run);
 		watched_note(run, STEP_RELEASE);
 	}
+	finding_monitor_poll(&watcher->findings, false);
 	stuck_monitor_close(&watcher->stuck);
 	oom_watch_close(&watcher->oom.watch);
 	termination_close(termination);
@@ -626,6 +632,7 @@ static void check(struct watcher *watcher, bool periodic)
 	}
 	check_stuck(watcher);
 	oom_monitor_sample(&watcher->oom, periodic);
+	finding_monitor_poll(&watcher->findings, periodic);
 	watched_wake_by(run, termination->escalation.next_ms);
 	if (termination->processes.init.pidfd < 0 && !run->init_ended)
 		watched_wake_by(run, run->now_ms + POLL_WITHOUT_PIDFD_MS);
@@ -670,11 +677,13 @@ unsigned watcher_poll(struct watcher *watcher)
 	run->wake_ms = NEVER;
 	if (run->record.state != STATE_EXITED)
 		check(watcher, periodic);
+	else if (!watcher->finish.tried)
+		finding_monitor_poll(&watcher->findings, periodic);
 	if (periodic)
 		oom_monitor_note_idle(&watcher->oom, watcher->idle.busy_ms);
 	xid_monitor_poll(&watcher->xids);
 	flush(watcher);
-	if (run->record.state == STATE_EXITED)
+	if (run->record.state == STATE_EXITED && !watcher->findings.awaits_helper)
 		clean_up(watcher);
 	watcher->idle.until_ms = stood_still && can_idle(watcher) ? run->wake_ms : 0;
 	watched_wake_by(run, watcher->next_check_ms);
