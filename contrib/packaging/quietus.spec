@@ -32,23 +32,36 @@ OCI hooks. Installing it changes no engine until "quietus setup" is run.
 %make_install systemdunitdir=%{_unitdir}
 # Without a preset, Fedora and RHEL leave every unit disabled.
 install -d %{buildroot}%{_presetdir}
-printf 'enable %%s\n' quietus-recover.service quietus-recover.timer >%{buildroot}%{_presetdir}/80-quietus.preset
+printf 'enable %%s\n' quietus-access.socket quietus-recover.service quietus-recover.timer \
+	>%{buildroot}%{_presetdir}/80-quietus.preset
 
 %check
 %make_build check
 
+%pre
+# Presets apply only to a first install, and the socket must take over from the setuid program.
+if [ -u %{_libexecdir}/quietus/quietus-access ]; then
+	touch /run/quietus-was-setuid
+fi
+
 %post
-%{?systemd_post:%systemd_post quietus-recover.service quietus-recover.timer quietus-metrics.timer}
-if [ -d /run/systemd/system ] && systemctl is-enabled --quiet quietus-recover.timer; then
+%{?systemd_post:%systemd_post quietus-access.socket quietus-recover.service quietus-recover.timer quietus-metrics.timer}
+if [ -e /run/quietus-was-setuid ]; then
+	rm /run/quietus-was-setuid
+	systemctl --no-reload preset quietus-access.socket || :
+fi
+if [ -d /run/systemd/system ]; then
 	systemctl daemon-reload
-	systemctl start quietus-recover.timer || :
+	for unit in quietus-access.socket quietus-recover.timer; do
+		if systemctl is-enabled --quiet $unit; then systemctl start $unit || :; fi
+	done
 fi
 
 %preun
 if [ "$1" -eq 0 ]; then
 	%{_libexecdir}/quietus/before-removal
 fi
-%{?systemd_preun:%systemd_preun quietus-recover.service quietus-recover.timer quietus-metrics.timer}
+%{?systemd_preun:%systemd_preun quietus-access.socket quietus-recover.service quietus-recover.timer quietus-metrics.timer}
 
 %postun
 if [ "$1" -eq 0 ] && [ -e /run/quietus-stand-ins ]; then
@@ -69,7 +82,7 @@ fi
 %{_libexecdir}/quietus/before-removal
 %{_libexecdir}/quietus/quietus-hook
 %{_libexecdir}/quietus/quietus-nvml
-%attr(4755,root,root) %{_libexecdir}/quietus/quietus-access
+%{_libexecdir}/quietus/quietus-access
 %{_datadir}/quietus
 %{_datadir}/bash-completion/completions/quietus
 %{_datadir}/fish/vendor_completions.d/quietus.fish

@@ -6,22 +6,26 @@ quietus-access - lets members of user_group read what quietus knows, and run job
 
 # SYNOPSIS
 
-*/usr/libexec/quietus/quietus-access* [_COMMAND_ [_ARGUMENT_...]]
+*/usr/libexec/quietus/quietus-access* [*--listen*]
 
 # DESCRIPTION
 
-The state of quietus is root's alone. When another user runs *quietus ps*, *why*,
-*events*, *metrics*, *gpu list* or *gpu usage*, the command starts this setuid program. It
-checks that the caller is in *user_group*, and then runs the command with the
-right to read, and none to signal. For *quietus run* it starts the process
-that leases GPUs to the caller and watches the job. Without a command, it only checks. It is not
-run by hand.
+The state of quietus is root's alone. For another user, *quietus* connects to
+_/run/quietus.sock_, and *quietus-access.socket* starts this program as root for that
+connection. It refuses whoever is not in *user_group*. For a member it runs the
+command, or leases GPUs to their job and starts its watcher. Root needs no socket.
 
-Without its setuid bit, those commands need root and all else works as before.
+One person can have 1000 jobs waiting or running.
+
+# OPTIONS
+
+*--listen*
+	Listen on the socket in the foreground, on a host without systemd. Start it
+	at boot, as root. Jobs that wait or run go on if it is stopped.
 
 # EXIT STATUS
 
-The command's, or 4 if the caller or the command is refused.
+1 if it cannot listen, 2 for bad usage, and 4 if it is not run by root.
 
 # SEE ALSO
 

@@ -70,13 +70,16 @@ JSON in later releases.
 	Print metrics in the text format of Prometheus, or replace _FILE_ with them
 	atomically. quietus-metrics.timer does that for node_exporter.
 
-*run* [*--gpus*=_SPEC_] [*--wait*=_DURATION_] [*--time*=_DURATION_] [*--name*=_NAME_] [--] _COMMAND_...
-	Wait for GPUs, and become _COMMAND_, which has them until it ends. What it
+*run* [*--gpus*=_SPEC_] [*--wait*=_DURATION_] [*--time*=_DURATION_] [*--memory*=_SIZE_] [*--name*=_NAME_] [*--detach*] [--] _COMMAND_...
+	Wait for GPUs, and run _COMMAND_, which has them until it ends. What it
 	leaves running gets SIGTERM, and SIGKILL after *stop_grace*. _SPEC_ is a
 	count, by default 1, or *all*, or *device=*_GPU_,... Without *--wait* it
 	waits for as long as it takes, or until Ctrl-C. *--time* stops the job after
 	that long. A container that is started with the job's *QUIETUS_TICKET* in its
-	environment takes the GPUs over.
+	environment takes the GPUs over. *--memory* limits the job's memory. With
+	*--detach* it prints the job's id and returns; the job waits and runs by
+	itself, and writes to ./quietus-_ID_.log. A job takes the same *QUIETUS_\**
+	variables as a container.
 
 *gpu list* [*--json*]
 	Show each GPU's state, who has it and the reason, and who is waiting.

@@ -18,8 +18,7 @@ enum confinement {
 int confine(enum confinement level);
 
 /*
- * Resets what a setuid program inherits and its caller could use to fail or stall it: resource limits,
- * timers, priorities and the umask. It also blocks every signal, since signals from a terminal reach root
- * too.
+ * Resets what a process has from its caller's shell and could fail or stall it: resource limits, timers,
+ * priorities and the umask. It also blocks every signal.
  */
 int reset_inherited(void);

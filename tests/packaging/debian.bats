@@ -35,12 +35,14 @@ start_both() {
 	prints '' find /etc /usr/{bin,lib/systemd,libexec,share} /var/lib -iname '*quietus*' ! -name quietus-tests
 }
 
-@test "the README's one command installs the package and no other, and enables the timer" {
+@test "the README's one command installs the package and no other, and enables the timer and the socket" {
 	dpkg --purge quietus
 	before=$(dpkg-query --show | wc -l)
 	contrib/install
 	equal "$(dpkg-query --show | wc -l)" $((before + 1))
 	[[ -L /etc/systemd/system/timers.target.wants/quietus-recover.timer ]]
+	[[ -L /etc/systemd/system/sockets.target.wants/quietus-access.socket ]]
+	prints '' find /usr/bin/*quietus* /usr/libexec/quietus -perm /6000
 }
 
 @test "after a removal, each link to the wrapper leads to its own runtime" {
