@@ -1,5 +1,6 @@
 # `make check` replays each target's corpus. tests/fuzz/run builds the same programs with libFuzzer.
 FUZZ_TARGETS = \
+	tests/fuzz/fuzz_crash_report \
 	tests/fuzz/fuzz_job \
 	tests/fuzz/fuzz_kernel \
 	tests/fuzz/fuzz_nri \
@@ -20,6 +21,10 @@ LINT_CPPFLAGS += -DCORPORA=__FILE__
 
 FUZZ_LINKING = $(FUZZ_ENGINE) -Wl,-u,__wrap_arena_alloc,--wrap=arena_alloc,--wrap=arena_copy,--wrap=arena_done
 FUZZ_LIBS = tests/fuzz/libfuzz.a libcommon.a $(YAJL_LIBS) $(CONFINE_LIBS)
+
+tests_fuzz_fuzz_crash_report_CFLAGS = $(COMMON_CFLAGS)
+tests_fuzz_fuzz_crash_report_LDFLAGS = $(FUZZ_LINKING)
+tests_fuzz_fuzz_crash_report_LDADD = $(FUZZ_LIBS)
 
 tests_fuzz_fuzz_job_SOURCES = tests/fuzz/fuzz_job.c access/protocol.c
 tests_fuzz_fuzz_job_CFLAGS = $(COMMON_CFLAGS)
