@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Each call of the hook, the watcher and the command fails in turn. See tests/faults/sweep.
+# long: run by tests/run --all
 
 load lib/common
 load lib/sweep

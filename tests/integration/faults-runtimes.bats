@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Each call of the wrapper and the shim fails in turn. See tests/faults/sweep.
+# long: run by tests/run --all
 
 load lib/common
 load lib/sweep

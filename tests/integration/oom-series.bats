@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # OOM detection races with the cgroup's removal, so it is tried many times. In the VM, systemd removes it.
+# long: run by tests/run --all
 
 load lib/common
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Many containers and execs leave nothing behind. For a long run: CONTAINERS=1000 EXECS=2000.
+# long: run by tests/run --all
 
 load lib/common
 load lib/shim

@@ -89,6 +89,7 @@ writer() {
 	equal "$(survivor two sleep reason)" 'in uninterruptible sleep, waiting for an NFS server that does not answer'
 }
 
+# bats test_tags=short-vm
 @test "NFS is shut down with --force alone, and not on a guess" {
 	umount --all --types nfs4
 	mount -t nfs4 127.0.0.1:/ "$NFS"

@@ -24,6 +24,7 @@ teardown_file() { stop_engines; }
 	systemctl disable --now quietus-recover.timer
 }
 
+# bats test_tags=short-vm
 @test "restarting the engine's services leaves the watchers running" {
 	mkdir -p /etc/docker
 	echo '{"live-restore": true, "bridge": "none", "iptables": false, "ip6tables": false,
