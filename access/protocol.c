@@ -62,6 +62,8 @@ enum member_right access_right_for(const struct access_request *request)
 		   *action = request->word_count > 1 ? request->words[1].text : "";
 	bool reads = streq(name, "ps") || streq(name, "why") || streq(name, "events");
 
+	if (streq(name, "kill"))
+		return MEMBER_MAY_CANCEL;
 	if (streq(name, "gpu"))
 		reads = streq(action, "list") || streq(action, "usage");
 	/* Its one option writes a file. */

@@ -37,6 +37,7 @@ int access_request_parse(char *data, struct access_request *ret, struct error *e
 enum member_right {
 	MEMBER_MAY_NOT,
 	MEMBER_MAY_READ,
+	MEMBER_MAY_CANCEL, /* their own runs */
 };
 
 enum member_right access_right_for(const struct access_request *request);

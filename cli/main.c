@@ -83,6 +83,12 @@ static int run_for_member(struct host *served, const struct member_command *want
 	cli_begin(command);
 	terminal_assume(wanted->colour, wanted->progress);
 	signal(SIGCHLD, SIG_IGN);
+	if (wanted->right == MEMBER_MAY_CANCEL) {
+		/* Not `restricted`, since a watcher that this starts must store whole records. */
+		served->store.viewer = (struct viewer){ .only_own = true, .uid = served->store.viewer.uid };
+		host_confine(served, command->needs);
+		return command->run(served, wanted->argc, wanted->argv);
+	}
 	store_locate_read_only(&served->store, served->store.viewer);
 	host_open_launchers(served, command->needs & HOST_NEEDS_NVML);
 	served->confined = true;

@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+#include <inttypes.h>
+
 #include "cli.h"
 #include "commands/waiters.h"
 #include "engine/container.h"
 #include "lifecycle/reconcile.h"
 #include "lifecycle/stop.h"
+#include "member.h"
 #include "report/report.h"
 #include "run/lookup.h"
 #include "sys/child.h"
@@ -68,8 +71,7 @@ static int stop(struct host *host, struct record *record, uint64_t grace_ms)
 
 	if (record->state == STATE_EXITED)
 		return EXIT_OK;
-	r = stop_and_wait(host, record, grace_ms == NEVER ? record->settings.stop_grace_ms : grace_ms,
-	                  progress);
+	r = stop_and_wait(host, record, grace_ms, progress);
 	show_progress("%s", "");
 	if (r == STATE_EXITED)
 		return EXIT_OK;
@@ -82,6 +84,60 @@ static int stop(struct host *host, struct record *record, uint64_t grace_ms)
 	log_line("%s is stuck: %s; see `quietus why %s`", CONTAINER_LABEL(record), buffer,
 	         SHORT_ID(record->run.id));
 	return EXIT_STUCK;
+}
+
+/* A job takes the containers with its ticket along, even if it has ended itself. Returns how many. */
+static unsigned begin_stops(struct host *host, const struct record *record, uint64_t grace_ms)
+{
+	cleanup_runs struct runs live = RUNS(&host->store, RUNS_LIVE, NULL);
+	static struct record container;
+	unsigned count = record->state != STATE_EXITED;
+
+	if (count > 0)
+		stop_begin(host, record, grace_ms);
+	for (; stop_next_container(&live, record, &container); count++)
+		stop_begin(host, &container, grace_ms);
+	return count;
+}
+
+static int stop_containers(struct host *host, const struct record *job, uint64_t grace_ms)
+{
+	cleanup_runs struct runs live = RUNS(&host->store, RUNS_LIVE, NULL);
+	static struct record container;
+	int status = EXIT_OK;
+
+	while (stop_next_container(&live, job, &container)) {
+		int result = stop(host, &container, grace_ms);
+
+		status = MAX(status, result);
+	}
+	return status;
+}
+
+/* For a member who has nothing of that name to stop. Says so, if somebody else has. */
+static bool is_anothers(const struct host *host, const char *wanted)
+{
+	cleanup_arena struct arena arena = QUEUE_ARENA;
+	const struct waiter *waiter = NULL;
+	struct store everyones = host->store;
+	static struct record record;
+	struct error error;
+	int r;
+
+	if (!everyones.viewer.only_own)
+		return false;
+	everyones.viewer.only_own = false;
+	r = waiter_find(&everyones, &arena, wanted, true, &waiter, &error);
+	if (r == 0)
+		waiter_as_record(waiter, &record);
+	else
+		r = find_running(&everyones, wanted, &record, &error);
+	if ((r < 0 && r != -ENOTUNIQ) || viewer_can_name(&host->store.viewer, &record.person))
+		return false;
+	log_line("the %s %s is %s%s, so to kill it needs root; try it with sudo", record_noun(&record),
+	         CONTAINER_LABEL(&record), record.person.name[0] ? record.person.name : "not yours",
+	         record.person.name[0] ? "'s" : "");
+	return true;
 }
 
 static int kill_one(struct host *host, const char *wanted, uint64_t grace_ms)
@@ -101,8 +157,12 @@ static int kill_one(struct host *host, const char *wanted, uint64_t grace_ms)
 	}
 	if (r == -ENOENT && host->store.rootless)
 		error_set(&error, 0, "you have no rootless container '%s', and the host's need root", wanted);
+	if (r == -ENOENT && is_anothers(host, wanted))
+		return EXIT_NOT_ROOT;
 	if (r < 0)
 		return report_error(&error);
+	if (begin_stops(host, &record, grace_ms) == 0)
+		return is_anothers(host, wanted) ? EXIT_NOT_ROOT : EXIT_OK;
 	if (record.engine.directory[0] && (query = helper_share(&helper, sizeof(*query)))) {
 		query->directory = record.engine.directory;
 		helper_start(&helper, POLICY_LIMIT_MS, read_restart_policy, query, NULL, 0);
@@ -110,7 +170,33 @@ static int kill_one(struct host *host, const char *wanted, uint64_t grace_ms)
 	status = stop(host, &record, grace_ms);
 	if (query && helper_wait(&helper) && status == EXIT_OK)
 		warn_of_restart(&record, query->policy);
-	return status;
+	r = stop_containers(host, &record, grace_ms);
+	return MAX(status, r);
+}
+
+/* A user's rootless container comes before their runs on the host, which root's side ends for a member. */
+static int kill_without_root(struct host *host, char *wanted, uint64_t grace_ms)
+{
+	static char name[] = "kill", end_of_options[] = "--";
+	cleanup_arena struct arena arena = JSON_ARENA;
+	static struct record record;
+	char grace[32], *unused;
+	char *argv[] = { name, end_of_options, wanted, NULL };
+	char *with_grace[] = { name, grace, end_of_options, wanted, NULL };
+	char **words = grace_ms == NEVER ? argv : with_grace;
+	struct error error;
+	int r;
+
+	FORMAT(grace, "--grace=%" PRIu64 "ms", grace_ms);
+	if (!has_state(host))
+		return reader_run(words);
+	r = find_to_stop(&host->store, wanted, &record, &error);
+	if (r == -ENOENT && is_member())
+		return reader_run(words);
+	/* One that has ended must not hide a job of its name, and is no error if there is none. */
+	if (r == 0 && record.state == STATE_EXITED)
+		reader_output(&arena, words, &unused, &error);
+	return kill_one(host, wanted, grace_ms);
 }
 
 static int run(struct host *host, int argc, char **argv)
@@ -126,10 +212,9 @@ static int run(struct host *host, int argc, char **argv)
 				optarg);
 	if (optind == argc)
 		return usage_error("name a container");
-	if (require_state(host) != EXIT_OK)
-		return EXIT_NOT_ROOT;
 	for (int i = optind; i < argc; i++) {
-		int result = kill_one(host, argv[i], grace_ms);
+		int result = host->store.rootless ? kill_without_root(host, argv[i], grace_ms)
+		                                  : kill_one(host, argv[i], grace_ms);
 
 		status = MAX(status, result);
 	}
@@ -138,16 +223,19 @@ static int run(struct host *host, int argc, char **argv)
 
 const struct command kill_command = {
 	.name = "kill",
-	.summary = "stop a container, and wait until it is gone or stuck",
+	.summary = "stop a container or job, and wait until it is gone or stuck",
 	.help = "Usage: quietus kill [--grace=DURATION] CONTAINER...\n"
 		"\n"
 		"Sends the stop signal, waits, kills every process and removes what blocks the kill.\n"
 		"Exits with 0 when the container is gone, and with 3 when it is stuck.\n"
 		"One that is still waiting for GPUs leaves the queue, and does not start.\n"
+		"A job takes the container that has its ticket along.\n"
+		"A member of user_group can kill what is their own. Anything else gives 4.\n"
 		"It says so if Docker's restart policy will bring the container back.\n"
 		"\n"
 		"  --grace=DURATION  how long to wait after the stop signal (default: its stop_grace); 0 "
 		"sends none\n",
 	.run = run,
 	.needs = HOST_NEEDS_WATCHERS,
+	.for_members = true,
 };

@@ -9,8 +9,6 @@
 #include "sys/clock.h"
 #include "terminal.h"
 
-#define QUEUE_ARENA ((struct arena){ .limit = 256 * MIB })
-
 void waiter_add_summary(struct json *object, const struct waiter *waiter)
 {
 	json_add_string(object, "state", WAITING_STATE);
@@ -48,7 +46,11 @@ int why_waiter(struct host *host, const char *wanted, bool json)
 		return r == -ENOENT ? r : report_error(&error);
 	waiter_as_record(waiter, &record);
 	explain(host, waiter, &text);
-	FORMAT(advice, "`sudo quietus kill %s` cancels the wait.", SHORT_ID(waiter->id));
+	FORMAT(advice, "`%squietus kill %s` cancels the wait.",
+	       waiter->person.name[0] && waiter->person.uid == host->store.viewer.uid && host->store.read_only
+	               ? ""
+	               : "sudo ",
+	       SHORT_ID(waiter->id));
 	if (!json) {
 		print_line(COLOUR_YELLOW, "%s: " WAITING_STATE " for %s", CONTAINER_LABEL(&record),
 		           FORMAT_AGE(wall_age_ms(waiter->since_ms)));

@@ -7,6 +7,7 @@
 #include "lifecycle/stop.h"
 
 #define WAITING_STATE "waiting"
+#define QUEUE_ARENA ((struct arena){ .limit = 256 * MIB })
 
 /* Corrects what report_add_summary() has made of waiter_as_record(). */
 void waiter_add_summary(struct json *object, const struct waiter *waiter);

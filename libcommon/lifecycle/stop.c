@@ -27,10 +27,49 @@ static uint64_t wait_limit_ms(const struct record *record, uint64_t grace_ms)
 	return grace_ms + dump_ms + settings->stuck_timeout_ms + DIAGNOSIS_LIMIT_MS;
 }
 
-int stop_and_wait(struct host *host, struct record *record, uint64_t grace_ms,
+/* Under sudo, it is whoever logged in. */
+static bool caller_is_owner(const struct viewer *viewer, const struct person *owner)
+{
+	uint64_t login = process_login_uid(getpid());
+
+	return viewer->only_own || owner->uid == (login == UINT64_MAX ? geteuid() : login);
+}
+
+/* A longer grace would let a member keep a GPU that others are told is about to be free. */
+static uint64_t grace_for(const struct host *host, const struct record *record, uint64_t asked_ms)
+{
+	return asked_ms == NEVER || host->store.viewer.only_own
+	               ? MIN(asked_ms, record->settings.stop_grace_ms)
+	               : asked_ms;
+}
+
+static struct request stop_request(uint64_t grace_ms)
+{
+	return (struct request){ REQUEST_STOP, .grace_ms = (uint32_t)MIN(grace_ms, UINT32_MAX) };
+}
+
+void stop_begin(struct host *host, const struct record *record, uint64_t grace_ms)
+{
+	if (record->person.name[0] && !caller_is_owner(&host->store.viewer, &record->person))
+		live_send(&host->store, &record->run, (struct request){ REQUEST_CANCEL });
+	live_send(&host->store, &record->run, stop_request(grace_for(host, record, grace_ms)));
+}
+
+bool stop_next_container(struct runs *live, const struct record *job, struct record *ret)
+{
+	while (job->integration == INTEGRATION_JOB && runs_next_record(live, ret))
+		if (ret->integration != INTEGRATION_JOB && ret->state != STATE_EXITED &&
+		    has_word(ret->parent_jobs, ",", job->run.id) &&
+		    viewer_can_name(&live->store->viewer, &ret->person))
+			return true;
+	return false;
+}
+
+int stop_and_wait(struct host *host, struct record *record, uint64_t asked_grace_ms,
                   void (*progress)(const struct record *record, uint64_t waited_ms))
 {
-	const struct request request = { REQUEST_STOP, .grace_ms = (uint32_t)MIN(grace_ms, UINT32_MAX) };
+	const uint64_t grace_ms = grace_for(host, record, asked_grace_ms);
+	const struct request request = stop_request(grace_ms);
 	cleanup_record struct record *latest = record_new();
 	uint64_t began = now_ms(), waited_ms = 0;
 	bool asked = reconcile(host, &record->run, request) >= 0;
@@ -163,7 +202,8 @@ int waiter_find(const struct store *store, struct arena *arena, const char *want
 
 	for (queue_load(store, arena, false, &waiter); record && wanted[0] && waiter; waiter = waiter->next) {
 		waiter_as_record(waiter, record);
-		match = match_record(record, wanted);
+		match = viewer_can_name(&store->viewer, &waiter->person) ? match_record(record, wanted)
+		                                                         : MATCH_NONE;
 		if (match == MATCH_SHORT_PREFIX && waiter->integration != INTEGRATION_JOB)
 			prefixed = waiter->id;
 		if (match >= best)

@@ -6,9 +6,17 @@
 
 #include "config/host.h"
 #include "gpu/registry/queue.h"
+#include "run/iterator.h"
 #include "run/record.h"
 #include "stuck/unstick.h"
 
+/*
+ * Has the watcher begin the stop, and tell the run's owner if that is not the caller. It does not wait, so
+ * several runs can share one grace period. Here and below, NEVER means the run's own stop_grace.
+ */
+void stop_begin(struct host *host, const struct record *record, uint64_t grace_ms);
+/* The next container that ends with a job: it has the ticket of that job, or of one inside it. */
+bool stop_next_container(struct runs *live, const struct record *job, struct record *ret);
 /*
  * Returns STATE_EXITED or STATE_STUCK. If the watcher does not answer, or cannot record, this process drives
  * the escalation itself. `progress` is called with the record now and then.

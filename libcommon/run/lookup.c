@@ -138,6 +138,7 @@ static void consider(struct search *search, uint64_t rank)
 
 	if (match == MATCH_NONE || (match == MATCH_JOB_NAME && search->scope == SCOPE_NO_JOB_NAMES) ||
 	    (search->scope == SCOPE_RUNNING && !running) ||
+	    !viewer_can_name(&search->store->viewer, &candidate->person) ||
 	    (search->place && !is_at(candidate, search->place)))
 		return;
 	if (match == MATCH_SHORT_PREFIX && running && candidate->integration != INTEGRATION_JOB)

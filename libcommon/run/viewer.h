@@ -11,8 +11,14 @@
 /* Zeroed, it is the owner of the state, who sees all. */
 struct viewer {
 	bool restricted; /* to the secrets of their own runs */
+	bool only_own;   /* a name can mean only a run of theirs, as when they cancel one */
 	uint64_t uid;
 };
+
+static inline bool viewer_can_name(const struct viewer *viewer, const struct person *owner)
+{
+	return !viewer->only_own || (owner->name[0] && owner->uid == viewer->uid);
+}
 
 /* `groups` are those that the kernel has for the user's process, the primary one included. */
 struct viewer viewer_for(uid_t uid, const gid_t *groups, size_t count);

@@ -59,6 +59,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			require(is_terminated(request.words[i].text));
 		require(access_right_for(&request) != MEMBER_MAY_READ ||
 		        has_word("ps why events metrics gpu", " ", request.words[0].text));
+		require(access_right_for(&request) != MEMBER_MAY_CANCEL ||
+		        streq(request.words[0].text, "kill"));
 		return 0;
 	}
 	require(is_terminated(job->name) && is_terminated(job->command) && is_terminated(job->gpus) &&
