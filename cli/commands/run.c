@@ -2,6 +2,7 @@
 /* quietus run: forks a process that is admitted as a job, and then becomes the command. */
 #include <poll.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "access/client.h"
@@ -10,9 +11,13 @@
 #include "commands/job_parent.h"
 #include "gpu/registry/queue.h"
 #include "sys/child.h"
+#include "sys/clock.h"
 #include "sys/log.h"
 
 #define VARIABLE_PREFIX "QUIETUS_"
+/* A log gets the first line of a wait, and then one after ten minutes, an hour, six hours and so on. */
+#define QUIET_WAIT_MS (10 * MINUTE_MS)
+#define QUIET_FACTOR 6
 
 /* One `quietus run`, on its way to the command. */
 struct submission {
@@ -124,6 +129,50 @@ static void release_caller(struct submission *submission)
 		_exit(EXIT_NOT_RUN);
 }
 
+/* What has been said of a wait. */
+struct wait_output {
+	uint64_t began_ms, quiet_ms; /* the next line for a log is due this long after the first */
+	bool is_shown;               /* on the terminal's last line */
+};
+
+static void clear_wait(struct wait_output *output)
+{
+	if (output->is_shown)
+		fputs("\r\033[K", stderr);
+	output->is_shown = false;
+}
+
+/* A line that wraps cannot be replaced, so it ends with the last clause that fits. */
+static void show_wait(struct wait_output *output, const char *status, unsigned columns)
+{
+	char line[512];
+	struct text text = text_over(line, MIN(columns, sizeof(line)));
+	size_t end;
+
+	text_add(&text, "quietus: ");
+	text_add_printable(&text, status);
+	end = text.length;
+	if (strlen("quietus: ") + strlen(status) > end)
+		while (end > text.length / 2 &&
+		       !(strchr(":;,", line[end]) && line[end] && line[end + 1] == ' '))
+			end--;
+	fprintf(stderr, "\r\033[K%.*s", (int)end, line);
+	output->is_shown = true;
+}
+
+static void report_wait(struct wait_output *output, const char *status)
+{
+	struct winsize size = {};
+
+	/* A job in the background would write over the prompt. */
+	if (tcgetpgrp(STDERR_FILENO) == getpgrp() && ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0) {
+		show_wait(output, status, size.ws_col ?: 80);
+	} else if (now_ms() - output->began_ms >= output->quiet_ms) {
+		log_line("%s", status);
+		output->quiet_ms = MAX(QUIET_WAIT_MS, QUIET_FACTOR * (now_ms() - output->began_ms));
+	}
+}
+
 static volatile sig_atomic_t interrupted;
 
 static void note_interrupt(int signal)
@@ -135,6 +184,7 @@ static void note_interrupt(int signal)
  */
 static void await_admission(struct submission *submission, char reply[static ACCESS_PACKET_SIZE])
 {
+	struct wait_output output = { now_ms() };
 	struct sigaction before;
 	sigset_t interrupt, mask;
 
@@ -149,10 +199,15 @@ static void await_admission(struct submission *submission, char reply[static ACC
 		access_receive(submission->socket, reply, NULL);
 		if (reply[0] != ACCESS_WAITING && reply[0] != ACCESS_NOTE)
 			break;
-		log_line("%s", reply + 1);
-		if (reply[0] == ACCESS_WAITING)
+		if (reply[0] == ACCESS_WAITING) {
+			report_wait(&output, reply + 1);
 			release_caller(submission);
+		} else {
+			clear_wait(&output);
+			log_line("%s", reply + 1);
+		}
 	}
+	clear_wait(&output);
 	sigaction(SIGINT, &before, NULL);
 	sigprocmask(SIG_SETMASK, &mask, NULL);
 }

@@ -38,7 +38,7 @@ seconds_of() { query_json quietus gpu usage --json "${@:2}" -- "map(select(.user
 	status_of "$quitter"
 	equal "$status" 125
 	queue_is 'boxed last'
-	eventually has_said last 'waiting at place 2 in the queue'
+	contains "$(quietus why last)" 'waiting at place 2 in the queue'
 	kill "$job"
 	eventually prints 'gpu0 gpu1' gpus_of boxed
 	queue_is last
