@@ -105,8 +105,13 @@ void table_init(struct table *table, const char *headings)
 	*table = (struct table){ .arena.limit = 256 * MIB, .columns = 1 };
 	for (const char *c = headings; *c; c++)
 		table->columns += *c == '|' && table->columns < TABLE_COLUMNS_MAX;
-	while (next_word(&headings, "|", heading, sizeof(heading)))
+	for (size_t i = 0; i < table->columns && next_word(&headings, "|", heading, sizeof(heading)); i++) {
+		bool optional = has_suffix(heading, "?");
+
+		heading[strlen(heading) - optional] = '\0';
 		table_add(table, COLOUR_BOLD, heading);
+		table->hidden[i] = optional;
+	}
 }
 
 void table_add(struct table *table, enum colour colour, const char *string)
@@ -116,6 +121,7 @@ void table_add(struct table *table, enum colour colour, const char *string)
 	struct text printable = TEXT(buffer);
 	struct table_cell *cell;
 
+	table->hidden[column] &= !string[0];
 	text_add_printable(&printable, string[0] ? string : "-");
 	cell = arena_alloc(&table->arena, sizeof(*cell) + printable.length + 1);
 	if (!cell)
@@ -131,15 +137,18 @@ void table_add(struct table *table, enum colour colour, const char *string)
 int table_finish(struct table *table)
 {
 	int r = table->arena.exhausted ? -ENOMEM : 0;
-	size_t column = 0;
+	size_t column = 0, padding = 0;
 
 	for (const struct table_cell *cell = table->first; r == 0 && cell; cell = cell->next) {
-		print_coloured(cell->colour, cell->text);
-		if (column + 1 == table->columns)
+		if (!table->hidden[column]) {
+			printf("%*s", (int)padding, "");
+			print_coloured(cell->colour, cell->text);
+			padding = table->widths[column] - cell->width + COLUMN_GAP;
+		}
+		if (++column == table->columns) {
 			putchar('\n');
-		else
-			printf("%*s", (int)(table->widths[column] - cell->width + COLUMN_GAP), "");
-		column = (column + 1) % table->columns;
+			column = padding = 0;
+		}
 	}
 	arena_done(&table->arena);
 	return r;

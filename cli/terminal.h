@@ -24,15 +24,16 @@ void terminal_assume(bool colour, bool progress);
 void print_text(enum colour colour, const char *string);
 void print_line(enum colour colour, const char *format, ...) printf_like(2, 3);
 
-#define TABLE_COLUMNS_MAX 10
+#define TABLE_COLUMNS_MAX 16
 
 struct table {
 	struct arena arena;
 	size_t columns, cells, widths[TABLE_COLUMNS_MAX];
+	bool hidden[TABLE_COLUMNS_MAX];
 	struct table_cell *first, *last;
 };
 
-/* The headings are separated by "|". */
+/* The headings are separated by "|". One that ends in "?" is left out if all its cells are empty. */
 void table_init(struct table *table, const char *headings);
 /* Cells fill each row from the left. An empty one shows as "-". */
 void table_add(struct table *table, enum colour colour, const char *string);

@@ -29,6 +29,7 @@ static void add_users(struct json *entry, const struct gpu_snapshot *snapshot, u
 {
 	struct json *owners = json_add(entry, "owners", JSON_ARRAY);
 	struct json *names = json_add(entry, "owner_names", JSON_ARRAY);
+	struct json *times = json_add(entry, "owner_time_left_ms", JSON_ARRAY);
 	struct json *holders = json_add(entry, "foreign_holders", JSON_ARRAY);
 	struct json *waiting = json_add(entry, "waiting", JSON_ARRAY);
 	struct json *users = json_add(entry, "users", JSON_ARRAY);
@@ -38,6 +39,9 @@ static void add_users(struct json *entry, const struct gpu_snapshot *snapshot, u
 		if (is_owner(snapshot, lease, gpu) && lease->run.id[0]) {
 			json_add_string(owners, NULL, lease->run.id);
 			json_add_nonempty(names, NULL, lease->name);
+			json_add_integer_if(times, NULL,
+			                    (int64_t)time_limit_left_ms(&lease->time_limit, now_ms()),
+			                    lease->time_limit.deadline_ms > 0);
 			if (lease->person.name[0] && !json_find_string(users, lease->person.name))
 				json_add_string(users, NULL, lease->person.name);
 		}
@@ -57,6 +61,14 @@ static void add_users(struct json *entry, const struct gpu_snapshot *snapshot, u
 			json_add_string(waiting, NULL, waiter->id);
 }
 
+static void add_load(struct json *entry, const struct gpu_load *load)
+{
+	json_add_integer_if(entry, "memory_used_bytes", (int64_t)load->used_bytes, load->total_bytes > 0);
+	json_add_integer_if(entry, "memory_total_bytes", (int64_t)load->total_bytes, load->total_bytes > 0);
+	json_add_integer_if(entry, "utilization_percent", (int64_t)load->utilization_percent,
+	                    load->has_utilization);
+}
+
 static int gpu_list_as_json(const struct gpu_snapshot *snapshot)
 {
 	cleanup_arena struct arena arena = JSON_ARENA;
@@ -71,6 +83,7 @@ static int gpu_list_as_json(const struct gpu_snapshot *snapshot)
 		json_add_string(entry, "reason", snapshot->status[i].reason);
 		report_add_time(entry, "since", snapshot->status[i].since_ms);
 		add_users(entry, snapshot, i);
+		add_load(entry, &gpu->load);
 		json_add_string(entry, "vendor",
 		                gpu->vendor ? CHOICE_NAME(GPU_VENDOR_NAMES, gpu->vendor) : NULL);
 		json_add_nonempty(entry, "model", gpu->model);
@@ -89,20 +102,35 @@ static void add_age_cell(struct table *table, uint64_t since_ms)
 	table_add(table, COLOUR_NONE, since_ms ? FORMAT_AGE(wall_age_ms(since_ms)) : "");
 }
 
-/* The USER column is left out where it would be empty, as on a host that only runs containers. */
-static bool names_users(const struct gpu_snapshot *snapshot)
+#define METER_WIDTH 8
+
+/* A bar and then the figure. Any use at all fills one cell. */
+static void add_meter_cell(struct table *table, uint64_t part, uint64_t whole, const char *figure)
 {
-	for (const struct lease *lease = snapshot->leases; lease; lease = lease->next)
-		if (lease->person.name[0])
-			return true;
-	for (const struct waiter *waiter = snapshot->waiters; waiter; waiter = waiter->next)
-		if (waiter->person.name[0])
-			return true;
-	return false;
+	char cell[METER_WIDTH * sizeof("█") + 2 * (size_t)FIGURE_SIZE];
+	struct text text = TEXT(cell);
+
+	if (whole > 0) {
+		for (uint64_t i = 0; i < METER_WIDTH; i++)
+			text_add(&text, i * whole < part * METER_WIDTH ? "█" : "░");
+		text_addf(&text, " %s", figure);
+	}
+	table_add(table, COLOUR_NONE, cell);
 }
 
-static void add_gpu_row(struct table *table, const struct gpu_snapshot *snapshot, unsigned place,
-                        bool with_users)
+static void add_load_cells(struct table *table, const struct gpu_load *load)
+{
+	const double gib = 1024.0 * MIB;
+	char figure[2 * FIGURE_SIZE];
+
+	FORMAT(figure, "%4.1f/%.1f GiB", (double)load->used_bytes / gib, (double)load->total_bytes / gib);
+	/* Even a GPU without a process has a few MiB in use. */
+	add_meter_cell(table, load->used_bytes / (64 * MIB), load->total_bytes / (64 * MIB), figure);
+	FORMAT(figure, "%3" PRIu64 "%%", load->utilization_percent);
+	add_meter_cell(table, load->utilization_percent, load->has_utilization ? 100 : 0, figure);
+}
+
+static void add_gpu_row(struct table *table, const struct gpu_snapshot *snapshot, unsigned place)
 {
 	static const enum colour colours[GPU_STATES] = { COLOUR_GREEN, COLOUR_YELLOW, COLOUR_RED,
 		                                         COLOUR_DIM };
@@ -123,30 +151,33 @@ static void add_gpu_row(struct table *table, const struct gpu_snapshot *snapshot
 	table_add(table, COLOUR_NONE, gpu->id);
 	table_add(table, COLOUR_NONE, gpu->index);
 	table_add(table, COLOUR_NONE, gpu->model);
+	add_load_cells(table, &gpu->load);
 	table_add(table, colours[status->state], CHOICE_NAME(GPU_STATE_NAMES, status->state));
 	table_add(table, COLOUR_NONE, owners);
-	if (with_users)
-		table_add(table, COLOUR_NONE, first ? first->person.name : "");
+	table_add(table, COLOUR_NONE, first ? first->person.name : "");
 	add_age_cell(table, status->since_ms);
+	table_add(table, COLOUR_NONE,
+	          first && first->time_limit.deadline_ms
+	                  ? FORMAT_AGE(time_limit_left_ms(&first->time_limit, now_ms()))
+	                  : "");
 	text = TEXT(note);
 	text_add_gpu_note(&text, status, first);
 	table_add(table, COLOUR_NONE, note);
 }
 
-static int print_waiters(const struct gpu_snapshot *snapshot, bool with_users)
+static int print_waiters(const struct gpu_snapshot *snapshot)
 {
 	char cell[ID_SIZE + NAME_SIZE + 8];
 	struct table table;
 
 	putchar('\n');
-	table_init(&table, with_users ? "WAITING|USER|WANTS|FOR|WHY" : "WAITING|WANTS|FOR|WHY");
+	table_init(&table, "WAITING|USER?|WANTS|FOR|WHY");
 	for (const struct waiter *waiter = snapshot->waiters; waiter; waiter = waiter->next) {
 		struct text text = TEXT(cell);
 
 		text_add_container(&text, waiter->id, waiter->name);
 		table_add(&table, COLOUR_NONE, cell);
-		if (with_users)
-			table_add(&table, COLOUR_NONE, waiter->person.name);
+		table_add(&table, COLOUR_NONE, waiter->person.name);
 		FORMAT(cell, "any %d", waiter->request.count);
 		table_add(&table, COLOUR_NONE, waiter->request.count > 0 ? cell : waiter->request.ids);
 		add_age_cell(&table, waiter->since_ms);
@@ -160,7 +191,6 @@ static int print_waiters(const struct gpu_snapshot *snapshot, bool with_users)
 
 static int gpu_list_as_table(const struct gpu_snapshot *snapshot)
 {
-	bool with_users = names_users(snapshot);
 	struct table table;
 	int r;
 
@@ -169,13 +199,12 @@ static int gpu_list_as_table(const struct gpu_snapshot *snapshot)
 		     " adds any other.");
 		return EXIT_OK;
 	}
-	table_init(&table, with_users ? "GPU|INDEX|MODEL|STATE|OWNER|USER|FOR|WHY"
-	                              : "GPU|INDEX|MODEL|STATE|OWNER|FOR|WHY");
+	table_init(&table, "GPU|INDEX|MODEL|MEMORY?|UTILIZATION?|STATE|OWNER|USER?|FOR|LEFT?|WHY");
 	for (unsigned i = 0; i < snapshot->inventory.count; i++)
-		add_gpu_row(&table, snapshot, i, with_users);
+		add_gpu_row(&table, snapshot, i);
 	r = table_finish(&table);
 	if (r == 0 && snapshot->waiters)
-		r = print_waiters(snapshot, with_users);
+		r = print_waiters(snapshot);
 	return r == 0 ? EXIT_OK : report_failure(r, "cannot print the table");
 }
 
@@ -413,6 +442,7 @@ static int run(struct host *host, int argc, char **argv)
 		return report_error(&error);
 	if (action != ACTION_LIST)
 		return change(snapshot, (enum action)action, argv + optind, &flags);
+	inventory_read_amd_load(&snapshot->inventory);
 	return flags.json ? gpu_list_as_json(snapshot) : gpu_list_as_table(snapshot);
 }
 
@@ -427,7 +457,7 @@ const struct command gpu_command = {
 		"\n"
 		"A GPU is named by its id, its UUID or its index.\n"
 		"\n"
-		"  list      each GPU's state, its owner and why, and who is waiting\n"
+		"  list      each GPU's load, state, owner and time left, and who is waiting\n"
 		"  usage     GPU-hours by person\n"
 		"  disable   grant it to nobody new, also after a reboot; its owner keeps it\n"
 		"  enable    undo that, and forget a fatal Xid\n"

@@ -123,7 +123,7 @@ enum warning_target {
 };
 
 #define STEP_NAMES                                                                                           \
-	"start|cannot-warn|would-warn|oom-warning|gpu-error|gpu-fault|"                                      \
+	"start|cannot-warn|would-warn|oom-warning|gpu-error|gpu-fault|gpu-idle|"                             \
 	"oom|oom-hang|thrash|timeout|would-kill|would-stop|engine-stop|cancel|leftovers|"                    \
 	"stop|core-dump|kill|freeze|"                                                                        \
 	"freeze-timeout|thaw|"                                                                               \
@@ -136,6 +136,7 @@ enum step_kind {
 	STEP_OOM_WARNING,
 	STEP_GPU_ERROR,
 	STEP_GPU_FAULT,
+	STEP_GPU_IDLE,
 	STEP_OOM,
 	STEP_OOM_HANG,
 	STEP_THRASH,
@@ -175,6 +176,7 @@ enum step_kind {
 #define NAME_SIZE 256
 #define GPU_LIST_SIZE (16 * KIB)
 #define BUNDLE_SIZE 1024
+#define JOB_COMMAND_SIZE 512
 #define LEFTOVERS_SIZE 192
 #define JOB_LIST_SIZE 128
 
@@ -204,7 +206,8 @@ struct run_settings {
 	enum stuck_action stuck_action;
 	uint64_t stop_grace_ms, stuck_timeout_ms, check_interval_ms;
 	uint64_t thrash_timeout_ms, host_thrash_timeout_ms; /* 0 is off */
-	uint64_t extra_grace_ms; /* the part of stop_grace that is beyond the host's */
+	uint64_t extra_grace_ms;    /* the part of stop_grace that is beyond the host's */
+	uint64_t gpu_idle_limit_ms; /* 0 is off */
 	bool stops_all; /* every process gets the stop signal and the grace, also once init has ended */
 	bool announce;  /* not stored, since only the first watcher has the container's log */
 	struct warning_settings warning;
@@ -218,11 +221,12 @@ static inline uint64_t grace_at_host_limit_ms(const struct run_settings *setting
 
 #define TIME_LIMIT_MAX_MS (365 * DAY_MS)
 
-#define TIME_LIMIT_NAMES "max_runtime|gpu_time_limit|--time"
+#define TIME_LIMIT_NAMES "max_runtime|gpu_time_limit|--time|gpu_idle_limit"
 enum time_limit_source {
 	LIMIT_MAX_RUNTIME,
 	LIMIT_GPU_TIME,
-	LIMIT_JOB_TIME
+	LIMIT_JOB_TIME,
+	LIMIT_GPU_IDLE /* set only once it has been reached */
 };
 
 /*
@@ -271,6 +275,12 @@ static inline bool time_limit_is_hosts(const struct time_limit *limit)
 {
 	/* An earlier release's record has only the source. */
 	return limit->source == LIMIT_GPU_TIME || limit->deadline_ms == limit->host_deadline_ms;
+}
+
+/* Only for a limit that has a deadline. */
+static inline uint64_t time_limit_left_ms(const struct time_limit *limit, uint64_t now_ms)
+{
+	return limit->deadline_ms - MIN(limit->deadline_ms, now_ms);
 }
 
 /* When the stop signal is due, or NEVER. Extra grace is taken from the host's limit, up to half of it. */
@@ -442,7 +452,8 @@ struct record {
 	/* From the cgroup's paths on, most pages stay untouched, and so cost nothing. */
 	struct cgroup_id cgroup;
 	char gpus[GPU_LIST_SIZE];
-	struct autopsy autopsy; /* the latest */
+	char command[JOB_COMMAND_SIZE]; /* a job's, with its arguments; else "" */
+	struct autopsy autopsy;         /* the latest */
 	struct gpu_errors gpu_errors;
 	struct past_warnings past_warnings;
 	struct findings findings;
@@ -477,6 +488,16 @@ const struct past_warning *record_past_warning(const struct record *record, cons
 const struct step *record_step(const struct record *record, enum step_kind kind);
 /* The exit code that the engine reports. Negative if unknown. */
 int record_exit_code(const struct record *record);
+
+static inline bool record_belongs_to(const struct record *record, uint64_t uid)
+{
+	return record->person.name[0] && record->person.uid == uid;
+}
+
+static inline bool record_has_time_left(const struct record *record)
+{
+	return record->state == STATE_RUNNING && record->time_limit.deadline_ms > 0;
+}
 
 /* What people call the run, and its first process. */
 static inline const char *record_noun(const struct record *record)

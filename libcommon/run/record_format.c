@@ -68,6 +68,7 @@ static const struct field settings_fields[] = {
 	FIELD("thrash_timeout_ms", FIELD_U64, struct run_settings, thrash_timeout_ms),
 	FIELD("host_thrash_ms", FIELD_OPTIONAL_U64, struct run_settings, host_thrash_timeout_ms),
 	FIELD("extra_grace_ms", FIELD_OPTIONAL_U64, struct run_settings, extra_grace_ms),
+	FIELD("gpu_idle_limit_ms", FIELD_OPTIONAL_U64, struct run_settings, gpu_idle_limit_ms),
 	{},
 };
 
@@ -163,6 +164,11 @@ static const struct field owner_fields[] = {
 static const struct field job_fields[] = {
 	DECIDING_FIELD("parents", FIELD_STRING, struct record, parent_jobs),
 	DECIDING_FIELD("leftovers", FIELD_STRING, struct record, leftovers),
+	{},
+};
+
+static const struct field command_fields[] = {
+	DECIDING_FIELD("line", FIELD_STRING, struct record, command),
 	{},
 };
 
@@ -285,6 +291,7 @@ static const struct line_type record_lines[] = {
 	{ "warning", warning_fields },
 	{ "engine", engine_fields, offsetof(struct record, engine) },
 	{ "owner", owner_fields },
+	{ "command", command_fields },
 	{ "jobs", job_fields },
 	{ "time-limit", time_limit_fields, offsetof(struct record, time_limit) },
 	{ "gpu-log", gpu_log_fields, offsetof(struct record, gpu_errors) },

@@ -67,6 +67,7 @@ void viewer_redact_record(const struct viewer *viewer, struct record *record)
 		return;
 	for (unsigned i = 0; i < largest->count; i++)
 		largest->list[i].command[0] = '\0';
+	record->command[0] = '\0';
 	for (unsigned i = 0; i < record->findings.count; i++)
 		viewer_redact_message(viewer, record->person.uid, record->findings.list[i].message);
 	viewer_redact_tasks(viewer, record, &record->survivors);
