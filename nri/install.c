@@ -10,7 +10,10 @@
 #define FILE_SIZE_MAX (64 * MIB)
 #define DIRECTORY_LENGTH_MAX 200
 
-/* In the order of their installation. The programs lie beside this one in the image. */
+/*
+ * In the order of their installation. The programs lie beside this one in the image. quietus-nvml is linked
+ * dynamically, so a node whose C library is older than the build's does without NVML.
+ */
 static const char *const programs[] = { "quietus-nvml", "quietus-hook", "containerd-shim-quietus-v2",
 	                                "quietus", "quietus-nri" };
 

@@ -22,6 +22,7 @@
 #define HANDSHAKE_LIMIT_MS MINUTE_MS
 /* The engine has given up on a reply by then. */
 #define SEND_LIMIT_MS (2 * SECOND_MS)
+/* Reading must never stop: containerd has no timeout for sending a request of over about 200 KiB. */
 #define READS_PER_TURN 64
 
 #define HOW_TO_ENABLE                                                                                        \

@@ -66,6 +66,7 @@ static void add_runtime(struct config *config, const struct runtimes *now)
 
 static void make_default(struct config *config, const struct runtimes *now)
 {
+	/* CRI-O would run those in place of the wrapper, so their containers would not be supervised. */
 	if (json_first(json_get(now->table, "platform_runtime_paths")))
 		config_fail(config, -EINVAL,
 		            "the default runtime %s has platform_runtime_paths, which quietus cannot keep",

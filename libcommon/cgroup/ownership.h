@@ -14,7 +14,7 @@ int cgroup_check_ownership(pid_t init, struct cgroup_id *ret, struct error *erro
 
 /*
  * The outermost cgroup on init's paths that has the container's id as a word of its name, as a pod's
- * containers have. Gives -ENOENT if there is none.
+ * containers have. Gives -ENOENT if there is none, as for an exiting init on v1 with no v2 beside it.
  */
 int cgroup_find_named(pid_t init, const char *id, char ret[static CGROUP_PATH_SIZE]);
 /*

@@ -65,7 +65,10 @@ struct json *toml_last_in(const struct file_set *set, const char *table, const c
 const char *toml_quote(struct file_set *set, const char *string);
 const char *toml_spell(struct file_set *set, const struct json *value);
 
-/* `value` is TOML. With `marked`, the line gets a comment by which toml_revert() takes the edit back. */
+/*
+ * `value` is TOML. With `marked`, the line gets a comment by which toml_revert() takes the edit back. It
+ * fails for a table in braces or dotted keys, and for an old value of several lines.
+ */
 void toml_set(struct config_file *file, const char *table, const char *key, const char *value, bool marked);
 void toml_revert(struct config_file *file);
 /* Removes a key, or a table and all that is in it. */

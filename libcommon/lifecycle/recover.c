@@ -130,6 +130,7 @@ static void tidy(struct host *host, struct recovery_report *report)
 	uint64_t counts[COUNTERS];
 
 	reconcile_unwatched(host);
+	/* Adding to damaged counters starts them again from zero. */
 	if (counters_read(&host->store, counts, NULL) == -EBADMSG)
 		counter_add(&host->store, COUNTER_OOM_KILLS, 0);
 	report->leases_dropped = gpu_sweep(&context);

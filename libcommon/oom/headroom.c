@@ -160,6 +160,7 @@ static struct stat_figures figures_of_v2(const char *stat, uint64_t swap)
 {
 	uint64_t listed = sum_of(stat, "inactive_file active_file");
 	uint64_t cache = excess(sum_of(stat, "file"), sum_of(stat, "shmem"));
+	/* The kernel lists the dentries of a tmpfs here too, although it cannot reclaim them. */
 	uint64_t slab = sum_of(stat, "slab_reclaimable");
 	/* There is no total before Linux 5.18. */
 	uint64_t kernel = MAX(excess(sum_of(stat, "kernel"), slab),

@@ -43,7 +43,10 @@ void container_log_write(const struct container_log *log, const char *lines);
 
 /* The termination message of a Kubernetes container, shown by `kubectl describe`. These calls can block. */
 
-/* Leaves `ret` alone unless the spec mounts such a file, and the pod does not fall back to its log. */
+/*
+ * Leaves `ret` alone unless the spec mounts such a file, its path on the node fits in the record, and the pod
+ * does not fall back to its log.
+ */
 void termination_log_find(const struct json *spec, struct termination_log *ret);
 /* For a container that has run for a while, and may have changed the path: drops a file that it has not
  * mounted. */

@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Sends events to containerd in order, one at a time, and each until it is acknowledged. */
+/*
+ * Sends events to containerd in order, one at a time, and each until it is acknowledged. From 1.7, a
+ * containerd that restarts deletes a task that exited meanwhile, as it does under the stock shim.
+ */
 
 #include "api.h"
 #include "proto/events.pb-c.h"

@@ -60,7 +60,10 @@ static int open_user_namespace(const char *uid_map, const char *gid_map)
 	return r;
 }
 
-/* Mounts a view of `source` on `target` whose owners are shifted by two "CONTAINER:HOST:COUNT,..." lists. */
+/*
+ * Mounts a view of `source` on `target` whose owners are shifted by two "CONTAINER:HOST:COUNT,..." lists.
+ * It needs Linux 5.12, and 5.19 for the layers of an overlay.
+ */
 static int idmap_mount(const char *source, const char *target, const char *uid_map, const char *gid_map,
                        bool read_only, struct error *error)
 {
@@ -318,7 +321,10 @@ static int mount_mapped_overlay(const char *bundle, const Api__Mount *wanted, co
 	return r;
 }
 
-/* Earlier mounts came from an image, so their symbolic links must not lead out of the root. */
+/*
+ * Earlier mounts came from an image, so their symbolic links must not lead out of the root.
+ * It needs Linux 5.6.
+ */
 static int resolve_target(const char *root, const char *inside, char target[static PATH_MAX])
 {
 	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT };

@@ -78,6 +78,10 @@ static void serve_delete(struct task *task, struct call *call)
 		delete_exec(task, call);
 }
 
+/*
+ * A new method also needs its messages in proto/task.proto and its name in api.[ch]. A handler answers, keeps
+ * or defers each call exactly once.
+ */
 static const struct {
 	void (*serve)(struct task *task, struct call *call);
 	bool is_operation; /* it waits for the task's current operation; the others never wait for one */

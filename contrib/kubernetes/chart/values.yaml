@@ -39,7 +39,8 @@ metrics:
   # Serves that file from each pod. Turn it off if the node's own node_exporter reads the directory.
   exporter:
     enabled: true
-    # For CRI-O 1.34 and later, put a registry's host in front.
+    # For CRI-O 1.34 and later, put a registry's host in front. Without a host, Helm needs the right to list
+    # nodes, to check for such a CRI-O. `helm template` cannot check.
     image: prom/node-exporter:v1.9.1
     port: 9100
     resources:
