@@ -6,10 +6,14 @@ libcommon_a_SOURCES = \
 	libcommon/base/parse.c libcommon/base/parse.h \
 	libcommon/base/text.c libcommon/base/text.h \
 	libcommon/base/util.h \
+	libcommon/cgroup/caller_limits.c libcommon/cgroup/caller_limits.h \
 	libcommon/cgroup/cgroup.c libcommon/cgroup/cgroup.h \
 	libcommon/cgroup/control.c libcommon/cgroup/control.h \
+	libcommon/cgroup/devices.c libcommon/cgroup/devices.h \
+	libcommon/cgroup/job.c libcommon/cgroup/job.h \
 	libcommon/cgroup/members.c libcommon/cgroup/members.h \
 	libcommon/cgroup/ownership.c libcommon/cgroup/ownership.h \
+	libcommon/cgroup/scope.c libcommon/cgroup/scope.h \
 	libcommon/config/config_file.c libcommon/config/config_file.h \
 	libcommon/config/container_settings.c libcommon/config/container_settings.h \
 	libcommon/config/host.c libcommon/config/host.h \

@@ -158,6 +158,10 @@ The host must add the next three to *container_settings*.
 *gpu_user_limit* = off
 	The most GPUs that one person holds at once.
 
+*job_memory_per_gpu* = off
+	A job's memory limit for each of its GPUs, such as 64G. A job without one
+	counts as having one. *quietus run --memory* can only lower it.
+
 *gpu_time_limit* = off
 	The longest that a job or container may hold a GPU. It is then stopped as by
 	*max_runtime*.

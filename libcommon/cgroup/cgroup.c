@@ -292,6 +292,20 @@ static int remove_tree(int parent, const char *name, unsigned depth)
 	return cgroup_error_means_gone(r) ? 0 : r;
 }
 
+void cgroup_remove_copies(const char *path)
+{
+	cleanup_close int mount = -1;
+	char copy[CGROUP_PATH_SIZE];
+
+	if (!strstr(path, "/" CGROUP_COPY_PREFIX))
+		return;
+	mount = cgroup_mount_open("");
+	COPY(copy, path);
+	for (char *slash; (slash = strrchr(copy, '/')); *slash = '\0')
+		if (skip_prefix(slash, "/" CGROUP_COPY_PREFIX) && !has_suffix(slash, ".slice"))
+			unlinkat(mount, copy + 1, AT_REMOVEDIR);
+}
+
 int cgroup_remove(const struct cgroup_id *id)
 {
 	int r = 0;
@@ -303,6 +317,7 @@ int cgroup_remove(const struct cgroup_id *id)
 			continue;
 		mount = own < 0 ? own : cgroup_mount_open(cgroup_dir_controllers(id, &id->dirs[i]));
 		r = (mount < 0 ? mount : remove_tree(mount, cgroup_dir_path(id, &id->dirs[i]) + 1, 0)) ?: r;
+		cgroup_remove_copies(cgroup_dir_path(id, &id->dirs[i]));
 	}
 	return r;
 }

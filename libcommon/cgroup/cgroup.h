@@ -94,6 +94,11 @@ typedef int (*cgroup_ancestor_fn)(int dir, const char *path, void *context);
 int cgroup_walk_up(const struct cgroup *cgroup, enum cgroup_role role, cgroup_ancestor_fn visit,
                    void *context);
 
+/* The name of a copy of a caller's limits begins so; see cgroup/caller_limits.h. */
+#define CGROUP_COPY_PREFIX "quietus_"
+/* Removes the copies at the end of a v2 path that hold no job any more. systemd removes its own. */
+void cgroup_remove_copies(const char *path);
+
 /* Removes the directories and all below them. One that has vanished is a success. It can block. */
 int cgroup_remove(const struct cgroup_id *id);
 /*

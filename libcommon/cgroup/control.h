@@ -2,8 +2,8 @@
 #pragma once
 
 /*
- * Writes to cgroups: killing, freezing and lifting limits, which never allocate or change a parent; moving a
- * process; and creating a cgroup for a job.
+ * Writes to cgroups: killing, freezing and lifting limits, which never allocate or change a parent; and
+ * moving a process.
  */
 
 #include "cgroup/cgroup.h"
@@ -25,11 +25,3 @@ bool cgroup_dir_freezes(int dir, bool v2);
 uint64_t cgroup_dir_throttled_periods(int dir, bool v2);
 /* It can block: the kernel waits for an RCU grace period, and holds up all cgroup changes meanwhile. */
 int cgroup_dir_move(int dir, pid_t pid);
-
-/*
- * Creates a cgroup below the process's present one, so that all its limits still apply, and moves the process
- * there. The caller must ensure that the pid is not reused meanwhile.
- */
-int cgroup_create_for(pid_t pid, const char *name, struct cgroup_id *ret, struct error *error);
-/* Moves the process back, and removes the cgroup. */
-void cgroup_undo_create(pid_t pid, const struct cgroup_id *id);

@@ -52,6 +52,8 @@ const struct setting setting_table[] = {
 	{ "unstick", SETTING_CHOICE, FROM_HOST, AT(watcher.unstick), "own", .choices = UNSTICK_NAMES },
 	{ "history_limit", SETTING_COUNT, FROM_HOST, AT(watcher.history_limit), "1000", .most = 100000000 },
 	{ "user_group", SETTING_GROUP_OR_NONE, FROM_HOST, AT(user_group), "docker" },
+	{ "job_memory_per_gpu", SETTING_SIZE_OR_OFF, FROM_HOST, AT(job_memory_per_gpu), "off",
+	  .least = 4 * MIB },
 	{ "runtime", SETTING_PROGRAM, FROM_HOST, AT(runtime), "runc" },
 	{ "gpu_runtime", SETTING_PROGRAM, FROM_HOST, AT(gpu.runtime), "auto" },
 	{ "gpu_device", SETTING_DEVICE_LINES, FROM_HOST, AT(gpu.devices) },
@@ -205,6 +207,20 @@ static bool parse_signal_or_off(const char *value, int32_t *place, struct text *
 	return true;
 }
 
+static bool parse_size_or_off(const struct setting *setting, const char *value, uint64_t *place,
+                              struct text *expected)
+{
+	uint64_t bytes = 0;
+
+	if (strcasecmp(value, "off") != 0 && (parse_size(value, &bytes) < 0 || bytes < setting->least)) {
+		text_addf(expected, "off, or a size of at least %s, such as 64G",
+		          FORMAT_SIZE(setting->least));
+		return false;
+	}
+	*place = bytes;
+	return true;
+}
+
 static bool parse_size_or_share(const struct setting *setting, const char *value, struct size_or_share *place,
                                 struct text *expected)
 {
@@ -296,6 +312,8 @@ bool setting_parse(const struct setting *setting, const char *value, enum settin
 		return parse_span(setting, value, source, place, expected);
 	case SETTING_SIGNAL_OR_OFF:
 		return parse_signal_or_off(value, place, expected);
+	case SETTING_SIZE_OR_OFF:
+		return parse_size_or_off(setting, value, place, expected);
 	case SETTING_SIZE_OR_SHARE:
 		return parse_size_or_share(setting, value, place, expected);
 	case SETTING_KEYS:

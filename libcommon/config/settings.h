@@ -43,7 +43,8 @@ struct settings {
 	uint64_t allowed_keys; /* the same for `container_settings` */
 	enum on_error on_error;
 	char runtime[256];
-	char user_group[128]; /* a name or a number; "" for none */
+	char user_group[128];        /* a name or a number; "" for none */
+	uint64_t job_memory_per_gpu; /* in bytes; 0 is off */
 	struct watcher_settings watcher;
 	struct container_settings container;
 	struct gpu_settings gpu;
@@ -58,6 +59,7 @@ enum setting_type {
 	SETTING_DURATION,
 	SETTING_DURATION_OR_OFF,
 	SETTING_SIGNAL_OR_OFF,
+	SETTING_SIZE_OR_OFF,
 	SETTING_SIZE_OR_SHARE, /* `least` is of the size */
 	SETTING_PROGRAM,       /* a name to find on PATH, or an absolute path */
 	SETTING_PATH_OR_NONE,

@@ -8,6 +8,10 @@
 #include "format/oci.h"
 #include "gpu/devices/discover.h"
 
+#define CUDA_VARIABLE "CUDA_VISIBLE_DEVICES"
+#define HIP_VARIABLE "HIP_VISIBLE_DEVICES"
+#define ROCR_VARIABLE "ROCR_VISIBLE_DEVICES"
+
 static struct json *add_entry(struct json *list, dev_t device)
 {
 	struct json *entry = json_add(list, NULL, JSON_OBJECT);
@@ -154,61 +158,150 @@ void gpu_eject(struct json *spec, const struct inventory *inventory)
 	oci_set_env(spec, AMD_VARIABLE, NULL);
 }
 
-/* ROCm has its own format for AMD's unique id. Partitions share theirs, and so are named by index. */
-static void add_amd_name(struct text *text, const struct inventory *inventory, const struct gpu *gpu)
+/* A slice needs the nodes of its whole GPU, and a whole GPU has its slices. */
+static bool is_needed(const struct gpu *gpu, const struct inventory *inventory, const struct gpu_set *granted)
 {
-	const char *digits = skip_prefix(gpu->uuid, "0x");
-	unsigned namesakes = 0;
-	uint64_t number = 0;
-
-	for (unsigned i = 0; i < inventory->count; i++)
-		namesakes += streq(inventory->gpus[i].uuid, gpu->uuid);
-	if (namesakes == 1 && digits && parse_digits(&digits, 16, &number) == 0)
-		text_addf(text, "GPU-%016" PRIx64, number);
-	else
-		text_add(text, gpu->index);
+	gpu_set_foreach(i, granted)
+		if (gpus_overlap(&inventory->gpus[i], gpu))
+			return true;
+	return false;
 }
 
-/* Returns how many it names. With none the value is empty, which hides all of the vendor's GPUs. */
-static unsigned add_job_variable(struct text *text, const char *variable, const struct inventory *inventory,
-                                 const struct gpu_set *granted, enum gpu_vendor vendor)
+static int deny_others(struct device_list *denied, const struct inventory *all,
+                       const struct inventory *inventory, const struct gpu_set *granted)
 {
-	const struct gpu_set vendors = inventory_all(inventory, vendor);
+	for (const struct gpu *gpu = all->gpus; gpu < all->gpus + all->count; gpu++) {
+		if (is_needed(gpu, inventory, granted))
+			continue;
+		if (gpu->unidentified)
+			return -ENODEV;
+		for (unsigned i = 0; i < gpu->node_count; i++)
+			if (!gpu->nodes[i].shared && !device_list_add(denied, gpu->nodes[i].device))
+				return -E2BIG;
+	}
+	return all->overflowed ? -E2BIG : 0;
+}
+
+int gpu_list_denied(struct device_list *ret, const struct inventory *inventory, const struct gpu_set *granted,
+                    bool configured)
+{
+	int r = deny_others(ret, inventory, inventory, granted);
+
+	/* CUDA also counts the GPUs that no gpu_device lists. */
+	if (r == 0 && configured) {
+		struct inventory *discovered = pages_new(sizeof(*discovered));
+
+		r = discovered ? inventory_load(discovered, "") : -ENOMEM;
+		if (r == 0)
+			r = deny_others(ret, discovered, inventory, granted);
+		pages_free(discovered, sizeof(*discovered));
+	}
+	return r;
+}
+
+static struct gpu_set granted_of(const struct inventory *inventory, const struct gpu_set *granted,
+                                 enum gpu_vendor vendor)
+{
+	struct gpu_set set = inventory_all(inventory, vendor);
+
+	for (unsigned i = 0; i < inventory->count; i++)
+		set.has[i] = granted->has[i] && (set.has[i] || inventory->gpus[i].vendor == vendor);
+	return set;
+}
+
+static bool has_slice(const struct inventory *inventory, const struct gpu_set *gpus)
+{
+	gpu_set_foreach(i, gpus)
+		if (inventory->gpus[i].is_slice)
+			return true;
+	return false;
+}
+
+/* In this and the next two, an empty value hides all of the vendor's GPUs. */
+static void add_numbers(struct text *text, const char *variable, unsigned count)
+{
+	text_addf(text, "%s=", variable);
+	for (unsigned i = 0; i < count; i++)
+		text_addf(text, "%s%u", i > 0 ? "," : "", i);
+	text_add(text, "\n");
+}
+
+static void add_nvidia_names(struct text *text, const char *variable, const struct inventory *inventory,
+                             const struct gpu_set *gpus)
+{
 	unsigned count = 0;
 
 	text_addf(text, "%s=", variable);
-	gpu_set_foreach(i, granted) {
+	gpu_set_foreach(i, gpus) {
 		const struct gpu *gpu = &inventory->gpus[i];
 
-		if (gpu->vendor != vendor && !vendors.has[i])
-			continue;
-		text_add(text, count++ > 0 ? "," : "");
-		if (vendor == GPU_VENDOR_AMD)
-			add_amd_name(text, inventory, gpu);
-		else
-			text_add(text, gpu->uuid[0] ? gpu->uuid : gpu->index);
+		text_addf(text, "%s%s", count++ > 0 ? "," : "", gpu->uuid[0] ? gpu->uuid : gpu->index);
 	}
 	text_add(text, "\n");
-	return count;
+}
+
+/* ROCm has its own format for AMD's unique id. Partitions share theirs, and so are named by index. */
+static void add_amd_names(struct text *text, const char *variable, const struct inventory *inventory,
+                          const struct gpu_set *gpus, bool fenced)
+{
+	unsigned count = 0;
+
+	text_addf(text, "%s=", variable);
+	gpu_set_foreach(i, gpus) {
+		const struct gpu *gpu = &inventory->gpus[i];
+		const char *digits = skip_prefix(gpu->uuid, "0x");
+		unsigned namesakes = 0;
+		uint64_t number = 0;
+
+		for (unsigned other = 0; other < inventory->count; other++)
+			namesakes += streq(inventory->gpus[other].uuid, gpu->uuid);
+		text_add(text, count++ > 0 ? "," : "");
+		if (namesakes == 1 && digits && parse_digits(&digits, 16, &number) == 0)
+			text_addf(text, "GPU-%016" PRIx64, number);
+		else if (fenced)
+			text_addf(text, "%u", count - 1);
+		else
+			text_add(text, gpu->index);
+	}
+	text_add(text, "\n");
+}
+
+/* Ray refuses ROCm's variable without HIP's, so behind the fence a job without AMD's GPUs gets neither. */
+static void add_amd_variables(struct text *text, const struct inventory *inventory,
+                              const struct gpu_set *gpus, bool fenced)
+{
+	unsigned count = gpu_set_count(gpus);
+
+	if (count > 0 || (!fenced && inventory_has_vendor(inventory, GPU_VENDOR_AMD)))
+		add_amd_names(text, ROCR_VARIABLE, inventory, gpus, fenced);
+	else
+		text_add(text, ROCR_VARIABLE "\n");
+	/* HIP counts among those that ROCm shows, and would obey CUDA's variable without its own. */
+	if (count > 0)
+		add_numbers(text, HIP_VARIABLE, count);
+	else
+		text_add(text, HIP_VARIABLE "\n");
+	text_add(text, "GPU_DEVICE_ORDINAL\n");
 }
 
 void gpu_add_job_environment(struct text *text, const struct inventory *inventory,
-                             const struct gpu_set *granted)
+                             const struct gpu_set *granted, bool fenced)
 {
-	unsigned amd_count = 0;
+	const struct gpu_set nvidia = granted_of(inventory, granted, GPU_VENDOR_NVIDIA);
+	const struct gpu_set amd = granted_of(inventory, granted, GPU_VENDOR_AMD);
 
 	text_add(text, ASSIGNED_VARIABLE "=");
 	text_add_gpu_ids(text, inventory, granted, ",");
 	/* By default CUDA counts from the fastest GPU, which matters where there is no UUID. */
 	text_add(text, "\nCUDA_DEVICE_ORDER=PCI_BUS_ID\n");
-	add_job_variable(text, "CUDA_VISIBLE_DEVICES", inventory, granted, GPU_VENDOR_NVIDIA);
-	add_job_variable(text, NVIDIA_VARIABLE, inventory, granted, GPU_VENDOR_NVIDIA);
-	if (inventory_has_vendor(inventory, GPU_VENDOR_AMD))
-		amd_count =
-			add_job_variable(text, "ROCR_VISIBLE_DEVICES", inventory, granted, GPU_VENDOR_AMD);
-	/* HIP counts among those that ROCm shows, and would obey CUDA's variable without its own. */
-	text_add(text, "GPU_DEVICE_ORDINAL\nHIP_VISIBLE_DEVICES");
-	for (unsigned i = 0; i < amd_count; i++)
-		text_addf(text, "%c%u", i == 0 ? '=' : ',', i);
-	text_add(text, "\n");
+	/* Ray refuses a value that differs from HIP's, even an empty one. */
+	if (gpu_set_count(&nvidia) == 0 && (fenced || !inventory_has_vendor(inventory, GPU_VENDOR_NVIDIA)))
+		add_numbers(text, CUDA_VARIABLE, gpu_set_count(&amd));
+	else if (fenced && !has_slice(inventory, &nvidia))
+		add_numbers(text, CUDA_VARIABLE, gpu_set_count(&nvidia));
+	else
+		add_nvidia_names(text, CUDA_VARIABLE, inventory, &nvidia);
+	/* An engine reads this one, from outside the fence. */
+	add_nvidia_names(text, NVIDIA_VARIABLE, inventory, &nvidia);
+	add_amd_variables(text, inventory, &amd, fenced);
 }

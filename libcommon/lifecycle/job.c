@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "lifecycle/job.h"
 
-#include "cgroup/control.h"
+#include "cgroup/job.h"
 #include "gpu/inject.h"
 #include "gpu/registry/queue.h"
 #include "gpu/registry/ticket.h"
 #include "lifecycle/admit.h"
 #include "lifecycle/reconcile.h"
 #include "sys/clock.h"
+#include "sys/log.h"
 
 static const struct integration bare_job = { INTEGRATION_JOB, .makes_cgroup = true };
 
@@ -16,6 +17,7 @@ struct job_admission {
 	struct host *host;
 	const struct job *job;
 	struct record *record;
+	struct job_cgroup cgroup;
 };
 
 static void describe(const struct job_admission *admission)
@@ -25,11 +27,9 @@ static void describe(const struct job_admission *admission)
 	COPY(record->name, admission->job->request->name);
 	record->person.uid = admission->job->uid;
 	user_name(&admission->host->users, record->person.uid, record->person.name);
-	/* A job's limits are enforced in any mode. It has no memory cgroup to watch. */
+	/* A job's limits are enforced in any mode. */
 	record->settings.mode = MODE_ENFORCE;
 	record->settings.stops_all = true;
-	record->settings.warning.signal = 0;
-	record->settings.thrash_timeout_ms = 0;
 }
 
 static int claim_gpus(struct host *host, const struct job *job, struct gpu_claim *claim, struct error *error)
@@ -47,41 +47,98 @@ static int claim_gpus(struct host *host, const struct job *job, struct gpu_claim
 	return r < 0 ? r : reconcile_and_claim(host, claim, error);
 }
 
-/* A job that asks for no GPU still gets the variables, which hide them all. */
-static int give_gpus(struct host *host, const struct job *job, struct record *record, struct error *error)
+/* The lower of --memory and the host's limit, or 0. A job without GPUs gets as much as one with one. */
+static uint64_t choose_memory_limit(const struct job_admission *admission, unsigned gpu_count)
 {
-	const struct gpu_context context = reconcile_gpu_context(host);
+	uint64_t asked = admission->job->request->memory_bytes;
+	uint64_t per_gpu = MIN(admission->host->settings.job_memory_per_gpu, INT64_MAX / GPUS_MAX);
+	uint64_t most = per_gpu * MAX(gpu_count, 1);
+
+	if (most == 0 || (asked > 0 && asked <= most))
+		return asked;
+	if (asked > 0)
+		log_warning("--memory is %s, but this host's job_memory_per_gpu allows this job %s, so that "
+		            "applies",
+		            FORMAT_SIZE(asked), FORMAT_SIZE(most));
+	return most;
+}
+
+static int make_cgroup(struct job_admission *admission, struct error *error)
+{
+	struct job_cgroup *cgroup = &admission->cgroup;
+	int r = cgroup->own.count > 0 ? 0 : job_cgroup_create(cgroup, error);
+
+	if (r == 0 && cgroup->scope_error.text[0])
+		log_warning("the job has no scope of its own, so a logout may end it: %s",
+		            cgroup->scope_error.text);
+	cgroup->scope_error.text[0] = '\0';
+	return r;
+}
+
+/* Returns whether the job can open only its own GPUs. */
+static bool set_up_fence(const struct job_admission *admission, const struct gpu_claim *claim)
+{
+	struct device_list denied = {};
+	int r = gpu_list_denied(&denied, &claim->snapshot->inventory, &claim->granted,
+	                        admission->host->settings.gpu.devices[0]);
+
+	if (r == 0)
+		r = cgroup_deny_devices(&admission->cgroup.own, &denied);
+	if (r < 0)
+		log_warning(
+			"cannot fence the job off from the other GPUs: %s. CUDA_VISIBLE_DEVICES names its "
+			"own by UUID, and must not be changed",
+			strerror(-r));
+	return r == 0;
+}
+
+/* A job without GPUs gets a fence and the variables too, which hide them all. */
+static int enclose(struct job_admission *admission, const struct gpu_claim *claim, struct error *error)
+{
+	uint64_t memory_bytes = choose_memory_limit(admission, gpu_set_count(&claim->granted));
+	int r = make_cgroup(admission, error);
+
+	if (r == 0 && memory_bytes > 0)
+		r = job_cgroup_limit_memory(&admission->cgroup, memory_bytes, error);
+	if (r < 0)
+		return r;
+	admission->record->cgroup = admission->cgroup.own;
+	gpu_add_job_environment(admission->job->environment, &claim->snapshot->inventory, &claim->granted,
+	                        set_up_fence(admission, claim));
+	return 0;
+}
+
+static int give_gpus(struct job_admission *admission, struct error *error)
+{
+	const struct gpu_context context = reconcile_gpu_context(admission->host);
+	const struct job *job = admission->job;
 	cleanup_gpu_claim struct gpu_claim *claim = NULL;
 	bool wants_gpus = !streq(job->request->gpus, "none");
 	int r = gpu_claim_new(&context, wants_gpus ? GPU_DEPTH_HOLDERS : GPU_DEPTH_INVENTORY, &claim, error);
 
 	if (r == 0 && wants_gpus) {
-		claim->record = record;
-		r = claim_gpus(host, job, claim, error);
+		claim->record = admission->record;
+		r = claim_gpus(admission->host, job, claim, error);
 	}
-	if (r == 0)
-		gpu_add_job_environment(job->environment, &claim->snapshot->inventory, &claim->granted);
-	return r;
+	if (r == 0 && process_is_dead(job->process))
+		r = fail(error, -ESRCH, "the job's process has ended");
+	return r < 0 ? r : enclose(admission, claim, error);
 }
 
 static int create(struct admission *base, struct json *spec, struct error *error)
 {
-	const struct job_admission *admission = container_of(base, struct job_admission, admission);
+	struct job_admission *admission = container_of(base, struct job_admission, admission);
 	const struct job *job = admission->job;
-	struct record *record = admission->record;
-	char name[ID_SIZE + 16];
 	int r;
 
 	describe(admission);
 	base->must_be_watched = true;
-	r = give_gpus(admission->host, job, record, error);
-	time_limit_tighten(&record->time_limit,
-	                   time_limit_from(now_ms(), job->request->time_ms, LIMIT_JOB_TIME));
-	FORMAT(name, "quietus-%s", record->run.id);
-	if (r == 0 && process_is_dead(job->process))
-		r = fail(error, -ESRCH, "the job's process has ended");
+	/* A logout may end the session's processes, and must not end the wait. */
+	r = job->request->detached ? make_cgroup(admission, error) : 0;
 	if (r == 0)
-		r = cgroup_create_for(job->pid, name, &record->cgroup, error);
+		r = give_gpus(admission, error);
+	time_limit_tighten(&admission->record->time_limit,
+	                   time_limit_from(now_ms(), job->request->time_ms, LIMIT_JOB_TIME));
 	return r < 0 ? r : job->pid;
 }
 
@@ -129,6 +186,7 @@ int job_admit(struct host *host, const struct job *job, struct error *error)
 		host,
 		job,
 		record,
+		{ job->process, job->id },
 	};
 	int r;
 
@@ -144,7 +202,7 @@ int job_admit(struct host *host, const struct job *job, struct error *error)
 	if (r == 0)
 		r = admit_watch(host, &admission.admission, record, NULL, error);
 	if (r < 0) {
-		cgroup_undo_create(job->pid, &record->cgroup);
+		job_cgroup_undo(&admission.cgroup);
 		return r;
 	}
 	add_ticket(&host->store, &record->run, record->gpus[0], job->environment);

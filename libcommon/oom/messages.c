@@ -13,16 +13,18 @@ static bool blames_shared_memory(const struct autopsy *autopsy)
 	return shared > MAX(memory_use_total(&autopsy->memory) / 2, autopsy->limit_bytes / 4);
 }
 
-static void add_limit(struct text *text, const struct oom_facts *oom)
+static void add_limit(struct text *text, const struct record *record)
 {
-	static const char places[][56] = {
-		[OOM_LIMIT_CONTAINER] = " at the container's memory limit",
-		[OOM_LIMIT_NESTED] = " at a limit that the container set inside itself",
-		[OOM_LIMIT_PARENT] = " at a parent cgroup's memory limit",
-		[OOM_LIMIT_HOST] = " when the host ran out of memory",
-	};
+	const struct oom_facts *oom = &record->oom;
 
-	text_add(text, places[oom->limit]);
+	if (oom->limit == OOM_LIMIT_CONTAINER)
+		text_addf(text, " at the %s's memory limit", record_noun(record));
+	else if (oom->limit == OOM_LIMIT_NESTED)
+		text_addf(text, " at a limit that the %s set inside itself", record_noun(record));
+	else if (oom->limit == OOM_LIMIT_PARENT)
+		text_add(text, " at a parent cgroup's memory limit");
+	else if (oom->limit == OOM_LIMIT_HOST)
+		text_add(text, " when the host ran out of memory");
 	if (oom->limit_bytes > 0)
 		text_addf(text, "%s of %s", oom->limit == OOM_LIMIT_NESTED ? "," : "",
 		          FORMAT_SIZE(oom->limit_bytes));
@@ -47,7 +49,7 @@ void report_oom(struct text *text, const struct record *record)
 
 	if (oom->kills == 0) {
 		text_add(text, "its processes hung");
-		add_limit(text, oom);
+		add_limit(text, record);
 		text_add(text, " with the OOM killer disabled");
 		return;
 	}
@@ -60,7 +62,7 @@ void report_oom(struct text *text, const struct record *record)
 		text_addf(text, "'%s'", oom->victim);
 		add_victim_pid(text, record);
 	}
-	add_limit(text, oom);
+	add_limit(text, record);
 	if (oom->victim_from_exec)
 		text_add(text, " (the victim came from an exec)");
 	if (blames_shared_memory(&record->autopsy))
@@ -76,8 +78,8 @@ void report_out_of_memory(struct text *text, const struct record *record)
 
 void report_thrashing(struct text *text, const struct record *record, bool in_full)
 {
-	text_addf(text, "Thrashing: %s was stalled on memory for %s", in_full ? "the container" : "it",
-	          FORMAT_DURATION(record->settings.thrash_timeout_ms));
+	text_addf(text, "Thrashing: %s%s was stalled on memory for %s", in_full ? "the " : "it",
+	          in_full ? record_noun(record) : "", FORMAT_DURATION(record->settings.thrash_timeout_ms));
 	if (in_full && record->autopsy.limit_bytes > 0)
 		text_addf(text, " under its limit of %s", FORMAT_SIZE(record->autopsy.limit_bytes));
 }
@@ -133,9 +135,11 @@ void report_largest(struct text *text, const struct largest_processes *largest, 
 	}
 }
 
-void report_at_limit(struct text *text, const struct autopsy *autopsy)
+void report_at_limit(struct text *text, const struct record *record)
 {
-	text_addf(text, "Out of memory: the container has reached its memory limit of %s%s",
+	const struct autopsy *autopsy = &record->autopsy;
+
+	text_addf(text, "Out of memory: the %s has reached its memory limit of %s%s", record_noun(record),
 	          FORMAT_SIZE(autopsy->limit_bytes), autopsy->processes.count > 0 ? ". " : "");
 	report_largest(text, &autopsy->processes, 1);
 }
@@ -259,7 +263,7 @@ static bool grew_by_number(const struct autopsy *autopsy, const struct growth *g
 	return has_more_processes(autopsy) && in_older < growth->bytes / 2;
 }
 
-void report_memory_advice(struct text *text, const struct autopsy *autopsy)
+void report_memory_advice(struct text *text, const struct autopsy *autopsy, const char *limit)
 {
 	struct growth growth = usage_history_growth(&autopsy->history);
 	const struct memory_use *grown = &autopsy->grown;
@@ -270,30 +274,31 @@ void report_memory_advice(struct text *text, const struct autopsy *autopsy)
 	bool rose = growth.trend != TREND_PLATEAU && is_notable(resident, growth.bytes);
 
 	if (rose && is_most(grown->shmem_bytes, resident)) {
-		text_add(text,
-		         "Shared memory grew most. Look for files in /dev/shm or another tmpfs that the "
-		         "workload no longer needs, or raise the container's memory limit.");
+		text_addf(text,
+		          "Shared memory grew most. Look for files in /dev/shm or another tmpfs that the "
+		          "workload no longer needs, or raise %s.",
+		          limit);
 	} else if (rose && workers.count > 1 && is_most(workers.bytes, resident)) {
 		text_addf(text,
-		          "Raise the container's memory limit if each '%s' needs that much, or run fewer at "
+		          "Raise %s if each '%s' needs that much, or run fewer at "
 		          "a time. If they never stop growing, either only puts the next OOM off.",
-		          process->comm);
+		          limit, process->comm);
 	} else if (rose && process && is_most(process->grown_bytes, resident)) {
-		text_add(text, "Raise the container's memory limit if ");
+		text_addf(text, "Raise %s if ", limit);
 		add_name(text, process);
 		text_add(text,
 		         " needs that much. If it never stops growing, a larger limit only puts the next "
 		         "OOM off.");
 	} else if (rose && grew_by_number(autopsy, &growth)) {
-		text_add(text, "Raise the container's memory limit, or run fewer processes at a time.");
+		text_addf(text, "Raise %s, or run fewer processes at a time.", limit);
 	} else if ((rose && is_most(grown->kernel_bytes, resident)) ||
 	           is_most(autopsy->memory.kernel_bytes, memory_use_total(&autopsy->memory))) {
-		text_add(text,
-		         "Kernel memory counts towards the limit, and shows in no process's size. Look for "
-		         "many files in a tmpfs, open files, sockets, pipes or threads, or raise the "
-		         "container's memory limit.");
+		text_addf(text,
+		          "Kernel memory counts towards the limit, and shows in no process's size. Look for "
+		          "many files in a tmpfs, open files, sockets, pipes or threads, or raise %s.",
+		          limit);
 	} else {
-		text_add(text, "Raise the container's memory limit, or have the workload use less.");
+		text_addf(text, "Raise %s, or have the workload use less.", limit);
 	}
 }
 
@@ -319,6 +324,12 @@ void report_outlived_oom_advice(struct text *text, const struct record *record)
 		               "such a run fail. ");
 }
 
+/* What to raise after an OOM at the run's own limit. */
+static const char *own_limit_name(const struct record *record)
+{
+	return record->integration == INTEGRATION_JOB ? "the job's --memory" : "the container's memory limit";
+}
+
 bool report_oom_advice(struct text *text, const struct record *record)
 {
 	static const char for_limits[][96] = {
@@ -326,15 +337,24 @@ bool report_oom_advice(struct text *text, const struct record *record)
 		[OOM_LIMIT_PARENT] = "Raise the limit of the pod, slice or parent cgroup, or run less in it.",
 		[OOM_LIMIT_HOST] = "Give the host's containers memory limits that fit it, or run fewer.",
 	};
+	static const char for_jobs[][128] = {
+		[OOM_LIMIT_NESTED] = "Raise the limit of the cgroup inside the job.",
+		[OOM_LIMIT_PARENT] =
+			"That limit is shared with all that you run there. Run less at a time, and "
+			"give each job a limit of its own with --memory.",
+		[OOM_LIMIT_HOST] = "Give jobs memory limits that fit the host, with --memory or "
+				   "job_memory_per_gpu, so that a leak ends only its own job.",
+	};
 
 	if (blames_shared_memory(&record->autopsy))
 		text_add(text,
 		         "Remove what the workload no longer needs from /dev/shm and any other tmpfs, or "
 		         "keep it on a disk. It counts as memory, and killing a process does not free it.");
 	else if (record->oom.limit == OOM_LIMIT_CONTAINER || record_step(record, STEP_THRASH))
-		report_memory_advice(text, &record->autopsy);
+		report_memory_advice(text, &record->autopsy, own_limit_name(record));
 	else if (record->oom.limit != OOM_LIMIT_NONE)
-		text_add(text, for_limits[record->oom.limit]);
+		text_add(text, record->integration == INTEGRATION_JOB ? for_jobs[record->oom.limit]
+		                                                      : for_limits[record->oom.limit]);
 	else
 		return false;
 	return true;
@@ -398,8 +418,10 @@ static void add_delivery(struct text *text, const struct record *record, const c
 
 	text_add(text, mode_enforces(&record->settings) ? "sent " : "would have sent ");
 	add_signal(text, settings->signal);
-	if (settings->target != WARNING_TO_LARGEST)
-		text_add(text, settings->target == WARNING_TO_ALL ? " to every process" : " to init");
+	if (settings->target == WARNING_TO_ALL)
+		text_add(text, " to every process");
+	else if (settings->target == WARNING_TO_INIT)
+		text_add(text, record->integration == INTEGRATION_JOB ? " to its command" : " to init");
 	else if (comm[0])
 		text_addf(text, " to the largest process, '%s',", comm);
 	else
@@ -435,7 +457,9 @@ void report_cannot_warn(struct text *text, const struct record *record)
 	uint64_t limit_bytes = record->warnings.unfit_limit_bytes;
 
 	text_add(text, "cannot send oom_signal before an OOM");
-	if (limit_bytes == 0)
+	if (limit_bytes == 0 && record->integration == INTEGRATION_JOB)
+		text_add(text, " while the job has no memory limit; give it one with --memory");
+	else if (limit_bytes == 0)
 		text_add(text, " while the container has no memory limit of its own");
 	else
 		text_addf(text,

@@ -13,7 +13,7 @@ void report_out_of_memory(struct text *text, const struct record *record);
 /* The same as the end of a sentence, for an OOM that did not end the run. */
 void report_outlived_oom(struct text *text, const struct record *record);
 /* For a container at its limit, before the victim is known. */
-void report_at_limit(struct text *text, const struct autopsy *autopsy);
+void report_at_limit(struct text *text, const struct record *record);
 /* For a container that has outlived an OOM kill. Nothing, where oom_policy would not have ended it. */
 void report_runs_on(struct text *text, const struct record *record);
 /* "Thrashing: it was stalled on memory for 30s". `in_full` names the container and its limit. */
@@ -33,7 +33,7 @@ void report_add_autopsy(struct json *object, const struct autopsy *autopsy);
 /* How to avoid the next OOM. Returns false if the run has had no trouble with memory. */
 bool report_oom_advice(struct text *text, const struct record *record);
 /* The same for an OOM at the container's own limit. */
-void report_memory_advice(struct text *text, const struct autopsy *autopsy);
+void report_memory_advice(struct text *text, const struct autopsy *autopsy, const char *limit);
 /* For a run that may have been harmed by an OOM kill that it outlived: sentences and a space, or nothing. */
 void report_outlived_oom_advice(struct text *text, const struct record *record);
 

@@ -125,6 +125,6 @@ void report_log_limit(struct text *lines, const struct record *record)
 	char buffer[LINE_SIZE];
 	struct text text = TEXT(buffer);
 
-	report_at_limit(&text, &record->autopsy);
+	report_at_limit(&text, record);
 	add_line(lines, &text);
 }

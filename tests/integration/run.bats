@@ -64,13 +64,12 @@ teardown() { unplug && clean_up; }
 	contains "$said" '(sleep) of remote.user'
 }
 
-@test "CUDA and ROCm are told the leased GPUs by UUID, and no others" {
+@test "a job is told the ids of its GPUs, and the order to count them in" {
 	configure "$LAB_GROUP" && plug_in nvidia amd
-	variables='echo "$QUIETUS_ASSIGNED_GPUS/$CUDA_VISIBLE_DEVICES/$CUDA_DEVICE_ORDER/$ROCR_VISIBLE_DEVICES/${HIP_VISIBLE_DEVICES-unset}"'
-	prints "$GPU1,$GPU2/$UUID1,2/PCI_BUS_ID//unset" \
-		as games env CUDA_VISIBLE_DEVICES=0 HIP_VISIBLE_DEVICES=3 quietus run "--gpus=device=$GPU1,$GPU2" sh -c "$variables"
-	prints '0000:83:00.0//PCI_BUS_ID/GPU-1a1a1a1a1a1a1a1a/0' as games quietus run --gpus=device=0000:83:00.0 sh -c "$variables"
-	prints '//PCI_BUS_ID//unset' as games quietus run --gpus=0 sh -c "$variables"
+	variables='echo "$QUIETUS_ASSIGNED_GPUS/$CUDA_DEVICE_ORDER"'
+	prints "$GPU1,$GPU2/PCI_BUS_ID" as games quietus run "--gpus=device=$GPU1,$GPU2" sh -c "$variables"
+	prints 0000:83:00.0/PCI_BUS_ID as games quietus run --gpus=device=0000:83:00.0 sh -c "$variables"
+	prints /PCI_BUS_ID as games quietus run --gpus=0 sh -c "$variables"
 }
 
 # bats test_tags=short-vm
@@ -167,8 +166,8 @@ teardown() { unplug && clean_up; }
 	prints "$(printf '%s\n' $job "$(command_of $job)" | sort)" sort "$own/cgroup.procs"
 	kill "$holder"
 	eventually has_said waiter ready
-	contains "$(cgroup_of "$(command_of $job)" freezer)" "$own/quietus-job-"
-	is_v2 || equal "$(cgroup_of "$(command_of $job)" memory)" "$(cgroup_of $$ memory)"
+	is_v2 || contains "$(cgroup_of "$(command_of $job)" freezer)" "$own/quietus-job-"
+	is_v2 || contains "$(cgroup_of "$(command_of $job)" memory)" "$(realpath "$(cgroup_of $$ memory)")/quietus-job-"
 	kill "$job"
 	eventually rmdir "$own"
 }

@@ -163,7 +163,7 @@ static const char *words_for(const struct autopsy *autopsy)
 
 	report_growth(&text, autopsy);
 	text_add(&text, "\n");
-	report_memory_advice(&text, autopsy);
+	report_memory_advice(&text, autopsy, "the container's memory limit");
 	return buffer;
 }
 
