@@ -126,7 +126,7 @@ The host must add the next three to *container_settings*.
 *user_group* = docker
 	A group, by name or number, or *none*. Its members may run *quietus ps*, *why*,
 	*events*, *metrics*, *gpu list* and *gpu usage* without root, and lease GPUs
-	with *quietus run*.
+	with *quietus run*. They may *quietus kill* what is their own.
 
 *runtime* = runc
 	The OCI runtime behind the shim and the wrapper, unless the engine names one.
