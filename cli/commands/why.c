@@ -9,6 +9,7 @@
 #include "lifecycle/reconcile.h"
 #include "member.h"
 #include "oom/messages.h"
+#include "oom/usage.h"
 #include "report/report.h"
 #include "run/exit_cause.h"
 #include "run/live.h"
@@ -202,20 +203,47 @@ static void print_heading(const struct record *record, const struct waiting_task
 	fputs("\n\n", stdout);
 }
 
-static void print_memory(const struct oom_facts *oom)
+/* What `why` shows of a run besides its record. */
+struct extras {
+	const struct waiting_tasks *waiting; /* NULL unless the tasks were examined */
+	struct good_runs good_runs;          /* only after an OOM */
+	bool all_steps;
+};
+
+/* The record has a live run's peak as of its last change. */
+static void read_present_peak(struct record *record)
+{
+	const struct cgroup_dir *memory = cgroup_id_role(&record->cgroup, CGROUP_MEMORY);
+	cleanup_close int dir = -1;
+
+	if (!memory || record->state == STATE_EXITED || !process_id_is_visible(&record->init))
+		return;
+	dir = cgroup_dir_open(&record->cgroup, memory);
+	record->oom.peak_bytes =
+		MAX(record->oom.peak_bytes, memory_dir_peak(dir, cgroup_dir_is_v2(&record->cgroup, memory)));
+}
+
+static void print_memory(const struct oom_facts *oom, const struct good_runs *good)
 {
 	char buffer[256];
 	struct text line = TEXT(buffer);
 
-	if (oom->kills == 0 && oom->events == 0)
-		return;
-	text_addf(&line, "%" PRIu64 " OOM kill%s, %" PRIu64 " time%s at a limit", oom->kills,
-	          plural(oom->kills), oom->events, plural(oom->events));
-	if (oom->limit_bytes > 0)
+	if (oom->kills > 0 || oom->events > 0)
+		text_addf(&line, "%" PRIu64 " OOM kill%s, %" PRIu64 " time%s at a limit", oom->kills,
+		          plural(oom->kills), oom->events, plural(oom->events));
+	if (line.length > 0 && oom->limit_bytes > 0)
 		text_addf(&line, "; limit %s", FORMAT_SIZE(oom->limit_bytes));
-	if (oom->peak_bytes > 0)
-		text_addf(&line, "; peak %s", FORMAT_SIZE(oom->peak_bytes));
-	print_row("Memory", buffer);
+	if (oom->peak_bytes > 0) {
+		text_separate(&line, "; ");
+		text_addf(&line, "peak %s, with page cache", FORMAT_SIZE(oom->peak_bytes));
+	}
+	if (line.length > 0)
+		print_row("Memory", buffer);
+	if (good->count == 0)
+		return;
+	FORMAT(buffer, "%u earlier run%s that ended well had a peak of %s", good->count, plural(good->count),
+	       FORMAT_SIZE(good->peak_bytes));
+	print_row("", buffer);
 }
 
 static void print_time_left(const struct record *record)
@@ -270,13 +298,25 @@ static void print_findings(const struct findings *findings)
 	}
 }
 
-static void print_steps(const struct record *record)
+/* The steps of every start, stop and kill that goes as it should. */
+static bool is_routine(enum step_kind kind)
 {
+	return kind == STEP_START || kind == STEP_ENGINE_STOP || kind == STEP_STOP || kind == STEP_KILL ||
+	       kind == STEP_FREEZE || kind == STEP_THAW || kind == STEP_RELEASE_MEMORY || kind == STEP_EXIT ||
+	       kind == STEP_RELEASE;
+}
+
+static void print_steps(const struct record *record, bool all)
+{
+	const char *label = "Steps";
+
 	for (unsigned i = 0; i < record->step_count; i++) {
 		const struct step *step = &record->steps[i];
 		char buffer[REPORT_SIZE];
 		struct text line = TEXT(buffer);
 
+		if (!all && is_routine(step->kind))
+			continue;
 		text_addf(&line, "%s  ", FORMAT_TIME(step->at_ms));
 		/* The record has the details of the last OOM only, and the survivors stand above. */
 		if (step->kind == STEP_OOM || step->kind == STEP_STUCK)
@@ -285,13 +325,14 @@ static void print_steps(const struct record *record)
 			report_past_warning(&line, record, step);
 		else
 			report_step(&line, record, step->kind);
-		print_row(i == 0 ? "Steps" : "", buffer);
+		print_row(label, buffer);
+		label = "";
 	}
 }
 
-/* `waiting` is NULL unless the tasks were examined. */
-static void print_report(const struct record *record, const struct waiting_tasks *waiting)
+static void print_report(const struct record *record, const struct extras *extras)
 {
+	const struct waiting_tasks *waiting = extras->waiting;
 	char buffer[REPORT_SIZE];
 	struct text advice = TEXT(buffer);
 
@@ -304,7 +345,9 @@ static void print_report(const struct record *record, const struct waiting_tasks
 	if (record->namespace_name[0])
 		print_row(record->integration == INTEGRATION_SHIM ? "Namespace" : "Root",
 		          record->namespace_name);
-	print_memory(&record->oom);
+	if (record->state == STATE_EXITED && record_end_ms(record) > 0)
+		print_row("Ended", FORMAT_TIME(record_end_ms(record)));
+	print_memory(&record->oom, &extras->good_runs);
 	print_autopsy(&record->autopsy, print_row);
 	print_tasks(record->state == STATE_EXITED ? "Held up by" : "Survivors", &record->survivors);
 	if (record->gpus[0])
@@ -312,7 +355,7 @@ static void print_report(const struct record *record, const struct waiting_tasks
 	print_time_left(record);
 	if (waiting)
 		print_waiting(waiting);
-	print_steps(record);
+	print_steps(record, extras->all_steps);
 	report_advice(&advice, record);
 	if (waiting && waiting->tasks.count > 0 && waiting->tasks.list[0].remedy[0]) {
 		text_separate(&advice, " ");
@@ -342,20 +385,23 @@ static void print_earlier(const struct earlier_runs *earlier, unsigned first)
 }
 
 /* For a restarted container, says why its previous run ended. */
-static void print_runs(const struct record *record, const struct earlier_runs *earlier,
-                       const struct waiting_tasks *waiting)
+static void print_runs(const struct store *store, const struct record *record,
+                       const struct earlier_runs *earlier, const struct extras *extras)
 {
+	struct extras last = { .all_steps = extras->all_steps };
+
 	if (record->state != STATE_RUNNING || earlier->count == 0) {
-		print_report(record, waiting);
+		print_report(record, extras);
 		print_earlier(earlier, 0);
 		return;
 	}
 	print_line(COLOUR_YELLOW, "%s is running again. Its last run ended %s ago:", CONTAINER_LABEL(record),
 	           FORMAT_AGE(wall_age_ms(record_end_ms(earlier->list[0]))));
-	print_report(earlier->list[0], NULL);
+	last.good_runs = good_runs_before_oom(store, earlier->list[0]);
+	print_report(earlier->list[0], &last);
 	print_earlier(earlier, 1);
 	putchar('\n');
-	print_report(record, waiting);
+	print_report(record, extras);
 }
 
 /* The latest bad end need not be its container's latest run. */
@@ -369,14 +415,17 @@ static void print_restart(const struct store *store, const struct record *record
 }
 
 static int print_as_json(const struct record *record, const struct earlier_runs *earlier,
-                         const struct waiting_tasks *waiting)
+                         const struct extras *extras)
 {
+	const struct waiting_tasks *waiting = extras->waiting;
 	cleanup_arena struct arena arena = JSON_ARENA;
 	struct json *object = report_json(&arena, record),
 		    *list = json_add(object, "waiting_tasks", JSON_ARRAY);
 
 	for (unsigned i = 0; waiting && i < waiting->tasks.count; i++)
 		report_add_task(json_add(list, NULL, JSON_OBJECT), &waiting->tasks.list[i]);
+	json_add_integer_if(object, "earlier_peak_bytes", (int64_t)extras->good_runs.peak_bytes,
+	                    extras->good_runs.count > 0);
 	json_add_integer(object, "earlier_total", (int64_t)earlier->total);
 	list = json_add(object, "earlier", JSON_ARRAY);
 	for (unsigned i = 0; i < earlier->count; i++)
@@ -386,16 +435,23 @@ static int print_as_json(const struct record *record, const struct earlier_runs 
 
 static int run(struct host *host, int argc, char **argv)
 {
-	static const struct option options[] = { { "json", no_argument, NULL, 'j' }, {} };
+	static const struct option options[] = {
+		{ "json", no_argument, NULL, 'j' },
+		{ "steps", no_argument, NULL, 's' },
+		{},
+	};
 	cleanup_waiting_tasks struct waiting_tasks *waiting = NULL;
 	cleanup_earlier_runs struct earlier_runs earlier = {};
 	static struct record record;
+	struct extras extras = {};
 	struct error error;
 	bool json = false;
 	int status;
 
-	while (next_option(argc, argv, options) == 'j')
-		json = true;
+	for (int option; (option = next_option(argc, argv, options)) > 0;) {
+		json |= option == 'j';
+		extras.all_steps |= option == 's';
+	}
 	if (argc - optind > 1)
 		return usage_error("name one container at most");
 	if (optind < argc && !host->store.rootless &&
@@ -403,13 +459,16 @@ static int run(struct host *host, int argc, char **argv)
 		return status;
 	if (why_lookup(host, argv, argv[optind], &record, &error) < 0)
 		return report_error(&error);
+	read_present_peak(&record);
 	findings_ask(&host->store, &record);
 	earlier_runs_load(&earlier, &host->store, &record);
 	if (record.state < STATE_STUCK && record.survivors.count == 0)
 		waiting = waiting_tasks_find(&host->store, &record);
+	extras.waiting = waiting;
+	extras.good_runs = good_runs_before_oom(&host->store, &record);
 	if (json)
-		return print_as_json(&record, &earlier, waiting);
-	print_runs(&record, &earlier, waiting);
+		return print_as_json(&record, &earlier, &extras);
+	print_runs(&host->store, &record, &earlier, &extras);
 	if (optind == argc)
 		print_restart(&host->store, &record);
 	return EXIT_OK;
@@ -418,7 +477,7 @@ static int run(struct host *host, int argc, char **argv)
 const struct command why_command = {
 	.name = "why",
 	.summary = "say what happened to a container, and what to do next",
-	.help = "Usage: quietus why [--json] [CONTAINER]\n"
+	.help = "Usage: quietus why [--json] [--steps] [CONTAINER]\n"
 		"\n"
 		"Says how a container stands or how it ended, also after its removal or a restart, and what\n"
 		"its tasks are waiting for if it hangs. Without a container, it explains the latest bad "
@@ -429,7 +488,8 @@ const struct command why_command = {
 		"Where two containers have one id, add @ and the containerd namespace, the runtime's root,\n"
 		"the bundle or the pid, as in web@default.\n"
 		"\n"
-		"  --json  print JSON\n",
+		"  --json   print JSON\n"
+		"  --steps  list the routine steps too\n",
 	.run = run,
 	.needs = HOST_NEEDS_WATCHERS | HOST_NEEDS_NVML,
 	.for_members = true,

@@ -39,11 +39,12 @@ JSON in later releases.
 	List the live containers and jobs, and those that wait for GPUs, and with *--all* the finished ones too, each with
 	its image and when it ended.
 
-*why* [*--json*] [_ID_]
+*why* [*--json*] [*--steps*] [_ID_]
 	Say what happened to a container, what quietus did, and what to do next. It
 	works after the container's removal too. For one that was restarted it begins
 	with the last run, and for one that hangs it names the tasks that wait in the
-	kernel. Without an _ID_ it explains the latest bad end.
+	kernel. It gives the peak memory, and any cause that was found, such as a
+	crash. *--steps* lists the routine steps too. Without an _ID_ it explains the latest bad end.
 
 *events* [*--follow*] [*--since*=_TIME_|_DURATION_] [*--json*] [_ID_]
 	Show the latest events since boot. *--follow* waits for more, and *--json*

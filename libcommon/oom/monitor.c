@@ -257,6 +257,8 @@ struct oom_news oom_monitor_poll(struct oom_monitor *monitor, bool periodic)
 		oom_warning_poll(monitor->warning, periodic);
 	}
 	check_kills(monitor, &news);
+	if (monitor->run->termination.init_dead)
+		sampler_read_peak(&monitor->sampler);
 	resume_init_if_due(monitor);
 	check_victim_origin(monitor);
 	monitor->killed_exec = 0;

@@ -158,6 +158,16 @@ static uint64_t next_gap_ms(struct memory_sampler *sampler, uint64_t limit, uint
 	                                                                : NEVER;
 }
 
+void sampler_read_peak(struct memory_sampler *sampler)
+{
+	const struct cgroup *cgroup = cgroup_of(sampler);
+	uint64_t *peak = &sampler->run->record.oom.peak_bytes;
+	/* v2 keeps a peak only from Linux 5.19. */
+	uint64_t read = memory_dir_peak(cgroup->dirs[CGROUP_MEMORY], cgroup->v2[CGROUP_MEMORY]);
+
+	*peak = MAX(*peak, read ?: sampler->charged_bytes);
+}
+
 static void sample(struct memory_sampler *sampler)
 {
 	uint64_t charged = cgroup_memory_used(cgroup_of(sampler)), limit = sampler->watch->own_limit_bytes;
@@ -173,7 +183,11 @@ static void sample(struct memory_sampler *sampler)
 	gap_ms = next_gap_ms(sampler, limit, before);
 	sampler->next_ms = gap_ms == NEVER ? NEVER : sampler->run->now_ms + gap_ms;
 	sampler->sampled_ms = sampler->run->now_ms;
+	if (charged == sampler->charged_bytes)
+		return;
 	sampler->charged_bytes = charged;
+	/* Not only at the exit, when the cgroup may have been removed. */
+	sampler_read_peak(sampler);
 }
 
 void sampler_poll(struct memory_sampler *sampler, bool periodic)

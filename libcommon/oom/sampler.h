@@ -25,6 +25,8 @@ struct memory_sampler {
 
 /* Takes a sample if one is due. */
 void sampler_poll(struct memory_sampler *sampler, bool periodic);
+/* Brings the record's peak up to date. That alone is not worth saving the record. */
+void sampler_read_peak(struct memory_sampler *sampler);
 void sampler_close(struct memory_sampler *sampler);
 
 /* Puts the present use of memory into the record. */

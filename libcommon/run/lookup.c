@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "run/lookup.h"
 
+#include <signal.h>
+
 #include "run/exit_cause.h"
 #include "run/iterator.h"
 
@@ -324,6 +326,41 @@ void earlier_runs_free(struct earlier_runs *earlier)
 {
 	while (earlier->count > 0)
 		record_free(&earlier->list[--earlier->count]);
+}
+
+#define GOOD_RUNS_MAX 5
+
+/* A job, and a container that is made anew, has a new id each time. */
+static bool is_same_workload(const struct record *a, const struct record *b)
+{
+	if (record_same_container(a, b))
+		return true;
+	return a->name[0] && streq(a->name, b->name) && streq(a->pod, b->pod) &&
+	       streq(a->namespace_name, b->namespace_name) && streq(a->engine.image, b->engine.image) &&
+	       a->integration == b->integration && a->person.uid == b->person.uid;
+}
+
+/* One that was killed may not have reached its peak. One that obeyed a stop signal has done its work. */
+static bool ended_well(const struct record *record)
+{
+	return record->state == STATE_EXITED && !ended_badly(record) && record->oom.kills == 0 &&
+	       record->wait_status != SIGKILL;
+}
+
+struct good_runs good_runs_before_oom(const struct store *store, const struct record *record)
+{
+	cleanup_runs struct runs finished = RUNS(store, RUNS_FINISHED_NEWEST_FIRST, NULL);
+	cleanup_record struct record *other = record_new();
+	bool had_oom = record->oom.kills > 0 || record->cause == CAUSE_OOM || record->cause == CAUSE_THRASH;
+	struct good_runs good = {};
+
+	while (had_oom && other && good.count < GOOD_RUNS_MAX && runs_next_record(&finished, other))
+		if (is_same_workload(record, other) && ended_well(other) && other->oom.peak_bytes > 0 &&
+		    record_end_ms(other) <= (record_end_ms(record) ?: NEVER)) {
+			good.count++;
+			good.peak_bytes = MAX(good.peak_bytes, other->oom.peak_bytes);
+		}
+	return good;
 }
 
 int find_latest_bad_end(const struct store *store, struct record *ret, struct error *error)

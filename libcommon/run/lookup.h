@@ -56,5 +56,13 @@ void earlier_runs_load(struct earlier_runs *earlier, const struct store *store, 
 void earlier_runs_free(struct earlier_runs *earlier);
 #define cleanup_earlier_runs __attribute__((cleanup(earlier_runs_free)))
 
+struct good_runs {
+	unsigned count;
+	uint64_t peak_bytes; /* the highest of theirs */
+};
+
+/* For a run that had an OOM: the latest runs before it, of its container or its name, that ended well. */
+struct good_runs good_runs_before_oom(const struct store *store, const struct record *record);
+
 /* The run that last ended badly or became stuck. Gives -ENOENT if there is none. */
 int find_latest_bad_end(const struct store *store, struct record *ret, struct error *error);
