@@ -327,7 +327,14 @@ void report_outlived_oom_advice(struct text *text, const struct record *record)
 /* What to raise after an OOM at the run's own limit. */
 static const char *own_limit_name(const struct record *record)
 {
-	return record->integration == INTEGRATION_JOB ? "the job's --memory" : "the container's memory limit";
+	uint64_t hosts_bytes = record->settings.host_memory_bytes;
+
+	if (record->integration != INTEGRATION_JOB)
+		return "the container's memory limit";
+	/* The kernel rounds a limit down to whole pages. */
+	if (hosts_bytes > 0 && record->oom.limit_bytes + (uint64_t)getpagesize() > hosts_bytes)
+		return "the host's job_memory_per_gpu, which --memory cannot exceed";
+	return "the job's --memory";
 }
 
 bool report_oom_advice(struct text *text, const struct record *record)

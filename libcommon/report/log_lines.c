@@ -67,6 +67,10 @@ void report_log_headline(struct text *lines, const struct record *record, enum s
 	case STEP_LEFTOVERS:
 		text_addf(&text, "Stopping what the command left running: %s", record->leftovers);
 		break;
+	case STEP_LEFT_CGROUP:
+		text_add(&text, "Killed: ");
+		report_step(&text, record, kind);
+		break;
 	case STEP_STUCK:
 		text_add(&text, "Stuck: ");
 		report_step(&text, record, kind);
@@ -106,7 +110,8 @@ void report_log_details(struct text *lines, const struct record *record, enum st
 		report_log_sentence(lines, report_gpu_advice(record));
 		return;
 	}
-	if (kind != STEP_STUCK && kind != STEP_TIMEOUT && record->cause != CAUSE_TIMEOUT)
+	if (kind != STEP_STUCK && kind != STEP_LEFT_CGROUP && kind != STEP_TIMEOUT &&
+	    record->cause != CAUSE_TIMEOUT)
 		add_autopsy(lines, &text, &record->autopsy);
 	report_advice(&text, record);
 	add_line(lines, &text);

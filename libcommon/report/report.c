@@ -95,6 +95,9 @@ static void add_end(struct text *text, const struct record *record)
 		         record->initiator == INITIATOR_RECOVERY
 		                 ? "Lost: its supervisor died first, so nothing saw how the container ended"
 		                 : "Lost: quietus had no usable record of the container when it ended");
+	} else if (record->initiator == INITIATOR_POLICY && record_step(record, STEP_LEFT_CGROUP)) {
+		text_add(text, "Killed: ");
+		report_step(text, record, STEP_LEFT_CGROUP);
 	} else if (record->initiator == INITIATOR_OPERATOR) {
 		text_addf(text, "%s by %s`quietus kill`",
 		          record_step(record, STEP_KILL) ? "Killed" : "Stopped",
@@ -182,6 +185,8 @@ void report_step(struct text *text, const struct record *record, enum step_kind 
 		[STEP_ABANDON] = "told the engine that it had exited, and kept watching",
 		[STEP_ORPHAN] = "counted it as an orphan that recovery could not finish",
 		[STEP_REARM] = "took over from a supervisor that had died",
+		[STEP_MOVE_BACK] = "moved a process back that had left the job's cgroup",
+		[STEP_LEFT_CGROUP] = "its command moved to another cgroup, out of the job's limits",
 		[STEP_FAIL_EXIT] = "gave the engine the exit code 137, since oom_policy is kill",
 		[STEP_EXIT] = "saw the last process go; init ",
 		[STEP_RELEASE] = "released its GPUs: ",
@@ -222,6 +227,10 @@ void report_advice(struct text *text, const struct record *record)
 		         "If `docker kill` hangs or the container is still shown as running, that is the "
 		         "engine's own hang: it waits for an attached or exec client that does not read. "
 		         "End that client.");
+	else if (record_step(record, STEP_LEFT_CGROUP))
+		text_add(text,
+		         "Snaps and systemd-run --scope do that. Start it from a shell, and quietus moves it "
+		         "back: quietus run -- sh -c 'COMMAND; exit'.");
 	else if (record->cause == CAUSE_LOST)
 		text_add(text,
 		         "Look in the host's log for a crash, a reboot, or what killed the watcher or shim.");

@@ -128,7 +128,7 @@ enum warning_target {
 	"stop|core-dump|kill|freeze|"                                                                        \
 	"freeze-timeout|thaw|"                                                                               \
 	"lift-cpu-quota|enable-oom-killer|release-memory|unstick|stuck|quarantine|stuck-program|abandon|"    \
-	"orphan|rearm|fail-exit|exit|release|output-unread|cgroup-busy"
+	"orphan|rearm|move-back|left-cgroup|fail-exit|exit|release|output-unread|cgroup-busy"
 enum step_kind {
 	STEP_START,
 	STEP_CANNOT_WARN,
@@ -162,6 +162,8 @@ enum step_kind {
 	STEP_ABANDON,
 	STEP_ORPHAN,
 	STEP_REARM,
+	STEP_MOVE_BACK,
+	STEP_LEFT_CGROUP,
 	STEP_FAIL_EXIT,
 	STEP_EXIT,
 	STEP_RELEASE,
@@ -208,6 +210,7 @@ struct run_settings {
 	uint64_t thrash_timeout_ms, host_thrash_timeout_ms; /* 0 is off */
 	uint64_t extra_grace_ms;    /* the part of stop_grace that is beyond the host's */
 	uint64_t gpu_idle_limit_ms; /* 0 is off */
+	uint64_t host_memory_bytes; /* job_memory_per_gpu for all of a job's GPUs; 0 is off */
 	bool stops_all; /* every process gets the stop signal and the grace, also once init has ended */
 	bool announce;  /* not stored, since only the first watcher has the container's log */
 	struct warning_settings warning;

@@ -67,6 +67,7 @@ static const struct field settings_fields[] = {
 	FIELD("check_interval_ms", FIELD_U64, struct run_settings, check_interval_ms),
 	FIELD("thrash_timeout_ms", FIELD_U64, struct run_settings, thrash_timeout_ms),
 	FIELD("host_thrash_ms", FIELD_OPTIONAL_U64, struct run_settings, host_thrash_timeout_ms),
+	FIELD("host_memory_bytes", FIELD_OPTIONAL_U64, struct run_settings, host_memory_bytes),
 	FIELD("extra_grace_ms", FIELD_OPTIONAL_U64, struct run_settings, extra_grace_ms),
 	FIELD("gpu_idle_limit_ms", FIELD_OPTIONAL_U64, struct run_settings, gpu_idle_limit_ms),
 	{},
