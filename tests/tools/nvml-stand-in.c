@@ -10,6 +10,7 @@
  * Like the real library it keeps the GPUs open until its shutdown, which "shutdown.hang" puts off. It takes
  * the nodes in NODES_PATTERN for them.
  */
+#include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <stdio.h>
@@ -116,6 +117,20 @@ int nvmlInit_v2(void)
 int nvmlShutdown(void)
 {
 	hang_if_told("shutdown");
+	return 0;
+}
+
+/* It leaves out a GPU whose node is denied. No driver is behind the others, so no open succeeds. */
+int nvmlDeviceGetCount_v2(unsigned *count)
+{
+	glob_t nodes;
+
+	*count = 0;
+	if (glob(NODES_PATTERN, 0, NULL, &nodes) != 0)
+		return 0;
+	for (size_t i = 0; i < nodes.gl_pathc; i++)
+		*count += open(nodes.gl_pathv[i], O_RDWR | O_CLOEXEC) >= 0 || errno != EPERM;
+	globfree(&nodes);
 	return 0;
 }
 
