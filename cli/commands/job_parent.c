@@ -12,6 +12,17 @@
 
 /* A watcher that is stopped costs the record its exit code, and the shell no more than this. */
 #define WATCHER_LIMIT_MS (5 * SECOND_MS)
+#define PROBE_LIMIT_MS (5 * SECOND_MS)
+#define PROBE_NAME "signals"
+
+static sigset_t only(int number)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, number);
+	return set;
+}
 
 pid_t job_parent_fork(bool detached)
 {
@@ -30,15 +41,80 @@ pid_t job_parent_fork(bool detached)
 	return pid;
 }
 
-/* The two share a process group, so the command has its own copy of what a terminal sends. */
-static bool command_has_it_too(const siginfo_t *signal, pid_t command)
+/*
+ * A signal for the whole process group, as Ctrl-C or `kill %1`, reaches the command by itself and must not
+ * come twice. Nothing in a signal says that it was one. So a probe process waits in the group with all
+ * signals blocked, and tells whether it has the same one pending.
+ */
+struct probe {
+	pid_t pid;
+	int socket;
+};
+
+static _Noreturn void answer_as_probe(int socket)
 {
-	if (signal->si_code != SI_KERNEL)
-		return signal->si_pid == command;
-	/* A hang-up goes to the session's leader alone. */
-	if (signal->si_signo == SIGHUP || signal->si_signo == SIGCONT)
-		return getsid(0) != getpid();
-	return signal->si_signo != SIGALRM;
+	/* `pkill quietus` must miss it, or would be taken for a signal to the group. */
+	prctl(PR_SET_NAME, PROBE_NAME);
+	snprintf(program_invocation_name, strlen(program_invocation_name) + 1, PROBE_NAME);
+	close_other_fds(&socket, 1);
+	for (siginfo_t asked, own; read(socket, &asked, sizeof(asked)) == sizeof(asked);) {
+		const sigset_t one = only(asked.si_signo);
+		bool same = sigtimedwait(&one, &own, &(struct timespec){}) > 0 && own.si_pid == asked.si_pid;
+
+		write_all(socket, &same, sizeof(same));
+	}
+	_exit(EXIT_SUCCESS);
+}
+
+static struct probe probe_start(void)
+{
+	int ends[2];
+	pid_t pid;
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) < 0)
+		return (struct probe){ .socket = -1 };
+	pid = child_fork(CHILD_DIES_WITH_PARENT);
+	if (pid == 0)
+		answer_as_probe(ends[1]);
+	close(ends[1]);
+	return (struct probe){ pid, ends[0] };
+}
+
+/* The kernel signals a group's newest process first, so the probe has its copy by now. */
+static bool probe_has(struct probe *probe, const siginfo_t *signal)
+{
+	bool same = false;
+
+	if (write_all(probe->socket, signal, sizeof(*signal)) < 0 ||
+	    poll(&(struct pollfd){ probe->socket, POLLIN }, 1, (int)PROBE_LIMIT_MS) <= 0 ||
+	    read(probe->socket, &same, sizeof(same)) <= 0)
+		close_fd(&probe->socket);
+	return same;
+}
+
+static void probe_stop(struct probe *probe)
+{
+	close_fd(&probe->socket);
+	if (probe->pid > 0 && kill(probe->pid, SIGKILL) == 0)
+		waitpid(probe->pid, NULL, 0);
+}
+
+static void pass_on(const siginfo_t *signal, pid_t command, struct probe *probe)
+{
+	char sender[COMM_SIZE];
+	bool for_group;
+
+	/* Our own is the SIGPIPE of a probe that has gone. */
+	if (signal->si_pid == getpid())
+		return;
+	/* systemd signals every process of our cgroup, in which the command is not. */
+	proc_read_comm(signal->si_pid, sender);
+	for_group = probe_has(probe, signal) && !streq(sender, "systemd");
+	/* A command such as `timeout` makes a group of its own. */
+	if (for_group && getpgid(command) == command)
+		killpg(command, signal->si_signo);
+	else if (!(for_group && getpgid(command) == getpgrp()) && signal->si_pid != command)
+		kill(command, signal->si_signo);
 }
 
 /* What the command has done, without reaping it: CLD_EXITED and so on, or 0 while it runs. */
@@ -52,10 +128,8 @@ static siginfo_t state_of(pid_t command)
 
 static void deliver_pending(int number)
 {
-	sigset_t one;
+	const sigset_t one = only(number);
 
-	sigemptyset(&one);
-	sigaddset(&one, number);
 	sigprocmask(SIG_UNBLOCK, &one, NULL);
 	sigprocmask(SIG_BLOCK, &one, NULL);
 }
@@ -71,37 +145,44 @@ static void stop_with(pid_t command, int number)
 	signal(number, SIG_DFL);
 }
 
-static siginfo_t relay_signals(pid_t command, bool detached)
+/* Returns how the command ended. */
+static siginfo_t relay_signals(pid_t command)
 {
+	struct probe probe = probe_start();
 	bool suspended = false;
+	siginfo_t state;
 	sigset_t all;
 
 	sigfillset(&all);
-	for (;;) {
-		siginfo_t received, state;
+	do {
+		siginfo_t received;
 		int number = sigwaitinfo(&all, &received);
 
-		if (number > 0 && number != SIGCHLD && !detached && !command_has_it_too(&received, command))
-			kill(command, number);
+		if (number > 0 && number != SIGCHLD)
+			pass_on(&received, command, &probe);
 		suspended = number == SIGTSTP || (suspended && number != SIGCONT);
 		state = state_of(command);
-		if (state.si_code != 0 && state.si_code != CLD_STOPPED)
-			return state;
 		/* Whoever sent SIGSTOP to the command alone will continue it alone. */
-		if (state.si_code == CLD_STOPPED && number != SIGCONT && !detached &&
+		if (state.si_code == CLD_STOPPED && number != SIGCONT &&
 		    (state.si_status != SIGSTOP || suspended))
 			stop_with(command, state.si_status == SIGSTOP ? SIGTSTP : state.si_status);
-	}
+	} while (state.si_code == 0 || state.si_code == CLD_STOPPED);
+	probe_stop(&probe);
+	return state;
 }
 
 void job_parent_wait(pid_t command, int socket, bool detached)
 {
-	siginfo_t end;
+	siginfo_t end = {};
 
 	/* A pipe must end when the command closes it. */
 	close_other_fds(&socket, 1);
 	detach_stdio();
-	end = relay_signals(command, detached);
+	/* A logout may signal what is left of the session, and a detached job is to outlive that. */
+	if (detached)
+		waitid(P_PID, (id_t)command, &end, WEXITED | WNOWAIT);
+	else
+		end = relay_signals(command);
 	if (shutdown(socket, SHUT_WR) == 0)
 		poll(&(struct pollfd){ socket }, 1, (int)WATCHER_LIMIT_MS);
 	waitpid(command, NULL, 0);

@@ -1,16 +1,14 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/*
- * What every program starts from: the host's settings, its state directories, its runtime and confinement,
- * and the paths and variables by which quietus-access and the command find each other.
- */
+/* What every program starts from: the host's settings, its state directories, its runtime and confinement. */
 
 #include "config/settings.h"
 #include "gpu/container.h"
 #include "run/runtime.h"
 #include "sys/launcher.h"
 
+#define COMMAND_PATH BINDIR "/quietus"
 #define WATCHERS_SCOPE "quietus-watchers.scope"
 #define SCOPE_START_LIMIT_MS (30 * SECOND_MS)
 
@@ -49,12 +47,3 @@ int runtime_resolve(const struct host *host, const char *named, char path[static
 
 /* To `history_limit`. It can block. */
 void host_trim_history(const struct host *host);
-
-/* docs/security.md has the design of these. */
-#define ACCESS_HELPER_PATH PKGLIBEXECDIR "/quietus-access"
-#define COMMAND_PATH BINDIR "/quietus"
-
-/* Set for the process that admits a job. It means nothing to one that is not root. */
-#define ADMITTER_VARIABLE "_QUIETUS_ADMITTER"
-/* Set for any other command that the helper runs. It only ever takes rights away. */
-#define READER_VARIABLE "_QUIETUS_READER"

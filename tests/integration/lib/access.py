@@ -43,6 +43,8 @@ def hold(count):
                 pass
             answers[index] = answer
     print(sum(answer[0] == "A" for answer in answers), *sorted({a[1:] for a in answers if a[0] == "R"}), sep="; ")
+    sys.stdout.flush()
+    os._exit(0)  # To close the job's connection any earlier would have this process killed.
 
 
 {"command": command, "send": send, "hold": hold}[sys.argv[1]](*sys.argv[2:])

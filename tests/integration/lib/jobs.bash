@@ -15,8 +15,8 @@ submit() {
 	REPLACE=yes background as "$2" quietus run "--name=$1" "${@:3}" </dev/null >"$WORK/$1.log" 2>&1
 }
 
-# command_of PID: the job's own process, which is the child of that `quietus run`.
-command_of() { pgrep -P "$1"; }
+# command_of PID: the job's own process, which is the first child of that `quietus run`.
+command_of() { pgrep --oldest -P "$1"; }
 
 has_said() { contains "$(<"$WORK/$1.log")" "$2"; }
 state_is() { why_is "$1" .state "$2"; }
