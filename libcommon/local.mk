@@ -53,6 +53,7 @@ libcommon_a_SOURCES = \
 	libcommon/gpu/requests.c libcommon/gpu/requests.h \
 	libcommon/gpu/usage.c libcommon/gpu/usage.h \
 	libcommon/kill/escalation.c libcommon/kill/escalation.h \
+	libcommon/kill/escape.c libcommon/kill/escape.h \
 	libcommon/kill/termination.c libcommon/kill/termination.h \
 	libcommon/kill/watched_run.c libcommon/kill/watched_run.h \
 	libcommon/lifecycle/admit.c libcommon/lifecycle/admit.h \
