@@ -2,8 +2,10 @@
 /* Processes that misbehave as real ones do. Each prints "ready" once it is in position. */
 #include <err.h>
 #include <fcntl.h>
+#include <linux/filter.h>
 #include <linux/fuse.h>
 #include <linux/sched.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
@@ -303,6 +305,62 @@ static void usurp(char **arguments)
 	wait(NULL);
 }
 
+static void call_what_is_forbidden(void)
+{
+	struct sock_filter steps[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_getppid, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+
+	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+	if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ 4, steps }) < 0)
+		err(1, "cannot load the filter");
+	syscall(SYS_getppid);
+}
+
+static void fail_now(const char *how)
+{
+	static char *volatile nowhere = (char *)8;
+
+	if (strcmp(how, "segv") == 0)
+		*nowhere = 1;
+	else if (strcmp(how, "bus") == 0)
+		touch(mmap(NULL, 1, PROT_WRITE, MAP_SHARED, memfd_create("empty", 0), 0), 1);
+	else if (strcmp(how, "abort") == 0)
+		abort();
+	else if (strcmp(how, "seccomp") == 0)
+		call_what_is_forbidden();
+	exit(1);
+}
+
+/* As tini waits: the signal has no handler, and is not shown as blocked meanwhile. */
+static void await_signal(int signal)
+{
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, signal);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	announce();
+	sigwait(&signals, &signal);
+}
+
+static void fail(char **arguments)
+{
+	prctl(PR_SET_NAME, getenv("COMM") ?: "failer");
+	if (!arguments[1])
+		await_signal(SIGUSR1);
+	fail_now(arguments[0]);
+}
+
+static void slow_stop(char **arguments)
+{
+	for (;;)
+		await_signal(SIGTERM);
+}
+
 static void reply(int fuse, uint64_t unique, const void *body, size_t size)
 {
 	struct fuse_out_header header = { .len = (uint32_t)(sizeof(header) + size), .unique = unique };
@@ -379,6 +437,8 @@ static const struct {
 	{ "trace", "PID: stops the process at its exit", 1, trace },
 	{ "neglect", "PID: puts a child in its PID namespace and never reaps it", 1, neglect },
 	{ "usurp", "PID: starts an idle child with that pid", 1, usurp },
+	{ "fail", "segv|bus|abort|seccomp|exit [now]: dies that way at SIGUSR1", 1, fail },
+	{ "slow-stop", ": takes each SIGTERM with sigwait(), and goes on", 0, slow_stop },
 	{ "deadfs", "DIRECTORY [COMMAND...]: mounts a file system whose users cannot be killed", 1, deadfs },
 };
 

@@ -2,9 +2,11 @@
 /* Reading what the kernel says: cgroup membership, OOM reports and mounts. */
 #include "unit.h"
 
+#include <signal.h>
 #include <stdio.h>
 
 #include "base/text.h"
+#include "findings/crash_report.h"
 #include "oom/kernel_report.h"
 #include "stuck/survivors.h"
 #include "sys/mounts.h"
@@ -147,6 +149,46 @@ static void tasks_are_grouped_by_a_field_and_not_by_wording(void **state)
 	assert_string_equal(line, "host pids 7, 8 'cat', state D: hung, while using /a and other files");
 }
 
+#define SEGFAULT "]: segfault at 8 ip 00007f3c1a2b3c4d sp 00007ffd5e6f7a80 error 4"
+#define AUDIT "audit: type=1326 audit(1.2:3): auid=0 uid=0 gid=0 ses=1 subj=unconfined pid=45 "
+
+static void a_crash_line_gives_the_task_the_signal_and_the_place(void **state)
+{
+	static const struct {
+		const char *line, *report;
+		int signal;
+	} cases[] = {
+		{ "a b[7" SEGFAULT
+		  " in libc.so.6[16a8d9,7f3c1a200000+165000] likely on CPU 1 (core 1, socket 0)",
+		  "7|a b|libc.so.6|0", SIGSEGV },
+		{ "jit[8" SEGFAULT, "8|jit||0", SIGSEGV },
+		{ "traps: avx[9] trap invalid opcode ip:401126 sp:7ffc9c0 error:0 in a[b].so[401000+1000]",
+		  "9|avx|a[b].so|0", SIGILL },
+		{ "traps: node[10] general protection fault ip:7f1c2d sp:7ffe10 error:0", "10|node||0",
+		  SIGSEGV },
+		{ AUDIT "comm=\"uname\" exe=\"/u\" sig=31 arch=c000003e syscall=63 compat=0", "45|uname||63",
+		  SIGSYS },
+		{ AUDIT "comm=6120622022 exe=\"/u\" sig=31 arch=c000003e syscall=1 compat=0", "45|a b \"||1",
+		  SIGSYS },
+		/* A name cannot put the crash on another pid. */
+		{ "x[1]: segfault [11" SEGFAULT, "11|x[1]: segfault ||0", SIGSEGV },
+		{ "x[12" SEGFAULT " in y[1]: segfault at 0 ip [1+2]", "12|x|y[1]: segfault at 0 ip |0",
+		  SIGSEGV },
+	};
+	struct crash_report report;
+	char text[256];
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		assert_true(crash_report_parse(cases[i].line, &report));
+		FORMAT(text, "%d|%s|%s|%u", report.pid, report.comm, report.file, report.call);
+		assert_string_equal(text, cases[i].report);
+		assert_int_equal(report.signal, cases[i].signal);
+	}
+	assert_false(crash_report_parse(AUDIT "comm=\"logged\" sig=0 arch=c000003e syscall=1", &report));
+	assert_false(crash_report_parse("process '/x[1" SEGFAULT "' started with executable stack", &report));
+	assert_false(crash_report_parse("a driver quotes x[1" SEGFAULT, &report));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -155,6 +197,7 @@ int main(void)
 		cmocka_unit_test(a_path_with_a_backslash_is_recognised),
 		cmocka_unit_test(a_summary_is_no_kill_until_the_kernel_says_so),
 		cmocka_unit_test(a_kill_without_a_summary_is_placed_only_by_inits_pid),
+		cmocka_unit_test(a_crash_line_gives_the_task_the_signal_and_the_place),
 		cmocka_unit_test(roles_fall_to_v2_where_v1_has_no_controller),
 		cmocka_unit_test(a_mount_is_read_with_its_blanks_and_backslashes),
 		cmocka_unit_test(tasks_are_grouped_by_a_field_and_not_by_wording),
