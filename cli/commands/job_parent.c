@@ -183,6 +183,8 @@ void job_parent_wait(pid_t command, int socket, bool detached)
 		waitid(P_PID, (id_t)command, &end, WEXITED | WNOWAIT);
 	else
 		end = relay_signals(command);
+	/* By this byte, a watcher that is too late knows that we were not killed. */
+	send(socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 	if (shutdown(socket, SHUT_WR) == 0)
 		poll(&(struct pollfd){ socket }, 1, (int)WATCHER_LIMIT_MS);
 	waitpid(command, NULL, 0);

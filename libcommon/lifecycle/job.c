@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "lifecycle/job.h"
 
+#include <sys/wait.h>
+
 #include "cgroup/job.h"
 #include "gpu/inject.h"
 #include "gpu/registry/queue.h"
 #include "gpu/registry/ticket.h"
 #include "lifecycle/admit.h"
 #include "lifecycle/reconcile.h"
+#include "run/history.h"
 #include "sys/clock.h"
 #include "sys/log.h"
 
@@ -175,6 +178,29 @@ static struct json *variables_as_spec(struct arena *arena, const struct job_requ
 	return spec;
 }
 
+/* After Ctrl-C it exits by itself, and has said so. */
+static bool has_given_up(const struct job *job)
+{
+	int status = process_wait_status(job->process);
+
+	return process_is_dead(job->process) && status >= 0 && WIFEXITED(status);
+}
+
+/* As when its ssh connection drops. Nobody is left to tell, so `quietus why` must know. */
+static void record_lost_waiter(struct host *host, const struct job *job, struct record *record)
+{
+	bool is_dead = process_is_dead(job->process);
+
+	record->state = STATE_EXITED;
+	record->cause = CAUSE_KILLED;
+	record->wait_status = is_dead ? MAX(process_wait_status(job->process), -1) : -1;
+	record->gpus[0] = '\0';
+	record->step_count = 0;
+	record_add_step(record, STEP_EXIT);
+	if (history_add(&host->store, record) == 0)
+		host_trim_history(host);
+}
+
 int job_admit(struct host *host, const struct job *job, struct error *error)
 {
 	cleanup_arena struct arena arena = JSON_ARENA;
@@ -203,6 +229,8 @@ int job_admit(struct host *host, const struct job *job, struct error *error)
 		r = admit_watch(host, &admission.admission, record, NULL, error);
 	if (r < 0) {
 		job_cgroup_undo(&admission.cgroup);
+		if (record->person.name[0] && process_is_dying(job->process) && !has_given_up(job))
+			record_lost_waiter(host, job, record);
 		return r;
 	}
 	add_ticket(&host->store, &record->run, record->gpus[0], job->environment);

@@ -85,6 +85,12 @@ static void add_engine_end(struct text *text, const struct record *record)
 	}
 }
 
+static bool record_never_started(const struct record *record)
+{
+	return record->integration == INTEGRATION_JOB && record->state == STATE_EXITED &&
+	       !record_step(record, STEP_START);
+}
+
 static void add_end(struct text *text, const struct record *record)
 {
 	if (record->cause == CAUSE_OOM || record->cause == CAUSE_THRASH || record->cause == CAUSE_TIMEOUT) {
@@ -104,6 +110,13 @@ static void add_end(struct text *text, const struct record *record)
 		          record_step(record, STEP_CANCEL) ? "an administrator's " : "");
 	} else if (record->cause == CAUSE_KILLED && record->initiator == INITIATOR_ENGINE) {
 		add_engine_end(text, record);
+	} else if (record_never_started(record)) {
+		text_add(text, "It did not run: it ");
+		if (record->wait_status < 0)
+			text_add(text, "was killed");
+		else
+			add_exit(text, record);
+		text_add(text, " while it waited for GPUs");
 	} else if (record->state != STATE_EXITED) {
 		text_addf(text, "Its %s has begun to exit", record_init_noun(record));
 	} else {

@@ -168,11 +168,14 @@ static struct job_client job_client = { .socket = -1, .slots = -1 };
 static void end_with_client(struct watcher *watcher)
 {
 	cleanup_process struct process command = PROCESS_NONE;
+	bool saw_exit;
+	char byte;
 
 	if (job_client.socket < 0 || poll(&(struct pollfd){ job_client.socket }, 1, 0) <= 0)
 		return;
+	saw_exit = read(job_client.socket, &byte, 1) > 0;
 	close_fd(&job_client.socket);
-	if (job_client.detached)
+	if (job_client.detached || saw_exit)
 		return;
 	if (process_open(&command, &watcher_record(watcher)->init) == 0 && process_is_dead(&command))
 		return;

@@ -205,3 +205,18 @@ inheritance_of() {
 	run as games quietus run --detach true
 	[[ "$status $output" == '125 quietus: cannot create ./quietus-job-'*'.log: Permission denied' ]]
 }
+
+@test "a waiter that is lost to a hang-up leaves a record, and one that gives up leaves none" {
+	submit holder bin --gpus=2 -- "${HOLD[@]}"
+	eventually has_said holder ready
+	for signal in INT HUP; do
+		submit $signal games -- true
+		eventually has_said $signal waiting
+		kill -s $signal $!
+		status_of $!
+	done
+	equal "$status" 129
+	why_is HUP '[.state, .user, .exit_code, .message] | join(" ")' \
+		'exited games 129 It did not run: it was ended by SIGHUP while it waited for GPUs.'
+	not quietus why INT
+}
