@@ -11,6 +11,7 @@
 #include "findings/monitor.h"
 #include "gpu/errors.h"
 #include "gpu/usage.h"
+#include "kill/escape.h"
 #include "oom/monitor.h"
 #include "report/announce.h"
 #include "report/report.h"
@@ -72,6 +73,7 @@ struct watcher {
 	struct clean_up finish;
 
 	struct oom_monitor oom;
+	struct escape_monitor escapes;
 	struct stuck_monitor stuck;
 	struct xid_monitor xids;
 	struct finding_monitor findings;
@@ -197,6 +199,7 @@ int watcher_open(struct host *host, const struct integration *integration, struc
 	watcher->lock = lock;
 	watcher->finish.helper = HELPER_NONE;
 	watcher->announcer = (struct announcer){ .run = run, .oom = &watcher->oom };
+	escape_monitor_open(&watcher->escapes, run);
 	stuck_monitor_open(&watcher->stuck, run);
 	r = arm(watcher);
 	if (r < 0) {
@@ -613,6 +616,7 @@ static void check(struct watcher *watcher, bool periodic)
 	check_memory(watcher, periodic);
 	check_time_limit(watcher);
 	await_expected_kill(watcher);
+	escape_monitor_poll(&watcher->escapes, periodic);
 	steps = termination_step(termination, run->now_ms, periodic);
 	if (steps & step_bit(STEP_LEFTOVERS))
 		COPY(record->leftovers, termination->leftovers);

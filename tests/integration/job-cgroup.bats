@@ -114,3 +114,15 @@ cause_is() { eventually why_is "$1" '[.cause, .oom.limit, .oom.kills] | join(" "
 	contains "$output" 'cannot fence the job off from the other GPUs'
 	equal "${lines[-1]}" "$UUID1/$UUID1/unset/unset"
 }
+
+@test "a process that leaves the job's cgroup is moved back, behind the fence, and ends with the job" {
+	new_login devices
+	leave='echo $$ >"$1/cgroup.procs"; until grep -q "\(devices\|^0:\):.*quietus-job" /proc/$$/cgroup && ! grep -q login /proc/$$/cgroup
+		do sleep 0.05; done; '"$CAN_OPEN"'; echo back $$; exec sleep 600'
+	background quietus run --name=mover --gpus=device=gpu0 bash -c '"$@"; exit' - bash -c "$leave" "$NODES" "$LOGIN" >"$WORK/mover.log" 2>&1
+	eventually has_said mover back
+	prints gpu0 grep '^gpu' "$WORK/mover.log"
+	eventually has_step mover move-back
+	quietus kill mover
+	not is_alive "$(sed -n 's/^back //p' "$WORK/mover.log")"
+}
