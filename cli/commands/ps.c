@@ -12,14 +12,15 @@
 #include "sys/log.h"
 #include "terminal.h"
 
-#define COLUMNS "ID|NAME|STATE|CAUSE|AGE|INTEGRATION|OOMS|GPUS"
+#define COLUMNS "ID|NAME|STATE|CAUSE|EXIT?|USER?|AGE|LEFT?|INTEGRATION|OOMS|GPUS"
 
 struct listing {
 	const struct store *store;
 	struct record *record;
 	struct json *json; /* NULL for a table */
 	struct table table;
-	bool all;
+	bool all, mine;
+	uint64_t caller_uid;
 };
 
 static void add_row(struct table *table, const struct record *record, bool unwatched, bool waiting)
@@ -37,8 +38,14 @@ static void add_row(struct table *table, const struct record *record, bool unwat
 	table_add(table, unwatched ? COLOUR_RED : waiting ? COLOUR_YELLOW : container_colour(record), buffer);
 	table_add(table, COLOUR_NONE,
 	          record->cause == CAUSE_NONE ? "" : CHOICE_NAME(CAUSE_NAMES, record->cause));
+	FORMAT(buffer, "%d", record_exit_code(record));
+	table_add(table, COLOUR_NONE, record_exit_code(record) >= 0 ? buffer : "");
+	table_add(table, COLOUR_NONE, record->person.name);
 	table_add(table, COLOUR_NONE,
 	          record->step_count > 0 ? FORMAT_AGE(wall_age_ms(record->steps[0].at_ms)) : "");
+	table_add(table, COLOUR_NONE,
+	          record_has_time_left(record) ? FORMAT_AGE(time_limit_left_ms(&record->time_limit, now_ms()))
+	                                       : "");
 	table_add(table, COLOUR_NONE, CHOICE_NAME(INTEGRATION_NAMES, record->integration));
 	FORMAT(buffer, "%" PRIu64, record->oom.kills);
 	table_add(table, record->oom.kills > 0 ? COLOUR_YELLOW : COLOUR_NONE, buffer);
@@ -60,14 +67,19 @@ static void add_end_cells(struct table *table, const struct record *record)
 static void add(struct listing *listing, enum supervision supervision, const struct waiter *waiter)
 {
 	const struct record *record = listing->record;
-	struct json *object = json_add(listing->json, NULL, JSON_OBJECT);
+	struct json *object;
 
+	/* Rootless containers are all the caller's. */
+	if (listing->mine && !listing->store->rootless && !record_belongs_to(record, listing->caller_uid))
+		return;
 	if (!listing->json) {
 		add_row(&listing->table, record, supervision == RUN_UNWATCHED, waiter);
 		if (listing->all)
 			add_end_cells(&listing->table, record);
+		table_add(&listing->table, COLOUR_NONE, record->command);
 		return;
 	}
+	object = json_add(listing->json, NULL, JSON_OBJECT);
 	report_add_summary(object, record);
 	json_add_bool(object, "watched", supervision == RUN_WATCHED);
 	json_add_integer(object, "oom_kills", (int64_t)record->oom.kills);
@@ -122,6 +134,7 @@ static void add_waiters(struct listing *listing)
 
 	for (queue_load(listing->store, &arena, false, &waiter); waiter; waiter = waiter->next) {
 		waiter_as_record(waiter, listing->record);
+		viewer_redact_record(&listing->store->viewer, listing->record);
 		add(listing, RUN_NEEDS_NO_WATCHER, waiter);
 	}
 }
@@ -159,6 +172,7 @@ static int run(struct host *host, int argc, char **argv)
 {
 	static const struct option options[] = { { "all", no_argument, NULL, 'a' },
 		                                 { "json", no_argument, NULL, 'j' },
+		                                 { "mine", no_argument, NULL, 'm' },
 		                                 {} };
 	cleanup_arena struct arena arena = { .limit = 1024 * MIB };
 	static struct record record;
@@ -167,15 +181,20 @@ static int run(struct host *host, int argc, char **argv)
 	struct error error;
 	int status;
 
-	for (int option; (option = next_option(argc, argv, options)) >= 0;)
-		*(option == 'a' ? &listing.all : &json) = true;
+	for (int option; (option = next_option(argc, argv, options)) >= 0;) {
+		listing.all |= option == 'a';
+		listing.mine |= option == 'm';
+		json |= option == 'j';
+	}
+	listing.caller_uid = viewer_person(&host->store.viewer);
 	status = require_no_operands(argc, argv);
 	if (status != EXIT_OK)
 		return status;
 	if (json && !(listing.json = json_new(&arena, JSON_ARRAY)))
 		return print_json(NULL);
 	if (!json)
-		table_init(&listing.table, listing.all ? COLUMNS "|IMAGE|ENDED" : COLUMNS);
+		table_init(&listing.table,
+		           listing.all ? COLUMNS "|IMAGE|ENDED|COMMAND?" : COLUMNS "|COMMAND?");
 	if (choose_state(host, argv))
 		status = list_host(&listing, &arena, argv);
 	if (list(&listing, &error) < 0)
@@ -188,11 +207,12 @@ static int run(struct host *host, int argc, char **argv)
 const struct command ps_command = {
 	.name = "ps",
 	.summary = "list the containers under quietus",
-	.help = "Usage: quietus ps [--all] [--json]\n"
+	.help = "Usage: quietus ps [--all] [--mine] [--json]\n"
 		"\n"
 		"Lists the containers and jobs that are running, stopping, stuck or waiting for GPUs.\n"
 		"\n"
 		"  --all   also those that have exited, newest first, with the image and when each ended\n"
+		"  --mine  only your own\n"
 		"  --json  print JSON\n",
 	.run = run,
 	.for_members = true,

@@ -103,6 +103,22 @@ static void name_after(char **command, struct job_request *request)
 	ABBREVIATE(request->name, "%s", base_name(command[has_script]));
 }
 
+/* The jobs of a sweep often differ only in their last arguments, so a long line loses its middle. */
+static void describe_command(char **command, struct job_request *request)
+{
+	const int half = (int)(sizeof(request->command) - sizeof(" ... ")) / 2;
+	static char buffer[64 * KIB];
+	struct text line = TEXT(buffer);
+
+	for (char **word = command; *word; word++) {
+		text_separate(&line, " ");
+		text_addf(&line, **word && !strchr(*word, ' ') ? "%s" : "'%s'", *word);
+	}
+	if (!COPY(request->command, buffer))
+		FORMAT(request->command, "%.*s ... %s", half, buffer,
+		       line.truncated ? "" : buffer + strlen(buffer) - half);
+}
+
 /* It holds the output while the job waits too. */
 static int open_log(struct submission *submission)
 {
@@ -357,6 +373,7 @@ static int run(struct host *host, int argc, char **argv)
 	}
 	if (!request->name[0])
 		name_after(submission.command, request);
+	describe_command(submission.command, request);
 	/* Podman would take it for a service's promise to look after conmon, and leave that in the job. */
 	unsetenv("INVOCATION_ID");
 	return request->detached ? submit_detached(host, &submission) : submit(host, &submission);

@@ -45,6 +45,7 @@ int why_waiter(struct host *host, const char *wanted, bool json)
 	if (r < 0)
 		return r == -ENOENT ? r : report_error(&error);
 	waiter_as_record(waiter, &record);
+	viewer_redact_record(&host->store.viewer, &record);
 	explain(host, waiter, &text);
 	FORMAT(advice, "`%squietus kill %s` cancels the wait.",
 	       waiter->person.name[0] && waiter->person.uid == host->store.viewer.uid && host->store.read_only

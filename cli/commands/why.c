@@ -340,6 +340,8 @@ static void print_report(const struct record *record, const struct extras *extra
 	print_findings(&record->findings);
 	if (record->person.name[0])
 		print_row("User", record->person.name);
+	if (record->command[0])
+		print_row("Command", record->command);
 	if (record->engine.image[0])
 		print_row("Image", record->engine.image);
 	if (record->namespace_name[0])
@@ -481,7 +483,8 @@ const struct command why_command = {
 		"\n"
 		"Says how a container stands or how it ended, also after its removal or a restart, and what\n"
 		"its tasks are waiting for if it hangs. Without a container, it explains the latest bad "
-		"end.\n"
+		"end,\n"
+		"passing over other people's unless you are root.\n"
 		"\n"
 		"CONTAINER is a name, a Compose service, [NAMESPACE/]POD/NAME, an id or a unique prefix of "
 		"one.\n"

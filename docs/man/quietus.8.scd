@@ -35,16 +35,18 @@ JSON in later releases.
 
 # COMMANDS
 
-*ps* [*--all*] [*--json*]
+*ps* [*--all*] [*--mine*] [*--json*]
 	List the live containers and jobs, and those that wait for GPUs, and with *--all* the finished ones too, each with
-	its image and when it ended.
+	its image and when it ended. It shows the user, the time left, the exit code and,
+	to its owner, a job's command. *--mine* lists only the caller's.
 
 *why* [*--json*] [*--steps*] [_ID_]
 	Say what happened to a container, what quietus did, and what to do next. It
 	works after the container's removal too. For one that was restarted it begins
 	with the last run, and for one that hangs it names the tasks that wait in the
 	kernel. It gives the peak memory, and any cause that was found, such as a
-	crash. *--steps* lists the routine steps too. Without an _ID_ it explains the latest bad end.
+	crash. *--steps* lists the routine steps too. Without an _ID_ it explains the latest bad end; for a member of
+	*user_group*, never another person's.
 
 *events* [*--follow*] [*--since*=_TIME_|_DURATION_] [*--json*] [_ID_]
 	Show the latest events since boot. *--follow* waits for more, and *--json*
@@ -83,7 +85,8 @@ JSON in later releases.
 	variables as a container.
 
 *gpu list* [*--json*]
-	Show each GPU's state, who has it and the reason, and who is waiting.
+	Show each GPU's memory, utilisation and state, who has it and for how much
+	longer, and who is waiting.
 
 *gpu usage* [*--since*=_DURATION_] [*--json*]
 	Show GPU-hours by person, by default for the last 30 days.

@@ -17,7 +17,7 @@
 /* It comes from a member of user_group. access/protocol.c reads and checks it. */
 struct job_request {
 	char name[NAME_SIZE];
-	char command[512]; /* with its arguments, for people to read */
+	char command[JOB_COMMAND_SIZE]; /* with its arguments, for people to read */
 	char gpus[sizeof(((struct gpu_options *)0)->gpus)];
 	uint64_t wait_ms;      /* NEVER for no end */
 	uint64_t time_ms;      /* 0 for no limit */

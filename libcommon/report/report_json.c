@@ -30,12 +30,16 @@ void report_add_summary(struct json *object, const struct record *record)
 	json_add_string(object, "id", record->run.id);
 	json_add_nonempty(object, "name", record->name);
 	json_add_nonempty(object, "user", record->person.name);
+	json_add_nonempty(object, "command", record->command);
 	json_add_nonempty(object, "pod", record->pod);
 	json_add_nonempty(object, "service", record->engine.service);
 	json_add_nonempty(object, "image", record->engine.image);
 	add_choice(object, "state", CHOICE_NAME(STATE_NAMES, record->state));
 	add_choice(object, "cause", CHOICE_NAME(CAUSE_NAMES, record->cause));
 	json_add_integer_if(object, "exit_code", record_exit_code(record), record_exit_code(record) >= 0);
+	json_add_integer_if(object, "time_left_ms",
+	                    (int64_t)time_limit_left_ms(&record->time_limit, now_ms()),
+	                    record_has_time_left(record));
 	report_add_time(object, "ended_at", end ? end->at_ms : 0);
 	report_message(&message, record);
 	json_add_string(object, "message", buffer);

@@ -363,7 +363,14 @@ struct good_runs good_runs_before_oom(const struct store *store, const struct re
 	return good;
 }
 
-int find_latest_bad_end(const struct store *store, struct record *ret, struct error *error)
+/* For a member it is never another person's, and with `own_only` not a container without an owner either. */
+static bool is_wanted_bad_end(const struct viewer *viewer, const struct record *record, bool own_only)
+{
+	return ended_badly(record) && (viewer->uid == 0 || record_belongs_to(record, viewer->uid) ||
+	                               (!own_only && !record->person.name[0]));
+}
+
+static int latest_bad_end(const struct store *store, bool own_only, struct record *ret, struct error *error)
 {
 	cleanup_runs struct runs live = RUNS(store, RUNS_LIVE, NULL);
 	cleanup_runs struct runs finished = RUNS(store, RUNS_FINISHED_NEWEST_FIRST, NULL);
@@ -373,14 +380,15 @@ int find_latest_bad_end(const struct store *store, struct record *ret, struct er
 	if (!candidate)
 		return store_fail(store, STORE_RUN, -ENOMEM, error);
 	while (runs_next_record(&live, candidate))
-		if (ended_badly(candidate) && (!found || record_end_ms(candidate) > record_end_ms(ret))) {
+		if (is_wanted_bad_end(&store->viewer, candidate, own_only) &&
+		    (!found || record_end_ms(candidate) > record_end_ms(ret))) {
 			record_copy(ret, candidate);
 			found = true;
 		}
 	if (live.error < 0)
 		return store_fail(store, STORE_RUN, live.error, error);
 	while (runs_next_record(&finished, candidate))
-		if (ended_badly(candidate)) {
+		if (is_wanted_bad_end(&store->viewer, candidate, own_only)) {
 			if (!found || record_end_ms(candidate) > record_end_ms(ret))
 				record_copy(ret, candidate);
 			return 0;
@@ -389,6 +397,14 @@ int find_latest_bad_end(const struct store *store, struct record *ret, struct er
 		return 0;
 	if (finished.error < 0)
 		return store_fail(store, STORE_LIB, finished.error, error);
-	return fail(error, -ENOENT,
-	            "no container is known to have ended badly; `quietus ps --all` lists them all");
+	return fail(error, -ENOENT, "%s is known to have ended badly; `quietus ps --all` lists them all",
+	            store->viewer.uid == 0 ? "no container" : "no job or container of yours");
+}
+
+int find_latest_bad_end(const struct store *store, struct record *ret, struct error *error)
+{
+	/* Docker's containers have no owner, and can be the caller's only if the caller may use Docker. */
+	int r = store->viewer.restricted ? latest_bad_end(store, true, ret, error) : -ENOENT;
+
+	return r == -ENOENT ? latest_bad_end(store, false, ret, error) : r;
 }

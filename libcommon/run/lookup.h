@@ -64,5 +64,6 @@ struct good_runs {
 /* For a run that had an OOM: the latest runs before it, of its container or its name, that ended well. */
 struct good_runs good_runs_before_oom(const struct store *store, const struct record *record);
 
-/* The run that last ended badly or became stuck. Gives -ENOENT if there is none. */
+/* The run that last ended badly or became stuck; for a member, not another person's. Gives -ENOENT if there
+ * is none. */
 int find_latest_bad_end(const struct store *store, struct record *ret, struct error *error);

@@ -24,6 +24,13 @@ struct viewer viewer_for(uid_t uid, const gid_t *groups, size_t count)
 	return (struct viewer){ .restricted = uid != 0 && !may_use_docker(groups, count), .uid = uid };
 }
 
+uint64_t viewer_person(const struct viewer *viewer)
+{
+	uint64_t login_uid = viewer->uid == 0 ? process_login_uid(getpid()) : UINT64_MAX;
+
+	return login_uid == UINT64_MAX ? viewer->uid : login_uid;
+}
+
 /* A run that has no owner has root's uid, and root is never restricted. */
 static bool sees_secrets(const struct viewer *viewer, uint64_t owner_uid)
 {

@@ -23,6 +23,9 @@ static inline bool viewer_can_name(const struct viewer *viewer, const struct per
 /* `groups` are those that the kernel has for the user's process, the primary one included. */
 struct viewer viewer_for(uid_t uid, const gid_t *groups, size_t count);
 
+/* Whose runs are the viewer's own. Under sudo it is whoever logged in, as for a job. */
+uint64_t viewer_person(const struct viewer *viewer);
+
 /* Each takes out what the viewer may not see. The result must never be stored. */
 void viewer_redact_record(const struct viewer *viewer, struct record *record);
 void viewer_redact_tasks(const struct viewer *viewer, const struct record *record, struct survivors *tasks);

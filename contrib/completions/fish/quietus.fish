@@ -26,6 +26,7 @@ complete -c quietus -n __fish_use_subcommand -a setup -d 'Edit the config of an 
 
 __quietus_after 'ps why events recover doctor setup list usage' -l json -d 'Print JSON'
 __quietus_after ps -l all -d 'Include finished containers'
+__quietus_after ps -l mine -d 'Only your own'
 __quietus_after why -l steps -d 'List the routine steps too'
 __quietus_after 'why events' -a '(__quietus_names ps --all)'
 __quietus_after events -l follow -d 'Wait for more'
