@@ -166,6 +166,10 @@ The host must add the next three to *container_settings*.
 	The longest that a job or container may hold a GPU. It is then stopped as by
 	*max_runtime*.
 
+*gpu_idle_limit* = off
+	While somebody waits for its GPUs, stop a job or container that has left them
+	all idle for this long. It is told at half that time.
+
 *gpu_leak_action* = quarantine
 	With *refuse-all*, every request for a GPU fails while one is quarantined.
 

@@ -33,7 +33,7 @@ static const char *const start_scope[] = {
 void host_init(struct host *host)
 {
 	store_locate(&host->store);
-	host->nvml = host->users = host->stuck_program = host->scope = LAUNCHER_NONE;
+	host->nvml = host->idle_nvml = host->users = host->stuck_program = host->scope = LAUNCHER_NONE;
 }
 
 void host_open(struct host *host)
@@ -64,6 +64,9 @@ void host_open_launchers(struct host *host, unsigned needs)
 		return;
 	if ((needs & HOST_NEEDS_NVML) && host->nvml.fd < 0 && root && gpu_nvml_is_installed())
 		programs[count++] = (struct launcher_program){ &host->nvml, nvml, NVML_LIMIT_MS };
+	if ((needs & HOST_NEEDS_IDLE_NVML) && host->settings.container.run.gpu_idle_limit_ms > 0 &&
+	    host->idle_nvml.fd < 0 && root && gpu_nvml_is_installed())
+		programs[count++] = (struct launcher_program){ &host->idle_nvml, nvml, NVML_LIMIT_MS };
 	if (host->users.fd < 0 &&
 	    ((needs & HOST_NEEDS_USERS) || ((needs & HOST_NEEDS_NVML) && root && may_have_gpus(host))))
 		programs[count++] = users_program(&host->users);

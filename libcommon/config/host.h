@@ -16,6 +16,7 @@
 struct host {
 	struct store store;
 	struct launcher nvml, users, stuck_program, scope;
+	struct launcher idle_nvml; /* for gpu_idle_limit; unlike `nvml`, a watcher keeps it */
 	bool confined;
 	struct settings settings;
 };
@@ -31,8 +32,10 @@ enum host_needs {
 	HOST_NEEDS_SCOPE = 1 << 2,
 	HOST_NEEDS_FUSECTL = 1 << 3,
 	HOST_NEEDS_USERS = 1 << 4, /* people's names, also on a host without GPUs */
+	HOST_NEEDS_IDLE_NVML = 1 << 5,
 	/* It may start watchers. */
-	HOST_NEEDS_WATCHERS = HOST_NEEDS_STUCK_PROGRAM | HOST_NEEDS_SCOPE | HOST_NEEDS_FUSECTL,
+	HOST_NEEDS_WATCHERS =
+		HOST_NEEDS_STUCK_PROGRAM | HOST_NEEDS_SCOPE | HOST_NEEDS_FUSECTL | HOST_NEEDS_IDLE_NVML,
 };
 
 /* For programs that never start the runtime, before they read anything that a container controls. */

@@ -70,6 +70,8 @@ const struct setting setting_table[] = {
 	  .most = GPUS_MAX },
 	{ "gpu_time_limit", SETTING_DURATION_OR_OFF, FROM_HOST, AT(gpu.time_limit_ms), "off",
 	  .least = SECOND_MS, .most = TIME_LIMIT_MAX_MS },
+	{ "gpu_idle_limit", SETTING_DURATION_OR_OFF, FROM_HOST, AT(container.run.gpu_idle_limit_ms), "off",
+	  .least = SECOND_MS, .most = TIME_LIMIT_MAX_MS },
 };
 
 const size_t setting_count = ARRAY_SIZE(setting_table);

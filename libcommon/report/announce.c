@@ -283,6 +283,7 @@ static int priority_of(enum step_kind kind)
 	case STEP_WOULD_WARN:
 	case STEP_OOM_WARNING:
 	case STEP_GPU_ERROR:
+	case STEP_GPU_IDLE:
 	case STEP_OOM:
 	case STEP_OOM_HANG:
 	case STEP_THRASH:

@@ -53,6 +53,12 @@ void report_log_headline(struct text *lines, const struct record *record, enum s
 		text_add(&text, kind == STEP_GPU_FAULT ? "GPU fault: " : "GPU error: ");
 		report_step(&text, record, kind);
 		break;
+	case STEP_GPU_IDLE:
+		text_add(&text, "Idle: ");
+		report_step(&text, record, kind);
+		text_addf(&text, ". Unless it uses them, this %s will be stopped in %s (gpu_idle_limit)",
+		          record_noun(record), FORMAT_DURATION(record->settings.gpu_idle_limit_ms / 2));
+		break;
 	case STEP_THRASH:
 		report_cause(&text, record, CAUSE_THRASH, true);
 		break;
@@ -104,7 +110,8 @@ void report_log_details(struct text *lines, const struct record *record, enum st
 	char buffer[LINE_SIZE];
 	struct text text = TEXT(buffer);
 
-	if (kind == STEP_START || kind == STEP_CANNOT_WARN || kind == STEP_CANCEL || kind == STEP_LEFTOVERS)
+	if (kind == STEP_START || kind == STEP_CANNOT_WARN || kind == STEP_CANCEL || kind == STEP_LEFTOVERS ||
+	    kind == STEP_GPU_IDLE)
 		return;
 	if (kind == STEP_GPU_ERROR || kind == STEP_GPU_FAULT) {
 		report_log_sentence(lines, report_gpu_advice(record));

@@ -11,7 +11,7 @@
 
 #include "base/util.h"
 
-#define LAUNCHER_PROGRAMS_MAX 4
+#define LAUNCHER_PROGRAMS_MAX 5
 
 /* A client's handle for one program. */
 struct launcher {
