@@ -20,11 +20,14 @@ libcommon_a_SOURCES = \
 	libcommon/config/settings.c libcommon/config/settings.h \
 	libcommon/engine/container.c libcommon/engine/container.h \
 	libcommon/engine/cri.c libcommon/engine/cri.h \
+	libcommon/findings/cpu.c \
 	libcommon/findings/crash.c \
 	libcommon/findings/crash_report.c libcommon/findings/crash_report.h \
 	libcommon/findings/deaths.c libcommon/findings/deaths.h \
+	libcommon/findings/filesystems.c \
 	libcommon/findings/kind.c libcommon/findings/kind.h \
 	libcommon/findings/monitor.c libcommon/findings/monitor.h \
+	libcommon/findings/pids.c \
 	libcommon/findings/stop_handler.c \
 	libcommon/format/document.c libcommon/format/document.h \
 	libcommon/format/file_set.c libcommon/format/file_set.h \

@@ -278,6 +278,16 @@ int cgroup_walk_up(const struct cgroup *cgroup, enum cgroup_role role, cgroup_an
 	return r;
 }
 
+void cgroup_dir_ascend(int *dir)
+{
+	int parent = subdir_open(*dir, "..");
+
+	close_fd(dir);
+	*dir = parent;
+	if (faccessat(parent, "cgroup.procs", F_OK, 0) < 0)
+		close_fd(dir);
+}
+
 static int remove_tree(int parent, const char *name, unsigned depth)
 {
 	cleanup_dir struct dir children = { .fd = -1 };

@@ -98,6 +98,8 @@ int cgroup_walk_up(const struct cgroup *cgroup, enum cgroup_role role, cgroup_an
 #define CGROUP_COPY_PREFIX "quietus_"
 /* Removes the copies at the end of a v2 path that hold no job any more. systemd removes its own. */
 void cgroup_remove_copies(const char *path);
+/* Replaces the descriptor with that of the parent cgroup, or with -1 at the root. */
+void cgroup_dir_ascend(int *dir);
 
 /* Removes the directories and all below them. One that has vanished is a success. It can block. */
 int cgroup_remove(const struct cgroup_id *id);

@@ -58,3 +58,79 @@ void finding_add(struct look *look, uint64_t subject, bool for_log, const char *
 	if (logs)
 		run->unlogged_findings |= bit;
 }
+
+bool look_sees_failure(const struct look *look)
+{
+	const struct record *record = look->record;
+
+	return (look->time & LOOK_AT_EXIT) && record->initiator == INITIATOR_NONE &&
+	       record->cause != CAUSE_OOM && record->wait_status != 0;
+}
+
+/* On v1, for a controller in which the job has no cgroup of its own. */
+static int open_callers_cgroup(const struct look *look, const char *controller)
+{
+	const struct cgroup_dir *dir;
+	struct cgroup_id id;
+	uint64_t inode;
+
+	if (cgroup_id_read(look->processes->init.proc_dir, "cgroup", &id) < 0 ||
+	    !(dir = cgroup_id_find(&id, controller)))
+		return -ENOENT;
+	return cgroup_path_open(cgroup_dir_controllers(&id, dir), cgroup_dir_path(&id, dir), &inode);
+}
+
+int look_open_cgroup(const struct look *look, const char *controller, bool *ret_own)
+{
+	const struct cgroup_id *id = &look->record->cgroup;
+	const struct cgroup_dir *v1 = cgroup_id_find(id, controller);
+	int callers = -ENOENT;
+
+	if (!v1 && look->record->integration == INTEGRATION_JOB)
+		callers = open_callers_cgroup(look, controller);
+	*ret_own = callers < 0;
+	if (callers >= 0)
+		return callers;
+	return v1 ? cgroup_dir_open(id, v1) : subdir_open(look->processes->cgroup.dirs[CGROUP_UNIFIED], ".");
+}
+
+void look_in_helper(void *context)
+{
+	const struct helper_look *job = context;
+	const struct record *record = job->look.record;
+	struct look look = job->look;
+	struct run_processes processes;
+
+	look.run = NULL;
+	look.processes = &processes;
+	if (run_processes_open(&processes, job->store, &record->run, record->boot_id, &record->init,
+	                       &record->cgroup) == 0)
+		job->function(&look);
+}
+
+int look_start_helper(struct look *look, struct helper *helper, uint64_t limit_ms,
+                      void (*function)(struct look *look))
+{
+	struct helper_look job = { look->run->store, *look, function };
+
+	job.look.findings = helper_share(helper, sizeof(struct findings));
+	if (!job.look.findings)
+		return -ENOMEM;
+	return watched_start_helper(look->run, helper, limit_ms, look_in_helper, &job, -1);
+}
+
+void look_collect_helper(struct look *look, struct helper *helper)
+{
+	const struct findings *found = helper->result;
+
+	if (helper_collect(helper)) {
+		for (const struct finding *fresh = found->list; fresh < found->list + found->count; fresh++)
+			if (fresh->message[0])
+				finding_add(look, fresh->subject, fresh->for_log, fresh->message,
+				            fresh->advice);
+		helper_done(helper);
+	} else if (helper_is_running(helper)) {
+		watched_wake_by(look->run, helper->deadline_ms);
+		look->awaits_helper = true;
+	}
+}

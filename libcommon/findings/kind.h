@@ -59,3 +59,31 @@ struct finding_kind {
 void finding_add(struct look *look, uint64_t subject, bool for_log, const char *message, const char *advice);
 /* The place for a finding: that of its kind and subject, a free one, or else its kind's oldest. Or NULL. */
 struct finding *findings_slot(struct findings *findings, const char *kind, uint64_t subject);
+
+/* Whether this is the look at the exit of a run that ended by itself, and is not known to have ended well. */
+bool look_sees_failure(const struct look *look);
+/* The cgroup in which a controller, such as "pids", acts on the run. A job may share its caller's. */
+int look_open_cgroup(const struct look *look, const char *controller, bool *ret_own);
+
+struct helper_look {
+	const struct store *store;
+	struct look look;
+	void (*function)(struct look *look);
+};
+
+/* A helper's function, for a struct helper_look. It opens the run's processes again. */
+void look_in_helper(void *context);
+/* For a watcher's look that can block. `function` has no `run`, and its state is a copy. */
+int look_start_helper(struct look *look, struct helper *helper, uint64_t limit_ms,
+                      void (*function)(struct look *look));
+/* At each later poll. Once the helper has ended, it adds what that has found. */
+void look_collect_helper(struct look *look, struct helper *helper);
+
+/* Of three wordings, the one for the run's engine. The first is for Docker, Podman and their like. */
+static inline const char *for_engine(const struct record *record, const char *container, const char *pod,
+                                     const char *job)
+{
+	if (record->integration == INTEGRATION_JOB)
+		return job;
+	return record->pod[0] ? pod : container;
+}

@@ -6,13 +6,20 @@
 
 #define ASK_LIMIT_MS (2 * SECOND_MS)
 
-extern const struct finding_kind crash_finding, seccomp_finding, no_stop_handler_finding;
+extern const struct finding_kind crash_finding, seccomp_finding, no_stop_handler_finding,
+	filesystem_full_finding, mount_disconnected_finding, pids_limit_finding, zombies_finding,
+	cpu_throttled_finding;
 
 /* A kind's place is also its counter's: add at the end only. */
 static const struct finding_kind *const kinds[] = {
 	&crash_finding,
 	&seccomp_finding,
 	&no_stop_handler_finding,
+	&filesystem_full_finding,
+	&mount_disconnected_finding,
+	&pids_limit_finding,
+	&zombies_finding,
+	&cpu_throttled_finding,
 	NULL,
 };
 
@@ -94,26 +101,6 @@ void finding_monitor_poll(struct finding_monitor *monitor, bool periodic)
 	have_kinds_look(monitor, time, NULL);
 }
 
-struct question {
-	const struct store *store;
-	struct look look;
-};
-
-static void answer(void *context)
-{
-	const struct question *question = context;
-	const struct record *record = question->look.record;
-	uint64_t state[FINDING_STATE_SIZE / sizeof(uint64_t)] = {};
-	struct look look = question->look;
-	struct run_processes processes;
-
-	look.state = state;
-	look.processes = &processes;
-	if (run_processes_open(&processes, question->store, &record->run, record->boot_id, &record->init,
-	                       &record->cgroup) == 0)
-		look.kind->look(&look);
-}
-
 static void merge(struct findings *findings, const struct findings *found)
 {
 	for (const struct finding *fresh = found->list; fresh < found->list + found->count; fresh++) {
@@ -133,13 +120,16 @@ void findings_ask(const struct store *store, struct record *record)
 	if (record->state == STATE_EXITED)
 		return;
 	for (unsigned i = 0; kinds[i]; i++) {
-		struct question question = { store, { kinds[i], LOOK_WHEN_ASKED, record } };
+		uint64_t state[FINDING_STATE_SIZE / sizeof(uint64_t)] = {};
+		struct helper_look question = { store,
+			                        { kinds[i], LOOK_WHEN_ASKED, record, .state = state },
+			                        kinds[i]->look };
 
 		helpers[i] = HELPER_NONE;
 		if (kinds[i]->times & LOOK_WHEN_ASKED)
 			question.look.findings = helper_share(&helpers[i], sizeof(struct findings));
 		if (question.look.findings)
-			helper_start(&helpers[i], ASK_LIMIT_MS, answer, &question, NULL, 0);
+			helper_start(&helpers[i], ASK_LIMIT_MS, look_in_helper, &question, NULL, 0);
 	}
 	for (unsigned i = 0; kinds[i]; i++) {
 		helper_wait(&helpers[i]);

@@ -61,6 +61,16 @@ uint64_t fuse_unanswered(int fusectl, uint64_t device)
 	return file_read_u64(fusectl, name, &count) < 0 ? 0 : count;
 }
 
+/* The kernel lifts this limit when a connection ends, and lets nobody else set it so high. */
+bool fuse_is_disconnected(int fusectl, uint64_t device)
+{
+	uint64_t limit;
+	char name[48];
+
+	FORMAT(name, "%" PRIu64 "/max_background", device);
+	return file_read_u64(fusectl, name, &limit) == 0 && limit == UINT32_MAX;
+}
+
 void text_add_control_path(struct text *text, enum mount_kind kind, uint64_t device)
 {
 	if (kind == MOUNT_FUSE)

@@ -20,6 +20,8 @@ int fusectl_held(void);
 int fusectl_open(void);
 /* How many requests the connection's server has yet to answer. 0 if there is no such connection. */
 uint64_t fuse_unanswered(int fusectl, uint64_t device);
+/* Whether its server has gone, or it was aborted. Unlike a call on the mount, this sends no request. */
+bool fuse_is_disconnected(int fusectl, uint64_t device);
 
 /* The file's usual path, for messages. */
 void text_add_control_path(struct text *text, enum mount_kind kind, uint64_t device);
