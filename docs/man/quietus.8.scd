@@ -55,7 +55,9 @@ JSON in later releases.
 *kill* [*--grace*=_DURATION_] _ID_...
 	End containers, and return when they are gone or stuck. *--grace* is the time
 	between the stop signal and SIGKILL. It says so if Docker's restart policy will
-	bring a container back. One that waits for GPUs leaves the queue.
+	bring a container back. One that waits for GPUs leaves the queue. A job takes
+	the container that has its ticket along. A member of *user_group* can kill
+	what is their own.
 
 *unstick* [*--force*] [*--dry-run*] _ID_
 	Find the dead FUSE or NFS mount that a killed container provably waits on,
@@ -75,7 +77,8 @@ JSON in later releases.
 
 *run* [*--gpus*=_SPEC_] [*--wait*=_DURATION_] [*--time*=_DURATION_] [*--memory*=_SIZE_] [*--name*=_NAME_] [*--detach*] [--] _COMMAND_...
 	Wait for GPUs, and run _COMMAND_, which has them until it ends. What it
-	leaves running gets SIGTERM, and SIGKILL after *stop_grace*. _SPEC_ is a
+	leaves running has five seconds to end, then gets SIGTERM, and SIGKILL after
+	*stop_grace*. Inside a job it takes some of that job's GPUs. _SPEC_ is a
 	count, by default 1, or *all*, or *device=*_GPU_,... Without *--wait* it
 	waits for as long as it takes, or until Ctrl-C. *--time* stops the job after
 	that long. A container that is started with the job's *QUIETUS_TICKET* in its
