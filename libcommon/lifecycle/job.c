@@ -9,6 +9,7 @@
 #include "gpu/registry/ticket.h"
 #include "lifecycle/admit.h"
 #include "lifecycle/reconcile.h"
+#include "report/report.h"
 #include "run/history.h"
 #include "sys/clock.h"
 #include "sys/log.h"
@@ -28,6 +29,7 @@ static void describe(const struct job_admission *admission)
 	struct record *record = admission->record;
 
 	COPY(record->name, admission->job->request->name);
+	COPY(record->command, admission->job->request->command);
 	record->person.uid = admission->job->uid;
 	user_name(&admission->host->users, record->person.uid, record->person.name);
 	/* A job's limits are enforced in any mode. */
@@ -158,6 +160,26 @@ static void add_ticket(const struct store *store, const struct run *run, bool ha
 		          ticket_issue(store, run, ticket) == 0 ? ticket : "missing");
 }
 
+/* The host may have cut what the job asked for, and a longer grace begins before the limit. */
+static void tell_time_limit(const struct job *job, const struct record *record)
+{
+	const struct time_limit *limit = &record->time_limit;
+	uint64_t stop_ms = time_limit_stop_ms(limit, record->settings.extra_grace_ms);
+	char buffer[256];
+	struct text line = TEXT(buffer);
+
+	if (!limit->deadline_ms || !record->settings.announce)
+		return;
+	text_add(&line, "this job's time limit is ");
+	report_time_limit(&line, limit);
+	if (job->request->time_ms > limit->length_ms)
+		text_addf(&line, ", not the %s of --time", FORMAT_DURATION(job->request->time_ms));
+	if (stop_ms < limit->deadline_ms)
+		text_addf(&line, "; for its longer grace, SIGTERM comes %s before that",
+		          FORMAT_DURATION(limit->deadline_ms - stop_ms));
+	job->tell(buffer);
+}
+
 void job_new_id(char id[static JOB_ID_SIZE])
 {
 	struct run random;
@@ -233,6 +255,7 @@ int job_admit(struct host *host, const struct job *job, struct error *error)
 			record_lost_waiter(host, job, record);
 		return r;
 	}
+	tell_time_limit(job, record);
 	add_ticket(&host->store, &record->run, record->gpus[0], job->environment);
 	return 0;
 }

@@ -18,7 +18,9 @@ static void add_timeout(struct text *text, const struct record *record)
 	const struct time_limit *limit = &record->time_limit;
 	uint64_t stop_ms = time_limit_stop_ms(limit, record->settings.extra_grace_ms);
 
-	if (stop_ms < limit->deadline_ms)
+	if (limit->source == LIMIT_GPU_IDLE)
+		text_add(text, "somebody was waiting, and it had left its GPUs idle for ");
+	else if (stop_ms < limit->deadline_ms)
 		text_addf(text, "it came within %s of its time limit of ",
 		          FORMAT_DURATION(limit->deadline_ms - stop_ms));
 	else
@@ -215,6 +217,9 @@ void report_step(struct text *text, const struct record *record, enum step_kind 
 		report_cannot_warn(text, record);
 	else if (kind == STEP_GPU_ERROR || kind == STEP_GPU_FAULT)
 		report_gpu_error(text, record, kind);
+	else if (kind == STEP_GPU_IDLE)
+		text_addf(text, "somebody is waiting for its GPUs, and they have been idle for %s",
+		          FORMAT_DURATION(record->settings.gpu_idle_limit_ms / 2));
 	else if (kind == STEP_TIMEOUT)
 		add_timeout(text, record);
 	else if (kind == STEP_LEFTOVERS)
@@ -247,6 +252,8 @@ void report_advice(struct text *text, const struct record *record)
 	else if (record->cause == CAUSE_LOST)
 		text_add(text,
 		         "Look in the host's log for a crash, a reboot, or what killed the watcher or shim.");
+	else if (record->cause == CAUSE_TIMEOUT && record->time_limit.source == LIMIT_GPU_IDLE)
+		text_add(text, "Queue again when there is work for the GPUs.");
 	else if (record->cause == CAUSE_TIMEOUT)
 		text_add(text, time_limit_is_hosts(&record->time_limit)
 		                       ? "That limit is the host's. Save the work on the stop signal, and "
