@@ -105,9 +105,12 @@ static bool is_own_task(struct death_watch *watch, pid_t pid)
 {
 	const struct watched_run *run = watch->run;
 
-	for (unsigned i = 0; i < watch->task_count; i++)
-		if (*task_slot(watch, i) == pid)
+	for (unsigned i = 0; i < watch->task_count; i++) {
+		const int32_t *slot = task_slot(watch, i);
+
+		if (slot && *slot == pid)
 			return true;
+	}
 	if (pid == run->record.init.pid)
 		return !watch->saw_init_end;
 	return run->record.state != STATE_EXITED &&
