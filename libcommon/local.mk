@@ -46,6 +46,7 @@ libcommon_a_SOURCES = \
 	libcommon/gpu/inject.c libcommon/gpu/inject.h \
 	libcommon/gpu/registry/claim.c libcommon/gpu/registry/claim.h \
 	libcommon/gpu/registry/lease.c libcommon/gpu/registry/lease.h \
+	libcommon/gpu/registry/order.c libcommon/gpu/registry/order.h \
 	libcommon/gpu/registry/out_of_service.c libcommon/gpu/registry/out_of_service.h \
 	libcommon/gpu/registry/queue.c libcommon/gpu/registry/queue.h \
 	libcommon/gpu/registry/select.c libcommon/gpu/registry/select.h \

@@ -15,6 +15,10 @@ tests_unit_test_gpu_requests_SOURCES = tests/unit/test_gpu_requests.c $(GPU_RIG)
 tests_unit_test_gpu_requests_CFLAGS = $(GPU_TEST_CFLAGS)
 tests_unit_test_gpu_requests_LDADD = $(TEST_LIBS)
 
+UNIT_TESTS += tests/unit/test_gpu_order
+tests_unit_test_gpu_order_CFLAGS = $(TEST_CFLAGS)
+tests_unit_test_gpu_order_LDADD = $(TEST_LIBS)
+
 TEST_TOOLS += tests/tools/gpu-stress tests/tools/nvml-stand-in
 tests_tools_gpu_stress_CFLAGS = $(COMMON_CFLAGS)
 tests_tools_gpu_stress_LDFLAGS = $(PROGRAM_LINKING)

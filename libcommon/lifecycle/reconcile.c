@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "lifecycle/reconcile.h"
 
+#include "config/config_file.h"
 #include "run/events.h"
 #include "run/history.h"
 #include "run/iterator.h"
@@ -191,11 +192,39 @@ void reconcile_await_end(struct host *host, const struct container_key *key)
 			live_await_watcher(&host->store, &runs.run);
 }
 
+/* A changed limit applies to those who wait. While the file has a bad line, the last good settings do. */
+static void reload_settings(struct host *host)
+{
+	struct settings *fresh = pages_new(sizeof(*fresh));
+
+	if (!fresh)
+		return;
+	settings_load(fresh, INSTALLED(CONFIG_PATH));
+	if (!fresh->broken)
+		memory_assign(&host->settings, fresh, sizeof(*fresh));
+	pages_free(fresh, sizeof(*fresh));
+}
+
+static void prepare_step(struct host *host, const struct gpu_claim *claim)
+{
+	if (claim->state == CLAIM_WOKEN)
+		reload_settings(host);
+	if (claim->state == CLAIM_NEEDS_EXAMINATION)
+		host_open_launchers(host, HOST_NEEDS_NVML);
+	/* The launcher is a process, and jobs wait by the thousand. A confined process could not open it
+	 * again. */
+	if (claim->state == CLAIM_WAITING && claim->request.for_job && !host->confined) {
+		launcher_close(&host->nvml);
+		launcher_close(&host->users);
+	}
+}
+
 int reconcile_and_claim(struct host *host, struct gpu_claim *claim, struct error *error)
 {
 	int r;
 
 	do {
+		prepare_step(host, claim);
 		r = gpu_claim_step(claim, error);
 		for (const struct run *owner; (owner = gpu_claim_next_owner(claim));)
 			reconcile(host, owner, (struct request){ REQUEST_CHECK });

@@ -185,6 +185,7 @@ void waiter_as_record(const struct waiter *waiter, struct record *ret)
 	record_clear(ret);
 	COPY(ret->run.id, waiter->id);
 	COPY(ret->name, waiter->name);
+	COPY(ret->command, waiter->command);
 	ret->integration = waiter->integration;
 	ret->person = waiter->person;
 	ret->steps[ret->step_count++] = (struct step){ STEP_START, waiter->since_ms };

@@ -3,6 +3,8 @@
 #include "gpu_rig.h"
 
 #include <limits.h>
+#include <poll.h>
+#include <sys/stat.h>
 
 #include "sys/clock.h"
 
@@ -151,6 +153,90 @@ static void a_waiter_for_many_is_not_overtaken(void **state)
 	/* As if the waiter had died: its file stays, and its lock goes. */
 	close_fd(&entry.fd);
 	assert_int_equal(rig_ask("small", "1"), 1);
+	queue_leave(&entry);
+}
+
+static void a_waiter_of_the_last_release_keeps_its_place(void **state)
+{
+	char path[PATH_MAX];
+	cleanup_close int entry = -1;
+
+	rig_open("nvidia");
+	assert_int_equal(rig_ask("a", "1"), 1);
+	rig_write("/run/gpu-queue/1",
+	          "quietus-waiter 1\nwaiter id=old deadline=18446744073709551615 count=4\nend\n");
+	FORMAT(path, "%s/run/gpu-queue/1", rig.root);
+	entry = file_open(AT_FDCWD, path, O_RDONLY);
+	assert_int_equal(file_lock(entry, 0), 0);
+	assert_refused(rig_ask("small", "1"), "kept for old, which is waiting");
+	close_fd(&entry);
+	assert_int_equal(rig_ask("small", "1"), 1);
+	assert_int_equal(access(path, F_OK), -1);
+}
+
+static bool is_woken(const struct queue_entry *entry)
+{
+	struct pollfd polled[] = { { entry->wake_fd, POLLIN }, { entry->ahead_fd } };
+
+	return poll(polled, ARRAY_SIZE(polled), 0) > 0;
+}
+
+static void a_change_wakes_few_and_a_claim_reads_few_of_a_long_queue(void **state)
+{
+	cleanup_arena struct arena arena = { .limit = 256 * MIB };
+	struct queue_entry entries[100];
+	struct waiter *front;
+	unsigned woken = 0;
+
+	rig_open("nvidia");
+	assert_int_equal(rig_ask("a", "all"), 4);
+	for (size_t i = 0; i < ARRAY_SIZE(entries); i++) {
+		entries[i] = wait_for(4, "", NEVER);
+		queue_follow(&entries[i]);
+	}
+	assert_int_equal(queue_load_front(&rig.store, &arena, 1, NULL, &front), ARRAY_SIZE(entries));
+	assert_true(front->followers == ARRAY_SIZE(entries) - 1 && !front->next);
+	rig_release();
+	for (size_t i = 0; i < ARRAY_SIZE(entries); i++) {
+		woken += is_woken(&entries[i]);
+		queue_acknowledge(&entries[i]);
+	}
+	assert_int_equal(woken, 1);
+	assert_refused(rig_ask("b", "1"), "kept for patient");
+	assert_int_equal(queue_acknowledge(&entries[0]), TURN_NOW);
+	/* As if it had been killed. */
+	close_fd(&entries[0].wake_fd);
+	assert_true(is_woken(&entries[1]) && !is_woken(&entries[2]));
+	for (size_t i = 0; i < ARRAY_SIZE(entries); i++)
+		queue_leave(&entries[i]);
+}
+
+static void a_waiter_that_does_not_answer_keeps_nothing(void **state)
+{
+	const struct timespec long_ago[2] = { { 1 }, { 1 } };
+	struct queue_entry entry;
+
+	rig_open("nvidia");
+	entry = wait_for(4, "", NEVER);
+	assert_refused(rig_ask("a", "1"), "kept for patient");
+	assert_int_equal(futimens(entry.wake_fd, long_ago), 0);
+	assert_false(queue_wants_gpus(&rig.store, GPU0));
+	assert_int_equal(rig_ask("a", "1"), 1);
+	queue_acknowledge(&entry);
+	assert_true(queue_wants_gpus(&rig.store, GPU0));
+	assert_refused(rig_ask("b", "1"), "kept for patient");
+	queue_leave(&entry);
+}
+
+static void a_waiter_wants_the_gpus_that_overlap_those_it_names(void **state)
+{
+	struct queue_entry entry;
+
+	rig_open("nvidia mig");
+	assert_false(queue_wants_gpus(&rig.store, GPU1));
+	entry = wait_for(0, GPU1, NEVER);
+	assert_true(queue_wants_gpus(&rig.store, GPU0 "," GPU1 "-gi1-ci0"));
+	assert_false(queue_wants_gpus(&rig.store, GPU0 "," GPU1 "1"));
 	queue_leave(&entry);
 }
 
@@ -475,6 +561,10 @@ int main(void)
 		RIG_TEST(a_lease_follows_its_gpu_through_a_rename_or_a_disappearance),
 		RIG_TEST(report_grants_a_held_gpu_and_observe_grants_any),
 		RIG_TEST(a_waiter_for_many_is_not_overtaken),
+		RIG_TEST(a_waiter_of_the_last_release_keeps_its_place),
+		RIG_TEST(a_change_wakes_few_and_a_claim_reads_few_of_a_long_queue),
+		RIG_TEST(a_waiter_that_does_not_answer_keeps_nothing),
+		RIG_TEST(a_waiter_wants_the_gpus_that_overlap_those_it_names),
 		RIG_TEST(a_waiter_keeps_only_what_can_serve_it),
 		RIG_TEST(sharers_do_not_starve_a_waiter),
 		RIG_TEST(a_wait_ends_at_its_deadline_and_leaves_the_queue),

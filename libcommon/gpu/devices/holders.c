@@ -30,6 +30,7 @@ struct scan {
 	struct holders *holders;
 	const struct inventory *inventory;
 	const char *ignored;
+	const struct pid_set *skipped;
 	pid_t pid;
 	bool finished;
 	/* Mapped files that are not devices. Most processes map the same few, so this halves a scan. */
@@ -229,19 +230,21 @@ static void run_scan(void *argument)
 
 	dir_open(&proc, AT_FDCWD, "/proc");
 	for (pid_t pid; (pid = dir_next_pid(&proc));)
-		scan_process(scan, proc.fd, pid);
+		if (!pid_set_has(scan->skipped, (uint64_t)pid))
+			scan_process(scan, proc.fd, pid);
 	scan_kfd(scan);
 	scan->finished = proc.error == 0;
 }
 
-void holders_scan(struct holders *holders, const struct inventory *inventory, const char *ignored)
+void holders_scan(struct holders *holders, const struct inventory *inventory, const char *ignored,
+                  const struct pid_set *skipped)
 {
 	cleanup_helper struct helper helper = HELPER_NONE;
 	struct scan *scan = helper_share(&helper, sizeof(*scan));
 	int r = -ENOMEM;
 
 	if (scan) {
-		*scan = (struct scan){ .holders = holders, .inventory = inventory, .ignored = ignored };
+		*scan = (struct scan){ holders, inventory, ignored, skipped };
 		r = helper_start(&helper, SCAN_LIMIT_MS, run_scan, scan, NULL, 0);
 	}
 	if (r < 0) {

@@ -29,6 +29,24 @@ struct holders {
 	struct holder list[HOLDERS_MAX];
 };
 
+#define PIDS_MAX (4 * MIB) /* the kernel's PID_MAX_LIMIT */
+
+/* Large, and written only where there are members. */
+struct pid_set {
+	uint8_t bits[PIDS_MAX / 8];
+};
+
+static inline void pid_set_add(struct pid_set *set, uint64_t pid)
+{
+	if (pid < PIDS_MAX)
+		set->bits[pid / 8] |= (uint8_t)(1U << pid % 8);
+}
+
+static inline bool pid_set_has(const struct pid_set *set, uint64_t pid)
+{
+	return pid < PIDS_MAX && (set->bits[pid / 8] & 1U << pid % 8);
+}
+
 /* `ignored` is the setting, as in struct gpu_settings. Gives NULL if the list is full. */
 struct holder *holders_add(struct holders *holders, pid_t pid, unsigned gpu, const char *ignored);
 
@@ -36,7 +54,8 @@ struct holder *holders_add(struct holders *holders, pid_t pid, unsigned gpu, con
 bool holder_has_ended(const struct holder *holder);
 
 /*
- * Adds every process that has a node open or mapped. The scan runs in a child with a deadline, so `holders`
- * must be in shared pages. Never call it under the registry's lock.
+ * Adds every process that has a node open or mapped, except those in `skipped`. The scan runs in a child with
+ * a deadline, so `holders` must be in shared pages. Never call it under the registry's lock.
  */
-void holders_scan(struct holders *holders, const struct inventory *inventory, const char *ignored);
+void holders_scan(struct holders *holders, const struct inventory *inventory, const char *ignored,
+                  const struct pid_set *skipped);

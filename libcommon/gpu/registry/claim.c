@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "gpu/registry/claim.h"
 
-#include <sys/stat.h>
+#include <poll.h>
 
+#include "cgroup/control.h"
 #include "gpu/registry/select.h"
 #include "gpu/registry/status.h"
 #include "run/events.h"
@@ -15,12 +16,18 @@
 #define EXAMINATION_LIFE_MS SECOND_MS
 #define REEXAMINATION_MS (5 * SECOND_MS)
 #define RECONCILE_INTERVAL_MS SECOND_MS
-/* How often a waiter checks whether the leases or the queue have changed. */
-#define TICK_MS 100
-/* How often it retries anyway, since an owner can exit without changing the registry. */
+/* How often the first waiter looks without being woken, since an owner can exit and release nothing. */
 #define RETRY_MS 500
-/* Waiters behind the first retry, and examine the devices, this many times less often. */
+/* The first of any other person or request looks, and examines the devices, this many times less often. */
 #define BEHIND_FACTOR 10
+/* The rest only bring their line up to date: one of them in this time, however many there are. */
+#define REFRESH_MS (2 * SECOND_MS)
+/* The same for a suspended waiter's look at its processes. */
+#define RESUMPTION_CHECK_MS 20
+/* How often a waiter checks that its creator lives, on a kernel without pidfds. */
+#define TICK_MS 250
+#define SHORT_SLEEP_MS 50
+#define SHORT_SLEEPS_MAX 16
 #define SWEEP_LOCK_LIMIT_MS SECOND_MS
 #define WAITERS_OF_ONE_PERSON_MAX 256
 
@@ -30,7 +37,7 @@ static int refuse(const struct gpu_claim *claim, struct error *error)
 	struct text text = TEXT(message);
 	int code;
 
-	if (claim->entry.fd >= 0 && claim->wait_ms > 0)
+	if (claim->has_slept && claim->wait_ms > 0)
 		text_addf(&text, "after a wait of %s, ", FORMAT_AGE(now_ms() - claim->began_ms));
 	code = text_add_refusal(&text, claim->snapshot, &claim->request, &claim->record->person);
 	text_mark_cut(&text);
@@ -90,6 +97,7 @@ static int write_leases(const struct gpu_claim *claim, struct error *error)
 		}
 		lease_add_to_record(&lease, record);
 	}
+	queue_note_grant(snapshot->context->store, &record->person);
 	return CLAIM_GRANTED;
 }
 
@@ -151,139 +159,264 @@ static uint64_t wait_limit_ms(const struct gpu_claim *claim)
 	struct gpu_set gpus;
 	uint64_t settled_ms;
 
-	if (!gpu_select(claim->snapshot, &claim->request, UNAVAILABLE_QUARANTINED, &gpus) ||
-	    allowance_of(claim) == ALLOWED_NEVER)
+	if (allowance_of(claim) == ALLOWED_NEVER)
 		return 0;
+	if (!gpu_select(claim->snapshot, &claim->request, UNAVAILABLE_QUARANTINED, &gpus))
+		return claim->patient ? claim->wait_ms : 0;
 	if (claim->conflict == GPU_CONFLICT_OBSERVE || allowance_of(claim) == ALLOWED_LATER)
 		return claim->wait_ms;
 	if (gpu_select(claim->snapshot, &claim->request, AVAILABLE_SOON, &gpus))
 		return MAX(claim->wait_ms, STOPPING_LIMIT_MS);
 	settled_ms = claim->warned_ms ? claim->warned_ms - claim->began_ms + SETTLING_LIMIT_MS : 0;
-	return claim->snapshot->all_refused ? settled_ms : MAX(claim->wait_ms, settled_ms);
+	return claim->snapshot->all_refused && !claim->patient ? settled_ms : MAX(claim->wait_ms, settled_ms);
+}
+
+static uint64_t time_left_ms(const struct gpu_claim *claim, uint64_t limit_ms)
+{
+	return limit_ms - MIN(limit_ms, now_ms() - claim->began_ms);
 }
 
 static int join_queue(struct gpu_claim *claim, struct error *error)
 {
 	const struct store *store = claim->snapshot->context->store;
-	unsigned waiting = 0;
-	struct waiter waiter;
-	int r;
+	int r = claim->entry.fd < 0 ? queue_join(store, &claim->waiter, &claim->entry) : 0;
 
-	if (claim->entry.fd >= 0)
-		return 0;
-	for (const struct waiter *other = claim->snapshot->waiters; other; other = other->next)
-		waiting += is_same_person(&other->person, &claim->record->person);
-	if (waiting >= WAITERS_OF_ONE_PERSON_MAX)
-		return fail(error, -EDQUOT, "%s has %u jobs in the queue, which is the most",
-		            claim->record->person.name, waiting);
-	waiter = (struct waiter){
-		.since_ms = wall_ms(),
-		.deadline_ms = claim->wait_ms == NEVER
-		                       ? NEVER
-		                       : claim->began_ms + MAX(claim->wait_ms, STOPPING_LIMIT_MS),
-		.integration = claim->record->integration,
-		.person = claim->record->person,
-		.request = claim->request,
-	};
-	COPY(waiter.id, claim->record->run.id);
-	COPY(waiter.name, claim->record->name);
-	r = queue_join(store, &waiter, &claim->entry);
 	return r < 0 ? fail_because(error, r, "cannot join the queue in %s/" QUEUE_DIR, store->run_path) : 0;
+}
+
+/* What was kept for it may now serve another. */
+static void leave_queue(struct gpu_claim *claim)
+{
+	if (claim->entry.fd < 0)
+		return;
+	queue_leave(&claim->entry);
+	queue_wake_one(claim->snapshot->context->store);
+}
+
+static int check_queue_length(const struct gpu_claim *claim, struct error *error)
+{
+	unsigned waiting = 0;
+
+	for (const struct waiter *other = claim->snapshot->waiters; other && other != &claim->waiter;
+	     other = other->next)
+		if (is_same_person(&other->person, &claim->record->person))
+			waiting += 1 + other->followers;
+	if (waiting < WAITERS_OF_ONE_PERSON_MAX)
+		return 0;
+	return fail(error, -EDQUOT, "%s has %u jobs in the queue, which is the most",
+	            claim->record->person.name, WAITERS_OF_ONE_PERSON_MAX);
 }
 
 static uint64_t slowness(const struct gpu_claim *claim)
 {
 	const struct waiter *first = claim->snapshot->waiters;
 
-	return first && first->number < claim->entry.number ? BEHIND_FACTOR : 1;
+	return first && first != &claim->waiter ? BEHIND_FACTOR : 1;
 }
 
-static int check_still_wanted(const struct gpu_claim *claim, struct error *error)
+static bool is_suspended(const struct process_id *process)
 {
-	if (queue_renew(&claim->entry) < 0)
+	cleanup_close int dir = process->pid > 0 && process->pid != getpid() ? proc_open(process->pid) : -1;
+	struct task_status status;
+	struct cgroup_id id;
+	struct cgroup cgroup;
+	bool frozen;
+
+	if (dir < 0 || task_status_read(dir, ".", &status) < 0)
+		return false;
+	if (status.state == 'T')
+		return true;
+	if (cgroup_id_of(process->pid, &id) < 0)
+		return false;
+	cgroup_open(&cgroup, &id);
+	frozen = cgroup_is_frozen(&cgroup);
+	cgroup_close(&cgroup);
+	return frozen;
+}
+
+/* Returns whether that has changed. */
+static bool note_suspension(struct gpu_claim *claim)
+{
+	bool suspended = is_suspended(&claim->creator) || is_suspended(&claim->caller);
+
+	if (suspended == (claim->waiter.state == WAITER_SUSPENDED))
+		return false;
+	claim->waiter.state = suspended ? WAITER_SUSPENDED : WAITER_NEW;
+	claim->waiter.keeping_since_ms = 0;
+	queue_update(&claim->entry, &claim->waiter);
+	return true;
+}
+
+static int check_still_wanted(struct gpu_claim *claim, struct error *error)
+{
+	int turn = queue_acknowledge(&claim->entry);
+
+	if (turn < 0)
 		return fail(error, -ECANCELED, "the wait for GPUs was cancelled by `quietus kill`");
+	claim->called |= turn != TURN_LATER;
 	if (!process_id_alive(&claim->creator) || (claim->caller.pid && !process_id_alive(&claim->caller)) ||
 	    (claim->on_wait && claim->on_wait(NULL) < 0))
 		return fail(error, -ECANCELED, "the container's creator ended during the wait for a GPU");
 	return 0;
 }
 
-/* Under the lock. Returns an enum claim_state, or a refusal. */
-static int decide(struct gpu_claim *claim, struct error *error)
+static bool is_settling(const struct gpu_claim *claim)
+{
+	return claim->warned_ms && now_ms() - claim->warned_ms < SETTLING_LIMIT_MS;
+}
+
+/* For a claim that sees no way to be served. One that another has called may know less than that one. */
+static bool needs_examination(const struct gpu_claim *claim)
+{
+	uint64_t age_ms = now_ms() - claim->snapshot->examined_ms;
+
+	if (is_settling(claim))
+		return age_ms > SETTLING_LIMIT_MS / 4;
+	if (claim->called && claim->waiter.turn == TURN_LATER)
+		return age_ms > EXAMINATION_LIFE_MS;
+	return claim->has_slept && claim->entry.ahead_fd < 0 && age_ms > REEXAMINATION_MS * slowness(claim);
+}
+
+/* Only a claim that has just examined the GPUs, and has the lock, is granted or refused. */
+static int decide(struct gpu_claim *claim, bool locked, struct error *error)
 {
 	struct gpu_snapshot *snapshot = claim->snapshot;
-	uint64_t now = now_ms(), age = claim->state == CLAIM_WAITING ? now - snapshot->examined_ms : 0;
-	bool settling;
+	bool suspended = claim->waiter.state == WAITER_SUSPENDED;
 
-	gpu_status_update(snapshot, claim->entry.number);
-	if (allowance_of(claim) == ALLOWED_NOW &&
+	gpu_status_update(snapshot, claim->waiter.number);
+	if (!suspended && allowance_of(claim) == ALLOWED_NOW &&
 	    gpu_select(snapshot, &claim->request, AVAILABLE_NOW, &claim->granted))
-		return age > EXAMINATION_LIFE_MS ? CLAIM_NEEDS_EXAMINATION : write_leases(claim, error);
-	note_withheld(claim, now);
-	if (now - claim->began_ms >= wait_limit_ms(claim))
-		return grant_anyway_or_refuse(claim, error);
-	settling = claim->warned_ms && now - claim->warned_ms < SETTLING_LIMIT_MS;
-	return age > (settling ? SETTLING_LIMIT_MS / 4 : REEXAMINATION_MS * slowness(claim))
-	               ? CLAIM_NEEDS_EXAMINATION
-	               : CLAIM_WAITING;
+		return locked ? write_leases(claim, error) : CLAIM_NEEDS_EXAMINATION;
+	note_withheld(claim, now_ms());
+	claim->limit_ms = wait_limit_ms(claim);
+	if (time_left_ms(claim, claim->limit_ms) > 0)
+		return !locked && needs_examination(claim) ? CLAIM_NEEDS_EXAMINATION : CLAIM_WAITING;
+	if (!locked)
+		return CLAIM_NEEDS_EXAMINATION;
+	return suspended ? refuse(claim, error) : grant_anyway_or_refuse(claim, error);
 }
 
-static uint64_t registry_stamp(const struct gpu_claim *claim)
+static void tell(struct gpu_claim *claim, const char *status)
 {
-	const int dirs[] = { claim->snapshot->dir, claim->entry.dir };
-	uint64_t stamp = 0;
-	struct stat status;
-
-	for (size_t i = 0; i < ARRAY_SIZE(dirs); i++)
-		if (fstat(dirs[i], &status) == 0)
-			stamp += (uint64_t)status.st_mtim.tv_sec * SECOND_MS * MILLION +
-			         (uint64_t)status.st_mtim.tv_nsec;
-	return stamp;
-}
-
-static int try_once(struct gpu_claim *claim, struct error *error)
-{
-	int r;
-
-	claim->registry_stamp = registry_stamp(claim);
-	r = gpu_snapshot_lock(claim->snapshot, REGISTRY_LOCK_LIMIT_MS, error);
-	if (r < 0)
-		return r;
-	r = decide(claim, error);
-	if (r > CLAIM_GRANTED)
-		r = join_queue(claim, error) ?: r;
-	if (r <= CLAIM_GRANTED)
-		queue_leave(&claim->entry);
-	gpu_snapshot_unlock(claim->snapshot);
-	return r;
-}
-
-static void tell_waiting(struct gpu_claim *claim)
-{
-	char status[sizeof(struct error)];
-	struct text text = TEXT(status);
-
-	text_add_wait(&text, claim->snapshot, claim->entry.number, &claim->request, &claim->record->person);
-	if (string_hash(HASH_SEED, status) != claim->told)
+	if (claim->on_wait && string_hash(HASH_SEED, status) != claim->told)
 		claim->on_wait(status);
 	claim->told = string_hash(HASH_SEED, status);
 }
 
-/* Sleeps until the registry changes or a retry is due. With a long queue, a try is expensive. */
+/* Stores and says what the claim is waiting for. */
+static int go_on_waiting(struct gpu_claim *claim, struct error *error)
+{
+	struct waiter *waiter = &claim->waiter;
+	char status[sizeof(struct error)];
+	struct text text = TEXT(status);
+	struct gpu_set gpus;
+	int r = claim->has_slept ? 0 : check_queue_length(claim, error);
+
+	if (r < 0)
+		return r;
+	claim->patient |= claim->wait_ms > 0 && !claim->snapshot->all_refused;
+	if (waiter->state != WAITER_SUSPENDED)
+		waiter->state =
+			allowance_of(claim) < ALLOWED_LATER &&
+					gpu_select(claim->snapshot, &claim->request, UNAVAILABLE_HELD, &gpus)
+				? WAITER_WAITING
+				: WAITER_BLOCKED;
+	if (waiter->turn == TURN_KEEPING && waiter->keeping_since_ms == 0)
+		waiter->keeping_since_ms = wall_ms();
+	queue_update(&claim->entry, waiter);
+	text_add_wait(&text, claim->snapshot, waiter->number, &claim->request, &waiter->person);
+	tell(claim, status);
+	return CLAIM_WAITING;
+}
+
+/* A busy lock and a slow disk pass. So may anything else that was in order when the wait began. */
+static int outwait(struct gpu_claim *claim, int code, const struct error *error)
+{
+	char status[sizeof(struct error)];
+
+	if (time_left_ms(claim, claim->wait_ms) == 0 ||
+	    !(claim->patient || code == -EWOULDBLOCK || code == -ETIMEDOUT))
+		return code;
+	claim->limit_ms = claim->wait_ms;
+	ABBREVIATE(status, "waiting: %s", error ? error->text : strerror(-code));
+	tell(claim, status);
+	return CLAIM_WAITING;
+}
+
+static int try_once(struct gpu_claim *claim, bool locked, struct error *error)
+{
+	struct gpu_snapshot *snapshot = claim->snapshot;
+	/* One that will try again must notice meanwhile that it is cancelled. */
+	uint64_t lock_limit_ms = time_left_ms(claim, claim->wait_ms) > REGISTRY_LOCK_LIMIT_MS
+	                                 ? REGISTRY_LOCK_LIMIT_MS / 5
+	                                 : REGISTRY_LOCK_LIMIT_MS;
+	int r = locked ? gpu_snapshot_lock(snapshot, lock_limit_ms, error)
+	               : gpu_snapshot_read(snapshot, error);
+
+	if (r < 0)
+		return outwait(claim, r, error);
+	r = decide(claim, locked, error);
+	claim->called = false;
+	if (r <= CLAIM_GRANTED)
+		leave_queue(claim);
+	gpu_snapshot_unlock(snapshot);
+	for (const struct waiter *other = snapshot->waiters; other; other = other->next)
+		if (other != &claim->waiter && other->turn != TURN_LATER)
+			queue_wake(snapshot->context->store, other);
+	return r == CLAIM_WAITING ? go_on_waiting(claim, error) : r;
+}
+
+/* How long it sleeps if nobody wakes it. */
+static uint64_t sleep_limit_ms(const struct gpu_claim *claim)
+{
+	uint64_t limit_ms = RETRY_MS * slowness(claim);
+
+	if (!claim->patient || is_settling(claim))
+		limit_ms =
+			backoff_ms(now_ms() - claim->began_ms, is_settling(claim) ? TICK_MS / 2 : RETRY_MS);
+	else if (claim->entry.ahead_fd >= 0)
+		limit_ms = REFRESH_MS * (claim->snapshot->queue_length + 1);
+	return MIN(limit_ms, time_left_ms(claim, claim->limit_ms));
+}
+
+/* Returns false if its end cannot be polled for. */
+static bool watch_process(const struct process_id *id, struct process *ret)
+{
+	return id->pid == 0 || (process_open(ret, id) == 0 && ret->pidfd >= 0);
+}
+
 static int await_change(struct gpu_claim *claim, struct error *error)
 {
-	uint64_t waited_ms = now_ms() - claim->began_ms, limit_ms = wait_limit_ms(claim);
-	uint64_t until_ms = now_ms() + MIN(backoff_ms(waited_ms, RETRY_MS * slowness(claim)),
-	                                   limit_ms - MIN(limit_ms, waited_ms));
-	int r;
+	cleanup_process struct process creator = PROCESS_NONE, caller = PROCESS_NONE;
+	uint64_t began_ms = now_ms(), until_ms, check_ms = HOUR_MS;
+	int r, woken;
 
-	if (claim->on_wait)
-		tell_waiting(claim);
+	if (!watch_process(&claim->creator, &creator) || !watch_process(&claim->caller, &caller) ||
+	    (claim->on_wait && claim->hangup_fd < 0))
+		check_ms = TICK_MS;
+	else if (claim->waiter.state == WAITER_SUSPENDED)
+		check_ms = MAX(RETRY_MS, RESUMPTION_CHECK_MS * claim->snapshot->queue_length);
+	if (!claim->has_slept)
+		queue_follow(&claim->entry);
+	claim->has_slept = true;
+	until_ms = began_ms + sleep_limit_ms(claim);
 	do {
-		sleep_ms(backoff_ms(waited_ms, TICK_MS));
+		struct pollfd polled[] = {
+			{ claim->entry.ahead_fd },       { claim->entry.wake_fd, POLLIN },
+			{ creator.pidfd, POLLIN },       { caller.pidfd, POLLIN },
+			{ claim->hangup_fd, POLLRDHUP },
+		};
+
+		woken = poll(polled, ARRAY_SIZE(polled), timeout_until(MIN(until_ms, now_ms() + check_ms)));
+		if (polled[0].revents)
+			queue_follow(&claim->entry);
 		r = check_still_wanted(claim, error);
-	} while (r == 0 && now_ms() < until_ms && registry_stamp(claim) == claim->registry_stamp);
-	return r;
+	} while (r == 0 && !note_suspension(claim) && woken <= 0 && now_ms() < until_ms);
+	/* Waiters that see the GPUs differently can wake each other until one has examined them again. */
+	claim->short_sleeps = now_ms() - began_ms < SHORT_SLEEP_MS ? claim->short_sleeps + 1 : 0;
+	if (claim->short_sleeps % SHORT_SLEEPS_MAX == SHORT_SLEEPS_MAX - 1)
+		sleep_ms(SHORT_SLEEP_MS);
+	return r < 0 ? r : CLAIM_WOKEN;
 }
 
 /* Logged, since it would explain a job that is slow or runs out of GPU memory. */
@@ -316,6 +449,7 @@ int gpu_claim_new(const struct gpu_context *context, enum gpu_depth depth, struc
 	if (!claim)
 		return fail_because(error, -ENOMEM, "cannot list the GPUs");
 	claim->state = CLAIM_NEW;
+	claim->hangup_fd = -1;
 	claim->entry = QUEUE_ENTRY_NONE;
 	return gpu_snapshot_new(context, depth, &claim->snapshot, error);
 }
@@ -324,10 +458,33 @@ void gpu_claim_free(struct gpu_claim **claim)
 {
 	if (!*claim)
 		return;
-	queue_leave(&(*claim)->entry);
+	leave_queue(*claim);
 	gpu_snapshot_free(&(*claim)->snapshot);
 	pages_free(*claim, sizeof(**claim));
 	*claim = NULL;
+}
+
+static void describe_waiter(struct gpu_claim *claim)
+{
+	const struct record *record = claim->record;
+	struct waiter *waiter = &claim->waiter;
+
+	waiter->number = QUEUE_LAST;
+	waiter->state = WAITER_NEW;
+	waiter->pids[0] = getpid();
+	waiter->pids[1] = claim->creator_pid;
+	waiter->pids[2] = claim->caller_pid;
+	COPY(waiter->id, record->run.id);
+	COPY(waiter->name, record->name);
+	COPY(waiter->command, record->command);
+	waiter->since_ms = wall_ms();
+	waiter->deadline_ms =
+		claim->wait_ms == NEVER ? NEVER : claim->began_ms + MAX(claim->wait_ms, STOPPING_LIMIT_MS);
+	waiter->run_ms = claim->time_ms ? claim->time_ms + record->settings.stop_grace_ms : 0;
+	waiter->integration = record->integration;
+	waiter->person = record->person;
+	memory_assign(&waiter->request, &claim->request, sizeof(waiter->request));
+	claim->snapshot->claimant = waiter;
 }
 
 static int begin(struct gpu_claim *claim, struct error *error)
@@ -338,34 +495,55 @@ static int begin(struct gpu_claim *claim, struct error *error)
 		return fail_because(error, r, "cannot identify pid %d, which is to hold the GPU leases",
 		                    claim->creator_pid);
 	/* If it has ended already, the bare pid matches no process. */
-	claim->caller.pid = claim->caller_pid;
-	process_identify(claim->caller_pid, &claim->caller);
-	if (claim->snapshot->depth < GPU_DEPTH_HOLDERS)
+	claim->caller.pid = claim->outlives_caller ? 0 : claim->caller_pid;
+	process_identify(claim->caller.pid, &claim->caller);
+	/* One that may wait takes its place first, and examines the GPUs only when it may get some. */
+	if (claim->wait_ms == 0 && claim->snapshot->depth < GPU_DEPTH_HOLDERS)
 		r = gpu_snapshot_examine(claim->snapshot, GPU_DEPTH_HOLDERS, error);
 	claim->began_ms = now_ms();
-	return r;
+	describe_waiter(claim);
+	if (r == 0 && claim->wait_ms > 0)
+		r = join_queue(claim, error);
+	return r < 0 ? r : try_once(claim, claim->snapshot->depth == GPU_DEPTH_HOLDERS, error);
 }
 
-static int prepare_try(struct gpu_claim *claim, struct error *error)
+static int examine_and_try(struct gpu_claim *claim, struct error *error)
+{
+	int r = gpu_snapshot_examine(claim->snapshot, GPU_DEPTH_HOLDERS, error);
+
+	if (r < 0)
+		return outwait(claim, r, error);
+	r = check_still_wanted(claim, error);
+	if (claim->has_slept)
+		note_suspension(claim);
+	return r < 0 ? r : try_once(claim, true, error);
+}
+
+static int advance(struct gpu_claim *claim, struct error *error)
 {
 	int r;
 
 	if (claim->state == CLAIM_NEW)
 		return begin(claim, error);
-	if (claim->state == CLAIM_WAITING)
-		return await_change(claim, error);
-	r = gpu_snapshot_examine(claim->snapshot, GPU_DEPTH_HOLDERS, error);
-	return r < 0 ? r : check_still_wanted(claim, error);
+	if (claim->state == CLAIM_WOKEN)
+		return try_once(claim, false, error);
+	if (claim->state == CLAIM_NEEDS_EXAMINATION)
+		return examine_and_try(claim, error);
+	r = join_queue(claim, error);
+	return r < 0 ? r : await_change(claim, error);
 }
 
 int gpu_claim_step(struct gpu_claim *claim, struct error *error)
 {
-	int r = prepare_try(claim, error);
+	int r = advance(claim, error);
 
 	claim->expired = claim->living = NULL;
 	if (r < 0)
+		leave_queue(claim);
+	else
+		claim->state = r;
+	if (r == CLAIM_WOKEN)
 		return r;
-	r = try_once(claim, error);
 	claim->expired = claim->snapshot->expired;
 	if (r == CLAIM_GRANTED) {
 		report_foreign_use(claim);
@@ -373,8 +551,6 @@ int gpu_claim_step(struct gpu_claim *claim, struct error *error)
 		claim->living = claim->snapshot->leases;
 		claim->living_listed_ms = now_ms();
 	}
-	if (r >= 0)
-		claim->state = r;
 	return r;
 }
 
@@ -428,8 +604,13 @@ int gpu_bind(const struct gpu_context *context, const struct record *record, str
 	if (!record->gpus[0])
 		return 0;
 	r = gpu_snapshot_new(context, GPU_DEPTH_NONE, &snapshot, error);
-	if (r == 0)
+	if (r < 0)
+		return r;
+	/* A job may have waited for hours, and unlike a container it holds up no engine. */
+	do
 		r = gpu_snapshot_lock(snapshot, REGISTRY_LOCK_LIMIT_MS, error);
+	while (r == -EWOULDBLOCK && record->integration == INTEGRATION_JOB &&
+	       process_id_alive(&record->init));
 	return r < 0 ? r : bind_leases(snapshot, record, error);
 }
 
@@ -485,6 +666,8 @@ unsigned gpu_sweep(const struct gpu_context *context)
 	if (context->store->rootless || gpu_snapshot_new(context, GPU_DEPTH_NONE, &snapshot, NULL) < 0 ||
 	    gpu_snapshot_lock(snapshot, SWEEP_LOCK_LIMIT_MS, NULL) < 0)
 		return 0;
+	gpu_snapshot_unlock(snapshot);
+	queue_load(context->store, &snapshot->arena, true, &snapshot->waiters);
 	for (const struct lease *lease = snapshot->expired; lease; lease = lease->next)
 		count++;
 	return count;

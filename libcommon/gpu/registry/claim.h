@@ -9,7 +9,7 @@
 #include "gpu/registry/snapshot.h"
 
 /*
- * Called often during a wait: with a status line when that changes, and else with NULL. An error ends the
+ * Called when a wait wakes: with a status line if that has changed, and else with NULL. An error ends the
  * wait. It also gets a line for each granted GPU that something else may be using.
  */
 typedef int (*gpu_wait_fn)(const char *status);
@@ -19,31 +19,39 @@ struct gpu_claim {
 	struct record *record; /* for its run, name, bundle and person */
 	pid_t creator_pid;     /* the leases hold while it lives, until gpu_bind() */
 	pid_t caller_pid;      /* a wait ends with this process too; 0 for none */
+	bool outlives_caller;  /* it does not, and that process only waits too */
 	uint64_t wait_ms;      /* may be NEVER */
+	uint64_t time_ms;      /* the run's own time limit, or 0 */
 	gpu_wait_fn on_wait;   /* or NULL */
+	int hangup_fd;         /* a socket whose hang-up wakes the wait; none by default */
 	enum gpu_conflict conflict;
 	struct gpu_request request;
 
 	/* For the caller to read. */
 	struct gpu_snapshot *snapshot;
 	struct gpu_set granted; /* indexes the snapshot's inventory */
-
-	/* Private. */
 	enum claim_state {
 		CLAIM_GRANTED,
 		CLAIM_NEW,
-		CLAIM_WAITING,
-		CLAIM_NEEDS_EXAMINATION,
+		CLAIM_WAITING,           /* the next step sleeps */
+		CLAIM_WOKEN,             /* it reads the registry, with the settings as they are by then */
+		CLAIM_NEEDS_EXAMINATION, /* it examines the GPUs, and takes the lock */
 	} state;
+
+	/* Private. */
 	struct process_id creator, caller;
 	struct queue_entry entry;
-	uint64_t began_ms;
-	struct gpu_set withheld;              /* only because of a warning */
-	uint64_t warned_ms;                   /* when the latest of those was first seen, or 0 */
-	uint64_t registry_stamp;              /* as it was before the latest try */
-	uint64_t told;                        /* a hash of what on_wait was last told */
+	uint64_t began_ms, limit_ms;
+	bool has_slept;
+	bool patient;            /* it has found that waiting can help, so nothing drops it now */
+	bool called;             /* another has found that it is this one's turn */
+	unsigned short_sleeps;   /* in a row */
+	struct gpu_set withheld; /* only because of a warning */
+	uint64_t warned_ms;      /* when the latest of those was first seen, or 0 */
+	uint64_t told;           /* a hash of what on_wait was last told */
 	const struct lease *expired, *living; /* cursors of gpu_claim_next_owner() */
 	uint64_t living_listed_ms;
+	struct waiter waiter;
 };
 
 /* Takes a snapshot, from whose inventory the caller makes the request. Free `ret` even after a failure. */
@@ -53,7 +61,7 @@ void gpu_claim_free(struct gpu_claim **claim);
 #define cleanup_gpu_claim __attribute__((cleanup(gpu_claim_free)))
 
 /*
- * Tries once, after a short sleep if the claim is waiting. Returns 0 when all that is asked for is leased and
+ * Tries once, or sleeps until there is a reason to. Returns 0 when all that is asked for is leased and
  * added to `record->gpus`, a positive number if it must be called again, or a refusal that leaves no lease.
  */
 int gpu_claim_step(struct gpu_claim *claim, struct error *error);

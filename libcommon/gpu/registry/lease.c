@@ -2,6 +2,7 @@
 #include "gpu/registry/lease.h"
 
 #include "format/document.h"
+#include "gpu/registry/queue.h"
 #include "run/events.h"
 #include "run/iterator.h"
 #include "run/liveness.h"
@@ -143,6 +144,8 @@ unsigned gpu_release(const struct store *store, const struct run *run)
 	for (const char *name; (name = dir_next(&dir));)
 		if (run->token[0] && has_suffix(name, run->token) && unlinkat(dir.fd, name, 0) == 0)
 			released += token_in(name) != NULL;
+	if (released > 0)
+		queue_wake_one(store);
 	return released;
 }
 

@@ -8,7 +8,7 @@ enum gpu_availability gpu_availability(const struct gpu_status *status, const st
 	bool leases_allow = status->owners == 0 || (status->shareable && request->mode == GPU_MODE_SHARED);
 
 	if (status->state == GPU_FREE)
-		return AVAILABLE_NOW;
+		return status->reserved ? UNAVAILABLE_HELD : AVAILABLE_NOW;
 	if (status->state == GPU_DISABLED)
 		return UNAVAILABLE_DISABLED;
 	if (status->state == GPU_HELD && leases_allow && !status->reserved)

@@ -41,12 +41,29 @@ static void name_users(const struct gpu_snapshot *snapshot)
 	}
 }
 
+/* Waiters' processes use no GPU, and there can be thousands. */
+static void scan_for_holders(struct gpu_snapshot *snapshot)
+{
+	struct pid_set *waiting = pages_new(sizeof(*waiting));
+
+	if (!waiting) {
+		COPY(snapshot->holders->failure, "there is no memory for it");
+		return;
+	}
+	queue_add_pids(snapshot->context->store, waiting);
+	holders_scan(snapshot->holders, &snapshot->inventory, snapshot->context->settings->ignored_holders,
+	             waiting);
+	pages_free(waiting, sizeof(*waiting));
+}
+
 int gpu_snapshot_examine(struct gpu_snapshot *snapshot, enum gpu_depth depth, struct error *error)
 {
 	const struct gpu_settings *settings = snapshot->context->settings;
 	const struct launcher *nvml = snapshot->context->nvml;
 	struct inventory *inventory = &snapshot->inventory;
-	int r = snapshot->depth == GPU_DEPTH_INVENTORY ? 0 : inventory_load(inventory, settings->devices);
+	bool just_listed =
+		snapshot->depth == GPU_DEPTH_INVENTORY && now_ms() - snapshot->examined_ms < SECOND_MS;
+	int r = just_listed ? 0 : inventory_load(inventory, settings->devices);
 
 	if (r < 0)
 		return fail_because(error, r, "cannot list the GPUs");
@@ -55,6 +72,7 @@ int gpu_snapshot_examine(struct gpu_snapshot *snapshot, enum gpu_depth depth, st
 		            "this host has more than %d GPUs and slices; list those to use with gpu_device",
 		            GPUS_MAX);
 	snapshot->depth = depth;
+	snapshot->examined_ms = now_ms();
 	if (depth == GPU_DEPTH_INVENTORY)
 		return 0;
 	/* New pages each time, since a scan that timed out may still write to the old ones. */
@@ -69,7 +87,7 @@ int gpu_snapshot_examine(struct gpu_snapshot *snapshot, enum gpu_depth depth, st
 	if (settings->foreign_holders != GPU_FOREIGN_REPORT)
 		snapshot->depth = GPU_DEPTH_HOLDERS;
 	if (snapshot->depth == GPU_DEPTH_HOLDERS && inventory->count > 0)
-		holders_scan(snapshot->holders, inventory, settings->ignored_holders);
+		scan_for_holders(snapshot);
 	name_users(snapshot);
 	snapshot->examined_ms = now_ms();
 	return 0;
@@ -94,6 +112,21 @@ static int place_lease(struct inventory *inventory, struct lease *lease)
 	return 0;
 }
 
+/* Of waiters that are alike, no more can be served now than there are GPUs without an exclusive lease. */
+static int read_queue_front(struct gpu_snapshot *snapshot)
+{
+	struct gpu_set taken = { 0 };
+	int r;
+
+	for (const struct lease *lease = snapshot->leases; lease; lease = lease->next)
+		taken.has[lease->place] |= lease->mode == GPU_MODE_EXCLUSIVE;
+	r = queue_load_front(snapshot->context->store, &snapshot->arena,
+	                     snapshot->inventory.count - gpu_set_count(&taken) + 1, snapshot->claimant,
+	                     &snapshot->waiters);
+	snapshot->queue_length = (unsigned)MAX(r, 0);
+	return MIN(r, 0);
+}
+
 /* Sets the expired leases apart, and reads the queue. */
 static int finish_reading(struct gpu_snapshot *snapshot, bool locked)
 {
@@ -110,7 +143,12 @@ static int finish_reading(struct gpu_snapshot *snapshot, bool locked)
 			r = place_lease(&snapshot->inventory, lease);
 		}
 	}
-	return r < 0 ? r : queue_load(snapshot->context->store, &snapshot->arena, locked, &snapshot->waiters);
+	if (r == 0 && snapshot->claimant)
+		return read_queue_front(snapshot);
+	/* Whoever else takes the lock has no use for the queue. */
+	if (r == 0 && !locked)
+		return queue_load(snapshot->context->store, &snapshot->arena, false, &snapshot->waiters);
+	return r;
 }
 
 static int explain(const struct gpu_snapshot *snapshot, int r, struct error *error)
@@ -128,6 +166,7 @@ static int begin_reading(struct gpu_snapshot *snapshot, bool create, struct erro
 
 	arena_done(&snapshot->arena);
 	snapshot->leases = snapshot->expired = NULL;
+	snapshot->waiters = NULL;
 	if (snapshot->depth > GPU_DEPTH_NONE &&
 	    (r = disabled_marks_load(store, &snapshot->arena, &snapshot->marks)) < 0)
 		return store_fail(store, STORE_LIB, r, error);

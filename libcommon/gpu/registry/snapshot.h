@@ -53,12 +53,13 @@ struct gpu_status {
 	enum gpu_state state;
 	unsigned owners, foreign_holders;
 	enum gpu_doubt doubt;
-	bool shareable;    /* held, and a `shared` request may join */
-	bool stopping;     /* held only by containers that are stopping */
-	bool busy;         /* a foreign process computes on it, or has it open where no driver can say */
-	bool avoided;      /* it is busy, and gpu_foreign_holders is `avoid` */
-	bool unexamined;   /* the scan or NVML failed */
-	bool reserved;     /* a waiter comes first */
+	bool shareable;  /* held, and a `shared` request may join */
+	bool stopping;   /* held only by containers that are stopping */
+	bool busy;       /* a foreign process computes on it, or has it open where no driver can say */
+	bool avoided;    /* it is busy, and gpu_foreign_holders is `avoid` */
+	bool unexamined; /* the scan or NVML failed */
+	bool reserved;   /* a waiter comes first */
+	const struct waiter *kept_for;
 	uint64_t since_ms; /* wall clock; 0 if unknown */
 	char reason[1024]; /* untrusted text; "" for a GPU that is simply free */
 
@@ -70,6 +71,8 @@ struct gpu_status {
 struct gpu_snapshot {
 	const struct gpu_context *context;
 	int dir; /* of the leases; its flock() is the registry's lock */
+	/* Set by a claim, which needs only the front of the queue. It is among the `waiters`. */
+	struct waiter *claimant;
 
 	/* Slow to read, so read without the lock. */
 	uint64_t examined_ms;
@@ -84,7 +87,8 @@ struct gpu_snapshot {
 	struct waiter *waiters;
 	struct disabled_mark *marks;
 
-	bool all_refused; /* by `gpu_leak_action` */
+	unsigned queue_length; /* for a claim */
+	bool all_refused;      /* by `gpu_leak_action` */
 	struct gpu_status status[GPUS_MAX];
 	struct inventory inventory;
 };
@@ -96,7 +100,7 @@ void gpu_snapshot_free(struct gpu_snapshot **snapshot);
 /* Looks at the devices again, or more deeply. Do not hold the lock. */
 int gpu_snapshot_examine(struct gpu_snapshot *snapshot, enum gpu_depth depth, struct error *error);
 
-/* Reads the registry. It writes and locks nothing. */
+/* Reads the registry. It locks nothing, and only a claim removes dead waiters' files. */
 int gpu_snapshot_read(struct gpu_snapshot *snapshot, struct error *error);
 /*
  * Reads it and takes its lock, having first done all that can block. Then it removes what has expired and

@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "gpu/registry/status.h"
 
+#include "gpu/registry/order.h"
 #include "gpu/registry/select.h"
 
 #define FOREIGN_NAMED_MAX 3
+/* The line of a wait names this many GPUs. `quietus gpu list` has the rest. */
+#define WAIT_OBSTACLES_MAX 2
 
 /* The states are in order of severity, and the most severe cause gives the reason. True if this one does. */
 printf_like(4, 5) static bool worsen(struct gpu_status *status, enum gpu_state state, uint64_t since_ms,
@@ -218,32 +221,13 @@ static void apply_leak_action(struct gpu_snapshot *snapshot)
 	}
 }
 
-/*
- * A waiter that can be served reserves what it will take. One that cannot reserves all its candidates, so
- * that small requests do not starve a large one. One that needs a quarantined or busy GPU reserves nothing,
- * since that wait may never end, and neither does one at gpu_user_limit.
- */
-static void reserve_for_waiter(struct gpu_snapshot *snapshot, const struct waiter *waiter)
+static void describe_reservation(struct gpu_status *status)
 {
 	char who[OWNER_LABEL_SIZE];
 	struct text text = TEXT(who);
-	struct gpu_set kept;
 
-	if (user_allowance(snapshot, &waiter->person, &waiter->request) >= ALLOWED_LATER ||
-	    !gpu_select(snapshot, &waiter->request, UNAVAILABLE_HELD, &kept))
-		return;
-	if (!gpu_select(snapshot, &waiter->request, AVAILABLE_NOW, &kept))
-		gpu_candidates(&waiter->request, &snapshot->inventory, &kept);
-	text_add_owner(&text, waiter->id, waiter->name, &waiter->person);
-	gpu_set_foreach(gpu, &kept)
-		for (unsigned i = 0; i < snapshot->inventory.count; i++) {
-			if (!gpu_snapshot_overlap(snapshot, i, gpu) ||
-			    gpu_availability(&snapshot->status[i], &waiter->request) == UNAVAILABLE_BUSY)
-				continue;
-			snapshot->status[i].reserved = true;
-			worsen(&snapshot->status[i], GPU_HELD, waiter->since_ms,
-			       "kept for %s, which is waiting", who);
-		}
+	text_add_owner(&text, status->kept_for->id, status->kept_for->name, &status->kept_for->person);
+	worsen(status, GPU_HELD, status->kept_for->since_ms, "kept for %s, which is waiting", who);
 }
 
 void gpu_status_update(struct gpu_snapshot *snapshot, uint64_t queue_number)
@@ -253,9 +237,10 @@ void gpu_status_update(struct gpu_snapshot *snapshot, uint64_t queue_number)
 	apply_leak_action(snapshot);
 	if (snapshot->context->refusal)
 		withhold_all(snapshot, GPU_DISABLED, snapshot->context->refusal);
-	for (const struct waiter *waiter = snapshot->waiters; waiter && waiter->number < queue_number;
-	     waiter = waiter->next)
-		reserve_for_waiter(snapshot, waiter);
+	order_reserve(snapshot, queue_number);
+	for (unsigned i = 0; i < snapshot->inventory.count; i++)
+		if (snapshot->status[i].reserved)
+			describe_reservation(&snapshot->status[i]);
 }
 
 int gpu_inspect(const struct gpu_context *context, enum gpu_depth depth, struct gpu_snapshot **ret,
@@ -335,10 +320,24 @@ static void add_obstacles_and_advice(struct text *text, const struct gpu_snapsho
 		          buffer);
 }
 
-int text_add_refusal(struct text *text, const struct gpu_snapshot *snapshot,
-                     const struct gpu_request *request, const struct person *person)
+/* Leaves `most` that are in the way, first those that no ending run will free. Returns how many more are. */
+static unsigned keep_worst(const struct gpu_snapshot *snapshot, const struct gpu_request *request,
+                           unsigned most, struct gpu_set *gpus)
+{
+	unsigned count = 0;
+
+	for (enum gpu_availability level = UNAVAILABLE_DISABLED; level > AVAILABLE_NOW; level--)
+		gpu_set_foreach(i, gpus)
+			if (gpu_availability(&snapshot->status[i], request) == level && ++count > most)
+				gpus->has[i] = false;
+	return count - MIN(count, most);
+}
+
+static int add_refusal(struct text *text, const struct gpu_snapshot *snapshot,
+                       const struct gpu_request *request, const struct person *person, unsigned most_named)
 {
 	struct gpu_set candidates, free_gpus = { 0 };
+	unsigned unnamed;
 
 	if (!gpu_candidates(request, &snapshot->inventory, &candidates)) {
 		add_shortage(text, snapshot, request, &candidates);
@@ -355,7 +354,10 @@ int text_add_refusal(struct text *text, const struct gpu_snapshot *snapshot,
 		text_addf(text, "%d GPU%s asked for, but %u of %u free: ", request->count,
 		          plural((uint64_t)request->count), gpu_set_count(&free_gpus),
 		          gpu_set_count(&candidates));
+	unnamed = keep_worst(snapshot, request, most_named, &candidates);
 	add_obstacles_and_advice(text, snapshot, request, &candidates);
+	if (unnamed > 0)
+		text_addf(text, "; and %u more", unnamed);
 	if (gpu_set_count(&free_gpus) > 0) {
 		text_add(text, "; free: ");
 		text_add_gpu_ids(text, &snapshot->inventory, &free_gpus, ", ");
@@ -363,14 +365,23 @@ int text_add_refusal(struct text *text, const struct gpu_snapshot *snapshot,
 	return -EBUSY;
 }
 
+int text_add_refusal(struct text *text, const struct gpu_snapshot *snapshot,
+                     const struct gpu_request *request, const struct person *person)
+{
+	return add_refusal(text, snapshot, request, person, GPUS_MAX);
+}
+
 void text_add_wait(struct text *text, const struct gpu_snapshot *snapshot, uint64_t number,
                    const struct gpu_request *request, const struct person *person)
 {
-	unsigned place = 1;
+	const struct waiter *waiter = snapshot->waiters;
 
-	for (const struct waiter *waiter = snapshot->waiters; waiter; waiter = waiter->next)
-		place += waiter->number < number;
-	text_addf(text, "waiting at place %u in the queue: ", place);
-	text_add_refusal(text, snapshot, request, person);
+	while (waiter && waiter->number != number)
+		waiter = waiter->next;
+	text_addf(text, "waiting at place %u in the queue: ", waiter ? order_place(snapshot, waiter) : 1);
+	if (waiter && waiter->state == WAITER_SUSPENDED)
+		text_add(text, "it is suspended, and gets no GPU until it is resumed");
+	else
+		add_refusal(text, snapshot, request, person, WAIT_OBSTACLES_MAX);
 	text_mark_cut(text);
 }

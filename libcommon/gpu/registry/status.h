@@ -5,7 +5,7 @@
 
 #include "gpu/registry/snapshot.h"
 
-/* Fills in `snapshot->status` as seen from that number in the queue: only earlier waiters come first. */
+/* Fills in `snapshot->status` as the waiter with that number sees it; see order_reserve(). */
 void gpu_status_update(struct gpu_snapshot *snapshot, uint64_t queue_number);
 
 /* For a reader: a new snapshot with every status. It writes and locks nothing. */
