@@ -28,9 +28,9 @@ static int run_as_member(char **argv, int out, int err, struct error *error)
 
 	request.colour = out == STDOUT_FILENO && terminal_shows_colour();
 	request.progress = err == STDERR_FILENO && terminal_shows_progress();
-	for (request.word_count = 0; *argv; argv++)
+	for (request.word_count = 0; *argv; argv++, request.word_count++)
 		if (request.word_count == ACCESS_WORDS_MAX ||
-		    !COPY(request.words[request.word_count++].text, *argv))
+		    !COPY(request.words[request.word_count].text, *argv))
 			return fail(error, -E2BIG,
 			            "without root, a command takes up to %d arguments of %zu bytes",
 			            ACCESS_WORDS_MAX - 1, sizeof(request.words[0].text) - 1);

@@ -11,7 +11,7 @@ CLIENT=(python3 -c "$(<"$BATS_TEST_DIRNAME/lib/access.py")")
 HOLD=(sh -c 'echo ready; exec sleep 600')
 MEMBER=(setpriv --reuid=games --regid=65534 --groups=4301)
 
-setup() { use_integration runc && two_gpus "$LAB_GROUP" && mkdir -p -m 777 "$WORK/home" && cd "$WORK/home" || return; }
+setup() { use_integration runc && two_gpus "$LAB_GROUP" && install -d -m 777 "$WORK/home" && cd "$WORK/home" || return; }
 teardown() { rm -f /usr/local/bin/getent && unplug && clean_up; }
 
 # inheritance_of PID: what a child has from its parent.
