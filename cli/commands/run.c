@@ -162,16 +162,14 @@ static void clear_wait(struct wait_output *output)
 static void show_wait(struct wait_output *output, const char *status, unsigned columns)
 {
 	char line[512];
-	struct text text = text_over(line, MIN(columns, sizeof(line)));
+	struct text text = TEXT(line);
 	size_t end;
 
 	text_add(&text, "quietus: ");
 	text_add_printable(&text, status);
-	end = text.length;
-	if (strlen("quietus: ") + strlen(status) > end)
-		while (end > text.length / 2 &&
-		       !(strchr(":;,", line[end]) && line[end] && line[end + 1] == ' '))
-			end--;
+	end = MIN(text.length, columns - 1);
+	while (end < text.length && end > columns / 2 && !(strchr(":;,", line[end]) && line[end + 1] == ' '))
+		end--;
 	fprintf(stderr, "\r\033[K%.*s", (int)end, line);
 	output->is_shown = true;
 }

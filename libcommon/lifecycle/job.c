@@ -37,19 +37,27 @@ static void describe(const struct job_admission *admission)
 	record->settings.stops_all = true;
 }
 
-static int claim_gpus(struct host *host, const struct job *job, struct gpu_claim *claim, struct error *error)
+static int claim_gpus(const struct job_admission *admission, struct gpu_claim *claim, struct error *error)
 {
+	const struct job *job = admission->job;
+	struct task_status status;
 	const char *refusal = claim->snapshot->context->refusal;
 	int r;
 
 	if (refusal)
 		return gpu_refuse_all(refusal, error);
 	claim->creator_pid = job->pid;
+	if (task_status_read(job->process->proc_dir, ".", &status) == 0)
+		claim->caller_pid = status.parent;
+	claim->outlives_caller = job->request->detached;
 	claim->wait_ms = job->request->wait_ms;
+	claim->time_ms = job->request->time_ms;
+	claim->hangup_fd = job->client.socket;
+	claim->request.mode = admission->admission.settings->gpu.mode;
 	claim->on_wait = job->on_wait;
 	claim->request.for_job = true;
 	r = gpu_request_parse(&claim->request, job->request->gpus, &claim->snapshot->inventory, error);
-	return r < 0 ? r : reconcile_and_claim(host, claim, error);
+	return r < 0 ? r : reconcile_and_claim(admission->host, claim, error);
 }
 
 /* The lower of --memory and the host's limit, or 0. A job without GPUs gets as much as one with one. */
@@ -119,11 +127,13 @@ static int give_gpus(struct job_admission *admission, struct error *error)
 	const struct job *job = admission->job;
 	cleanup_gpu_claim struct gpu_claim *claim = NULL;
 	bool wants_gpus = !streq(job->request->gpus, "none");
-	int r = gpu_claim_new(&context, wants_gpus ? GPU_DEPTH_HOLDERS : GPU_DEPTH_INVENTORY, &claim, error);
+	/* NVML knows names that the driver's files do not show. */
+	bool needs_nvml = skip_prefix(job->request->gpus, "device=") && admission->host->nvml.fd >= 0;
+	int r = gpu_claim_new(&context, needs_nvml ? GPU_DEPTH_HOLDERS : GPU_DEPTH_INVENTORY, &claim, error);
 
 	if (r == 0 && wants_gpus) {
 		claim->record = admission->record;
-		r = claim_gpus(admission->host, job, claim, error);
+		r = claim_gpus(admission, claim, error);
 	}
 	if (r == 0 && process_is_dead(job->process))
 		r = fail(error, -ESRCH, "the job's process has ended");
