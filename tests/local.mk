@@ -14,7 +14,8 @@ tests_tools_deny_LDADD = $(CONFINE_LIBS)
 TEST_TOOLS += tests/bench/stopwatch
 tests_bench_stopwatch_CFLAGS = $(COMMON_CFLAGS)
 tests_bench_stopwatch_LDFLAGS = -static
-EXTRA_DIST += tests/bench/measure tests/bench/pods tests/bench/recovery tests/bench/run tests/bench/table.awk
+EXTRA_DIST += tests/bench/measure tests/bench/pods tests/bench/recovery tests/bench/run tests/bench/table.awk \
+	tests/bench/waiters
 
 UNIT_TESTS =
 
