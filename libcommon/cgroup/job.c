@@ -47,7 +47,7 @@ static int enter_child(struct job_cgroup *cgroup, const char *controllers, const
 	return r;
 }
 
-static int enter_scope(struct job_cgroup *cgroup, struct error *error)
+static int enter_scope(struct job_cgroup *cgroup, const struct cgroup_dir *tracked, struct error *error)
 {
 	const struct cgroup_id *callers = &cgroup->callers;
 	cleanup_scope struct scope scope = {};
@@ -55,7 +55,8 @@ static int enter_scope(struct job_cgroup *cgroup, struct error *error)
 	int r;
 
 	FORMAT(unit, JOB_CGROUP_PREFIX "%s.scope", cgroup->id);
-	r = scope_start(&scope, unit, callers, error);
+	r = scope_start(&scope, unit, cgroup_dir_path(callers, tracked), cgroup_dir_is_v2(callers, tracked),
+	                error);
 	if (r < 0)
 		return r;
 	cgroup->is_scope = true;
@@ -174,11 +175,12 @@ static int enter_children(struct job_cgroup *cgroup, struct error *error)
 static int place(struct job_cgroup *cgroup, struct error *error)
 {
 	const struct cgroup_dir *memory = cgroup_id_role(&cgroup->callers, CGROUP_MEMORY);
+	const struct cgroup_dir *tracked = scope_tracking_dir(&cgroup->callers);
 	bool nested = cgroup->nested;
 	int r = 0;
 
-	if (!nested && scope_tracking_dir(&cgroup->callers))
-		r = enter_scope(cgroup, error);
+	if (!nested && tracked)
+		r = enter_scope(cgroup, tracked, error);
 	if (r == -ENOLINK) {
 		cgroup->scope_error = *error;
 		r = 0;

@@ -152,13 +152,10 @@ static int limit_slices(const struct scope *scope, const struct limit_levels *le
 	return r < 0 ? fail(error, r, "cannot give the job its caller's limits: %s", error->text) : 0;
 }
 
-int scope_start(struct scope *scope, const char *unit, const struct cgroup_id *caller, struct error *error)
+int scope_start(struct scope *scope, const char *unit, const char *path, bool v2, struct error *error)
 {
-	const struct cgroup_dir *dir = scope_tracking_dir(caller);
-	const char *path = cgroup_dir_path(caller, dir);
 	cleanup_levels struct limit_levels levels = {};
 	char slice[UNIT_NAME_SIZE];
-	bool v2 = cgroup_dir_is_v2(caller, dir);
 	int r = v2 ? limit_levels_open(&levels, path, slices_length(path), error) : 0;
 
 	if (r == 0)

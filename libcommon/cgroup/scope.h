@@ -16,8 +16,11 @@ struct scope {
 /* The directory by which systemd knows a process's unit, or NULL without systemd. */
 const struct cgroup_dir *scope_tracking_dir(const struct cgroup_id *id);
 
-/* On v2 it gets the limits of cgroup/caller_limits.h. Gives -ENOLINK if systemd cannot be asked. */
-int scope_start(struct scope *scope, const char *unit, const struct cgroup_id *caller, struct error *error);
+/*
+ * `path` is that directory's, for the caller. On v2 the scope gets the limits of cgroup/caller_limits.h.
+ * Gives -ENOLINK if systemd cannot be asked.
+ */
+int scope_start(struct scope *scope, const char *unit, const char *path, bool v2, struct error *error);
 /* Without swap. systemd would undo a write to the cgroup at its next reload. */
 int scope_limit_memory(const char *path, uint64_t bytes, struct error *error);
 /* Ends the holder. From then on, systemd removes the scope when it is empty. */
