@@ -43,6 +43,7 @@ libcommon_a_SOURCES = \
 	libcommon/gpu/devices/nvml_report.h \
 	libcommon/gpu/devices/xid.c libcommon/gpu/devices/xid.h \
 	libcommon/gpu/errors.c libcommon/gpu/errors.h \
+	libcommon/gpu/idle.c libcommon/gpu/idle.h \
 	libcommon/gpu/inject.c libcommon/gpu/inject.h \
 	libcommon/gpu/registry/claim.c libcommon/gpu/registry/claim.h \
 	libcommon/gpu/registry/lease.c libcommon/gpu/registry/lease.h \

@@ -165,6 +165,15 @@ static void add_gpu_row(struct table *table, const struct gpu_snapshot *snapshot
 	table_add(table, COLOUR_NONE, note);
 }
 
+static const char *waiter_note(const struct gpu_snapshot *snapshot, const struct waiter *waiter)
+{
+	if (waiter->state == WAITER_SUSPENDED)
+		return "suspended";
+	return user_allowance(snapshot, &waiter->person, &waiter->request) >= ALLOWED_LATER
+	               ? "at gpu_user_limit"
+	               : "";
+}
+
 static int print_waiters(const struct gpu_snapshot *snapshot)
 {
 	char cell[ID_SIZE + NAME_SIZE + 8];
@@ -181,10 +190,7 @@ static int print_waiters(const struct gpu_snapshot *snapshot)
 		FORMAT(cell, "any %d", waiter->request.count);
 		table_add(&table, COLOUR_NONE, waiter->request.count > 0 ? cell : waiter->request.ids);
 		add_age_cell(&table, waiter->since_ms);
-		table_add(&table, COLOUR_NONE,
-		          user_allowance(snapshot, &waiter->person, &waiter->request) >= ALLOWED_LATER
-		                  ? "at gpu_user_limit"
-		                  : "");
+		table_add(&table, COLOUR_NONE, waiter_note(snapshot, waiter));
 	}
 	return table_finish(&table);
 }

@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "cgroup/control.h"
+#include "gpu/idle.h"
 #include "stuck/mount_control.h"
 #include "sys/child.h"
 #include "sys/clock.h"
@@ -222,12 +223,18 @@ static bool watch_for(void *watcher, uint64_t ms)
 	return watcher_run_until(watcher, now_ms() + ms);
 }
 
+/* The one process behind the programs that a watcher keeps, or 0. */
+static pid_t own_launcher_pid(const struct host *host)
+{
+	return launcher_pid(&host->stuck_program) ?: launcher_pid(&host->idle_nvml);
+}
+
 /* Leaves the engine's cgroup, watching all the while. Returns whether the watcher finished meanwhile. */
 static bool move_out(struct watcher *watcher, struct host *host)
 {
 	if (watcher_cgroup_move(host, watch_for, watcher))
 		return true;
-	watcher_cgroup_enter(launcher_pid(&host->stuck_program));
+	watcher_cgroup_enter(own_launcher_pid(host));
 	watcher_cgroup_enter(watcher_guard_pid(watcher));
 	return false;
 }
@@ -252,7 +259,8 @@ static void run_to_end(struct watcher *watcher, struct host *host, int ready)
 	watcher_run_until(watcher, NEVER);
 
 	watcher_close(watcher);
-	watcher_cgroup_leave(launcher_pid(&host->stuck_program));
+	watcher_cgroup_leave(own_launcher_pid(host));
+	launcher_close(&host->idle_nvml);
 	launcher_close(&host->stuck_program);
 	/* A helper that is still trimming the history would keep the cgroup from being removed. */
 	wait_for_children(HELPERS_WAIT_MS);
@@ -269,6 +277,7 @@ static _Noreturn void become_watcher(struct host *host, struct run_lock lock, st
 		             lock.control,
 		             host->stuck_program.fd,
 		             host->scope.fd,
+		             host->idle_nvml.fd,
 		             fusectl_held(),
 		             job_client.socket,
 		             job_client.slots };
@@ -300,6 +309,8 @@ static _Noreturn void become_watcher(struct host *host, struct run_lock lock, st
 	/* The engine removes the bundle, and its file system may have to be unmounted. */
 	if (chdir("/") == 0)
 		host_open_launchers(host, HOST_NEEDS_WATCHERS);
+	if (!gpu_idle_limit_applies(watcher_record(watcher)))
+		launcher_close(&host->idle_nvml);
 	file_write(AT_FDCWD, "/proc/self/oom_score_adj", "-1000");
 	fusectl_hold();
 	host->confined = true;

@@ -10,6 +10,7 @@
 #include "cgroup/members.h"
 #include "findings/monitor.h"
 #include "gpu/errors.h"
+#include "gpu/idle.h"
 #include "gpu/usage.h"
 #include "kill/escape.h"
 #include "oom/monitor.h"
@@ -76,6 +77,7 @@ struct watcher {
 	struct escape_monitor escapes;
 	struct stuck_monitor stuck;
 	struct xid_monitor xids;
+	struct gpu_idle_monitor gpu_idle;
 	struct finding_monitor findings;
 	struct announcer announcer;
 
@@ -180,6 +182,18 @@ static void take_over(struct watcher *watcher)
 	escalation->stuck = record->state == STATE_STUCK;
 }
 
+/* The shim's loop has neither the settings nor a launcher, but is free to read the one and fork the other. */
+static struct gpu_context open_gpu_context(struct gpu_idle_monitor *monitor)
+{
+	struct host *host = container_of(monitor, struct watcher, gpu_idle)->host;
+
+	if (!host->confined) {
+		host_open(host);
+		host_open_launchers(host, HOST_NEEDS_IDLE_NVML);
+	}
+	return (struct gpu_context){ &host->store, &host->settings.gpu, &host->idle_nvml };
+}
+
 int watcher_open(struct host *host, const struct integration *integration, struct run_lock lock,
                  const struct record *record, bool takes_over, struct watcher **ret)
 {
@@ -198,6 +212,7 @@ int watcher_open(struct host *host, const struct integration *integration, struc
 	watcher->host = host;
 	watcher->lock = lock;
 	watcher->finish.helper = HELPER_NONE;
+	watcher->gpu_idle = GPU_IDLE_MONITOR(run, open_gpu_context);
 	watcher->announcer = (struct announcer){ .run = run, .oom = &watcher->oom };
 	escape_monitor_open(&watcher->escapes, run);
 	stuck_monitor_open(&watcher->stuck, run);
@@ -233,6 +248,7 @@ struct run_lock watcher_close(struct watcher *watcher)
 	oom_monitor_close(&watcher->oom);
 	stuck_monitor_close(&watcher->stuck);
 	xid_monitor_close(&watcher->xids);
+	gpu_idle_monitor_close(&watcher->gpu_idle);
 	finding_monitor_close(&watcher->findings);
 	announcer_close(&watcher->announcer);
 	termination_close(&watcher->run.termination);
@@ -430,9 +446,9 @@ static void flush(struct watcher *watcher)
 	struct watched_run *run = &watcher->run;
 
 	/* These are announced even if the record has them already, or is full. */
-	uint64_t announced =
-		run->new_steps & (step_bit(STEP_START) | step_bit(STEP_OOM) | step_bit(STEP_OOM_WARNING) |
-	                          step_bit(STEP_CANNOT_WARN) | step_bit(STEP_GPU_ERROR));
+	uint64_t announced = run->new_steps & (step_bit(STEP_START) | step_bit(STEP_OOM) |
+	                                       step_bit(STEP_OOM_WARNING) | step_bit(STEP_CANNOT_WARN) |
+	                                       step_bit(STEP_GPU_ERROR) | step_bit(STEP_GPU_IDLE));
 
 	if (watcher->new_oom_kills > 0 || (announced & step_bit(STEP_START)))
 		counter_add(run->store, COUNTER_OOM_KILLS, watcher->new_oom_kills);
@@ -686,6 +702,7 @@ unsigned watcher_poll(struct watcher *watcher)
 	if (periodic)
 		oom_monitor_note_idle(&watcher->oom, watcher->idle.busy_ms);
 	xid_monitor_poll(&watcher->xids);
+	gpu_idle_monitor_poll(&watcher->gpu_idle, &watcher->host->idle_nvml);
 	flush(watcher);
 	if (run->record.state == STATE_EXITED && !watcher->findings.awaits_helper)
 		clean_up(watcher);
