@@ -166,8 +166,9 @@ int scope_start(struct scope *scope, const char *unit, const char *path, bool v2
 	r = child_fork(CHILD_DIES_WITH_PARENT);
 	if (r < 0)
 		return fail_because(error, r, "cannot start the job's scope");
-	while (r == 0)
-		pause();
+	if (r == 0)
+		for (;;)
+			pause();
 	scope->holder = r;
 	if (request_scope(unit, slice, scope->holder, error) < 0)
 		return -ENOLINK;
