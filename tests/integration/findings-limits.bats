@@ -73,7 +73,7 @@ pids_limit() { echo ".linux.resources.pids.limit = $1"; }
 
 @test "room to spare, a full volume that is read-only, and pids below the limit get no finding" {
 	mount -t tmpfs -o size=1m volume "$VOLUME"
-	not $FILL="$VOLUME/data"
+	not sh -c "$FILL=$VOLUME/data"
 	SPEC_EDIT="$SMALL_SHM | $(pids_limit 16) | .mounts[-1].options += [\"ro\"]" launch fine --mount "$VOLUME" -- \
 		sh -c "$FILL=/dev/shm/x count=30; for i in 1 2 3 4 5 6 7 8; do sleep 600 & done; $ON_CUE; exit 1"
 	kinds_are fine ''
