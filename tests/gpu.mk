@@ -26,4 +26,8 @@ tests_tools_gpu_stress_LDADD = $(PROGRAM_LIBS)
 tests_tools_nvml_stand_in_CFLAGS = $(COMMON_CFLAGS) -fPIC
 tests_tools_nvml_stand_in_LDFLAGS = -shared
 
-EXTRA_DIST += tests/fixtures/gpu-formats tests/fixtures/gpu-host
+TEST_TOOLS += tests/tools/cuda-stand-in
+tests_tools_cuda_stand_in_CFLAGS = $(COMMON_CFLAGS) -fPIC
+tests_tools_cuda_stand_in_LDFLAGS = -shared
+
+EXTRA_DIST += tests/fixtures/gpu-formats tests/fixtures/gpu-host tests/hardware
