@@ -11,6 +11,7 @@
 #include "lifecycle/reconcile.h"
 #include "report/report.h"
 #include "run/history.h"
+#include "run/iterator.h"
 #include "sys/clock.h"
 #include "sys/log.h"
 
@@ -22,6 +23,7 @@ struct job_admission {
 	const struct job *job;
 	struct record *record;
 	struct job_cgroup cgroup;
+	const struct record *outer; /* the job that it runs inside, or NULL */
 };
 
 static void describe(const struct job_admission *admission)
@@ -60,6 +62,43 @@ static int claim_gpus(const struct job_admission *admission, struct gpu_claim *c
 	return r < 0 ? r : reconcile_and_claim(admission->host, claim, error);
 }
 
+/* The innermost job whose cgroup has the process. Its variables would prove nothing, and may be gone. */
+static bool find_outer_job(const struct store *store, pid_t pid, struct record *ret)
+{
+	cleanup_runs struct runs runs = RUNS(store, RUNS_LIVE, NULL);
+	cleanup_record struct record *job = record_new();
+	struct cgroup_id callers;
+	bool found = false;
+
+	if (!job || cgroup_paths_of(pid, &callers) < 0)
+		return false;
+	while (runs_next(&runs))
+		if (id_is_of_job(runs.run.id) && runs_load(&runs, job) == 0 &&
+		    job->integration == INTEGRATION_JOB &&
+		    cgroup_id_contains(&job->cgroup, &callers, CGROUP_MEMBERS) &&
+		    (!found || cgroup_id_contains(&ret->cgroup, &job->cgroup, CGROUP_MEMBERS))) {
+			record_copy(ret, job);
+			found = true;
+		}
+	return found;
+}
+
+static int claim_outer_gpus(const struct job_admission *admission, struct gpu_claim *claim,
+                            struct error *error)
+{
+	const struct job *job = admission->job;
+	const struct nested_claim nested = {
+		.outer = admission->outer,
+		.record = admission->record,
+		.gpus = job->request->gpus,
+		.creator = job->pid,
+		.wait_ms = job->request->wait_ms,
+		.on_wait = job->on_wait,
+	};
+
+	return nested_claim_gpus(claim->snapshot, &nested, &claim->granted, error);
+}
+
 /* The lower of --memory and the host's limit, or 0. A job without GPUs gets as much as one with one. */
 static uint64_t choose_memory_limit(const struct job_admission *admission, unsigned gpu_count)
 {
@@ -67,7 +106,10 @@ static uint64_t choose_memory_limit(const struct job_admission *admission, unsig
 	uint64_t per_gpu = MIN(admission->host->settings.job_memory_per_gpu, INT64_MAX / GPUS_MAX);
 	uint64_t most = per_gpu * MAX(gpu_count, 1);
 
-	if (most == 0 || (asked > 0 && asked <= most))
+	admission->record->settings.host_memory_bytes =
+		admission->outer ? admission->outer->settings.host_memory_bytes : most;
+	/* The outer job's limit covers those inside it. */
+	if (most == 0 || admission->outer || (asked > 0 && asked <= most))
 		return asked;
 	if (asked > 0)
 		log_warning("--memory is %s, but this host's job_memory_per_gpu allows this job %s, so that "
@@ -133,7 +175,8 @@ static int give_gpus(struct job_admission *admission, struct error *error)
 
 	if (r == 0 && wants_gpus) {
 		claim->record = admission->record;
-		r = claim_gpus(admission, claim, error);
+		r = admission->outer ? claim_outer_gpus(admission, claim, error)
+		                     : claim_gpus(admission, claim, error);
 	}
 	if (r == 0 && process_is_dead(job->process))
 		r = fail(error, -ESRCH, "the job's process has ended");
@@ -236,7 +279,7 @@ static void record_lost_waiter(struct host *host, const struct job *job, struct 
 int job_admit(struct host *host, const struct job *job, struct error *error)
 {
 	cleanup_arena struct arena arena = JSON_ARENA;
-	cleanup_record struct record *record = record_new();
+	cleanup_record struct record *record = record_new(), *outer = record_new();
 	struct job_admission admission = {
 		{ &bare_job, job->id, .bundle = "", .namespace_name = "", .creator = job->pid,
 		  .variables = variables_as_spec(&arena, job->request), .client = &job->client,
@@ -248,8 +291,10 @@ int job_admit(struct host *host, const struct job *job, struct error *error)
 	};
 	int r;
 
-	if (!record || !admission.admission.variables)
+	if (!record || !outer || !admission.admission.variables)
 		return fail_because(error, -ENOMEM, "cannot admit the job");
+	admission.cgroup.nested = find_outer_job(&host->store, job->pid, outer);
+	admission.outer = admission.cgroup.nested ? outer : NULL;
 	r = admit(host, &admission.admission, record, error);
 	/* If it still lives, its pid has meant no other process meanwhile. */
 	if (r == 0 && process_is_dead(job->process)) {

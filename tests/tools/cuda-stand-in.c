@@ -3,8 +3,8 @@
  * Stands in for libcuda.so.1, as far as tests/hardware/run calls it. As with the real one, a GPU is visible
  * if its node is not denied and CUDA_VISIBLE_DEVICES does not leave it out.
  *
- * GPU N is NODE_PATH, with the UUID of tests/fixtures/gpu-host. A process that allocates locks the GPU's
- * MEMORY_PATH, so no other can allocate until it has died.
+ * GPU N is NODE_PATH and N, with the UUID of tests/fixtures/gpu-host. A process that allocates locks the
+ * GPU's MEMORY_PATH, so no other can allocate until it has died.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -15,8 +15,8 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#define NODE_PATH "/run/quietus-tests/dev/nvidia%d"
-#define MEMORY_PATH "/run/quietus-tests/nvml/memory%d"
+#define NODE_PATH "/run/quietus-tests/dev/nvidia"
+#define MEMORY_PATH "/run/quietus-tests/nvml/memory"
 #define GPUS 2
 #define OUT_OF_MEMORY 2
 #define NO_DEVICE 100
@@ -29,11 +29,11 @@ static const unsigned char uuids[GPUS][16] = {
 };
 static int visible[GPUS], visible_count, current;
 
-static int open_for(const char *format, int gpu, int flags)
+static int open_for(const char *prefix, int gpu, int flags)
 {
 	char path[64];
 
-	snprintf(path, sizeof(path), format, gpu);
+	snprintf(path, sizeof(path), "%s%d", prefix, gpu);
 	return open(path, flags | O_CLOEXEC, 0666);
 }
 

@@ -33,6 +33,7 @@ static const struct field grant_fields[] = {
 	DECIDING_FIELD("user", FIELD_STRING, struct lease, person.name),
 	FIELD("uid", FIELD_U64, struct lease, person.uid),
 	FIELD("by-ticket", FIELD_BOOL, struct lease, by_ticket),
+	DECIDING_FIELD("parents", FIELD_STRING, struct lease, parent_jobs),
 	DECIDING_FIELD("deadline", FIELD_U64, struct lease, time_limit.deadline_ms),
 	FIELD("limit", FIELD_U64, struct lease, time_limit.length_ms),
 	CHOICE_FIELD("source", struct lease, time_limit.source, TIME_LIMIT_NAMES),
@@ -73,6 +74,7 @@ void lease_init(struct lease *lease, const struct record *record)
 	};
 	COPY(lease->name, record->name);
 	COPY(lease->bundle, record->bundle);
+	COPY(lease->parent_jobs, record->parent_jobs);
 	boot_id_read(lease->boot_id);
 }
 
@@ -233,6 +235,7 @@ void lease_add_to_record(const struct lease *lease, struct record *record)
 	text_separate(&gpus, ",");
 	text_add(&gpus, lease->gpu);
 	record->person = lease->person;
+	COPY(record->parent_jobs, lease->parent_jobs);
 	record->gpus_since_ms = record->gpus_since_ms ?: lease->since_ms;
 	time_limit_tighten(&record->time_limit, lease->time_limit);
 }

@@ -37,8 +37,9 @@ struct lease {
 	uint64_t since_ms;  /* wall clock */
 	struct person person;
 	struct time_limit time_limit;
-	bool by_ticket;                 /* it duplicates the lease of the job that issued the ticket */
-	char warning[GPU_WARNING_SIZE]; /* for the container's log, which only its watcher has */
+	bool by_ticket;                  /* it duplicates a job's lease; see ticket.h */
+	char parent_jobs[JOB_LIST_SIZE]; /* as in the record, the nearest first */
+	char warning[GPU_WARNING_SIZE];  /* for the container's log, which only its watcher has */
 	bool bound;
 	struct process_id process; /* the creator until the lease is bound, and then init */
 	struct cgroup_id cgroup;

@@ -2,9 +2,13 @@
 #include "gpu/registry/ticket.h"
 
 #include <inttypes.h>
+#include <sys/file.h>
 #include <sys/random.h>
 
+#include "sys/clock.h"
+
 #define FILE_NAME_SIZE (sizeof(TICKET_PREFIX) + TICKET_SIZE + TOKEN_SIZE)
+#define NESTED_RETRY_MS 200
 
 static const char *file_name(const char *ticket, const struct run *run, char name[static FILE_NAME_SIZE])
 {
@@ -71,27 +75,30 @@ static int choose_gpus(const struct gpu_snapshot *snapshot, const struct ticket_
 	return 0;
 }
 
-static int copy_leases(const struct gpu_snapshot *snapshot, const struct ticket_claim *claim,
+static int copy_leases(const struct gpu_snapshot *snapshot, struct record *record, pid_t creator,
                        const struct lease *job, const struct gpu_set *gpus)
 {
 	struct lease copy;
 	int r;
 
-	lease_init(&copy, claim->record);
+	lease_init(&copy, record);
+	if (!FORMAT(copy.parent_jobs, "%s%s%s", job->run.id, job->parent_jobs[0] ? "," : "",
+	            job->parent_jobs))
+		return -ELOOP;
 	copy.person = job->person;
 	copy.time_limit = job->time_limit;
 	copy.since_ms = job->since_ms;
 	copy.mode = job->mode;
 	copy.by_ticket = true;
 	copy.claim_size = (int32_t)gpu_set_count(gpus);
-	r = process_identify(claim->creator, &copy.process);
+	r = process_identify(creator, &copy.process);
 	for (const struct lease *lease = job; r == 0 && lease; lease = lease->next) {
 		if (!streq(lease->run.token, job->run.token) || !gpus->has[lease->place])
 			continue;
 		COPY(copy.gpu, lease->gpu);
 		copy.device = lease->device;
 		r = lease_save(snapshot->dir, &copy);
-		lease_add_to_record(&copy, claim->record);
+		lease_add_to_record(&copy, record);
 	}
 	return r;
 }
@@ -113,7 +120,7 @@ static int redeem(struct gpu_snapshot *snapshot, const struct ticket_claim *clai
 		return r;
 	r = or_errno(unlinkat(snapshot->dir, file_name(claim->ticket, &job->run, name), 0));
 	if (r == 0)
-		r = copy_leases(snapshot, claim, job, ret);
+		r = copy_leases(snapshot, claim->record, claim->creator, job, ret);
 	return r < 0 ? fail_because(error, r, "cannot take over the leases of %s", job->run.id) : 0;
 }
 
@@ -125,5 +132,134 @@ int ticket_redeem(struct gpu_snapshot *snapshot, const struct ticket_claim *clai
 	if (r == 0)
 		r = redeem(snapshot, claim, ret, error);
 	gpu_snapshot_unlock(snapshot);
+	return r;
+}
+
+/* What a run inside a job asks for: `count` of the candidates. */
+struct nested_request {
+	struct gpu_set candidates;
+	unsigned count;
+};
+
+/* Inside a job, CUDA and nvidia-smi count its GPUs from 0. */
+static int resolve_in_job(const struct inventory *inventory, const struct gpu_set *jobs, const char *name)
+{
+	uint64_t number = 0;
+	int r;
+
+	if (parse_u64(name, &number) == 0) {
+		gpu_set_foreach(i, jobs)
+			if (number-- == 0)
+				return (int)i;
+		return -ENOENT;
+	}
+	r = inventory_resolve(inventory, name, GPU_VENDOR_NONE, &(struct error){});
+	return r < 0 || jobs->has[r] ? r : -ENOENT;
+}
+
+static int parse_nested(const struct inventory *inventory, const struct nested_claim *claim,
+                        struct nested_request *ret, struct error *error)
+{
+	const char *names = skip_prefix(claim->gpus, "device="), *outer = claim->outer->run.id;
+	char name[GPU_NAME_SIZE];
+	struct gpu_set jobs;
+	uint64_t count;
+
+	inventory_parse_ids(inventory, claim->outer->gpus, &jobs);
+	ret->candidates = names ? (struct gpu_set){ 0 } : jobs;
+	while (names && next_word(&names, ", ", name, sizeof(name))) {
+		int r = resolve_in_job(inventory, &jobs, name);
+
+		if (r < 0)
+			return fail(error, -EPERM,
+			            "this runs inside %s, which has no GPU '%s'; it has %s, counted from 0",
+			            outer, name, claim->outer->gpus[0] ? claim->outer->gpus : "none");
+		ret->candidates.has[r] = true;
+	}
+	if (parse_u64(claim->gpus, &count) < 0)
+		count = MAX(gpu_set_count(&ret->candidates), 1);
+	if (count > gpu_set_count(&jobs))
+		return fail(error, -EPERM,
+		            "%" PRIu64 " GPU%s asked for, but this runs inside %s, which has %u", count,
+		            count == 1 ? "" : "s", outer, gpu_set_count(&jobs));
+	ret->count = (unsigned)count;
+	return 0;
+}
+
+/* The container with the job's own ticket shares the GPUs with all of the job, so it does not count. */
+static bool is_of_nested_run(const struct lease *lease, const char *outer)
+{
+	return has_word(lease->parent_jobs, ",", outer) &&
+	       (id_is_of_job(lease->run.id) || !skip_prefix(lease->parent_jobs, outer));
+}
+
+/* Under the lock. Gives -EBUSY while other runs inside the job are in the way. */
+static int try_nested(struct gpu_snapshot *snapshot, const struct nested_claim *claim,
+                      const struct nested_request *request, struct gpu_set *ret, struct error *error)
+{
+	const struct run *outer = &claim->outer->run;
+	unsigned users[GPUS_MAX] = { 0 }, most_users = 0;
+	const struct lease *job = NULL;
+	struct gpu_set held = { 0 };
+	int r;
+
+	for (const struct lease *lease = snapshot->leases; lease; lease = lease->next) {
+		if (streq(lease->run.token, outer->token) && lease->state == LEASE_RUNNING) {
+			job = job ?: lease;
+			held.has[lease->place] = request->candidates.has[lease->place];
+		}
+		users[lease->place] += is_of_nested_run(lease, outer->id);
+		most_users = MAX(most_users, users[lease->place]);
+	}
+	if (!job || gpu_set_count(&held) < request->count)
+		return fail(error, -ESRCH, "this runs inside %s, which is ending or has lost its GPUs",
+		            outer->id);
+	*ret = (struct gpu_set){ 0 };
+	for (unsigned load = 0; load <= (job->mode == GPU_MODE_SHARED ? most_users : 0); load++)
+		gpu_set_foreach(i, &held)
+			ret->has[i] |= users[i] == load && gpu_set_count(ret) < request->count;
+	if (gpu_set_count(ret) < request->count)
+		return fail(error, -EBUSY, "other runs inside %s have the GPUs", outer->id);
+	r = copy_leases(snapshot, claim->record, claim->creator, job, ret);
+	if (r == -ELOOP)
+		return fail(error, r, "this runs inside too many jobs");
+	return r < 0 ? fail_because(error, r, "cannot share the leases of %s", outer->id) : 0;
+}
+
+static int lock_and_try_nested(struct gpu_snapshot *snapshot, const struct nested_claim *claim,
+                               const struct nested_request *request, struct gpu_set *ret, struct error *error)
+{
+	int r = gpu_snapshot_lock(snapshot, REGISTRY_LOCK_LIMIT_MS, error);
+
+	if (r == 0)
+		r = try_nested(snapshot, claim, request, ret, error);
+	gpu_snapshot_unlock(snapshot);
+	return r;
+}
+
+int nested_claim_gpus(struct gpu_snapshot *snapshot, const struct nested_claim *claim, struct gpu_set *ret,
+                      struct error *error)
+{
+	cleanup_close int runs = store_open(snapshot->context->store, STORE_RUN, CONTAINERS_DIR);
+	cleanup_close int turn = subdir_open(runs, claim->outer->run.id);
+	char line[sizeof(error->text)];
+	struct nested_request request;
+	uint64_t began = now_ms();
+	int r = parse_nested(&snapshot->inventory, claim, &request, error);
+
+	if (r == 0)
+		r = lock_and_try_nested(snapshot, claim, &request, ret, error);
+	if (r != -EBUSY || claim->wait_ms == 0)
+		return r;
+	ABBREVIATE(line, "waiting: %s", error->text);
+	claim->on_wait(line);
+	while (r == -EBUSY && now_ms() - began < claim->wait_ms) {
+		sleep_ms(backoff_ms(now_ms() - began, NESTED_RETRY_MS));
+		if (claim->on_wait(NULL) < 0)
+			return fail(error, -ECANCELED, "the job's process ended during the wait for a GPU");
+		/* Of a job's waiters only one reads the registry, so a sweep costs no more than one run. */
+		if (flock(turn, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+			r = lock_and_try_nested(snapshot, claim, &request, ret, error);
+	}
 	return r;
 }
