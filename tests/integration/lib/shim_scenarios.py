@@ -2,8 +2,6 @@
 # SPDX-License-Identifier: Apache-2.0
 """shim_scenarios.py NAME: what only a direct caller can ask of a shim. shim_protocol.bats says what each shows."""
 
-from __future__ import annotations
-
 import ctypes
 import fcntl
 import hashlib
@@ -17,45 +15,50 @@ import sys
 import termios
 import time
 from pathlib import Path
-from typing import Any
 
+import containerd_api as api
+from protobuf import Type
 from shim_client import (CREATED, EXHAUSTED, EXISTS, INVALID, NOT_FOUND, OK, PRECONDITION, RUNNING, STOPPED,
-                         UNIMPLEMENTED, UNKNOWN, WORK, Connection, Fields, Message, Shim, encode, equal,
-                         eventually, frame, is_alive, process_spec, runc_options, shell)
+                         UNIMPLEMENTED, UNKNOWN, WORK, Connection, Shim, equal, eventually, frame, is_alive,
+                         process_spec, runc_options, runtime_options, shell)
 
 IDLE = "exec sleep 600"
-C = {1: "c"}
+C = {"id": "c"}
 IS_V2 = Path("/sys/fs/cgroup/cgroup.controllers").exists()
 
 
-def share_pids(spec: dict[str, Any]) -> None:
+def share_pids(spec):
     spec["linux"]["namespaces"] = [space for space in spec["linux"]["namespaces"] if space["type"] != "pid"]
 
 
-def use_bundle_root(spec: dict[str, Any]) -> None:
+def use_bundle_root(spec):
     spec["root"]["path"] = "rootfs"
 
 
-def use_terminal(spec: dict[str, Any]) -> None:
+def bind_rootfs(*options):
+    return {"type": "bind", "source": WORK / "rootfs", "options": options}
+
+
+def use_terminal(spec):
     spec["process"]["terminal"] = True
 
 
-def run_exec(task: Connection, exec_id: str, script: str, extra: Fields | None = None, name: str = "c") -> int:
-    target = {1: name, 2: exec_id}
-    task.call("Exec", target | {7: shell(script)} | (extra or {}))
+def run_exec(task, exec_id, script, extra=None, name="c"):
+    target = {"id": name, "exec_id": exec_id}
+    task.call("Exec", target | {"spec": shell(script)} | (extra or {}))
     task.call("Start", target)
-    status = task.call("Wait", target).number(1)
+    status = task.call("Wait", target).exit_status
     task.call("Delete", target)
     return status
 
 
-def open_reader(fifo: Path) -> int:
+def open_reader(fifo):
     reader = os.open(fifo, os.O_RDONLY | os.O_NONBLOCK)
     os.set_blocking(reader, True)
     return reader
 
 
-def read_to_end(reader: int, pause: float = 0) -> bytes:
+def read_to_end(reader, pause=0):
     data = b""
     while more := os.read(reader, 16384):
         data += more
@@ -63,83 +66,83 @@ def read_to_end(reader: int, pause: float = 0) -> bytes:
     return data
 
 
-def numbers(count: int, newline: str = "\n") -> bytes:
+def numbers(count, newline="\n"):
     return "".join(f"{number}{newline}" for number in range(1, count + 1)).encode()
 
 
-def runtime_that(shim: Shim, verb: str, does: str) -> Fields:
+def runtime_that(shim, verb, does):
     """Create's options for a runc that first runs a shell command when it is given the verb."""
     path = shim.script("runc", f'case " $* " in *" {verb} "*) {does} ;; esac\nexec /usr/sbin/runc "$@"')
-    return {10: runc_options({6: path})}
+    return {"options": runc_options(binary_name=path)}
 
 
-def transcript(shim: Shim) -> None:
+def transcript(shim):
     """Prints each call's status in each state, and then the events, to be compared between shims."""
     shim.bundle("c", IDLE)
     task = shim.start("c")
-    exec_ = {1: "c", 2: "e"}
-    limit = {2: {1: "types.containerd.io/opencontainers/runtime-spec/1/LinuxResources", 2: '{"pids":{"limit":99}}'}}
+    exec_ = {"id": "c", "exec_id": "e"}
+    limit = {"resources": {"type_url": "types.containerd.io/opencontainers/runtime-spec/1/LinuxResources",
+                           "value": '{"pids":{"limit":99}}'}}
     for method, request in [
-        ("State", C), ("Kill", C | {3: 9}), ("Delete", C), ("Connect", C), ("Create", shim.create_request("c")),
+        ("State", C), ("Kill", C | {"signal": 9}), ("Delete", C), ("Connect", C), ("Create", shim.create_request("c")),
         ("Pause", C), ("Resume", C), ("Checkpoint", C), ("Update", C | limit), ("Start", C), ("Start", C),
-        ("Delete", C), ("Resume", C), ("ResizePty", C | {3: 80, 4: 24}), ("CloseIO", C | {3: 1}), ("Stats", C),
-        ("Pids", C), ("Shutdown", C), ("State", exec_), ("Exec", exec_ | {7: process_spec("sleep", "600")}),
-        ("Exec", exec_ | {7: shell("true")}), ("Kill", exec_ | {3: 15}), ("Start", exec_),
-        ("Delete", exec_), ("Pause", C), ("Pause", C), ("Exec", {1: "c", 2: "f", 7: shell("true")}),
-        ("Delete", C), ("Resume", C), ("Kill", exec_ | {3: 15}), ("Kill", exec_ | {3: 15}),
-        ("Delete", exec_), ("Delete", exec_), ("Kill", C | {3: 9}), ("Kill", C | {3: 9}),
-        ("Kill", C | {3: 9, 4: 1}), ("Pause", C), ("Update", C | limit), ("Start", C),
-        ("Exec", exec_ | {7: shell("true")}), ("Delete", C), ("Delete", C),
+        ("Delete", C), ("Resume", C), ("ResizePty", C | {"width": 80, "height": 24}),
+        ("CloseIO", C | {"stdin": True}), ("Stats", C),
+        ("Pids", C), ("Shutdown", C), ("State", exec_), ("Exec", exec_ | {"spec": process_spec("sleep", "600")}),
+        ("Exec", exec_ | {"spec": shell("true")}), ("Kill", exec_ | {"signal": 15}), ("Start", exec_),
+        ("Delete", exec_), ("Pause", C), ("Pause", C), ("Exec", {"id": "c", "exec_id": "f", "spec": shell("true")}),
+        ("Delete", C), ("Resume", C), ("Kill", exec_ | {"signal": 15}), ("Kill", exec_ | {"signal": 15}),
+        ("Delete", exec_), ("Delete", exec_), ("Kill", C | {"signal": 9}), ("Kill", C | {"signal": 9}),
+        ("Kill", C | {"signal": 9, "all": True}), ("Pause", C), ("Update", C | limit), ("Start", C),
+        ("Exec", exec_ | {"spec": shell("true")}), ("Delete", C), ("Delete", C),
     ]:
         status = task.code(method, request)
         if method == "Kill" and status == OK:
-            task.call("Wait", {1: "c", 2: request.get(2, "")})
-        states = [task.response(task.send("State", target)).child(2) for target in (C, exec_)]
-        print(method, request.get(2) == "e", status, [(state.number(4), state.number(9)) for state in states])
+            task.call("Wait", {"id": "c", "exec_id": request.get("exec_id", "")})
+        states = [api.STATE.decode(task.response(task.send("State", target)).payload) for target in (C, exec_)]
+        print(method, request.get("exec_id") == "e", status, [(state.status, state.exit_status) for state in states])
     shim.sink.wait_for("delete")
     print(*shim.sink.names())
-    print([(event.number(3) > 1, event.number(4)) for topic, event in shim.sink.events if topic == "exit"])
+    print([(event.pid > 1, event.exit_status) for topic, event in shim.sink.events if topic == "exit"])
 
 
-def filled_fields(message: Message, nested: dict[int, Any], path: str = "") -> set[str]:
-    found = {f"{path}{number}" for number in message.fields}
-    for number, below in nested.items():
-        for child in message.children(number):
-            found |= filled_fields(child, below, f"{path}{number}.")
-    return found
-
-
-def stats(shim: Shim) -> None:
+def stats(shim):
     """Prints which of the fields that do not depend on chance are filled, and the values that are fixed."""
-    def limit(spec: dict[str, Any]) -> None:
+    def limit(spec):
         spec["linux"]["resources"].update(memory={"limit": 64 << 20}, pids={"limit": 77},
                                           cpu={"quota": 50000, "period": 100000})
 
     output = shim.directory / "output"
-    task = shim.launch("c", "exec workload hold 8", {6: f"file://{output}", 7: f"file://{output}"}, limit)
+    task = shim.launch("c", "exec workload hold 8", {"stdout": f"file://{output}", "stderr": f"file://{output}"}, limit)
     eventually(output.read_text)
-    reply = task.call("Stats", C).child(1)
-    metrics, v2 = reply.child(2), "v2" in reply.text(1)
-    nested = {1: {}, 2: {}, 4: {}} if v2 else {1: {}, 2: {}, 3: {1: {}}, 4: {33: {}, 34: {}, 36: {}}, 9: {}}
-    steady = {1, 18, 32, 33} if v2 else {2, 7, 9, 16, 17, 19, 24, 26, 33, 34, 35, 36}
-    by_chance = {"2.2", "2.3", "2.4", "2.5", "2.6", "2.7"} if v2 else {"3.1.2", "3.1.3"}
-    by_chance |= {f"4.{number}" for number in range(39) if number not in steady}
-    print(reply.text(1), sorted(filled_fields(metrics, nested) - by_chance))
-    pids, memory = metrics.child(1 if v2 else 2), metrics.child(4)
-    equal((pids.number(1), pids.number(2)), (1, 77))
-    equal(memory.number(33) if v2 else memory.child(33).number(1), 64 << 20)
-    assert 8 << 20 <= memory.number(1 if v2 else 2) < 12 << 20
-    task.call("Kill", C | {3: 9})
+    reply = task.call("Stats", C).stats
+    v2 = "v2" in reply.type_url
+    metrics = (api.METRICS_V2 if v2 else api.METRICS_V1).decode(reply.value)
+    memory = metrics.memory
+    if v2:
+        steady = {"anon", "pgfault", "usage", "usage_limit"}
+        by_chance = {"cpu.user_usec", "cpu.system_usec", "cpu.nr_periods", "cpu.nr_throttled", "cpu.throttled_usec",
+                     "cpu.psi"}
+    else:
+        steady = {"rss", "pgpgin", "pgfault", "hierarchical_memory_limit", "hierarchical_swap_limit", "total_rss",
+                  "total_pgpgin", "total_pgfault", "usage", "swap", "kernel", "kernel_tcp"}
+        by_chance = {"cpu.usage.kernel", "cpu.usage.user"}
+    by_chance |= {f"memory.{name}" for name in memory.definition.fields if name not in steady}
+    print(reply.type_url, sorted(metrics.paths() - by_chance))
+    equal((metrics.pids.current, metrics.pids.limit), (1, 77))
+    equal(memory.usage_limit if v2 else memory.usage.limit, 64 << 20)
+    assert 8 << 20 <= (memory.anon if v2 else memory.rss) < 12 << 20
+    task.call("Kill", C | {"signal": 9})
     task.call("Wait", C)
     equal(task.code("Stats", C), OK)
 
 
-def bad_requests(shim: Shim) -> None:
+def bad_requests(shim):
     task = shim.launch("c", IDLE)
     equal(task.status(task.send_body(b"\xff\xff\xff")), INVALID)
     equal(task.status(task.send_body(b"")), UNIMPLEMENTED)
     equal(task.code("State", b"\x0a\x7f"), INVALID)
-    equal(task.code("Nothing", C), UNIMPLEMENTED)
+    equal(task.code("Nothing", api.CONTAINER.encode(C)), UNIMPLEMENTED)
     equal(task.status(task.send("State", C, service="other.Task")), UNIMPLEMENTED)
     equal(task.status(task.send_body(bytes((4 << 20) + 1))), EXHAUSTED)
     equal(task.status(task.send_body(b"data", kind=3)), INVALID)
@@ -147,22 +150,23 @@ def bad_requests(shim: Shim) -> None:
     for stream in 2, 1:
         task.socket.sendall(frame(stream, b""))
         equal(task.status(stream), INVALID)
-    equal(task.code("Create", {1: "../c", 2: "/"}), INVALID)
-    equal(task.code("Create", {1: "d", 2: "relative"}), INVALID)
+    equal(task.code("Create", {"id": "../c", "bundle": "/"}), INVALID)
+    equal(task.code("Create", {"id": "d", "bundle": "relative"}), INVALID)
     equal(task.code("Create", shim.create_request("c")), EXISTS)
-    equal(task.code("Create", {1: "d", 2: shim.directory / "missing"}), UNKNOWN)
-    equal(task.code("Create", {1: "d", 2: shim.directory, 6: "http://localhost/"}), INVALID)
-    equal(task.code("Exec", {1: "c", 2: "e"}), INVALID)
-    equal(task.code("Exec", {1: "c", 2: "e", 7: {2: "{"}}), INVALID)
-    equal(task.code("Kill", C | {3: 4000}), INVALID)
+    equal(task.code("Create", {"id": "d", "bundle": shim.directory / "missing"}), UNKNOWN)
+    equal(task.code("Create", {"id": "d", "bundle": shim.directory, "stdout": "http://localhost/"}), INVALID)
+    equal(task.code("Exec", {"id": "c", "exec_id": "e"}), INVALID)
+    equal(task.code("Exec", {"id": "c", "exec_id": "e", "spec": {"value": "{"}}), INVALID)
+    equal(task.code("Kill", C | {"signal": 4000}), INVALID)
     equal(task.code("Update", C), INVALID)
-    equal(task.error("State", {1: "c", 2: b"\xff\x1b"}), r"process does not exist \xff\x1b")
-    for byte in frame(task.stream + 2, encode({1: "containerd.task.v3.Task", 2: "State", 3: C})):
+    equal(task.error("State", {"id": "c", "exec_id": b"\xff\x1b"}), r"process does not exist \xff\x1b")
+    request = {"service": "containerd.task.v3.Task", "method": "State", "payload": api.PROCESS.encode(C)}
+    for byte in frame(task.stream + 2, api.REQUEST.encode(request)):
         task.socket.sendall(bytes([byte]))
-    equal(task.result(task.stream + 2).number(4), RUNNING)
+    equal(task.result(task.stream + 2, "State").status, RUNNING)
 
 
-def other_user(shim: Shim) -> None:
+def other_user(shim):
     task = shim.launch("c", IDLE)
     equal(os.stat(shim.address).st_mode & 0o777, 0o600)
     # With the file modes out of the way, only the shim's own check is left.
@@ -175,23 +179,24 @@ def other_user(shim: Shim) -> None:
     os.seteuid(0)
     subprocess.run(["umount", exposed], check=True)
     equal(nobody.socket.recv(1), b"")
-    equal(task.call("State", C).number(4), RUNNING)
+    equal(task.call("State", C).status, RUNNING)
 
 
-def unread_replies(shim: Shim) -> None:
+def unread_replies(shim):
     task = shim.launch("c", IDLE)
     deaf = Connection(shim.address)
     streams = [deaf.send("State", C) for _ in range(1000)]
-    equal(task.call("State", C).number(4), RUNNING)
-    equal({deaf.result(stream).number(4) for stream in streams}, {RUNNING})
+    equal(task.call("State", C).status, RUNNING)
+    equal({deaf.result(stream).status for stream in streams}, {RUNNING})
 
 
-def bootstrap(shim: Shim) -> None:
+def bootstrap(shim):
     sockets = WORK / "s"
     shim.bundle("c", "exit 3")
     shim.sink.path = shim.directory / "unused"
-    params = {1: "c", 2: "tests", 4: "2.3.0", 5: shim.directory / "events.sock", 6: "/run/tests.sock", 9: sockets}
-    task = shim.start("c", encode(params))
+    params = {"instance_id": "c", "namespace": "tests", "containerd_version": "2.3.0",
+              "ttrpc_address": shim.directory / "events.sock", "grpc_address": "/run/tests.sock", "socket_dir": sockets}
+    task = shim.start("c", api.BOOTSTRAP_PARAMS.encode(params))
     group = f"/run/tests.sock/tests/{shim.directory.name}"
     equal(Path(shim.address), sockets / hashlib.sha256(group.encode()).hexdigest())
     equal((shim.directory / "c/address").read_text(), f"unix://{shim.address}")
@@ -199,42 +204,46 @@ def bootstrap(shim: Shim) -> None:
     shim.sink.wait_for("create")
 
 
-def odd_start_input(shim: Shim) -> None:
+def odd_start_input(shim):
     shim.bundle("c", IDLE)
-    connections = [shim.start("c", stdin) for stdin in (b"\xff\xff", encode(runc_options({6: "runc"})), b"")]
-    equal({connection.call("Connect", C).number(1) for connection in connections}, {shim.pid})
+    given = api.ANY.encode(runc_options(binary_name="runc"))
+    connections = [shim.start("c", stdin) for stdin in (b"\xff\xff", given, b"")]
+    equal({connection.call("Connect", C).shim_pid for connection in connections}, {shim.pid})
 
 
-def info(shim: Shim) -> None:
+def info(shim):
     runtime = shim.script("runtime", """[ "$1" = features ] && echo '{"ociVersionMin": "1.0.0"}'""")
     for binary, features in (runtime, '{"ociVersionMin": "1.0.0"}\n'), ("false", ""):
-        reply = Message(subprocess.check_output([shim.program, "-info"], input=encode(runc_options({6: binary}))))
-        equal(reply.text(1), "io.containerd.quietus.v2")
-        equal(reply.child(3).child(2).text(6), str(binary))
-        equal(reply.child(4).text(2), features)
+        given = api.ANY.encode(runc_options(binary_name=binary))
+        reply = api.RUNTIME_INFO.decode(subprocess.check_output([shim.program, "-info"], input=given))
+        equal(reply.name, "io.containerd.quietus.v2")
+        equal(api.RUNC_OPTIONS.decode(reply.options.value).binary_name, str(binary))
+        equal(reply.features.value.decode(), features)
 
 
-def options(shim: Shim) -> None:
+def options(shim):
     calls = shim.directory / "calls"
     runtime = shim.script("runc", f'echo "$*" >{calls}; exit 1')
     table = f'BinaryName = "{runtime}"\nRoot = "/run/other"\nSystemdCgroup = false\nNoNewKeyring = true\nElse = 1\n'
     shim.bundle("c", IDLE, lambda spec: spec["linux"].update(cgroupsPath="system.slice:tests:c"))
     task = shim.start("c")
     for given, wanted, unwanted in [
-        (runc_options({1: 1, 6: runtime, 9: 1}), ["--no-pivot", "--systemd-cgroup", "/run/containerd/runc/tests"], []),
-        (runc_options({6: runtime}), [], ["--systemd-cgroup", "--no-pivot"]),
-        ({1: "runtimeoptions.v1.Options", 2: {3: table}}, ["/run/other/tests", "--no-new-keyring"], ["--systemd-cgroup"]),
+        (runc_options(no_pivot_root=True, binary_name=runtime, systemd_cgroup=True),
+         ["--no-pivot", "--systemd-cgroup", "/run/containerd/runc/tests"], []),
+        (runc_options(binary_name=runtime), [], ["--systemd-cgroup", "--no-pivot"]),
+        (runtime_options(table), ["/run/other/tests", "--no-new-keyring"], ["--systemd-cgroup"]),
     ]:
-        equal(task.error("Create", shim.create_request("c", {10: given})), "OCI runtime create failed: exit status 1")
+        equal(task.error("Create", shim.create_request("c", {"options": given})),
+              "OCI runtime create failed: exit status 1")
         words = calls.read_text().split()
         equal([word for word in wanted + unwanted if word in words], wanted)
 
 
-def inferred_cgroup_driver(shim: Shim) -> None:
+def inferred_cgroup_driver(shim):
     """Prints whether a slice path got systemd's driver, without CRI's annotation and with it."""
     calls = shim.directory / "calls"
     runtime = shim.script("runc", f'echo "$*" >{calls}; exit 1')
-    given = {10: {1: "runtimeoptions.v1.Options", 2: {3: f"BinaryName = '{runtime}'"}}}
+    given = {"options": runtime_options(f"BinaryName = '{runtime}'")}
     for name, annotations in ("c", {}), ("d", {"io.kubernetes.cri.container-type": "container"}):
         shim.bundle(name, IDLE, lambda spec: (spec["linux"].update(cgroupsPath="system.slice:tests:c"),
                                               spec["annotations"].update(annotations)))
@@ -242,106 +251,108 @@ def inferred_cgroup_driver(shim: Shim) -> None:
         print("--systemd-cgroup" in calls.read_text().split())
 
 
-def pod(shim: Shim) -> None:
+def pod(shim):
     first = shim.launch("c", IDLE)
     server = shim.pid
     second = shim.launch("d", IDLE)
     equal(shim.pid, server)
-    first.call("Kill", C | {3: 9})
+    first.call("Kill", C | {"signal": 9})
     first.call("Wait", C)
     first.call("Delete", C)
     first.call("Shutdown", C)
     shim.run_binary("c", "delete")
     subprocess.run(["rm", "-r", shim.directory / "c"], check=True)
     equal(run_exec(Connection(shim.address), "e", "exit 5", name="d"), 5)
-    equal(second.call("State", {1: "d"}).number(4), RUNNING)
+    equal(second.call("State", {"id": "d"}).status, RUNNING)
 
 
-def slow_runtime(shim: Shim) -> None:
+def slow_runtime(shim):
     gate = shim.fifo("gate")
     task = shim.launch("c", IDLE, runtime_that(shim, "update", f"cat {gate}"))
-    update = task.send("Update", C | {2: {2: "{}"}})
+    update = task.send("Update", C | {"resources": {"value": "{}"}})
     shim.launch("d", "exit 4")
-    equal(task.call("Wait", {1: "d"}).number(1), 4)
+    equal(task.call("Wait", {"id": "d"}).exit_status, 4)
     equal(run_exec(task, "e", "exit 5"), 5)
-    task.call("Kill", C | {3: 9})
-    equal(task.call("Wait", C).number(1), 137)
+    task.call("Kill", C | {"signal": 9})
+    equal(task.call("Wait", C).exit_status, 137)
     assert update not in task.responses
     gate.write_text("")
     task.status(update)
 
 
-def quick_exits(shim: Shim) -> None:
-    task = shim.launch("c", IDLE, {10: runc_options({6: shim.script("runc", '/usr/sbin/runc "$@" && sleep 0.1')})})
-    targets = [{1: "c", 2: f"e{code}"} for code in range(12)]
+def quick_exits(shim):
+    runtime = shim.script("runc", '/usr/sbin/runc "$@" && sleep 0.1')
+    task = shim.launch("c", IDLE, {"options": runc_options(binary_name=runtime)})
+    targets = [{"id": "c", "exec_id": f"e{code}"} for code in range(12)]
     for code, target in enumerate(targets):
-        task.call("Exec", target | {7: shell(f"exit {code}")})
+        task.call("Exec", target | {"spec": shell(f"exit {code}")})
     for stream in [task.send("Start", target) for target in targets]:
         task.result(stream)
-    equal([task.call("Wait", target).number(1) for target in targets], list(range(12)))
+    equal([task.call("Wait", target).exit_status for target in targets], list(range(12)))
     for code in range(12):
         shim.sink.wait_for(f"exit:e{code}")
         assert shim.sink.names().index(f"exec-started:e{code}") < shim.sink.names().index(f"exit:e{code}")
 
 
-def execs_end_first(shim: Shim) -> None:
+def execs_end_first(shim):
     task = shim.launch("c", IDLE, edit=share_pids)
     pids = []
     for name in "e", "f", "late":
-        task.call("Exec", {1: "c", 2: name, 7: shell(IDLE)})
+        task.call("Exec", {"id": "c", "exec_id": name, "spec": shell(IDLE)})
     for name in "e", "f":
-        pids.append(task.call("Start", {1: "c", 2: name}).number(1))
-    details = {entry.number(1): entry.child(2).child(2).text(1) for entry in task.call("Pids", C).children(1)}
+        pids.append(task.call("Start", {"id": "c", "exec_id": name}).pid)
+    details = {entry.pid: api.PROCESS_DETAILS.decode(entry.info.value).exec_id
+               for entry in task.call("Pids", C).processes}
     equal([details[pid] for pid in pids], ["e", "f"])
-    os.kill(task.call("State", C).number(3), signal.SIGTERM)
-    equal(task.call("Wait", C).number(1), 143)
+    os.kill(task.call("State", C).pid, signal.SIGTERM)
+    equal(task.call("Wait", C).exit_status, 143)
     shim.sink.wait_for("exit:c")
     equal(sorted(shim.sink.names()[-3:-1]) + shim.sink.names()[-1:], ["exit:e", "exit:f", "exit:c"])
     assert not any(map(is_alive, pids))
-    waiter = task.send("Wait", {1: "c", 2: "late"})
-    equal(task.code("Start", {1: "c", 2: "late"}), PRECONDITION)
+    waiter = task.send("Wait", {"id": "c", "exec_id": "late"})
+    equal(task.code("Start", {"id": "c", "exec_id": "late"}), PRECONDITION)
     task.result(waiter)
 
 
-def leftovers(shim: Shim) -> None:
+def leftovers(shim):
     output = shim.directory / "output"
-    task = shim.launch("c", "sleep 600 & echo $!", {6: f"file://{output}"}, share_pids)
-    equal(task.call("Wait", C).number(1), 0)
+    task = shim.launch("c", "sleep 600 & echo $!", {"stdout": f"file://{output}"}, share_pids)
+    equal(task.call("Wait", C).exit_status, 0)
     eventually(lambda: output.read_text() and not is_alive(int(output.read_text())))
 
 
-def failed_exec(shim: Shim) -> None:
+def failed_exec(shim):
     task = shim.launch("c", IDLE)
-    target = {1: "c", 2: "e"}
-    task.call("Exec", target | {7: process_spec("missing")})
+    target = {"id": "c", "exec_id": "e"}
+    task.call("Exec", target | {"spec": process_spec("missing")})
     waiter = task.send("Wait", target)
     error = task.error("Start", target)
     assert error.startswith("OCI runtime exec failed: ") and "executable file not found" in error, error
     task.result(waiter)
-    equal(task.call("State", target).number(4), CREATED)
+    equal(task.call("State", target).status, CREATED)
     task.call("Delete", target)
 
 
-def exec_started_twice(shim: Shim) -> None:
+def exec_started_twice(shim):
     """Not in the transcript, since the stock shim of containerd 1.7.24 later panics over it."""
     task = shim.launch("c", IDLE)
-    target = {1: "c", 2: "e"}
-    task.call("Exec", target | {7: process_spec("sleep", "600")})
+    target = {"id": "c", "exec_id": "e"}
+    task.call("Exec", target | {"spec": process_spec("sleep", "600")})
     task.call("Start", target)
     equal(task.error("Start", target), "cannot start a running process")
-    equal(task.call("State", target).number(4), RUNNING)
+    equal(task.call("State", target).status, RUNNING)
 
 
-def oom_at_once(shim: Shim) -> None:
+def oom_at_once(shim):
     task = shim.launch("c", "exec workload hog",
                        edit=lambda spec: spec["linux"]["resources"].update(memory={"limit": 16 << 20, "swap": 16 << 20}))
-    equal(task.call("Wait", C).number(1), 137)
+    equal(task.call("Wait", C).exit_status, 137)
     assert "oom" in shim.sink.names(), "Wait was answered before the OOM event was delivered"
     shim.sink.wait_for("exit:c")
     equal(shim.sink.names()[-1], "exit:c")
 
 
-def events_retried(shim: Shim) -> None:
+def events_retried(shim):
     shim.sink = type(shim.sink)(shim.directory / "late.sock")
     task = shim.launch("c", "exit 6")
     task.call("Wait", C)
@@ -352,9 +363,9 @@ def events_retried(shim: Shim) -> None:
     equal(shim.sink.names(), ["create", "start", "exit:c"])
 
 
-def abandoned_create(shim: Shim) -> None:
+def abandoned_create(shim):
     reached = shim.directory / "reached"
-    mounts = {3: {1: "bind", 2: WORK / "rootfs", 4: ["rbind"]}}
+    mounts = {"rootfs": [bind_rootfs("rbind")]}
     shim.bundle("c", IDLE, use_bundle_root)
     task = shim.start("c")
     task.send("Create", shim.create_request("c", mounts | runtime_that(shim, "create", f"touch {reached}; sleep 0.5")))
@@ -364,16 +375,16 @@ def abandoned_create(shim: Shim) -> None:
     assert not Path("/run/containerd/runc/tests/c").exists()
 
 
-def hung_create(shim: Shim) -> None:
+def hung_create(shim):
     logger = shim.script("logger", "exec /bin/sleep 600")
     shim.bundle("c", IDLE)
     task = shim.start("c")
-    create = task.send("Create", shim.create_request("c", {6: f"binary://{logger}"}))
+    create = task.send("Create", shim.create_request("c", {"stdout": f"binary://{logger}"}))
     equal(task.code("Delete", C), NOT_FOUND)
     equal(task.status(create), UNKNOWN)
 
 
-def kill_runtime_in_hook(shim: Shim) -> None:
+def kill_runtime_in_hook(shim):
     reached = shim.directory / "reached"
     hook = shim.script("hook", f": >{reached}; exec /bin/sleep 600")
     shim.bundle("c", IDLE, lambda spec: spec.update(hooks={"createRuntime": [{"path": str(hook)}]}))
@@ -384,12 +395,12 @@ def kill_runtime_in_hook(shim: Shim) -> None:
     equal(task.status(create), UNKNOWN)
 
 
-def hung_hook(shim: Shim) -> None:
+def hung_hook(shim):
     kill_runtime_in_hook(shim)
     equal(list(Path("/sys/fs/cgroup").glob("**/tests/c")), [])
 
 
-def prepared_cgroup(shim: Shim) -> None:
+def prepared_cgroup(shim):
     prepared = Path("/sys/fs/cgroup", "" if IS_V2 else "pids", "tests/c")
     prepared.mkdir(parents=True)
     kill_runtime_in_hook(shim)
@@ -399,93 +410,95 @@ def prepared_cgroup(shim: Shim) -> None:
         eventually(lambda: subprocess.run(["rmdir", cgroup], stderr=subprocess.DEVNULL).returncode == 0)
 
 
-def late_pause(shim: Shim) -> None:
+def late_pause(shim):
     """The runtime has found the container running, and freezes it only after the last process has gone."""
     gate = shim.fifo("gate")
     freeze = "1 >/sys/fs/cgroup/tests/c/cgroup.freeze" if IS_V2 else "FROZEN >/sys/fs/cgroup/freezer/tests/c/freezer.state"
     task = shim.launch("c", IDLE, runtime_that(shim, "pause", f"cat {gate}; echo {freeze}; exit"))
     pause = task.send("Pause", C)
-    task.call("Kill", C | {3: 9})
+    task.call("Kill", C | {"signal": 9})
     task.call("Wait", C)
     delete = task.send("Delete", C)
     gate.write_text("")
     task.result(pause)
-    equal(task.result(delete).number(2), 137)
+    equal(task.result(delete).exit_status, 137)
 
 
-def long_runtime_error(shim: Shim) -> None:
+def long_runtime_error(shim):
     task = shim.launch("c", IDLE)
-    task.call("Exec", {1: "c", 2: "e", 7: process_spec("\u00e9\t" * 2000)})
-    error = task.error("Start", {1: "c", 2: "e"})
+    task.call("Exec", {"id": "c", "exec_id": "e", "spec": process_spec("\u00e9\t" * 2000)})
+    error = task.error("Start", {"id": "c", "exec_id": "e"})
     assert error.startswith("OCI runtime exec failed: ") and " [...] " in error, error
     assert "executable file not found in $PATH" in error, error
 
 
-def repeated_delete(shim: Shim) -> None:
+def repeated_delete(shim):
     task = shim.launch("c", "exit 7", runtime_that(shim, "delete", "sleep 0.3"))
     task.call("Wait", C)
     task.send("Delete", C, timeout=0.01)
-    equal(task.call("Delete", C).number(2), 7)
+    equal(task.call("Delete", C).exit_status, 7)
 
 
-def delete_created(shim: Shim) -> None:
+def delete_created(shim):
     shim.bundle("c", IDLE)
     task = shim.start("c")
-    pid = task.call("Create", shim.create_request("c")).number(1)
-    equal(task.call("State", C).number(4), CREATED)
-    equal(task.call("Delete", C).number(1), pid)
+    pid = task.call("Create", shim.create_request("c")).pid
+    equal(task.call("State", C).status, CREATED)
+    equal(task.call("Delete", C).pid, pid)
     assert not is_alive(pid)
 
 
-def kill_shim_and_delete(shim: Shim) -> None:
-    task = shim.launch("c", IDLE, {3: {1: "bind", 2: WORK / "rootfs", 4: ["rbind"]}}, use_bundle_root)
-    pid = task.call("State", C).number(3)
+def kill_shim_and_delete(shim):
+    task = shim.launch("c", IDLE, {"rootfs": [bind_rootfs("rbind")]}, use_bundle_root)
+    pid = task.call("State", C).pid
     os.kill(shim.pid, signal.SIGKILL)
     eventually(lambda: not is_alive(shim.pid))
     for _ in range(2):
-        reply = Message(shim.run_binary("c", "delete"))
-        equal((reply.number(1), reply.number(2), is_alive(pid)), (pid, 137, False))
+        reply = api.DELETE_RESPONSE.decode(shim.run_binary("c", "delete"))
+        equal((reply.pid, reply.exit_status, is_alive(pid)), (pid, 137, False))
 
 
-def killed_shim(shim: Shim) -> None:
+def killed_shim(shim):
     kill_shim_and_delete(shim)
     equal(json.loads(subprocess.check_output(["quietus", "why", "--json", "c"]))["cause"], "lost")
 
 
-def no_memory(shim: Shim) -> None:
+def no_memory(shim):
     task = shim.launch("c", IDLE)
     waiter = task.send("Wait", C)
     task.call("State", C)
     status = Path(f"/proc/{shim.pid}/status").read_text()
     data_kib = int(status.split("VmData:")[1].split()[0])
     resource.prlimit(shim.pid, resource.RLIMIT_DATA, (data_kib * 1024, resource.RLIM_INFINITY))
-    equal(task.code("Exec", {1: "c", 2: "e", 7: shell("true" + " " * 100000)}), EXHAUSTED)
-    equal(task.code("Update", C | {2: {2: "{}"}}), EXHAUSTED)
+    equal(task.code("Exec", {"id": "c", "exec_id": "e", "spec": shell("true" + " " * 100000)}), EXHAUSTED)
+    equal(task.code("Update", C | {"resources": {"value": "{}"}}), EXHAUSTED)
+    unknown_field = Type(**api.CONTAINER.fields, padding=(15, bytes))
     while True:  # until the heap is used up too
-        waits = [task.send("Wait", C | {15: bytes(size)}) for size in (900, 200, 0) for _ in range(20)]
+        waits = [task.send("Wait", unknown_field.encode(C | {"padding": bytes(size)}))
+                 for size in (900, 200, 0) for _ in range(20)]
         task.call("State", C)
         if waits[-1] in task.responses:
             break
     equal(task.status(waits[-1]), EXHAUSTED)
-    task.call("Kill", C | {3: 9})
-    equal(task.result(waiter).number(1), 137)
+    task.call("Kill", C | {"signal": 9})
+    equal(task.result(waiter).exit_status, 137)
     shim.sink.wait_for("exit:c")
     resource.prlimit(shim.pid, resource.RLIMIT_DATA, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
 
 
-def late_reader(shim: Shim) -> None:
+def late_reader(shim):
     fifo = shim.fifo("out")
-    task = shim.launch("c", "echo last words", {6: fifo})
+    task = shim.launch("c", "echo last words", {"stdout": fifo})
     task.call("Wait", C)
     equal(fifo.read_bytes(), b"last words\n")
 
 
-def output_precedes_exit(shim: Shim) -> None:
+def output_precedes_exit(shim):
     task = shim.launch("c", IDLE)
-    target = {1: "c", 2: "e"}
+    target = {"id": "c", "exec_id": "e"}
     for attempt in range(30):
         reader = os.open(shim.fifo(f"out{attempt}"), os.O_RDONLY | os.O_NONBLOCK)
-        task.call("Exec", target | {5: shim.directory / f"out{attempt}", 7: shell("echo last words")})
+        task.call("Exec", target | {"stdout": shim.directory / f"out{attempt}", "spec": shell("echo last words")})
         wait = task.send("Wait", target)
         task.call("Start", target)
         task.result(wait)
@@ -493,36 +506,36 @@ def output_precedes_exit(shim: Shim) -> None:
         task.call("Delete", target)
 
 
-def little_is_buffered(shim: Shim) -> None:
+def little_is_buffered(shim):
     """ctr drops what it has not read when the exit is reported."""
     reader = open_reader(shim.fifo("out"))
-    task = shim.launch("c", "exec dd if=/dev/zero bs=4096", {6: shim.directory / "out"})
-    counters = Path(f"/proc/{task.call('State', C).number(3)}/io")
+    task = shim.launch("c", "exec dd if=/dev/zero bs=4096", {"stdout": shim.directory / "out"})
+    counters = Path(f"/proc/{task.call('State', C).pid}/io")
     readings = [0]
 
-    def is_held_back() -> bool:
+    def is_held_back():
         readings.append(int(counters.read_text().split("wchar:")[1].split()[0]) // 1024)
         return readings[-1] >= 128 and readings[-20:] == readings[-1:] * 20
 
     eventually(is_held_back)
     assert readings[-1] <= 132, f"{readings[-1]} KiB, where the stock shim takes two pipes and a page"
-    task.call("Kill", C | {3: 9})
+    task.call("Kill", C | {"signal": 9})
     read_to_end(reader)
 
 
-def queued(pipe: int) -> int:
+def queued(pipe):
     return int.from_bytes(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)), sys.byteorder)
 
 
-def open_stream(task: Connection, stream: int, flags: int) -> int:
+def open_stream(task, stream, flags):
     """The container's own end of it."""
-    return os.open(f"/proc/{task.call('State', C).number(3)}/fd/{stream}", flags)
+    return os.open(f"/proc/{task.call('State', C).pid}/fd/{stream}", flags)
 
 
-def short_lines_are_buffered(shim: Shim) -> None:
+def short_lines_are_buffered(shim):
     """Each is passed on alone. Two pipes take 64 each, and the stock shim has one more in hand."""
     reader, _ = open_reader(shim.fifo("out")), open_reader(shim.fifo("err"))
-    task = shim.launch("c", IDLE, {6: shim.directory / "out", 7: shim.directory / "err"})
+    task = shim.launch("c", IDLE, {"stdout": shim.directory / "out", "stderr": shim.directory / "err"})
     writer = open_stream(task, 1, os.O_WRONLY | os.O_NONBLOCK)
     lines = [b"%999d\n" % number for number in range(129)]
     for line in lines[:65]:
@@ -532,12 +545,12 @@ def short_lines_are_buffered(shim: Shim) -> None:
         os.write(writer, line)
     equal((queued(reader), queued(writer)), (64000, 64000))
     os.close(writer)
-    task.call("Kill", C | {3: 9})
+    task.call("Kill", C | {"signal": 9})
     equal(read_to_end(reader), b"".join(lines))
 
 
-def reused_pages(shim: Shim) -> None:
-    def reuse_page(writer: int, reader: int) -> None:
+def reused_pages(shim):
+    def reuse_page(writer, reader):
         page = mmap.mmap(-1, 4096)
         page.write(b"a" * 4096)
         vector = (ctypes.c_size_t * 2)(ctypes.addressof(ctypes.c_char.from_buffer(page)), 4096)
@@ -548,7 +561,7 @@ def reused_pages(shim: Shim) -> None:
         os.close(writer)
 
     stdin, out, err = shim.fifo("in"), open_reader(shim.fifo("out")), open_reader(shim.fifo("err"))
-    task = shim.launch("c", IDLE, {5: stdin, 6: shim.directory / "out", 7: shim.directory / "err"})
+    task = shim.launch("c", IDLE, {"stdin": stdin, "stdout": shim.directory / "out", "stderr": shim.directory / "err"})
     reuse_page(os.open(stdin, os.O_WRONLY), open_stream(task, 0, os.O_RDONLY))
     reuse_page(open_stream(task, 1, os.O_WRONLY), out)
     # With no descriptor to spare, it starts no child and copies by itself.
@@ -563,32 +576,32 @@ def reused_pages(shim: Shim) -> None:
         resource.prlimit(shim.pid, resource.RLIMIT_NOFILE, limits)
     # A child takes over, after the page that the shim has in hand.
     os.close(writer)
-    task.call("Kill", C | {3: 9})
+    task.call("Kill", C | {"signal": 9})
     equal(read_to_end(err)[:len(data)], data)
 
 
-def slow_reader(shim: Shim) -> None:
+def slow_reader(shim):
     reader = open_reader(shim.fifo("out"))
-    task = shim.launch("c", "seq 300000", {6: shim.directory / "out"})
+    task = shim.launch("c", "seq 300000", {"stdout": shim.directory / "out"})
     before = shim.memory_kib()
     time.sleep(0.5)
-    equal(task.call("State", C).number(4), RUNNING)
+    equal(task.call("State", C).status, RUNNING)
     assert shim.memory_kib() <= before + 32
     os.close(reader)  # a client that restarts
     reader = open_reader(shim.directory / "out")
     data = b""
-    while task.call("State", C).number(4) != STOPPED:
+    while task.call("State", C).status != STOPPED:
         data += os.read(reader, 16384)
     delete = task.send("Delete", C)
     equal(data + read_to_end(reader, 0.005), numbers(300000))
     task.result(delete)
 
 
-def held_pipe(shim: Shim) -> None:
+def held_pipe(shim):
     reader = open_reader(shim.fifo("out"))
     task = shim.launch("c", IDLE)
-    target = {1: "c", 2: "e"}
-    task.call("Exec", target | {5: shim.directory / "out", 7: shell("sleep 600 & echo parent")})
+    target = {"id": "c", "exec_id": "e"}
+    task.call("Exec", target | {"stdout": shim.directory / "out", "spec": shell("sleep 600 & echo parent")})
     task.call("Start", target)
     task.call("Wait", target)
     delete = task.send("Delete", target)
@@ -597,28 +610,28 @@ def held_pipe(shim: Shim) -> None:
     task.result(delete)
 
 
-def stdin_outlasts_client(shim: Shim) -> None:
+def stdin_outlasts_client(shim):
     stdin, reader = shim.fifo("in"), open_reader(shim.fifo("out"))
-    task = shim.launch("c", "cat", {5: stdin, 6: shim.directory / "out"})
+    task = shim.launch("c", "cat", {"stdin": stdin, "stdout": shim.directory / "out"})
     for word in b"one", b"two":
         stdin.write_bytes(word)
         equal(os.read(reader, 3), word)
-    equal(task.call("State", C).number(4), RUNNING)
-    task.call("CloseIO", C | {3: 1})
-    equal(task.call("Wait", C).number(1), 0)
+    equal(task.call("State", C).status, RUNNING)
+    task.call("CloseIO", C | {"stdin": True})
+    equal(task.call("Wait", C).exit_status, 0)
 
 
-def terminal(shim: Shim) -> None:
+def terminal(shim):
     stdin, reader = shim.fifo("in"), open_reader(shim.fifo("out"))
-    task = shim.launch("c", "read -r line; stty size; seq 20000", {4: 1, 5: stdin, 6: shim.directory / "out"},
-                       use_terminal)
-    task.call("ResizePty", C | {3: 91, 4: 17})
+    task = shim.launch("c", "read -r line; stty size; seq 20000",
+                       {"terminal": True, "stdin": stdin, "stdout": shim.directory / "out"}, use_terminal)
+    task.call("ResizePty", C | {"width": 91, "height": 17})
     stdin.write_text("go\n")
     equal(read_to_end(reader), b"go\r\n17 91\r\n" + numbers(20000, "\r\n"))
 
 
-def expect_idle(shim: Shim) -> None:
-    def cpu_ticks() -> int:
+def expect_idle(shim):
+    def cpu_ticks():
         return sum(map(int, Path(f"/proc/{shim.pid}/stat").read_text().split()[13:15]))
 
     before = cpu_ticks()
@@ -626,12 +639,12 @@ def expect_idle(shim: Shim) -> None:
     assert cpu_ticks() - before < 10, "the shim spins on a terminal that nobody has open"
 
 
-def terminal_reopened(shim: Shim) -> None:
+def terminal_reopened(shim):
     stdin, reader = shim.fifo("in"), open_reader(shim.fifo("out"))
     script = ("stty -echo; exec </dev/null >/dev/null 2>&1; touch /dev/shm/closed; until [ -e /dev/shm/go ]; "
               "do sleep 0.05; done; head -n 20000 </dev/console | tail -n 1 >/dev/console; seq 20000 >/dev/console")
-    task = shim.launch("c", script, {4: 1, 5: stdin, 6: shim.directory / "out"}, use_terminal)
-    flags = Path(f"/proc/{task.call('State', C).number(3)}/root/dev/shm")
+    task = shim.launch("c", script, {"terminal": True, "stdin": stdin, "stdout": shim.directory / "out"}, use_terminal)
+    flags = Path(f"/proc/{task.call('State', C).pid}/root/dev/shm")
     eventually((flags / "closed").exists)
     writer = subprocess.Popen(["sh", "-c", f"exec seq 20000 >{stdin}"])
     expect_idle(shim)
@@ -640,78 +653,80 @@ def terminal_reopened(shim: Shim) -> None:
     equal(writer.wait(), 0)
 
 
-def terminal_redirected(shim: Shim) -> None:
+def terminal_redirected(shim):
     reader = open_reader(shim.fifo("out"))
     task = shim.launch("c", IDLE)
     script = "exec </dev/null >/dev/null 2>&1; sleep 0.3; exit 5"
-    equal(run_exec(task, "e", script, {3: 1, 5: shim.directory / "out"}), 5)
+    equal(run_exec(task, "e", script, {"terminal": True, "stdout": shim.directory / "out"}), 5)
     equal(read_to_end(reader), b"")
-    target = {1: "c", 2: "unread"}
-    task.call("Exec", target | {3: 1, 7: shell(f"{IDLE} </dev/null >/dev/null 2>&1")})
+    target = {"id": "c", "exec_id": "unread"}
+    task.call("Exec", target | {"terminal": True, "spec": shell(f"{IDLE} </dev/null >/dev/null 2>&1")})
     task.call("Start", target)
     expect_idle(shim)
-    equal(task.call("State", target).number(4), RUNNING)
+    equal(task.call("State", target).status, RUNNING)
 
 
-def terminal_hang_up(shim: Shim) -> None:
+def terminal_hang_up(shim):
     stdin, reader = shim.fifo("in"), open_reader(shim.fifo("out"))
     task = shim.launch("c", IDLE)
-    target = {1: "c", 2: "e"}
-    task.call("Exec", target | {3: 1, 4: stdin, 5: shim.directory / "out", 7: shell("read -r x; echo got $x; sleep 600")})
+    target = {"id": "c", "exec_id": "e"}
+    task.call("Exec", target | {"terminal": True, "stdin": stdin, "stdout": shim.directory / "out",
+                                "spec": shell("read -r x; echo got $x; sleep 600")})
     task.call("Start", target)
     stdin.write_text("it\n")
-    task.call("CloseIO", target | {3: 1})
+    task.call("CloseIO", target | {"stdin": True})
     equal(read_to_end(reader), b"it\r\ngot it\r\n")
-    equal(task.call("Wait", target).number(1), 128 + signal.SIGHUP)
+    equal(task.call("Wait", target).exit_status, 128 + signal.SIGHUP)
 
 
-def binary_logger(shim: Shim) -> None:
+def binary_logger(shim):
     log = shim.directory / "log"
     logger = shim.script("logger", f'exec 5>&- >{log}; echo "$CONTAINER_NAMESPACE $CONTAINER_ID $*"; /bin/cat <&3; /bin/cat <&4')
     uri = f"binary://{logger}?key=a%2Fb+c"
-    task = shim.launch("c", "seq 50000; echo bad >&2", {6: uri, 7: uri})
+    task = shim.launch("c", "seq 50000; echo bad >&2", {"stdout": uri, "stderr": uri})
     task.call("Wait", C)
     task.call("Delete", C)
     equal(log.read_bytes(), b"tests c key a/b c\n" + numbers(50000) + b"bad\n")
 
 
-def broken_logs(shim: Shim) -> None:
+def broken_logs(shim):
     quitter = shim.script("logger", "exit 1")
     for name, uri in ("c", f"binary://{quitter}"), ("d", "file:///dev/full"):
-        task = shim.launch(name, "seq 300000 && seq 300000 >&2", {6: uri, 7: uri})
-        equal(task.call("Wait", {1: name}).number(1), 0)
+        task = shim.launch(name, "seq 300000 && seq 300000 >&2", {"stdout": uri, "stderr": uri})
+        equal(task.call("Wait", {"id": name}).exit_status, 0)
     shim.bundle("e", IDLE)
-    assert "before it was ready" in task.error("Create", shim.create_request("e", {6: f"binary-v2://{quitter}"}))
-    assert "No such file" in task.error("Create", shim.create_request("e", {6: "binary:///missing"}))
+    assert "before it was ready" in task.error("Create", shim.create_request("e", {"stdout": f"binary-v2://{quitter}"}))
+    assert "No such file" in task.error("Create", shim.create_request("e", {"stdout": "binary:///missing"}))
 
 
-def hung_log_path(shim: Shim) -> None:
+def hung_log_path(shim):
     task = shim.launch("c", IDLE)
-    target = {1: "c", 2: "e"}
-    task.call("Exec", target | {5: os.environ["DEAD"] + "/log", 7: shell("true")})
+    target = {"id": "c", "exec_id": "e"}
+    task.call("Exec", target | {"stdout": os.environ["DEAD"] + "/log", "spec": shell("true")})
     start = task.send("Start", target)
     equal(run_exec(task, "f", "exit 5"), 5)
     assert start not in task.responses
     os.kill(int(os.environ["DEAD_SERVER"]), signal.SIGKILL)
-    assert "cannot open" in task.response(start).child(1).text(2)
+    assert "cannot open" in task.response(start).status.message
 
 
-def output_with_mounts(shim: Shim, script: str, mounts: list[Fields]) -> str:
+def output_with_mounts(shim, script, mounts):
     output = shim.directory / "output"
-    task = shim.launch("c", script, {3: mounts, 6: f"file://{output}"}, use_bundle_root)
+    task = shim.launch("c", script, {"rootfs": mounts, "stdout": f"file://{output}"}, use_bundle_root)
     task.call("Wait", C)
     task.call("Delete", C)
     return output.read_text()
 
 
-def overlay(shim: Shim, layers: list[Path], *more: str) -> Fields:
+def overlay(shim, layers, *more):
     for name in "upper", "scratch":
         (shim.directory / name).mkdir()
-    return {1: "overlay", 2: "overlay", 4: [f"workdir={shim.directory}/scratch", f"upperdir={shim.directory}/upper",
-                                            "lowerdir=" + ":".join(map(str, layers)), *more]}
+    return {"type": "overlay", "source": "overlay",
+            "options": [f"workdir={shim.directory}/scratch", f"upperdir={shim.directory}/upper",
+                        "lowerdir=" + ":".join(map(str, layers)), *more]}
 
 
-def make_layers(shim: Shim, count: int) -> list[Path]:
+def make_layers(shim, count):
     layers = [shim.directory / "snapshots-with-a-long-name" / str(number) / "fs" for number in range(count)]
     for number, layer in enumerate(layers):
         (layer / "layers").mkdir(parents=True)
@@ -720,26 +735,26 @@ def make_layers(shim: Shim, count: int) -> list[Path]:
     return layers
 
 
-def many_layers(shim: Shim) -> None:
+def many_layers(shim):
     equal(output_with_mounts(shim, "ls /layers | wc -l", [overlay(shim, make_layers(shim, 127))]), "127\n")
 
 
-def read_only_bind(shim: Shim) -> None:
-    mounts = [{1: "bind", 2: WORK / "rootfs", 4: ["ro", "rbind"]}, {1: "tmpfs", 2: "tmpfs", 3: "tmp", 4: ["size=1m"]}]
+def read_only_bind(shim):
+    mounts = [bind_rootfs("ro", "rbind"), {"type": "tmpfs", "source": "tmpfs", "target": "tmp", "options": ["size=1m"]}]
     equal(output_with_mounts(shim, "touch /tmp/x && touch /x", mounts), "touch: /x: Read-only file system\n")
 
 
-def idmapped_bind(shim: Shim) -> None:
-    mounts = [{1: "bind", 2: WORK / "rootfs", 4: ["rbind", "uidmap=0:1000:10", "gidmap=0:2000:10"]}]
+def idmapped_bind(shim):
+    mounts = [bind_rootfs("rbind", "uidmap=0:1000:10", "gidmap=0:2000:10")]
     equal(output_with_mounts(shim, "stat -c %u:%g /bin/busybox", mounts), "1000:2000\n")
 
 
-def idmapped_overlay(shim: Shim) -> None:
+def idmapped_overlay(shim):
     mount = overlay(shim, make_layers(shim, 2), "uidmap=0:1000:10", "gidmap=0:2000:10")
     equal(output_with_mounts(shim, "stat -c %u:%g /layers/0 /layers/1", [mount]), "1000:2000\n" * 2)
 
 
-def checkpoint(shim: Shim) -> None:
+def checkpoint(shim):
     """The runtime here stands in for CRIU: it notes its arguments, and restores by starting afresh."""
     calls = shim.directory / "calls"
     runtime = shim.script("runc", f"""echo "$*" >>{calls}
@@ -750,22 +765,25 @@ esac
 exec /usr/sbin/runc "$@\"""")
     shim.bundle("c", IDLE)
     task = shim.start("c")
-    equal(task.call("Create", shim.create_request("c", {8: "/image", 10: runc_options({6: runtime})})).number(1), 0)
-    pid = task.call("Start", C).number(1)
+    restore = {"checkpoint": "/image", "options": runc_options(binary_name=runtime)}
+    equal(task.call("Create", shim.create_request("c", restore)).pid, 0)
+    pid = task.call("Start", C).pid
     assert is_alive(pid) and f"restore --image-path /image --work-path {shim.directory}/c/work " in calls.read_text()
-    task.call("Checkpoint", C | {2: "/next", 3: {1: "containerd.runc.v1.CheckpointOptions", 2: {2: 1, 9: "/w"}}})
+    given = {"type_url": "containerd.runc.v1.CheckpointOptions",
+             "value": api.CHECKPOINT_OPTIONS.encode({"open_tcp": True, "work_path": "/w"})}
+    task.call("Checkpoint", C | {"path": "/next", "options": given})
     assert calls.read_text().endswith("--image-path /next --work-path /w --leave-running --tcp-established c\n")
     equal(json.loads(subprocess.check_output(["quietus", "why", "--json", "c"]))["state"], "running")
 
 
-def many_execs(shim: Shim) -> None:
+def many_execs(shim):
     task = shim.launch("c", IDLE)
     fifo = shim.fifo("out")
 
-    def run(count: int) -> tuple[int, int]:
+    def run(count):
         for number in range(count):
             reader = open_reader(fifo)
-            equal(run_exec(task, f"e{number}", f"echo {number}; exit {number % 256}", {5: fifo}), number % 256)
+            equal(run_exec(task, f"e{number}", f"echo {number}; exit {number % 256}", {"stdout": fifo}), number % 256)
             equal(read_to_end(reader), f"{number}\n".encode())
             os.close(reader)
         time.sleep(0.5)  # the shim gives memory back once it is idle
@@ -774,11 +792,11 @@ def many_execs(shim: Shim) -> None:
     before, after = run(10), run(int(os.environ["EXECS"]))
     print(f"descriptors and KiB: {before} before, {after} after")
     assert after[0] == before[0] and after[1] <= before[1] + 16
-    equal(len(task.call("Pids", C).children(1)), 1)
+    equal(len(task.call("Pids", C).processes), 1)
     equal([name for name in os.listdir(shim.directory / "c") if name.startswith(("exec", "log."))], [])
 
 
-def main() -> None:
+def main():
     shim = Shim()
     shim.sink.open()
     try:
