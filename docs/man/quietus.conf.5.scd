@@ -15,8 +15,9 @@ While the file has a bad line, the other lines apply, new containers are only
 observed, requests for GPUs are refused, and *user_group* grants nothing.
 *quietus doctor* names the line.
 
-A duration is such as *250ms*, *10s* or *1h30m*. Each key is shown with its
-default.
+A duration is such as *250ms*, *10s* or *1h30m*, and a bare number is seconds.
+The sizes *64M*, *64Mi* and *64MB* are all 64 MiB. Each key is shown with its
+default, and with any other choices.
 
 # SETTINGS THAT A CONTAINER CAN OVERRIDE
 
@@ -30,7 +31,7 @@ the host's *max_runtime*, *gpu_time_limit* or *thrash_timeout*, SIGKILL comes
 when the host's *stop_grace* is over. At the first two, a longer grace begins
 that much earlier, but not before half the limit.
 
-*oom_policy* = report
+*oom_policy* = report (or kill, stop)
 	What follows an OOM kill of any process: *report* it and let the container run
 	on, *stop* the container gracefully, or *kill* it.
 
@@ -53,8 +54,8 @@ that much earlier, but not before half the limit.
 *oom_reserve* = 10%
 	How far below the limit that is: a size of at least 1M, or a share.
 
-*oom_signal_to* = init
-	Or *largest*, the process that uses most memory, or *all*.
+*oom_signal_to* = init (or largest, all)
+	Which process gets that signal. *largest* is the one that uses most memory.
 
 *max_runtime* = off
 	Stop the container after this long, with its stop signal and *stop_grace*
@@ -71,8 +72,8 @@ that much earlier, but not before half the limit.
 	of that container. For a longer wait, use *quietus run*. A container gets at
 	most 30s, or the host's value if that is longer.
 
-*gpu_mode* = exclusive
-	Or *shared*, with other containers that say *shared*.
+*gpu_mode* = exclusive (or shared)
+	Containers that say *shared* may use the same GPU.
 
 The host must add the next three to *container_settings*.
 
@@ -84,28 +85,27 @@ The host must add the next three to *container_settings*.
 *gpu_exempt* = false
 	For containers only: claim no GPU. It is meant for monitors.
 
-*stuck_action* = abandon
+*stuck_action* = abandon (or wait); wait under Kubernetes
 	Once the engine has sent SIGKILL, the shim reports a stuck container as
-	exited (*abandon*) or keeps the engine waiting (*wait*). Under Kubernetes the
-	default is *wait*.
+	exited (*abandon*) or keeps the engine waiting (*wait*).
 
 # SETTINGS OF THE HOST
 
 *container_settings* = oom_policy stop_grace stuck_timeout thrash_timeout oom_signal oom_reserve oom_signal_to gpu_wait gpu_mode announce max_runtime
 	The keys that containers may set. An image's environment counts too.
 
-*mode* = enforce
+*mode* = enforce (or observe)
 	With *observe*, quietus records what it would do, and neither kills nor
 	refuses.
 
-*on_error* = continue
+*on_error* = continue (or refuse)
 	When quietus cannot supervise a container: *continue* starts it unwatched and
 	counts it, and *refuse* fails the start.
 
 *check_interval* = 2s
 	How often a watcher looks for what raises no event.
 
-*kill_method* = auto
+*kill_method* = auto (or freezer, loop)
 	Where a kill starts: *auto* with cgroup.kill where the kernel has it,
 	*freezer* with a bounded freeze, *loop* with plain sweeps.
 
@@ -116,7 +116,7 @@ The host must add the next three to *container_settings*.
 *stuck_program_delay* = 60s
 	How long a container is stuck before that program runs.
 
-*unstick* = own
+*unstick* = own (or off)
 	Abort a dead FUSE mount that a stuck container waits on, if nothing outside
 	the container has it or serves it. With *off*, only *quietus unstick* does.
 
@@ -141,11 +141,10 @@ The host must add the next three to *container_settings*.
 	One GPU and its device nodes. Repeat it for each. Without it, NVIDIA and AMD
 	compute GPUs are discovered.
 
-*gpu_conflict* = refuse
-	What a second claim on a held GPU gets: *refuse* or *report*. Under
-	Kubernetes the default is *report*.
+*gpu_conflict* = refuse (or report); report under Kubernetes
+	What a second claim on a held GPU gets.
 
-*gpu_foreign_holders* = avoid
+*gpu_foreign_holders* = avoid (or report, quarantine)
 	A job or a count passes over a GPU that a process without a lease computes
 	on, and waits for it. A container that names the GPU gets it, and is told.
 	*report* withholds nothing. *quarantine* withholds, from everybody, any GPU
@@ -170,10 +169,10 @@ The host must add the next three to *container_settings*.
 	While somebody waits for its GPUs, stop a job or container that has left them
 	all idle for this long. It is told at half that time.
 
-*gpu_leak_action* = quarantine
+*gpu_leak_action* = quarantine (or refuse-all)
 	With *refuse-all*, every request for a GPU fails while one is quarantined.
 
-*gpu_docker_count* = first
+*gpu_docker_count* = first (or any)
 	How *docker run --gpus* _N_ is read: as the *first* _N_, which is what Docker
 	means, or as *any* _N_ that are free.
 

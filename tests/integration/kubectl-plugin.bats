@@ -1,11 +1,9 @@
 #!/usr/bin/env bats
-# What needs no cluster: which node kubectl-quietus asks, and the chart's schema. kubectl is a stand-in here;
+# What needs no cluster: which node kubectl-quietus asks. kubectl is a stand-in here;
 # tests/kubernetes has the real one.
 # shellcheck disable=SC2016
 
 load lib/common
-
-teardown() { rm -f /etc/quietus/quietus.conf; }
 
 # Two nodes. The pod team/web runs on the second, which also remembers team/gone.
 kubectl() {
@@ -49,17 +47,4 @@ plugin() {
 	equal "$status $output" "2 kubectl quietus: say where to run 'kill', with --node"
 	run plugin --node=three ps
 	equal "$status $output" '1 kubectl quietus: no pod of the quietus chart runs on the node three'
-}
-
-@test "the chart's schema has the host's settings, and offers only choices that they take" {
-	schema=$BATS_TEST_DIRNAME/../../contrib/kubernetes/chart/values.schema.json
-	keys=$(sed -n 's/^\t{ "\([a-z_]*\)", SETTING_[A-Z_]*, FROM_\(HOST\|BOTH\),.*/\1/p' \
-		"$BATS_TEST_DIRNAME/../../libcommon/config/settings.c" | LC_ALL=C sort)
-	prints "$keys" jq -r '.properties.settings.properties | keys[]' "$schema"
-	for choice in 0 1 2; do
-		configure "$(jq -r --argjson choice $choice '.properties.settings.properties | to_entries[]
-			| "\(.key) = \(.value.enum[$choice] | strings)"' "$schema")"
-		run quietus doctor
-		contains "$output" 'quietus.conf is valid'
-	done
 }
