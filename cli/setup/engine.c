@@ -51,6 +51,7 @@ void backups_forget(struct config *config)
 		unlinkat(dir, backup_name(config, file), 0);
 }
 
+/* An empty file of this name says that --undo left containers behind. */
 static const char *leftovers_name(struct config *config)
 {
 	return config_format(config, "%s-leftovers", config->name);

@@ -8,7 +8,10 @@
 #include "base/parse.h"
 #include "base/text.h"
 
-/* Bounds the recursion, since a container with writable cgroups chooses their depth. */
+/*
+ * Bounds the recursion, since a container with writable cgroups chooses their depth. What lies deeper is
+ * reached only by cgroup.kill and by the death of the PID namespace.
+ */
 #define WALK_DEPTH_MAX 64
 
 static bool stays_in_hierarchy(const char *path)

@@ -265,7 +265,10 @@ void process_histories_update(struct process_histories *histories, uint64_t age_
 
 		if (process->rss_bytes == 0)
 			continue;
-		/* Growth counts from the first reading, since a forked child starts at its parent's size. */
+		/*
+		 * Growth counts from the first reading, since a forked child starts at its parent's size. So
+		 * the pages that it copies, as in a Redis save, are put down to no process.
+		 */
 		if (history)
 			history->latest = *process;
 		else

@@ -198,6 +198,7 @@ static int64_t read_counters(struct oom_watch *watch, struct oom_facts *facts, u
 		watch->removal_signal_ms = now_ms;
 		raised--;
 	}
+	/* Also where an allocation failed and nothing was killed. On v1, a parent's limit counts too. */
 	facts->events += raised;
 	if (r < 0)
 		return r;

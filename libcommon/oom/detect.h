@@ -1,7 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Detects OOM kills anywhere in a container, and whose limit caused them. It does not allocate. */
+/*
+ * Detects OOM kills anywhere in a container, and whose limit caused them. It does not allocate.
+ *
+ * A cgroup can be removed before it is read, and then only the kernel's log decides. So such a kill can be
+ * missed if the log cannot be read; or if it is rate-limited, the victim is not init, and the host has v2 or
+ * the limit is a parent's.
+ */
 
 #include "oom/kernel_report.h"
 

@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Samples a container's memory while it runs, and takes the autopsy when memory runs out. */
+/*
+ * Samples a container's memory while it runs, and takes the autopsy when memory runs out. A process that
+ * grows from nothing between two samples has no command line, and without the kernel's log may have no name.
+ */
 
 #include "kill/watched_run.h"
 #include "oom/autopsy.h"

@@ -1,7 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Writes for a container's user: to its standard error, its termination message and the runtime's log. */
+/*
+ * Writes for a container's user: to its standard error, its termination message and the runtime's log.
+ *
+ * Standard error is out of reach for a container that crun restored. Without the shim it is also out of
+ * reach for a terminal in a shared devpts, and before Linux 5.6 for a file or a socket.
+ */
 
 #include "format/json.h"
 #include "run/record.h"

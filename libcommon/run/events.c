@@ -126,6 +126,7 @@ bool event_reader_next(struct event_reader *reader, struct event *ret)
 
 #define FILE_NAME "counters"
 
+/* A stored format: "quietus-counters 1\n" padded with zeros, then numbers in the machine's byte order. */
 struct counters_file {
 	char header[32];
 	uint64_t values[60];

@@ -27,6 +27,7 @@ enum request_kind {
 	REQUEST_CANCEL = 11, /* an administrator is about to stop another person's run: tell the owner */
 };
 
+/* Written to the FIFO as it is. A watcher takes an unknown kind for a request to check the container. */
 struct request {
 	uint32_t kind;
 	union {

@@ -232,7 +232,7 @@ static const struct field survivor_fields[] = {
 	FIELD("wchan", FIELD_STRING, struct survivor, wchan),
 	FIELD("reason", FIELD_STRING, struct survivor, reason),
 	FIELD("remedy", FIELD_STRING, struct survivor, remedy),
-	FIELD("device", FIELD_OPTIONAL_U64, struct survivor, device),
+	FIELD("device", FIELD_OPTIONAL_U64, struct survivor, device), /* major << 20, plus minor */
 	FIELD("wait", FIELD_OPTIONAL_U64, struct survivor, wait_id),
 	FIELD("file_at", FIELD_OPTIONAL_U64, struct survivor, file_at),
 	{},

@@ -460,6 +460,7 @@ static void find_mount(struct arena *arena, int task, const char *bundle, const 
 	/* So does a close(), in which NFS waits until the server has the file's data. */
 	if (!finding->mount && sleeps_in(wchan, PAGE_WAITS)) {
 		finding->mount = task_mount_find_only(arena, mounts, bundle, "nfs");
+		/* The kernel stack would settle it, but a watcher has given up CAP_SYS_ADMIN. */
 		finding->is_guess = finding->mount;
 	}
 	finding->wait = finding->mount ? wait_by_type(finding->mount->type) : NULL;
