@@ -27,12 +27,12 @@ static uint64_t wait_limit_ms(const struct record *record, uint64_t grace_ms)
 	return grace_ms + dump_ms + settings->stuck_timeout_ms + DIAGNOSIS_LIMIT_MS;
 }
 
-/* Under sudo, it is whoever logged in. */
-static bool caller_is_owner(const struct viewer *viewer, const struct person *owner)
+/* Whether root is ending somebody else's run. Under sudo, the caller is whoever logged in. */
+static bool is_by_administrator(const struct viewer *viewer, const struct person *owner)
 {
 	uint64_t login = process_login_uid(getpid());
 
-	return viewer->only_own || owner->uid == (login == UINT64_MAX ? geteuid() : login);
+	return owner->name[0] && !viewer->only_own && owner->uid != (login == UINT64_MAX ? geteuid() : login);
 }
 
 /* A longer grace would let a member keep a GPU that others are told is about to be free. */
@@ -50,7 +50,7 @@ static struct request stop_request(uint64_t grace_ms)
 
 void stop_begin(struct host *host, const struct record *record, uint64_t grace_ms)
 {
-	if (record->person.name[0] && !caller_is_owner(&host->store.viewer, &record->person))
+	if (is_by_administrator(&host->store.viewer, &record->person))
 		live_send(&host->store, &record->run, (struct request){ REQUEST_CANCEL });
 	live_send(&host->store, &record->run, stop_request(grace_for(host, record, grace_ms)));
 }
@@ -232,7 +232,8 @@ int waiter_find(const struct store *store, struct arena *arena, const char *want
 
 int waiter_cancel(const struct store *store, const struct waiter *waiter)
 {
-	cleanup_close int entry = queue_cancel(store, waiter);
+	cleanup_close int entry =
+		queue_cancel(store, waiter, is_by_administrator(&store->viewer, &waiter->person));
 
 	if (entry < 0)
 		return entry;

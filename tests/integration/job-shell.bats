@@ -49,6 +49,7 @@ teardown() { unplug && clean_up; }
 	status_of "$own"
 	equal "$status" 143
 	equal "$(<"$WORK/train.log")" ready
+	lacks "$(<"$WORK/queued.log")" administrator
 	# Their own has ended, which is not what they mean.
 	run as games quietus kill train
 	contains "$status $output" "4 quietus: the job $(quietus ps --json | jq -r '.[0].id') (train) is bin's"
@@ -64,9 +65,12 @@ teardown() { unplug && clean_up; }
 }
 
 @test "the owner is told when an administrator cancels" {
-	submit train games -- "${HOLD[@]}"
+	submit train games --gpus=2 -- "${HOLD[@]}"
 	eventually has_said train ready
-	quietus kill train
+	submit queued games -- true
+	eventually has_said queued waiting
+	quietus kill queued train
+	eventually has_said queued 'which an administrator ran as root'
 	eventually has_said train 'quietus: Cancelled: an administrator is stopping this job'
 	contains "$(as games quietus why train)" "Stopped by an administrator's \`quietus kill\`"
 }

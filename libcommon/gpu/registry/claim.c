@@ -252,7 +252,8 @@ static int check_still_wanted(struct gpu_claim *claim, struct error *error)
 	int turn = queue_acknowledge(&claim->entry);
 
 	if (turn < 0)
-		return fail(error, -ECANCELED, "the wait for GPUs was cancelled by `quietus kill`");
+		return fail(error, -ECANCELED, "the wait for GPUs was cancelled by `quietus kill`%s",
+		            turn == -EPERM ? ", which an administrator ran as root" : "");
 	claim->called |= turn != TURN_LATER;
 	if (!process_id_alive(&claim->creator) || (claim->caller.pid && !process_id_alive(&claim->caller)) ||
 	    (claim->on_wait && claim->on_wait(NULL) < 0))

@@ -63,6 +63,8 @@ bool gpu_candidates(const struct gpu_request *request, const struct inventory *i
 
 /* It has a FIFO for each waiter, named by its number, and a link to the time of each person's last grant. */
 #define WAKE_DIR "gpu-turns"
+/* In a waiter's FIFO, above every enum waiter_turn. */
+#define CANCELLED_BY_ADMINISTRATOR 0xff
 #define WAITER_TEXT_MAX (GPU_IDS_SIZE + 8 * KIB)
 #define QUEUE_ARENA ((struct arena){ .limit = 256 * MIB })
 /* Longer than an examination of the GPUs and a wait for the registry's lock together. */
@@ -318,6 +320,8 @@ int queue_acknowledge(const struct queue_entry *entry)
 		return turn;
 	while (read(entry->wake_fd, &told, 1) == 1)
 		turn = MAX(turn, told);
+	if (turn == CANCELLED_BY_ADMINISTRATOR)
+		return -EPERM;
 	return lseek(entry->fd, 0, SEEK_END) == 0 ? -ECANCELED : turn;
 }
 
@@ -359,17 +363,20 @@ void queue_wake_one(const struct store *store)
 }
 
 /* It empties the file, whose name only its waiter changes. */
-int queue_cancel(const struct store *store, const struct waiter *waiter)
+int queue_cancel(const struct store *store, const struct waiter *waiter, bool by_administrator)
 {
 	cleanup_close int dir = store_open(store, STORE_RUN, QUEUE_DIR);
 	cleanup_close int wake_dir = store_open(store, STORE_RUN, WAKE_DIR);
-	cleanup_close int fd = entry_open(dir, waiter->number, O_RDWR);
+	cleanup_close int fd = entry_open(dir, waiter->number, O_RDWR),
+			  fifo = fifo_open(wake_dir, waiter->number, O_RDWR);
 	char data[WAITER_TEXT_MAX];
 	struct waiter found = {};
 
 	if (fd < 0 || file_reread(fd, data, sizeof(data)) <= 0 || waiter_parse(data, &found) < 0 ||
 	    !streq(found.id, waiter->id) || found.since_ms != waiter->since_ms)
 		return -ENOENT;
+	if (by_administrator)
+		write_all(fifo, &(unsigned char){ CANCELLED_BY_ADMINISTRATOR }, 1);
 	if (ftruncate(fd, 0) < 0)
 		return last_error();
 	wake(wake_dir, waiter->number, TURN_LATER, 0);

@@ -114,8 +114,11 @@ int queue_acknowledge(const struct queue_entry *entry);
 void queue_wake(const struct store *store, const struct waiter *waiter);
 /* After GPUs have fallen free: wakes one waiter, which wakes those whose turn it is. It never blocks. */
 void queue_wake_one(const struct store *store);
-/* Cancels a wait. Returns the entry, open, or -ENOENT if the waiter has left. */
-int queue_cancel(const struct store *store, const struct waiter *waiter);
+/*
+ * Cancels a wait. Returns the entry, open, or -ENOENT if the waiter has left. If that is `by_administrator`,
+ * queue_acknowledge() gives the waiter -EPERM instead.
+ */
+int queue_cancel(const struct store *store, const struct waiter *waiter, bool by_administrator);
 
 /* The living waiters by number, as a list in the arena. `tidy` removes the dead ones' files. */
 int queue_load(const struct store *store, struct arena *arena, bool tidy, struct waiter **ret);
