@@ -88,8 +88,10 @@ static int read_variable(const char *variable, struct job_request *request)
 	if (skip_prefix(key, "GPU_WAIT="))
 		return read_duration(VARIABLE_PREFIX "GPU_WAIT", value, 0, &request->wait_ms);
 	if (request->variable_count < JOB_VARIABLES_MAX &&
-	    COPY(request->variables[request->variable_count++].text, variable))
+	    COPY(request->variables[request->variable_count].text, variable)) {
+		request->variable_count++;
 		return EXIT_OK;
+	}
 	return usage_error("%.*s: a job takes up to %d such variables, of %zu bytes each",
 	                   (int)(value - 1 - variable), variable, JOB_VARIABLES_MAX,
 	                   sizeof(request->variables[0].text) - 1);

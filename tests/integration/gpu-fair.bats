@@ -91,7 +91,7 @@ suspended_waiter_is_passed() {
 	configure 'gpu_devise = gpu0'
 	kill "$holder"
 	# The waiter stores that it is blocked once it has seen both.
-	eventually compgen -G '/run/quietus/gpu-queue/*.*.2.*.*.*.*'
+	eventually compgen -G '/run/quietus/gpu-queue/+([0-9]).+([0-9]).2.*'
 	two_gpus "$LAB_GROUP"
 	flock /run/quietus/gpus sh -c 'quietus gpu enable gpu0 gpu1 && sleep 3'
 	eventually has_said patient started
