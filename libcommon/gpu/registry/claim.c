@@ -2,6 +2,7 @@
 #include "gpu/registry/claim.h"
 
 #include <poll.h>
+#include <sys/stat.h>
 
 #include "cgroup/control.h"
 #include "gpu/registry/select.h"
@@ -29,7 +30,6 @@
 #define SHORT_SLEEP_MS 50
 #define SHORT_SLEEPS_MAX 16
 #define SWEEP_LOCK_LIMIT_MS SECOND_MS
-#define WAITERS_OF_ONE_PERSON_MAX 256
 
 static int refuse(const struct gpu_claim *claim, struct error *error)
 {
@@ -193,20 +193,6 @@ static void leave_queue(struct gpu_claim *claim)
 	queue_wake_one(claim->snapshot->context->store);
 }
 
-static int check_queue_length(const struct gpu_claim *claim, struct error *error)
-{
-	unsigned waiting = 0;
-
-	for (const struct waiter *other = claim->snapshot->waiters; other && other != &claim->waiter;
-	     other = other->next)
-		if (is_same_person(&other->person, &claim->record->person))
-			waiting += 1 + other->followers;
-	if (waiting < WAITERS_OF_ONE_PERSON_MAX)
-		return 0;
-	return fail(error, -EDQUOT, "%s has %u jobs in the queue, which is the most",
-	            claim->record->person.name, WAITERS_OF_ONE_PERSON_MAX);
-}
-
 static uint64_t slowness(const struct gpu_claim *claim)
 {
 	const struct waiter *first = claim->snapshot->waiters;
@@ -304,17 +290,36 @@ static void tell(struct gpu_claim *claim, const char *status)
 	claim->told = string_hash(HASH_SEED, status);
 }
 
+/* `quietus run` forks one more process beside the job's. Any child that a shell left it runs another program.
+ */
+static pid_t find_signal_probe(const struct gpu_claim *claim)
+{
+	char path[64], children[256] = "";
+	const char *cursor = children;
+	struct stat parent, child;
+
+	FORMAT(path, "/proc/%d/exe", claim->caller_pid);
+	if (stat(path, &parent) < 0)
+		return 0;
+	FORMAT(path, "/proc/%d/task/%d/children", claim->caller_pid, claim->caller_pid);
+	file_read(AT_FDCWD, path, children, sizeof(children));
+	for (pid_t pid; (pid = (pid_t)next_number(&cursor, 10));)
+		if (pid != claim->creator_pid && pid != getpid() && FORMAT(path, "/proc/%d/exe", pid) &&
+		    stat(path, &child) == 0 && child.st_dev == parent.st_dev && child.st_ino == parent.st_ino)
+			return pid;
+	return 0;
+}
+
 /* Stores and says what the claim is waiting for. */
-static int go_on_waiting(struct gpu_claim *claim, struct error *error)
+static int go_on_waiting(struct gpu_claim *claim)
 {
 	struct waiter *waiter = &claim->waiter;
 	char status[sizeof(struct error)];
 	struct text text = TEXT(status);
 	struct gpu_set gpus;
-	int r = claim->has_slept ? 0 : check_queue_length(claim, error);
 
-	if (r < 0)
-		return r;
+	if (claim->request.for_job && waiter->pids[3] == 0)
+		waiter->pids[3] = find_signal_probe(claim);
 	claim->patient |= claim->wait_ms > 0 && !claim->snapshot->all_refused;
 	if (waiter->state != WAITER_SUSPENDED)
 		waiter->state =
@@ -364,7 +369,7 @@ static int try_once(struct gpu_claim *claim, bool locked, struct error *error)
 	for (const struct waiter *other = snapshot->waiters; other; other = other->next)
 		if (other != &claim->waiter && other->turn != TURN_LATER)
 			queue_wake(snapshot->context->store, other);
-	return r == CLAIM_WAITING ? go_on_waiting(claim, error) : r;
+	return r == CLAIM_WAITING ? go_on_waiting(claim) : r;
 }
 
 /* How long it sleeps if nobody wakes it. */

@@ -98,7 +98,7 @@ int waiter_parse(char *data, struct waiter *waiter)
 	return r == 0 && waiter->request.count < 0 ? -EBADMSG : r;
 }
 
-/* An entry's name: NUMBER.KIND.STATE.KEEPING-SINCE.PID.PID.PID. Release 0.2 wrote the number alone. */
+/* An entry's name: NUMBER.KIND.STATE.KEEPING-SINCE.PID.PID.PID.PID. Release 0.2 wrote the number alone. */
 struct label {
 	uint64_t number;
 	uint64_t kind; /* a hash of the person and the request; 0 from that release */
@@ -109,8 +109,8 @@ struct label {
 
 static bool label_parse(const char *name, struct label *ret)
 {
-	uint64_t *parts[] = { &ret->number,  &ret->kind,    &ret->state,  &ret->keeping_since_ms,
-		              &ret->pids[0], &ret->pids[1], &ret->pids[2] };
+	uint64_t *parts[] = { &ret->number,  &ret->kind,    &ret->state,   &ret->keeping_since_ms,
+		              &ret->pids[0], &ret->pids[1], &ret->pids[2], &ret->pids[3] };
 
 	*ret = (struct label){ .name = name };
 	for (size_t i = 0; i < ARRAY_SIZE(parts) && *name; i++) {
@@ -137,10 +137,10 @@ static void label_print(const struct waiter *waiter, char name[static QUEUE_NAME
 
 	FORMAT(kind, "%s %d %u %u %d ", person_key(&waiter->person, key), request->count, request->vendor,
 	       request->mode, request->for_job);
-	string_format(name, QUEUE_NAME_SIZE, "%" PRIu64 ".%" PRIu64 ".%u.%" PRIu64 ".%d.%d.%d",
+	string_format(name, QUEUE_NAME_SIZE, "%" PRIu64 ".%" PRIu64 ".%u.%" PRIu64 ".%d.%d.%d.%d",
 	              waiter->number, string_hash(string_hash(HASH_SEED, kind), request->ids) >> 16 | 1,
 	              waiter->state, waiter->keeping_since_ms, waiter->pids[0], waiter->pids[1],
-	              waiter->pids[2]);
+	              waiter->pids[2], waiter->pids[3]);
 }
 
 /* By number. A directory lists its files by age, in either direction, so each insertion is short. */

@@ -54,7 +54,7 @@ enum waiter_turn {
 	TURN_NOW,
 };
 
-#define WAITER_PIDS 3
+#define WAITER_PIDS 4
 
 struct waiter {
 	/* In the file's name. */
