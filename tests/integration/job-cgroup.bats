@@ -62,6 +62,21 @@ cause_is() { eventually why_is "$1" '[.cause, .oom.limit, .oom.kills] | join(" "
 	contains "$output" 'sent SIGUSR1 to its command'
 }
 
+@test "job_memory_per_gpu counts each GPU, and --memory can only lower it" {
+	two_gpus "$LAB_GROUP" 'job_memory_per_gpu = 16M'
+	while IFS='|' read -r options limit advice; do
+		read -ra words <<<"$options"
+		run as games quietus run "${words[@]}" workload hog </dev/null
+		contains "$output" "at the job's memory limit of $limit MiB"
+		contains "$output" "$advice"
+	done <<-'END'
+		--gpus=2|32|the host's job_memory_per_gpu
+		--gpus=0|16|the host's job_memory_per_gpu
+		--gpus=2 --memory=24M|24|the job's --memory
+		--gpus=1 --memory=1G|16|job_memory_per_gpu allows this job 16 MiB
+	END
+}
+
 @test "a caller's jobs share the caller's limit, and only the one that was killed has an OOM" {
 	new_login memory && set_memory_limit "$LOGIN" 128
 	background in_login quietus run --name=first workload hold 80 >"$WORK/first.log" 2>&1
