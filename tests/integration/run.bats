@@ -163,7 +163,8 @@ teardown() { unplug && clean_up; }
 		setpriv --reuid=games --regid=65534 --groups=4301 quietus run --name=waiter -- "${HOLD[@]}" >"$WORK/waiter.log" 2>&1
 	job=$!
 	eventually has_said waiter waiting
-	prints "$(printf '%s\n' $job "$(command_of $job)" | sort)" sort "$own/cgroup.procs"
+	# None of root's is among them.
+	prints games sh -c 'ps -o user= -p "$(paste -sd, "$0")" | sort -u' "$own/cgroup.procs"
 	kill "$holder"
 	eventually has_said waiter ready
 	is_v2 || contains "$(cgroup_of "$(command_of $job)" freezer)" "$own/quietus-job-"
