@@ -1,7 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* What the kernel logs when a fault or a seccomp filter kills a task. It names no cgroup. */
+/*
+ * What the kernel logs when a fault or a seccomp filter kills a task. It names no cgroup.
+ *
+ * Only the log gives the library and the system call. That needs the host's PID namespace, x86 for the
+ * library, and no auditd for the call. Without the log, and before Linux 6.15, a crash shows only until the
+ * process is reaped.
+ */
 
 #include "base/util.h"
 
