@@ -147,9 +147,11 @@ int cgroup_id_of(pid_t pid, struct cgroup_id *ret)
 		return r;
 	for (unsigned i = 0; i < ret->count; i++) {
 		struct cgroup_dir *dir = &ret->dirs[i];
-		cleanup_close int fd = cgroup_path_open(cgroup_dir_controllers(ret, dir),
-		                                        cgroup_dir_path(ret, dir), &dir->inode);
+		uint64_t inode = 0;
+		cleanup_close int fd =
+			cgroup_path_open(cgroup_dir_controllers(ret, dir), cgroup_dir_path(ret, dir), &inode);
 
+		dir->inode = inode;
 		if (fd >= 0)
 			ret->dirs[mounted++] = *dir;
 		else if (fd != -ENOENT)

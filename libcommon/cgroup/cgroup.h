@@ -24,7 +24,8 @@ enum cgroup_role {
 /* What is stored: a path and an inode in each hierarchy. A path that was recreated is another cgroup. */
 struct cgroup_id {
 	unsigned count;
-	struct cgroup_dir {
+	/* Packed, to keep a watcher within two pages. */
+	struct __attribute__((packed, aligned(4))) cgroup_dir {
 		uint64_t inode;
 		uint16_t controllers_at, path_at; /* in `strings`, since most hierarchies share a path */
 	} dirs[CGROUP_DIRS_MAX];

@@ -12,23 +12,28 @@ struct pid_visit {
 	void *context;
 };
 
+/* Not through struct lines, whose buffer would cost every watcher a page of stack. */
 static int visit_listed(int dir, void *context)
 {
 	const struct pid_visit *pids = context;
 	cleanup_close int fd = file_open(dir, pids->file, O_RDONLY);
-	int r = MIN(fd, 0);
-	struct lines lines;
-	uint64_t pid;
+	int r = MIN(fd, 0), length = 0;
+	uint64_t pid = 0;
+	char text[1024];
 
-	/* Clearing the buffer too would cost every watcher a page of stack. */
-	memset(&lines, 0, offsetof(struct lines, buffer));
-	lines.fd = fd;
-	/* A process in another PID namespace is listed as 0. */
-	for (const char *line; r == 0 && (line = lines_next(&lines));)
-		if (parse_u64(line, &pid) == 0 && pid > 0 && pid <= INT_MAX)
-			r = pids->visit((pid_t)pid, pids->context);
+	while (r == 0 && (length = or_errno(TEMP_FAILURE_RETRY(read(fd, text, sizeof(text))))) > 0)
+		for (int i = 0; r == 0 && i < length; i++) {
+			if (text[i] != '\n') {
+				pid = pid * 10 + (uint64_t)(text[i] - '0');
+				continue;
+			}
+			/* A process in another PID namespace is listed as 0. */
+			if (pid > 0 && pid <= INT_MAX)
+				r = pids->visit((pid_t)pid, pids->context);
+			pid = 0;
+		}
 	/* A threaded cgroup cannot be listed; its processes show in the domain above it. */
-	return r ?: (lines.error == -EOPNOTSUPP ? 0 : lines.error);
+	return r ?: (length == -EOPNOTSUPP ? 0 : MIN(length, 0));
 }
 
 int cgroup_dir_each_pid(int dir, cgroup_pid_fn visit, void *context)

@@ -7,12 +7,25 @@
 #include "cgroup/members.h"
 #include "sys/kernel_log.h"
 
-#define MORE_TASKS_MAX 4096
-#define MORE_TASKS_SIZE (MORE_TASKS_MAX * sizeof(int32_t))
+#define TASKS_MAX 4096
+#define FOLLOWED_MAX 32
 #define LIST_GAP_MIN_MS 100
 #define RECORDS_PER_POLL_MAX 65536
 /* A wait status or a failed exit this soon after a crash is taken for its result. */
 #define RECENT_MS (10 * SECOND_MS)
+
+/* With up to some hundred threads, one page of it is used. */
+struct known_tasks {
+	struct death last;
+	uint64_t last_ms;
+	unsigned followed_count, count;
+	struct followed {
+		int32_t pid;
+		int pidfd;
+		char comm[TASK_NAME_SIZE];
+	} followed[FOLLOWED_MAX];
+	int32_t ids[TASKS_MAX]; /* of every thread but init's first */
+};
 
 struct search {
 	struct death_watch *watch;
@@ -28,19 +41,31 @@ void death_watch_open(struct death_watch *watch, struct watched_run *run)
 		lseek(watch->log, 0, SEEK_END);
 }
 
-static void unfollow(struct death_watch *watch, unsigned index)
+static void unfollow(struct known_tasks *known, unsigned index)
 {
-	close(watch->followed[index].pidfd);
-	watch->followed[index] = watch->followed[--watch->followed_count];
+	close(known->followed[index].pidfd);
+	known->followed[index] = known->followed[--known->followed_count];
+}
+
+static void drop_known(struct death_watch *watch)
+{
+	while (watch->known && watch->known->followed_count > 0)
+		unfollow(watch->known, 0);
+	pages_free(watch->known, sizeof(*watch->known));
+	watch->known = NULL;
 }
 
 void death_watch_close(struct death_watch *watch)
 {
-	while (watch->followed_count > 0)
-		unfollow(watch, 0);
+	drop_known(watch);
 	close_fd(&watch->log);
-	pages_free(watch->more_tasks, MORE_TASKS_SIZE);
-	watch->more_tasks = NULL;
+}
+
+/* NULL without memory. */
+static struct known_tasks *ensure_known(struct death_watch *watch)
+{
+	watch->known = watch->known ?: pages_new(sizeof(*watch->known));
+	return watch->known;
 }
 
 static const struct run_processes *processes_of(const struct death_watch *watch)
@@ -67,32 +92,32 @@ static bool is_crash_signal(const struct watched_run *run, int signal)
 
 static void tell(const struct search *search, const struct death *death)
 {
-	search->watch->last = *death;
-	search->watch->last_ms = search->watch->run->now_ms;
+	struct known_tasks *known = ensure_known(search->watch);
+
+	if (known) {
+		known->last = *death;
+		known->last_ms = search->watch->run->now_ms;
+	}
 	search->found(death, search->context);
 }
 
-static bool last_is_recent(const struct death_watch *watch)
+/* The last death, or NULL if that was long ago. */
+static const struct death *recent_death(const struct death_watch *watch)
 {
-	return watch->last_ms > 0 && watch->run->now_ms - watch->last_ms < RECENT_MS;
+	const struct known_tasks *known = watch->known;
+
+	return known && known->last_ms > 0 && watch->run->now_ms - known->last_ms < RECENT_MS ? &known->last
+	                                                                                      : NULL;
 }
 
-/* The log names the thread and a status the process, so their pids can differ. */
-static bool was_logged(const struct death_watch *watch, pid_t pid, int signal)
+/* What the kernel has logged of a death, or NULL. It names the thread, so the pids can differ. */
+static const struct death *logged_death(const struct death_watch *watch, pid_t pid, int signal)
 {
-	const struct death *last = &watch->last;
+	const struct death *last = watch->known ? &watch->known->last : NULL;
 
-	return last->evidence == DEATH_LOGGED && last->report.signal == signal &&
-	       (last->report.pid == pid || last_is_recent(watch));
-}
-
-static int32_t *task_slot(struct death_watch *watch, unsigned index)
-{
-	if (index < ARRAY_SIZE(watch->few_tasks))
-		return &watch->few_tasks[index];
-	index -= ARRAY_SIZE(watch->few_tasks);
-	watch->more_tasks = watch->more_tasks ?: pages_new(MORE_TASKS_SIZE);
-	return watch->more_tasks && index < MORE_TASKS_MAX ? &watch->more_tasks[index] : NULL;
+	if (!last || last->evidence != DEATH_LOGGED || last->report.signal != signal)
+		return NULL;
+	return last->report.pid == pid ? last : recent_death(watch);
 }
 
 static int is_pid(pid_t pid, void *wanted)
@@ -100,17 +125,21 @@ static int is_pid(pid_t pid, void *wanted)
 	return pid == *(const pid_t *)wanted;
 }
 
+static bool is_listed(const struct death_watch *watch, pid_t pid)
+{
+	for (unsigned i = 0; watch->known && i < watch->known->count; i++)
+		if (watch->known->ids[i] == pid)
+			return true;
+	return false;
+}
+
 /* The list is one check old at most, unless the run was idle, and then no task has left it. */
-static bool is_own_task(struct death_watch *watch, pid_t pid)
+static bool is_own_task(const struct death_watch *watch, pid_t pid)
 {
 	const struct watched_run *run = watch->run;
 
-	for (unsigned i = 0; i < watch->task_count; i++) {
-		const int32_t *slot = task_slot(watch, i);
-
-		if (slot && *slot == pid)
-			return true;
-	}
+	if (is_listed(watch, pid))
+		return true;
 	if (pid == run->record.init.pid)
 		return !watch->saw_init_end;
 	return run->record.state != STATE_EXITED &&
@@ -123,14 +152,15 @@ static void take_record(char *record, void *context)
 	struct death_watch *watch = search->watch;
 	const char *message = kernel_log_message(record, NULL);
 	struct death death = { DEATH_LOGGED };
+	const struct death *last = recent_death(watch);
 	bool follows_status;
 
 	if (!message || !crash_report_parse(message, &death.report))
 		return;
 	/* A kernel thread prints the audit lines, and can be later than the exit. */
-	follows_status = watch->last.evidence == DEATH_STATUS && watch->last.report.pid == death.report.pid &&
-	                 watch->last.report.signal == death.report.signal && last_is_recent(watch);
-	death.ended_run = follows_status && watch->last.ended_run;
+	follows_status = last && last->evidence == DEATH_STATUS && last->report.pid == death.report.pid &&
+	                 last->report.signal == death.report.signal;
+	death.ended_run = follows_status && last->ended_run;
 	if (follows_status || is_own_task(watch, death.report.pid))
 		tell(search, &death);
 }
@@ -164,9 +194,10 @@ static int examine(struct followed *followed)
 static void check_followed(const struct search *search)
 {
 	struct death_watch *watch = search->watch;
+	struct known_tasks *known = watch->known;
 
-	for (unsigned i = watch->followed_count; i-- > 0;) {
-		struct followed *followed = &watch->followed[i];
+	for (unsigned i = known ? known->followed_count : 0; i-- > 0;) {
+		struct followed *followed = &known->followed[i];
 		int status = examine(followed),
 		    signal = status > 0 && WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 		struct death death = { DEATH_STATUS, .report = { followed->pid, signal } };
@@ -174,9 +205,9 @@ static void check_followed(const struct search *search)
 		if (status == -EAGAIN)
 			continue;
 		COPY(death.report.comm, followed->comm);
-		if (is_crash_signal(watch->run, signal) && !was_logged(watch, followed->pid, signal))
+		if (is_crash_signal(watch->run, signal) && !logged_death(watch, followed->pid, signal))
 			tell(search, &death);
-		unfollow(watch, i);
+		unfollow(known, i);
 	}
 }
 
@@ -186,16 +217,19 @@ static void check_init(const struct search *search)
 	const struct record *record = &watch->run->record;
 	int status = record->wait_status, signal = status > 0 ? exit_code_of(status) - 128 : 0;
 	bool signalled = status > 0 && WIFSIGNALED(status);
-	struct death death = watch->last;
+	const struct death *seen =
+		signalled ? logged_death(watch, record->init.pid, signal) : recent_death(watch);
+	struct death death = { DEATH_EXIT_CODE, .report.signal = signal };
 
 	if (!is_crash_signal(watch->run, signal)) {
-		if (status == 0 || record->initiator != INITIATOR_NONE || !last_is_recent(watch))
+		if (!seen || status == 0 || record->initiator != INITIATOR_NONE)
 			return;
-	} else if (signalled && !was_logged(watch, record->init.pid, signal)) {
+		death = *seen;
+	} else if (seen && seen->report.signal == signal) {
+		death = *seen;
+	} else if (signalled) {
 		death = (struct death){ DEATH_STATUS, .report = { record->init.pid, signal } };
 		COPY(death.report.comm, watch->init_comm);
-	} else if (!signalled && !(death.report.signal == signal && last_is_recent(watch))) {
-		death = (struct death){ DEATH_EXIT_CODE, .report.signal = signal };
 	}
 	death.ended_run = true;
 	tell(search, &death);
@@ -204,33 +238,52 @@ static void check_init(const struct search *search)
 static int keep_task(pid_t pid, void *context)
 {
 	struct death_watch *watch = context;
-	int32_t *slot = watch->log >= 0 ? task_slot(watch, watch->task_count) : NULL;
+	struct known_tasks *known = pid == watch->run->record.init.pid ? NULL : ensure_known(watch);
 
+	if (!known)
+		return 0;
 	watch->tasks_hash = watch->tasks_hash * 1000003 + (uint64_t)pid;
-	if (slot) {
-		*slot = pid;
-		watch->task_count++;
-	}
-	return 0;
+	known->ids[known->count++] = pid;
+	return known->count == TASKS_MAX;
+}
+
+/* An exec's status goes to its client. Following it would also keep a descriptor after its end. */
+static bool is_exec(const struct death_watch *watch, const struct process *process)
+{
+	struct task_status status;
+
+	if (!watch->run->record.own_pid_namespace || task_status_read(process->proc_dir, ".", &status) < 0 ||
+	    status.parent == watch->run->record.init.pid)
+		return false;
+	return !is_listed(watch, status.parent);
 }
 
 static int follow(pid_t pid, void *context)
 {
 	struct death_watch *watch = context;
-	struct followed *followed = watch->followed;
+	struct known_tasks *known = watch->known;
+	struct followed *followed = known->followed;
 	cleanup_process struct process process = PROCESS_NONE;
 
-	for (; followed < watch->followed + watch->followed_count; followed++)
+	for (; followed < known->followed + known->followed_count; followed++)
 		if (followed->pid == pid)
 			return 0;
-	if (watch->followed_count == FOLLOWED_MAX)
+	if (known->followed_count == FOLLOWED_MAX)
 		return 1;
-	if (pid == watch->run->record.init.pid || process_open_pid(&process, pid) < 0 || process.pidfd < 0)
+	if (pid == watch->run->record.init.pid || process_open_pid(&process, pid) < 0 || process.pidfd < 0 ||
+	    is_exec(watch, &process))
 		return 0;
 	*followed = (struct followed){ pid, take_fd(&process.pidfd) };
 	read_comm(process.proc_dir, followed->comm);
-	watch->followed_count++;
+	known->followed_count++;
 	return 0;
+}
+
+static void forget_tasks(struct death_watch *watch)
+{
+	watch->tasks_hash = 0;
+	if (watch->known)
+		watch->known->count = 0;
 }
 
 static void list_tasks(struct death_watch *watch)
@@ -239,10 +292,13 @@ static void list_tasks(struct death_watch *watch)
 	uint64_t before = watch->tasks_hash;
 
 	watch->listed_ms = watch->run->now_ms;
-	watch->tasks_hash = watch->task_count = 0;
+	forget_tasks(watch);
 	cgroup_each_task(cgroup, keep_task, watch);
-	if (watch->tasks_hash != before && watch->tasks_hash != (uint64_t)watch->run->record.init.pid)
+	if (watch->known && watch->known->count > 0 && watch->tasks_hash != before)
 		cgroup_each_pid(cgroup, follow, watch);
+	/* The runtime's own threads come first, so every run has needed the page once. */
+	if (watch->known && watch->known->count + watch->known->followed_count == 0 && !recent_death(watch))
+		drop_known(watch);
 }
 
 void death_watch_poll(struct death_watch *watch, bool periodic, death_fn found, void *context)
@@ -267,7 +323,7 @@ void death_watch_poll(struct death_watch *watch, bool periodic, death_fn found, 
 		check_init(&search);
 	}
 	if (exited)
-		watch->task_count = 0;
+		forget_tasks(watch);
 	else
 		list_tasks(watch);
 }

@@ -22,24 +22,13 @@ struct death {
 	struct crash_report report;
 };
 
-#define FOLLOWED_MAX 24
-
 struct death_watch {
 	struct watched_run *run;
 	int log; /* the kernel's; negative where its pids are not ours */
 	bool saw_init_end;
 	uint64_t listed_ms, tasks_hash;
 	char init_comm[TASK_NAME_SIZE];
-	struct death last;
-	uint64_t last_ms;
-
-	unsigned task_count, followed_count;
-	int32_t few_tasks[32], *more_tasks; /* thread ids; the second is NULL until it is needed */
-	struct followed {
-		int32_t pid;
-		int pidfd;
-		char comm[TASK_NAME_SIZE];
-	} followed[FOLLOWED_MAX];
+	struct known_tasks *known; /* NULL while init is the only task, and none has just died */
 };
 
 typedef void (*death_fn)(const struct death *death, void *context);

@@ -467,6 +467,8 @@ static void look_at_servers(struct look *look)
 	} else if (look->run->now_ms >= state->next_ms && each_live_place(look, NULL, check_server) &&
 	           !state->has_fuse) {
 		state->next_ms = may_mount(look) ? look->run->now_ms + NEW_MOUNTS_INTERVAL_MS : NEVER;
+		/* Reading them has used more stack than any other check does. */
+		memory_trim();
 	}
 }
 

@@ -67,8 +67,11 @@ void record_clear(struct record *record)
 	memset(record, 0, offsetof(struct record, cgroup.strings));
 	memory_assign(record->gpus, NULL, 1);
 	memory_assign(record->command, NULL, 1);
+	memory_assign(record->parent_jobs, NULL, 1);
+	memory_assign(record->leftovers, NULL, 1);
 	memory_assign(&record->autopsy, NULL, sizeof(record->autopsy));
 	memory_assign(&record->gpu_errors, NULL, offsetof(struct gpu_errors, watched) + 1);
+	memory_assign(&record->warnings, NULL, sizeof(record->warnings));
 	memory_assign(&record->past_warnings, NULL, offsetof(struct past_warnings, list));
 	memory_assign(&record->findings, NULL, offsetof(struct findings, list));
 	memory_assign(&record->survivors, NULL, offsetof(struct survivors, list));
@@ -80,9 +83,12 @@ void record_copy(struct record *to, const struct record *from)
 	memcpy(to, from, offsetof(struct record, cgroup.strings) + from->cgroup.strings_length);
 	memory_assign(to->gpus, from->gpus, strlen(from->gpus) + 1);
 	memory_assign(to->command, from->command, strlen(from->command) + 1);
+	memory_assign(to->parent_jobs, from->parent_jobs, strlen(from->parent_jobs) + 1);
+	memory_assign(to->leftovers, from->leftovers, strlen(from->leftovers) + 1);
 	memory_assign(&to->autopsy, &from->autopsy, sizeof(to->autopsy));
 	memory_assign(&to->gpu_errors, &from->gpu_errors,
 	              offsetof(struct gpu_errors, watched) + strlen(from->gpu_errors.watched) + 1);
+	memory_assign(&to->warnings, &from->warnings, sizeof(to->warnings));
 	memory_assign(&to->past_warnings, &from->past_warnings,
 	              offsetof(struct past_warnings, list) +
 	                      from->past_warnings.count * sizeof(struct past_warning));

@@ -378,8 +378,9 @@ static inline bool is_same_person(const struct person *a, const struct person *b
 	return a->name[0] && b->name[0] && a->uid == b->uid;
 }
 
-struct step {
-	enum step_kind kind;
+/* Packed, since every watcher has room for STEPS_MAX of them. */
+struct __attribute__((packed)) step {
+	uint8_t kind;   /* an enum step_kind */
 	uint64_t at_ms; /* wall clock */
 };
 
@@ -436,8 +437,6 @@ struct record {
 	bool own_pid_namespace;
 	struct process_id init;
 	struct person person;
-	/* The ids, between commas, of the jobs that its GPUs came from: by a ticket, or by running inside. */
-	char parent_jobs[JOB_LIST_SIZE];
 	struct time_limit time_limit;
 	uint64_t gpus_since_ms; /* wall clock; 0 from a release that did not store it */
 
@@ -447,8 +446,6 @@ struct record {
 	int32_t wait_status; /* of init; negative if unknown */
 	struct oom_facts oom;
 	struct termination_log termination_log;
-	struct warning_facts warnings;
-	char leftovers[LEFTOVERS_SIZE]; /* in words, what a job's command left running and quietus stopped */
 	unsigned step_count;
 	struct step steps[STEPS_MAX];
 
@@ -456,8 +453,12 @@ struct record {
 	struct cgroup_id cgroup;
 	char gpus[GPU_LIST_SIZE];
 	char command[JOB_COMMAND_SIZE]; /* a job's, with its arguments; else "" */
+	/* The ids, between commas, of the jobs that its GPUs came from: by a ticket, or by running inside. */
+	char parent_jobs[JOB_LIST_SIZE];
+	char leftovers[LEFTOVERS_SIZE]; /* in words, what a job's command left running and quietus stopped */
 	struct autopsy autopsy;         /* the latest */
 	struct gpu_errors gpu_errors;
+	struct warning_facts warnings;
 	struct past_warnings past_warnings;
 	struct findings findings;
 	struct survivors survivors;
