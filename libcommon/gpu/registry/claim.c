@@ -515,7 +515,9 @@ static int begin(struct gpu_claim *claim, struct error *error)
 
 static int examine_and_try(struct gpu_claim *claim, struct error *error)
 {
-	int r = gpu_snapshot_examine(claim->snapshot, GPU_DEPTH_HOLDERS, error);
+	bool just_examined = claim->snapshot->depth == GPU_DEPTH_HOLDERS &&
+	                     now_ms() - claim->snapshot->examined_ms < SETTLING_LIMIT_MS / 4;
+	int r = just_examined ? 0 : gpu_snapshot_examine(claim->snapshot, GPU_DEPTH_HOLDERS, error);
 
 	if (r < 0)
 		return outwait(claim, r, error);

@@ -46,8 +46,7 @@ static struct line *line_of(struct order *order, const struct person *person)
 {
 	struct line *line = order->lines;
 
-	while (line < order->lines + MIN(order->line_count, LINES_MAX - 1) &&
-	       !share_a_line(line->person, person))
+	while (line < &order->lines[LINES_MAX - 1] && line->person && !share_a_line(line->person, person))
 		line++;
 	return line;
 }

@@ -510,19 +510,19 @@ int queue_load_front(const struct store *store, struct arena *arena, unsigned de
 	for (const struct label *label = reader.labels;
 	     r == 0 && label && (kind = kind_ensure(arena, &kinds, label->kind));
 	     label = label->next, length++) {
-		struct waiter *waiter;
+		struct waiter *waiter = NULL;
 
 		if (own && own->number == label->number) {
 			waiter = own;
 			own = NULL;
-		} else if (label->state == WAITER_SUSPENDED) {
-			continue;
-		} else if (label->kind && kind->last && kind->count >= depth) {
-			kind->last->followers++;
-			continue;
-		} else if (!(waiter = read_waiter(&reader, label)) || waiter->state == WAITER_SUSPENDED) {
-			continue;
+		} else if (label->state != WAITER_SUSPENDED) {
+			if (label->kind && kind->last && kind->count >= depth)
+				kind->last->followers++;
+			else if ((waiter = read_waiter(&reader, label)) && waiter->state == WAITER_SUSPENDED)
+				waiter = NULL;
 		}
+		if (!waiter)
+			continue;
 		append(&reader, waiter);
 		kind->last = waiter;
 		kind->count++;
