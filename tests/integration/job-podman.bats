@@ -53,7 +53,6 @@ teardown() { clean_up; }
 	gpu_is gpu1 free
 }
 
-# bats test_tags=short-vm
 @test "the container is within the job's memory limit" {
 	run "${RECIPE[@]}" workload hog </dev/null 3>&-
 	contains "$status $output" '137 '

@@ -92,7 +92,6 @@ teardown() { unplug && clean_up; }
 	done
 }
 
-# bats test_tags=short-vm
 @test "runs inside a job get different GPUs of its own, are fenced, and wait for each other" {
 	chmod 666 "$NODES"/gpu?
 	cat >step <<-END
