@@ -164,6 +164,9 @@ static int enter_children(struct job_cgroup *cgroup, struct error *error)
 
 		if (!dir || cgroup_id_find(&cgroup->own, wanted[i]) || is_flat(callers, dir))
 			continue;
+		/* On a hybrid host Podman moves conmon in v1 alone, and the job must not keep it in v2. */
+		if (cgroup_dir_is_v2(callers, dir) && dir != cgroup_id_role(callers, CGROUP_MEMBERS))
+			continue;
 		r = enter_child(cgroup, cgroup_dir_controllers(callers, dir), cgroup_dir_path(callers, dir));
 		if (r < 0 && dir == cgroup_id_role(callers, CGROUP_MEMBERS))
 			return fail_because(error, r, "cannot make a cgroup for the job in %s",
