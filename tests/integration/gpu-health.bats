@@ -252,9 +252,10 @@ rearms() { quietus recover && why_is "$1" '.steps[-1].step' rearm; }
 	# shellcheck disable=SC2016
 	submit train games --gpus=device=1 -- sh -c 'echo ready; read -r _ <"$0"; exit 1' "$WORK/go"
 	eventually has_said train ready
-	xid "$GPU1" "31, pid=$!, name=python, MMU Fault"
+	pid=$(command_of $!)
+	xid "$GPU1" "31, pid=$pid, name=python, MMU Fault"
 	echo >"$WORK/go"
-	said="the driver logged Xid 31 (an illegal memory access) on GPU $GPU1 for 'python' (host pid $!)"
+	said="the driver logged Xid 31 (an illegal memory access) on GPU $GPU1 for 'python' (host pid $pid)"
 	eventually has_said train "quietus: GPU error: $said."
 	eventually state_is train exited
 	contains "$(why train .message)" "; $said."
