@@ -33,7 +33,6 @@ has_event() { contains "$(quietus events "$(id_of "$1")")" "$2"; }
 has_ended() { eventually why_is "$1" .state exited; }
 pids_limit() { echo ".linux.resources.pids.limit = $1"; }
 
-# bats test_tags=short-vm
 @test "a full /dev/shm and a pids limit are named, though the container ends at once" {
 	configure
 	SPEC_EDIT="$SMALL_SHM | $(pids_limit 8)" launch both -- sh -c "$ON_CUE; $FILL=/dev/shm/batch; $FORK_ON; exit 1"
