@@ -33,7 +33,7 @@ static int run_lines(struct text *lines, struct error *error)
 {
 	cleanup_arena struct arena arena = { .limit = MIB };
 	const char *argv[ARGUMENTS_MAX + 1] = {};
-	char *rest = lines->data, *output;
+	char *rest = lines->data, *output, path[PATH_MAX];
 	sighandler_t before;
 	int r;
 
@@ -41,6 +41,9 @@ static int run_lines(struct text *lines, struct error *error)
 		argv[i] = strsep(&rest, "\n");
 	if (lines->truncated || (rest && rest[0]))
 		return fail(error, -E2BIG, "there are too many limits to pass to systemd");
+	if (!argv[0] || find_program(argv[0], path, sizeof(path)) < 0)
+		return fail(error, -ENOENT, "cannot find %s", lines->data);
+	argv[0] = path;
 	/* While SIGCHLD is ignored, the program's status would be lost. */
 	before = signal(SIGCHLD, SIG_DFL);
 	r = program_output(&arena, argv, ANSWER_LIMIT_MS, &output, error);
@@ -100,13 +103,14 @@ static int request_scope(const char *unit, const char *slice, pid_t holder, stru
 	return run_lines(&lines, error);
 }
 
-static int await_scope(struct scope *scope, const char *unit, struct error *error)
+static int await_scope(struct scope *scope, const char *unit, bool v2, struct error *error)
 {
 	for (uint64_t began = now_ms(); now_ms() - began < ANSWER_LIMIT_MS;
 	     sleep_ms(backoff_ms(now_ms() - began, 100))) {
 		struct cgroup_id id;
-		const struct cgroup_dir *dir =
-			cgroup_paths_of(scope->holder, &id) == 0 ? scope_tracking_dir(&id) : NULL;
+		const struct cgroup_dir *dir = cgroup_paths_of(scope->holder, &id) == 0
+		                                       ? cgroup_id_find(&id, v2 ? "" : "name=systemd")
+		                                       : NULL;
 
 		if (dir && streq(base_name(cgroup_dir_path(&id, dir)), unit)) {
 			COPY(scope->path, cgroup_dir_path(&id, dir));
@@ -172,7 +176,7 @@ int scope_start(struct scope *scope, const char *unit, const char *path, bool v2
 	scope->holder = r;
 	if (request_scope(unit, slice, scope->holder, error) < 0)
 		return -ENOLINK;
-	r = await_scope(scope, unit, error);
+	r = await_scope(scope, unit, v2, error);
 	return r < 0 ? r : limit_slices(scope, &levels, error);
 }
 
