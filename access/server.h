@@ -1,7 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* Root's side of a connection: it reads the request, and runs a command for a member or admits their job. */
+/*
+ * Root's side of a connection: it reads the request, and runs a command for a member or admits their job.
+ * The state stays closed to members, because whoever can open a file can hold a lock on it. This process has
+ * none of their session, cgroup or limits and never waits to write to them, so they cannot stop it while it
+ * holds one.
+ */
 
 #include "protocol.h"
 

@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* The GPUs that a spec asks for, by device node or by a name that a vendor's tool acts on. */
+/*
+ * The GPUs that a spec asks for, by device node or by a name that a vendor's tool acts on. A wildcard rule
+ * asks for none. Nor does a variable that no hook or runtime reads, such as a CUDA image's "all".
+ */
 
 #include "format/json.h"
 #include "gpu/devices/inventory.h"

@@ -1,7 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* GPU time by person, in one bounded file that outlasts a reboot. docs/gpus.md has its format. */
+/*
+ * GPU time by person, in one bounded file that outlasts a reboot. It has hours for two days and then days, so
+ * a total that begins within a period takes a share of it. It is stored when a run ends and at each
+ * `quietus recover`, and a crash of the host loses the time since.
+ */
 
 #include "run/record_format.h"
 

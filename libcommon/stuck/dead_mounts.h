@@ -3,7 +3,7 @@
 
 /*
  * The FUSE and NFS mounts that a killed container's survivors wait on, their servers, and their other users.
- * The searches read all of /proc, and can block.
+ * The searches read all of /proc, and can block. They miss a mount namespace that has no process.
  */
 
 #include "run/liveness.h"
@@ -46,7 +46,12 @@ static inline bool mount_is_shared(const struct mount_users *users)
 
 #define DEAD_MOUNTS_MAX 16
 
-/* docs/security.md gives the reasoning. */
+/*
+ * A wait is certain if the task's system call has a descriptor on the file system or, for FUSE, a cached path
+ * into it. It is also certain if the task sleeps in that client's code, has the mount, and the machine has no
+ * other candidate. The kernel does not say whose requests are unanswered. So where a path leads through one
+ * stalled mount into another, by a link that is not cached, the first is named.
+ */
 enum wait_proof {
 	PROOF_IF_UNSHARED, /* it has unanswered requests, which can be another user's */
 	PROOF_CERTAIN,

@@ -12,7 +12,11 @@ enum mount_kind {
 	MOUNT_NFS,
 };
 
-/* Before confinement: where fusectl is not mounted, keeps a detached mount of it. */
+/*
+ * Before confinement: where fusectl is not mounted, keeps a detached mount of it, which is in no mount table
+ * and ends with its last holder. It loads no module. So if fuse is loaded later and fusectl stays unmounted,
+ * a watcher cannot abort, and it takes `quietus unstick`.
+ */
 void fusectl_hold(void);
 /* That descriptor, for a child to keep. Negative if there is none. */
 int fusectl_held(void);

@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* The processes that have a GPU open, whoever they belong to. */
+/*
+ * The processes that have a GPU open, whoever they belong to. The scan misses a descriptor that is in flight
+ * on a socket, or that only a thread with its own descriptor table has.
+ */
 
 #include "cgroup/cgroup.h"
 #include "gpu/devices/inventory.h"

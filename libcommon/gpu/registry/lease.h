@@ -4,6 +4,10 @@
 /*
  * Leases: how they are stored, and whether their owners still live. A lease gives one GPU to one run. Its
  * file is named GPU@TOKEN, so even an unreadable one identifies both.
+ *
+ * A new lease holds while its creator lives, so a failed create frees the GPU. Once bound, it holds until
+ * init is dead and the cgroup is empty, and needs no process of quietus. One that is unreadable, from a newer
+ * release or from other namespaces holds until its run ends or an operator releases it.
  */
 
 #include "gpu/devices/inventory.h"
