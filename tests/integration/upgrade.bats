@@ -99,6 +99,7 @@ describe_host() {
 
 	upgrade
 	describe_host "${names[@]}" >"$WORK/after"
+	sed -i '/"peak_bytes"\],null\]$/d' "$WORK/before" # a running container's is now read from its cgroup
 	not grep -vxFf "$WORK/after" "$WORK/before"
 	contains "$(gpu_field gpu4 .reason)" 'a loud fan'
 	query_json quietus recover --json -- -e '.damaged + .newer + .rearmed + .finished == 0'
