@@ -6,6 +6,7 @@ load lib/common
 load lib/cgroups
 load lib/jobs
 
+# Under the hooks, only a container with a memory limit has its log kept open past the death of init.
 SMALL_SHM='(.mounts[] | select(.destination == "/dev/shm") | .options) = ["size=2m"]'
 FILL='dd if=/dev/zero bs=64k of'
 # busybox's shell exits when it cannot fork.
@@ -33,16 +34,25 @@ has_event() { contains "$(quietus events "$(id_of "$1")")" "$2"; }
 has_ended() { eventually why_is "$1" .state exited; }
 pids_limit() { echo ".linux.resources.pids.limit = $1"; }
 
+# runc removes the cgroup as soon as init has ended, so it is stopped until the watcher has read the counters.
+proceed_to_end() {
+	local runtime status=0
+	runtime=$(parent_of "$(pid_of "$1")")
+	kill -STOP "$runtime"
+	{ proceed "$1" && has_ended "$1"; } || status=$?
+	kill -CONT "$runtime"
+	return "$status"
+}
+
 @test "a full /dev/shm and a pids limit are named, though the container ends at once" {
 	configure
-	SPEC_EDIT="$SMALL_SHM | $(pids_limit 8)" launch both -- sh -c "$ON_CUE; $FILL=/dev/shm/batch; $FORK_ON; exit 1"
-	proceed both
-	has_ended both
+	SPEC_EDIT="$SMALL_SHM | $(pids_limit 8)" launch both --memory 64 -- sh -c "$ON_CUE; $FILL=/dev/shm/batch; $FORK_ON; exit 1"
+	proceed_to_end both
 	kinds_are both 'filesystem-full pids-limit'
 	equal "$(words_of both filesystem-full)" '/dev/shm is full at its size of 2 MiB. Raise --shm-size.'
 	contains "$(words_of both pids-limit)" 'The pids limit of 8 was hit, so it could not start a process or thread. Raise --pids-limit'
-	has_printed both 'quietus: /dev/shm is full'
-	has_printed both 'quietus: The pids limit of 8'
+	eventually has_printed both 'quietus: /dev/shm is full'
+	eventually has_printed both 'quietus: The pids limit of 8'
 }
 
 @test "the shim names a full tmpfs and a full volume in the log" {
@@ -92,8 +102,7 @@ pids_limit() { echo ".linux.resources.pids.limit = $1"; }
 	SPEC_EDIT="$SMALL_SHM | $(pids_limit 8)"' | .annotations = {"io.kubernetes.cri.container-type": "container",
 		"io.kubernetes.cri.container-name": "app", "io.kubernetes.cri.sandbox-name": "web",
 		"io.kubernetes.cri.sandbox-namespace": "shop"}' launch app -- sh -c "$ON_CUE; $FILL=/dev/shm/batch; $FORK_ON; exit 1"
-	proceed app
-	has_ended app
+	proceed_to_end app
 	contains "$(words_of app filesystem-full)" 'emptyDir with medium: Memory'
 	contains "$(words_of app pids-limit)" podPidsLimit
 }
@@ -140,7 +149,7 @@ pids_limit() { echo ".linux.resources.pids.limit = $1"; }
 @test "a mount is named once it has lost its server, and a server that only hangs is never asked" {
 	dead_filesystem
 	launch runs --mount "$DEAD" -- sh -c 'echo ready; while :; do usleep 20000; done'
-	launch fails --mount "$DEAD" -- sh -c "$ON_CUE; ls $DEAD/file"
+	launch fails --memory 64 --mount "$DEAD" -- sh -c "$ON_CUE; ls $DEAD/file"
 	launch unrelated --mount "$DEAD" -- sh -c "$ON_CUE; exit 1"
 	launch neighbour -- workload hold 1
 	kill -STOP "$DEAD_SERVER"
