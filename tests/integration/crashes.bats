@@ -17,7 +17,6 @@ teardown_file() { stop_engines; }
 found_is() { why_is "$1" '[.findings[] | .kind + ": " + .message] | join("\n")' "$2"; }
 found() { why "$1" '.findings[] | .kind + ": " + .message'; }
 has_found() { contains "$(found "$1")" "$2"; }
-has_ended() { eventually why_is "$1" .state exited; }
 crashes() { metric 'quietus_findings_total{kind="crash"}'; }
 
 # is_followed PID: some supervisor holds a pidfd for it.

@@ -31,7 +31,6 @@ teardown_file() { stop_engines; }
 kinds_are() { why_is "$1" '[.findings[].kind] | sort | join(" ")' "$2"; }
 words_of() { why "$1" ".findings[] | select(.kind == \"$2\") | \"\(.message). \(.advice)\""; }
 has_event() { contains "$(quietus events "$(id_of "$1")")" "$2"; }
-has_ended() { eventually why_is "$1" .state exited; }
 pids_limit() { echo ".linux.resources.pids.limit = $1"; }
 
 # runc removes the cgroup as soon as init has ended, so it is stopped until the watcher has read the counters.

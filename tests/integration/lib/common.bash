@@ -119,6 +119,7 @@ stop_serving_members() {
 # why NAME JQ-FILTER
 why() { query_json quietus why --json "$(id_of "$1")" -- "$2"; }
 why_is() { prints "$3" why "$1" "$2"; }
+has_ended() { eventually why_is "$1" .state exited; }
 
 metric() {
 	local all
