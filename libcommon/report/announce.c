@@ -82,10 +82,16 @@ static bool told_lately(const struct announcer *announcer)
 	return announcer->detailed_ms > 0 && announcer->run->now_ms - announcer->detailed_ms < MINUTE_MS;
 }
 
+/* A repeat gets only its headline. A second Xid is reported only when it changes the advice. */
+static bool is_repeat(const struct announcer *announcer, enum step_kind kind)
+{
+	return told_lately(announcer) && kind == announcer->detailed_step && kind != STEP_GPU_ERROR &&
+	       !is_ending(announcer);
+}
+
 static void write_report(struct announcer *announcer, enum step_kind kind)
 {
 	struct watched_run *run = announcer->run;
-	bool repeats = told_lately(announcer) && kind == announcer->detailed_step && !is_ending(announcer);
 	char buffer[LOG_LINES_SIZE];
 	struct text lines = TEXT(buffer);
 	size_t headline;
@@ -98,7 +104,7 @@ static void write_report(struct announcer *announcer, enum step_kind kind)
 		report_log_runs_on(&lines, &run->record);
 	report_log_details(&lines, &run->record, kind);
 	announcer->untold &= ~step_bit(kind);
-	if (!repeats && write_lines(announcer, buffer)) {
+	if (!is_repeat(announcer, kind) && write_lines(announcer, buffer)) {
 		announcer->detailed_step = kind;
 		announcer->detailed_ms = run->now_ms;
 		return;

@@ -100,6 +100,7 @@ hung_helper() {
 	local gpus=("$GPU0" "$GPU1" "$GPU2" "$GPU3")
 	for i in "${!gpus[@]}"; do idle "job$i" --env "QUIETUS_GPUS=device=${gpus[i]}"; done
 	xid "$GPU0" '31, pid=4000000, name=python, MMU Fault'
+	eventually has_printed job0 "usually the program's"
 	xid "$GPU0" '94, pid=4000000, name=python, Contained: SM (0x1). RST: No, D-RST: No'
 	xid "$GPU1" '45, pid=4000000, name=python, Ch 00000010 caused by previous Xid 94'
 	xid "$GPU2" '790, not in the catalogue'
