@@ -38,6 +38,8 @@ struct watcher_settings {
 };
 
 struct settings {
+	/* First, since the shim's server fills in nothing else, and the pages after it stay clean. */
+	struct watcher_settings watcher;
 	bool broken;           /* the file has a bad line; the other lines apply */
 	uint64_t set;          /* a bit for each key that the file sets, by its place in the table */
 	uint64_t allowed_keys; /* the same for `container_settings` */
@@ -45,7 +47,6 @@ struct settings {
 	char runtime[256];
 	char user_group[128];        /* a name or a number; "" for none */
 	uint64_t job_memory_per_gpu; /* in bytes; 0 is off */
-	struct watcher_settings watcher;
 	struct container_settings container;
 	struct gpu_settings gpu;
 	struct error problem; /* the first bad line */

@@ -707,6 +707,9 @@ unsigned watcher_poll(struct watcher *watcher)
 	if (run->record.state == STATE_EXITED && !watcher->findings.awaits_helper)
 		clean_up(watcher);
 	watcher->idle.until_ms = stood_still && can_idle(watcher) ? run->wake_ms : 0;
+	/* A skipped check needs none of the stack that this one used. */
+	if (watcher->idle.until_ms)
+		memory_trim();
 	watched_wake_by(run, watcher->next_check_ms);
 	return watcher->events;
 }

@@ -329,8 +329,11 @@ static void remove_stale_socket(void)
 		socket_remove_stale(address + strlen(SOCKET_SCHEME));
 }
 
-/* Cleans up after a shim that has died. containerd also runs it after every ordinary Delete. */
-static int command_delete(const struct flags *flags, struct error *error)
+/*
+ * Cleans up after a shim that has died. containerd also runs it after every ordinary Delete. Inlined into
+ * main(), its buffers would stay on every server's stack.
+ */
+__attribute__((noinline)) static int command_delete(const struct flags *flags, struct error *error)
 {
 	char bundle[PATH_MAX];
 	struct lost_container lost = { { flags->id, INTEGRATION_SHIM, flags->namespace_name }, bundle };
