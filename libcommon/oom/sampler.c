@@ -263,13 +263,16 @@ static void remember(struct largest_processes *seen, const struct process_use *p
 	largest_add(seen, process);
 }
 
-/* An autopsy of the last second may have seen the victim alive. */
-static void recall(const struct memory_sampler *sampler, struct largest_processes *seen,
-                   struct memory_use *use)
+/* What was seen while the victim lived: by the surveys, and by an autopsy of the last second. */
+static void recall(struct memory_sampler *sampler, struct largest_processes *seen, struct memory_use *use)
 {
 	const struct autopsy *last = &sampler->run->record.autopsy;
 
+	/* A survey that was still running may have come after the kill, so it only adds to the one before. */
 	*seen = *(sampler->seen ?: &nothing_seen);
+	collect_survey(sampler);
+	for (unsigned i = 0; sampler->seen && i < sampler->seen->count; i++)
+		remember(seen, &sampler->seen->list[i]);
 	*use = sampler->use;
 	if (last->at_ms == 0 || wall_age_ms(last->at_ms) > SECOND_MS || largest_victim(&last->processes))
 		return;
@@ -310,7 +313,6 @@ void sampler_take_oom_autopsy(struct memory_sampler *sampler, uint64_t kills)
 		.parent_limit_bytes = record->oom.limit == OOM_LIMIT_PARENT ? record->oom.limit_bytes : 0,
 	};
 
-	collect_survey(sampler);
 	recall(sampler, &seen, &evidence.sampled);
 	read_present(sampler);
 	if (!autopsy_knows_victim(&record->autopsy, &evidence))
