@@ -47,6 +47,8 @@ JSON in later releases.
 	kernel. It gives the peak memory, and any cause that was found, such as a
 	crash. *--steps* lists the routine steps too. Without an _ID_ it explains the latest bad end; for a member of
 	*user_group*, never another person's.
+	In JSON each of *gpu_errors* has *xid*, *fatal*, *gpu*, *at*, *count*, *pid*,
+	*comm*.
 
 *events* [*--follow*] [*--since*=_TIME_|_DURATION_] [*--json*] [_ID_]
 	Show the latest events since boot. *--follow* waits for more, and *--json*
@@ -90,9 +92,14 @@ JSON in later releases.
 *gpu list* [*--json*]
 	Show each GPU's memory, utilisation and state, who has it and for how much
 	longer, and who is waiting.
+	In JSON each GPU has *id*, *state*, *reason*, *since*, *owners*, *owner_names*,
+	*owner_time_left_ms*, *users*, *foreign_holders*, *waiting*, *vendor*, *model*,
+	*index*, *uuid*, *numa_node*, *devices*, *memory_used_bytes*,
+	*memory_total_bytes*, *utilization_percent*.
 
 *gpu usage* [*--since*=_DURATION_] [*--json*]
 	Show GPU-hours by person, by default for the last 30 days.
+	In JSON each person has *user*, *uid*, *gpu_seconds*, *first*, *last*.
 
 *gpu disable* [*--reason*=_TEXT_] _GPU_..., *gpu enable* _GPU_...
 	Withhold a GPU from new containers and jobs, also across reboots, or give it
@@ -156,6 +163,72 @@ JSON in later releases.
 
 *125*
 	*run* did not run its command. Otherwise it exits as the command does.
+
+# STEPS AND EVENTS
+
+Each step is in a run's record, and is an event too. Later releases may add
+more.
+
+*start*, *rearm*
+	A watcher began, or replaced a dead one.
+
+*oom-warning*, *cannot-warn*
+	The warning before an OOM was sent, or cannot be.
+
+*oom*, *oom-hang*, *thrash*
+	It had an OOM kill, hung at its limit, or stalled on memory.
+
+*gpu-error*, *gpu-fault*
+	The driver logged an error, or a fatal one.
+
+*timeout*
+	It reached a time limit.
+
+*gpu-idle*
+	Its GPUs have been idle for half of *gpu_idle_limit*, and somebody waits for
+	them.
+
+*would-warn*, *would-stop*, *would-kill*
+	*mode = observe* held something back.
+
+*engine-stop*, *cancel*
+	The engine or an administrator stopped it.
+
+*leftovers*
+	A job's command left processes running.
+
+*move-back*, *left-cgroup*
+	A job's process left its cgroup and was moved back, or the job was killed for
+	it.
+
+*stop*, *core-dump*
+	The stop signal was sent, or a core dump is being awaited.
+
+*kill*, *freeze*, *freeze-timeout*
+	SIGKILL was sent, the cgroup was frozen for it, or the freeze was given up on.
+
+*thaw*, *lift-cpu-quota*, *enable-oom-killer*, *release-memory*
+	Something that held up the kill was removed.
+
+*unstick*, *stuck*, *quarantine*, *stuck-program*, *abandon*, *orphan*
+	What followed when a process would not die: its mount was aborted, its GPUs
+	were withheld, *stuck_program* ran, the shim reported an exit anyway, or
+	*recover* could not finish it.
+
+*output-unread*
+	The engine hangs on a client that does not read.
+
+*fail-exit*
+	The shim reported 137 in place of 0 after an OOM.
+
+*exit*, *release*, *cgroup-busy*
+	The last process went, the GPUs were released, or the cgroup could not be
+	removed.
+
+Recorded findings are events too, as are *refused*, *would-refuse*, *unwatched*,
+*bad-config*, *lost*, *gpu-conflict*, *gpu-foreign*, *gpu-unknown*,
+*gpu-no-uvm*, *gpu-disable*, *gpu-enable*, *gpu-release* and *gpu-restore*. The
+latest 2 to 4 MiB are kept until a reboot, and the journal gets them all.
 
 # ENVIRONMENT
 

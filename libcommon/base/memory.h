@@ -13,10 +13,13 @@ void *pages_new(size_t size);
 void *pages_new_shared(size_t size);
 void pages_free(void *pages, size_t size);
 
-/* As memcpy(), or memset() to zero if `from` is NULL. It skips equal blocks, so unused pages stay clean. */
+/*
+ * As memcpy(), or memset() to zero if `from` is NULL. It skips equal blocks, so unused pages stay clean: a
+ * copy of an empty record takes 8 KiB in place of 28.
+ */
 void memory_assign(void *to, const void *from, size_t size);
 
-/* Gives back the stack below the caller and the free heap, after a burst of work. */
+/* Gives back the stack below the caller and the free heap, after a burst of work: a quarter of a watcher. */
 void memory_trim(void);
 
 /* Many allocations that are freed together. Start with { .limit = bytes }. */

@@ -15,7 +15,10 @@
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define container_of(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 #define printf_like(format_index, first) __attribute__((format(printf, format_index, first)))
-/* For a large global that is rarely written. Placed at the end of .bss, so that used globals share pages. */
+/*
+ * For a large global that is rarely written. Placed at the end of .bss, so that used globals share pages,
+ * which saves a watcher 10 KiB.
+ */
 #define sparse_global __attribute__((common))
 
 /*

@@ -19,7 +19,10 @@ struct usage {
 	struct usage *next;
 };
 
-/* Adds to the file what the live runs have used since the last time. It can block on the disk. */
+/*
+ * Adds to the file what the live runs have used since the last time. It can block on the disk. Recovery calls
+ * it every five minutes, so a crash of the host loses no more than that.
+ */
 int gpu_usage_store(const struct store *store);
 /* One total for each person, largest first, as a list in the arena. It writes and locks nothing. */
 int gpu_usage_read(const struct store *store, uint64_t since_ms, struct arena *arena, struct usage **ret,

@@ -284,8 +284,8 @@ static const struct field usage_fields[] = {
 };
 
 static const struct line_type record_lines[] = {
-	{ "run", run_fields },
-	{ "terms", settings_fields, offsetof(struct record, settings) },
+	{ "run", run_fields }, /* its key "door" is the integration */
+	{ "terms", settings_fields, offsetof(struct record, settings) }, /* the settings at the start */
 	{ "init", init_fields, offsetof(struct record, init) },
 	{ "status", status_fields },
 	{ "oom", oom_fields, offsetof(struct record, oom) },
@@ -293,13 +293,14 @@ static const struct line_type record_lines[] = {
 	{ "engine", engine_fields, offsetof(struct record, engine) },
 	{ "owner", owner_fields },
 	{ "command", command_fields },
-	{ "jobs", job_fields },
+	{ "jobs", job_fields }, /* those that its GPUs came from */
 	{ "time-limit", time_limit_fields, offsetof(struct record, time_limit) },
 	{ "gpu-log", gpu_log_fields, offsetof(struct record, gpu_errors) },
 	{ "gpu-error", gpu_error_fields, offsetof(struct record, gpu_errors.application) },
 	{ "gpu-fault", gpu_error_fields, offsetof(struct record, gpu_errors.fatal) },
 	CGROUP_LINES(struct record, cgroup),
 	{ "step", .print = print_steps, .parse = parse_step },
+	/* "warning" has the settings and the state, and "warned" each warning that was sent. */
 	LINE_ARRAY("warned", past_warning_fields, struct record, past_warnings.list, past_warnings.count),
 	LINE_ARRAY("survivor", survivor_fields, struct record, survivors.list, survivors.count),
 	LINE_ARRAY("finding", finding_fields, struct record, findings.list, findings.count),

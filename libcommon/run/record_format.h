@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #pragma once
 
-/* A record as a stored document. docs/formats.md lists its lines. */
+/* A record as a stored document. Containers and jobs have the same one. */
 
 #include "format/document.h"
 #include "run/store.h"

@@ -56,7 +56,7 @@ static unsigned days_in_year(uint64_t year)
 	return year % 4 == 0 && (year % 100 != 0 || year % 400 == 0) ? 366 : 365;
 }
 
-/* Not gmtime_r(): it loads the time zone onto the heap, and links scanf() into every static program. */
+/* Not gmtime_r(): it loads the time zone onto the heap, and adds 95 KiB to every static program. */
 const char *format_time(uint64_t wall_time_ms, char buffer[static FIGURE_SIZE])
 {
 	const unsigned days_in_400_years = 146097, ms = (unsigned)(wall_time_ms % (24 * HOUR_MS));

@@ -12,7 +12,10 @@
 #define SYS_process_mrelease (SYS_pidfd_open + 14)
 #endif
 
-/* The form that is stored. It holds within one boot, and within the namespaces of whoever made it. */
+/*
+ * The form that is stored. It holds within one boot, and within the PID, time and cgroup namespaces of
+ * whoever made it. A reader in others never takes the process for gone, and so never frees its GPUs.
+ */
 struct process_id {
 	int32_t pid;
 	uint64_t start_ticks;
