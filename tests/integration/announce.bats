@@ -227,16 +227,44 @@ bundle() (
 # bats test_tags=short-vm
 @test "without the kernel's log, the autopsy names a leaking worker, its neighbours and the trend" {
 	hide_kernel_log
-	start pool --memory 48 -- sh -c "workload hold 8 first & workload hold 6 second & $LEAK; sleep 600"
+	# Nothing else allocates at the limit, or the kernel could kill a second process before the first is freed.
+	start pool --memory 48 -- sh -c 'workload hold 8 first & workload hold 6 second & workload leak 80; sleep 600'
 	equal "$(exit_code_of pool)" 137
 	eventually why_is pool .state exited
-	why_is pool '.oom.processes | [.[0].command[:10], .[1:3][].command] | join("; ")' \
-		'/bin/dd bs; workload hold 8 first; workload hold 6 second'
-	why_is pool '[.oom.processes[] | select(.killed) | .comm] + [.oom.victim] | join(" ")' 'dd dd'
+	why_is pool '[.oom.processes[:3][].command] | join("; ")' \
+		'workload leak 80; workload hold 8 first; workload hold 6 second'
+	why_is pool '[.oom.processes[] | select(.killed) | .comm] + [.oom.victim] | join(" ")' 'leaker leaker'
 	why_is pool '.oom.processes[1] | .pid < 20 and .host_pid > .pid and .rss_bytes > 8388608' true
 	why_is pool '.oom.memory | .anon_bytes > 40000000 and .shmem_bytes < 2000000' true
 	why_is pool '.oom.history.bytes | length > 10 and .[length / 2 | floor] < .[-1]' true
 	contains "$(quietus why pool)" '48 MiB │'
+}
+
+# Has the container "pool" grow, and stops the helper that then lists its processes, and the watcher. Sets $survey.
+stop_at_survey() {
+	rm -f "$WORK/tracer"
+	background "$TOOLS/workload" stop-at-fork "$watcher" >"$WORK/tracer"
+	eventually grep -q ready "$WORK/tracer"
+	runc exec --detach pool workload hold 12 </dev/null &>/dev/null 3>&-
+	eventually not is_alive $!
+	survey=$(tail -n 1 "$WORK/tracer")
+}
+
+finish_survey() { kill -CONT "$survey" && eventually not is_alive "$survey" && kill -CONT "$watcher"; }
+
+@test "without the kernel's log, the victim is named although the last survey came after its death" {
+	hide_kernel_log
+	configure 'check_interval = 100ms'
+	launch pool --memory 96 -- sh -c 'workload hold 56 victim; echo gone; sleep 600'
+	watcher=$(watcher_of pool)
+	stop_at_survey
+	finish_survey
+	stop_at_survey
+	runc exec --detach pool workload hold 24 </dev/null &>/dev/null 3>&-
+	eventually has_printed pool gone
+	finish_survey
+	equal "$(exit_code_of pool)" 137
+	eventually why_is pool '.oom.processes[] | select(.killed) | .command' 'workload hold 56 victim'
 }
 
 @test "files in /dev/shm are blamed, and a larger limit is not advised" {

@@ -273,6 +273,24 @@ static void trace(char **arguments)
 	idle();
 }
 
+static void stop_at_fork(char **arguments)
+{
+	pid_t pid = (pid_t)number(arguments[0]);
+	unsigned long child;
+	int status;
+
+	if (ptrace(PTRACE_SEIZE, pid, NULL, PTRACE_O_TRACEFORK) < 0)
+		err(1, "ptrace");
+	announce();
+	while (waitpid(pid, &status, 0) > 0 && status >> 16 != PTRACE_EVENT_FORK)
+		ptrace(PTRACE_CONT, pid, NULL, (long)WSTOPSIG(status));
+	if (ptrace(PTRACE_GETEVENTMSG, pid, NULL, &child) < 0)
+		err(1, "ptrace");
+	kill(pid, SIGSTOP);
+	kill((pid_t)child, SIGSTOP);
+	dprintf(STDOUT_FILENO, "%lu\n", child);
+}
+
 /* Leaves a child in another process's PID namespace, and never reaps it. */
 static void neglect(char **arguments)
 {
@@ -435,6 +453,7 @@ static const struct {
 	{ "relay", ": the main thread exits, and each other starts the next and exits", 0, relay },
 	{ "map", "DEVICE: maps it and closes the descriptor", 1, map },
 	{ "trace", "PID: stops the process at its exit", 1, trace },
+	{ "stop-at-fork", "PID: stops it and its next child, whose pid it prints", 1, stop_at_fork },
 	{ "neglect", "PID: puts a child in its PID namespace and never reaps it", 1, neglect },
 	{ "usurp", "PID: starts an idle child with that pid", 1, usurp },
 	{ "fail", "segv|bus|abort|seccomp|exit [now]: dies that way at SIGUSR1", 1, fail },
