@@ -5,6 +5,7 @@
 load lib/common
 load lib/cgroups
 load lib/gpus
+load lib/jobs
 load lib/state
 
 export OOM_POLICY=kill
@@ -75,7 +76,6 @@ describe_host() {
 	grep -v '^# HELP' "$WORK/metrics"
 }
 
-# bats test_tags=short-vm
 @test "records, leases, history, events and counters open whole" {
 	SPEC_EDIT='.annotations = {"io.kubernetes.cri.container-name": "a b%", "io.kubernetes.cri.sandbox-name": "pod"}' \
 		start named -- sh -c 'exit 3'
@@ -227,4 +227,19 @@ launch_with_own_runtime() {
 	remove first
 	wait "$second"
 	prints gpu0 gpus_of second
+}
+
+@test "an old job runs on, and an old waiter gets its GPU when a new quietus kill ends it" {
+	background quietus run --name=first --gpus=device=gpu0 -- sleep 600
+	eventually state_is first running
+	background quietus run --name=second --gpus=device=gpu0 -- printenv QUIETUS_ASSIGNED_GPUS >"$WORK/second.log" 2>&1
+	second=$!
+	eventually gpu_field_is gpu0 '.waiting | length' 1
+	upgrade
+	state_is first running
+	quietus kill first
+	status_of "$second"
+	equal "$status $(tail -n 1 "$WORK/second.log")" '0 gpu0'
+	ended_by first killed
+	prints gpu0 quietus run --gpus=device=gpu0 -- printenv QUIETUS_ASSIGNED_GPUS
 }
