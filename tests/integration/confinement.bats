@@ -14,17 +14,17 @@ teardown() {
 	clean_up
 }
 
-status_of() { awk -v key="$2:" '$1 == key { print $2 }' "/proc/$1/status"; }
+proc_status() { awk -v key="$2:" '$1 == key { print $2 }' "/proc/$1/status"; }
 
 # is_confined PID CAPABILITY-NUMBER...: it has those of them that this shell has, and no others.
 is_confined() {
 	local mask=0 bit
 	for bit in "${@:2}"; do mask=$((mask | 1 << bit)); done
-	mask=$(printf %016x $((mask & 0x$(status_of $$ CapPrm))))
-	equal "$(status_of "$1" CapEff) $(status_of "$1" CapPrm)" "$mask $mask" &&
-		equal "$(status_of "$1" CapInh) $(status_of "$1" CapAmb)" '0000000000000000 0000000000000000' &&
-		equal "$(status_of "$1" NoNewPrivs) $(status_of "$1" Seccomp)" '1 2' &&
-		(($(status_of "$1" Seccomp_filters) > $(status_of $$ Seccomp_filters)))
+	mask=$(printf %016x $((mask & 0x$(proc_status $$ CapPrm))))
+	equal "$(proc_status "$1" CapEff) $(proc_status "$1" CapPrm)" "$mask $mask" &&
+		equal "$(proc_status "$1" CapInh) $(proc_status "$1" CapAmb)" '0000000000000000 0000000000000000' &&
+		equal "$(proc_status "$1" NoNewPrivs) $(proc_status "$1" Seccomp)" '1 2' &&
+		(($(proc_status "$1" Seccomp_filters) > $(proc_status $$ Seccomp_filters)))
 }
 
 DAC_OVERRIDE=1 KILL=5 SYS_PTRACE=19 SYS_NICE=23 SYS_RESOURCE=24 SYSLOG=34 CHECKPOINT_RESTORE=40

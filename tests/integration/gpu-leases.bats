@@ -47,7 +47,6 @@ quarantines_and_returns() {
 	idle next --device "$NODES/gpu0"
 }
 
-# bats test_tags=short-vm
 @test "release refuses while a survivor lives, unless forced" {
 	get_stuck
 	eventually gpu_is gpu0 quarantined
@@ -113,7 +112,6 @@ quarantines_and_returns() {
 	equal "$(gpus_of job)" gpu0
 }
 
-# bats test_tags=short-vm
 @test "a create that fails after its claim costs no GPU" {
 	run start broken --env QUIETUS_GPUS=2 -- /no/such/program
 	SPEC_EDIT='.root.path = "/no/such/root"' run idle early --env QUIETUS_GPUS=2
@@ -121,7 +119,6 @@ quarantines_and_returns() {
 	idle next --env QUIETUS_GPUS=2
 }
 
-# bats test_tags=short-vm
 @test "the wrapper and the hooks together claim once" {
 	SPEC_EDIT=".hooks = $(jq -c .hooks /usr/share/quietus/hooks.json)" idle job --env QUIETUS_GPUS=1
 	equal "$(lease_count)" 1
@@ -151,7 +148,6 @@ quarantines_and_returns() {
 	gpu_is gpu0 disabled
 }
 
-# bats test_tags=short-vm
 @test "a lease that has gone missing is restored from the record, by a claim or by recover" {
 	idle job --device "$NODES/gpu0"
 	rm -r /run/quietus/gpus

@@ -2,6 +2,7 @@
 # Jobs on a shared machine as people use it: over ssh, with logind's sessions and systemd-oomd.
 # hosts: vm
 # shellcheck disable=SC2016
+# bats file_tags=short-vm
 
 load lib/common
 load lib/cgroups

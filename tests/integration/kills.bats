@@ -151,6 +151,7 @@ dies() {
 	eventually why_is unattended .cause killed
 }
 
+# bats test_tags=short-vm
 @test "a large exit that takes longer than stuck_timeout is not stuck" {
 	[[ $THROWAWAY_HOST == vm ]] || skip 'only under emulation is it that slow'
 	WAIT=60 launch large --env QUIETUS_STUCK_TIMEOUT=1s -- workload hold 2560

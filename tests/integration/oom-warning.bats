@@ -131,6 +131,7 @@ saves() {
 	contains "$(why huge .message)" "to the largest process, 'hugetlb'"
 }
 
+# bats test_tags=short-vm
 @test "a container whose huge pages come and go is not put to sleep each time" {
 	is_v2 || skip 'it needs cgroup v2'
 	grep -qF '[always]' /sys/kernel/mm/transparent_hugepage/enabled || skip 'it needs transparent huge pages'
@@ -234,6 +235,7 @@ saves() {
 	high_is held $HIGH
 }
 
+# bats test_tags=short-vm
 @test "it survives systemd's reload" {
 	has_systemd || skip 'it needs systemd'
 	configure 'check_interval = 1h'
@@ -246,6 +248,7 @@ saves() {
 	done
 }
 
+# bats test_tags=short-vm
 @test "a container that needs the reserve for its page cache gets it, and is not stopped for thrashing" {
 	is_v2 || skip 'it needs cgroup v2'
 	make_data

@@ -152,6 +152,7 @@ oom_in_removed_cgroup() {
 	done
 }
 
+# bats test_tags=short-vm
 @test "a victim is named in a cgroup whose path has a backslash" {
 	[[ $THROWAWAY_HOST == vm ]] || skip "other tests use up the kernel's reports"
 	sleep 5 # so do those above

@@ -15,7 +15,7 @@ setup() {
 teardown() { clean_up; }
 teardown_file() { stop_engines; }
 
-status_of() { if "$@" >&2; then echo 0; else echo $?; fi; }
+exit_status_of() { if "$@" >&2; then echo 0; else echo $?; fi; }
 
 # survives SCENARIO: runs it on the stock runtime and under quietus.
 survives() {
@@ -31,7 +31,7 @@ redis_loses_an_exec() {
 	local redis=(redis-cli -s "$APP/$1")
 	start "$1" --memory 64 "${HOST_PROGRAMS[@]}" -- /usr/bin/redis-server --port 0 --unixsocket "$APP/$1" --save ''
 	eventually prints OK "${redis[@]}" set key value
-	prints 137 status_of docker exec "$1" workload hog
+	prints 137 exit_status_of docker exec "$1" workload hog
 	prints value "${redis[@]}" get key
 }
 
@@ -62,7 +62,7 @@ gunicorn_loses_a_worker() {
 	local get=(curl --silent --fail --unix-socket "$APP/$1")
 	start "$1" --memory 96 "${HOST_PROGRAMS[@]}" -- /usr/bin/gunicorn --chdir "$APP" --bind "unix:$APP/$1" app:app
 	eventually prints ok "${get[@]}" http://server/1
-	prints 52 status_of "${get[@]}" http://server/500 # an empty reply
+	prints 52 exit_status_of "${get[@]}" http://server/500 # an empty reply
 	eventually prints ok "${get[@]}" http://server/1
 }
 

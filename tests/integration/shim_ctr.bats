@@ -1,7 +1,6 @@
 #!/usr/bin/env bats
 # hosts: native trixie
 # What a user of ctr sees, under the shim and under the stock one.
-# bats file_tags=short-vm
 
 load lib/common
 load lib/shim
@@ -43,6 +42,7 @@ exec_in() { ctr task exec --exec-id e "$@"; }
 	equal "$output $status" '/dev/pts/0 3'
 }
 
+# bats test_tags=short-vm
 @test "signals reach init, an exec or every process" {
 	signals() {
 		launch c -- sh -c 'trap "echo usr1" USR1; trap "exit 9" TERM; sleep 600 & echo ready; while :; do sleep 0.05; done'
@@ -58,6 +58,7 @@ exec_in() { ctr task exec --exec-id e "$@"; }
 	equal "$output" $'1\n9'
 }
 
+# bats test_tags=short-vm
 @test "pause, resume and a kill while paused" {
 	states() {
 		start c -- sleep 600
@@ -69,6 +70,7 @@ exec_in() { ctr task exec --exec-id e "$@"; }
 	equal "$(xargs <<<"$output")" 'PAUSED RUNNING PAUSED 137'
 }
 
+# bats test_tags=short-vm
 @test "metrics has the same rows" {
 	rows() { start c --memory 64 -- sleep 600 && ctr task metrics c | awk 'NR > 3 { print $1, ($1 ~ /limit/ ? $2 : "") }'; }
 	same rows
@@ -117,6 +119,7 @@ start_stuck() {
 	eventually why_is c .state stuck
 }
 
+# bats test_tags=short-vm
 @test "a stuck container is abandoned, and cleaned up when it can die" {
 	start_stuck
 	equal "$(exit_code_of c)" 137

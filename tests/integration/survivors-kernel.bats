@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Survivors in a real NFS client and a real driver. These load modules, so they need a kernel of their own.
 # hosts: vm
+# bats file_tags=short-vm
 
 load lib/common
 load lib/cgroups
@@ -54,7 +55,6 @@ writer() {
 		dd of=$NFS/$1 ${2:-}"
 }
 
-# bats test_tags=short-vm
 @test "NFS is named with its mount, in an fsync, in a close and in the exit itself" {
 	server="waiting for an NFS server that does not answer, on the mount $NFS (type nfs4, from 127.0.0.1:/)"
 	writer syncing conv=fsync
@@ -89,7 +89,6 @@ writer() {
 	equal "$(survivor two sleep reason)" 'in uninterruptible sleep, waiting for an NFS server that does not answer'
 }
 
-# bats test_tags=short-vm
 @test "NFS is shut down with --force alone, and not on a guess" {
 	umount --all --types nfs4
 	mount -t nfs4 127.0.0.1:/ "$NFS"

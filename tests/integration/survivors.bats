@@ -120,6 +120,7 @@ teardown() {
 	eventually why_is child .state exited
 }
 
+# bats test_tags=short-vm
 @test "a parent cgroup whose quota slows the exit is named, and left alone" {
 	[[ $THROWAWAY_HOST == vm ]] || skip 'since Linux 6.18 an exit is not throttled'
 	SPEC_EDIT='.linux.cgroupsPath = "/tests/slow/ample/large"' launch large -- workload hold 1024

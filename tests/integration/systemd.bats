@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # What only a host with systemd and cgroup v2 can show.
 # hosts: vm
+# bats file_tags=short-vm
 
 load lib/common
 load lib/cgroups
@@ -15,7 +16,6 @@ setup() {
 teardown() { clean_up; }
 teardown_file() { stop_engines; }
 
-# bats test_tags=short-vm
 @test "doctor warns until the recovery timer is enabled" {
 	systemctl daemon-reload
 	contains "$(quietus doctor)" 'quietus-recover.timer is not active'
@@ -24,7 +24,6 @@ teardown_file() { stop_engines; }
 	systemctl disable --now quietus-recover.timer
 }
 
-# bats test_tags=short-vm
 @test "restarting the engine's services leaves the watchers running" {
 	mkdir -p /etc/docker
 	echo '{"live-restore": true, "bridge": "none", "iptables": false, "ip6tables": false,
@@ -45,7 +44,6 @@ teardown_file() { stop_engines; }
 	systemctl stop docker docker.socket containerd
 }
 
-# bats test_tags=short-vm
 @test "under crun and systemd, the scope's limit is the container's own" {
 	export PODMAN_RUNTIME=/usr/bin/crun
 	use_integration podman
