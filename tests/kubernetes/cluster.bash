@@ -5,6 +5,8 @@ source "${BASH_SOURCE[0]%/*}/../integration/lib/common.bash"
 
 NODE_ADDRESS=10.99.0.1
 export KUBECONFIG=$WORK/kubeconfig
+# Go's garbage collection is slow to emulate.
+export GOGC=400
 
 # Polls slowly, since each kubectl takes seconds of the CPU that the cluster needs.
 patiently() {
@@ -67,7 +69,7 @@ start_node_runtime() {
 	import_image localhost/pause:1 "$WORK/empty" sh -c 'trap "exit 0" TERM INT; sleep 2147483647 & wait'
 }
 
-daemon() { systemd-run --quiet --unit="$1" --property=Restart=on-failure "$@"; }
+daemon() { systemd-run --quiet --unit="$1" --property=Restart=on-failure --setenv=GOGC "$@"; }
 
 start_control_plane() {
 	local token key=/opt/service-accounts.key
