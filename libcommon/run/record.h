@@ -391,7 +391,7 @@ struct __attribute__((packed)) step {
 struct survivor {
 	int32_t pid;
 	uint64_t device;  /* of the file system that its system call leads to; 0 if unknown */
-	uint64_t wait_id; /* `device` holds for as long as this is the task's wait */
+	uint64_t wait_id; /* `device` holds for as long as this is the task's wait; 0 if not fully examined */
 	uint64_t file_at; /* where in `reason` the file is named; 0 if it is not */
 	char state[2];
 	char comm[COMM_SIZE];

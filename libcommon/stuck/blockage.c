@@ -439,7 +439,8 @@ static bool find_driver(int task, const char *wchan, struct diagnosis *finding)
 
 	if (is_char_device(task, &finding->target, &major))
 		return char_driver_name(major, finding->driver, sizeof(finding->driver)) == 0;
-	return !finding->target.path[0] && wchan[0] &&
+	/* Reading every symbol is slow, and a wait for a page or a lock is never in a module. */
+	return !finding->target.path[0] && wchan[0] && blockage_wait_type(wchan) != WAIT_IN_VFS &&
 	       find_module(wchan, finding->driver, sizeof(finding->driver));
 }
 
@@ -503,13 +504,15 @@ void blockage_explain(int task, const char *bundle, bool killed, struct survivor
 {
 	cleanup_arena struct arena arena = MOUNTS_ARENA;
 	struct diagnosis finding = { .wait = wait_by_function(survivor->wchan) };
+	uint64_t wait_id;
 
 	/* Described twice, so that a partial result remains if a later read blocks forever. */
 	describe(&finding, killed, survivor);
-	survivor->wait_id = blockage_wait_id(task);
+	wait_id = blockage_wait_id(task);
 	find_target(task, &finding.target);
 	if (finding.wait || !find_driver(task, survivor->wchan, &finding))
 		find_mount(&arena, task, bundle, survivor->wchan, &finding);
 	describe(&finding, killed, survivor);
 	survivor->device = finding.device;
+	survivor->wait_id = wait_id;
 }

@@ -59,28 +59,29 @@ static void start_diagnosis(struct stuck_monitor *monitor, bool may_abort)
 		stuck_monitor_close(monitor);
 }
 
-static bool was_cut_short(const struct diagnosis *diagnosis)
+static bool was_cut_short(const struct diagnosis *diagnosis, bool blocked)
 {
 	const struct unsticking *unsticking = &diagnosis->unsticking;
 
 	for (unsigned i = 0; diagnosis->complete && i < unsticking->count; i++)
 		if (!unsticking->mounts[i].users.all_seen)
 			return true;
-	return diagnosis->examined && !diagnosis->complete;
+	return !diagnosis->complete && (diagnosis->examined || !blocked);
 }
 
 static void schedule_diagnosis(struct stuck_monitor *monitor, const struct diagnosis *diagnosis)
 {
 	struct watched_run *run = monitor->run;
+	bool blocked = !diagnosis->complete && helper_is_blocked(&monitor->helper);
 
 	if (unstick_has_aborted(&diagnosis->unsticking)) {
 		monitor->aborted_ms = monitor->aborted_ms ?: run->now_ms;
 		monitor->next_ms = run->now_ms + EXIT_AFTER_ABORT_MS;
-	} else if (diagnosis->search_ms == BRIEF_SEARCH_MS && was_cut_short(diagnosis) &&
+	} else if (diagnosis->search_ms == BRIEF_SEARCH_MS && was_cut_short(diagnosis, blocked) &&
 	           run->termination.escalation.stuck) {
 		monitor->next_ms = run->now_ms;
-	} else if (!diagnosis->complete && diagnosis->survivors.count > 0) {
-		/* A helper that did not finish may be as stuck as what it read. More would only pile up. */
+	} else if (blocked && diagnosis->survivors.count > 0) {
+		/* The helper may be as stuck as what it read. More would only pile up. */
 		monitor->next_ms = NEVER;
 	}
 }

@@ -204,7 +204,7 @@ static bool reuse_earlier_reason(const struct survivors *earlier, struct survivo
 		const struct survivor *known = &earlier->list[i];
 
 		if (known->pid == survivor->pid && known->state[0] == 'D' &&
-		    streq(known->wchan, survivor->wchan) && known->remedy[0]) {
+		    streq(known->wchan, survivor->wchan) && known->wait_id) {
 			*survivor = *known;
 			return true;
 		}

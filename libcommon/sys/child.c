@@ -213,12 +213,17 @@ bool helper_wait(struct helper *helper)
 	return ended;
 }
 
-static bool helper_is_runnable(const struct helper *helper)
+static bool has_state(const struct helper *helper, const char *states)
 {
 	cleanup_close int dir = proc_open(helper->pid);
 	struct task_status status;
 
-	return task_status_read(dir, ".", &status) == 0 && status.state == 'R';
+	return task_status_read(dir, ".", &status) == 0 && strchr(states, status.state);
+}
+
+bool helper_is_blocked(const struct helper *helper)
+{
+	return has_state(helper, "SD");
 }
 
 void helper_yield(struct helper *helper)
@@ -226,7 +231,7 @@ void helper_yield(struct helper *helper)
 	uint64_t limit_ms = now_ms() + YIELD_LIMIT_MS;
 
 	while (helper_is_running(helper) && !helper_ended(helper, now_ms() + YIELD_STEP_MS) &&
-	       helper_is_runnable(helper) && now_ms() < limit_ms)
+	       has_state(helper, "R") && now_ms() < limit_ms)
 		;
 	close_fd(&helper->fd);
 }

@@ -60,6 +60,8 @@ static inline bool helper_is_running(const struct helper *helper)
 }
 /* True once, when the helper has ended or been given up on. It never blocks. */
 bool helper_collect(struct helper *helper);
+/* For one that missed its deadline: whether it waits in the kernel, or was only slow. */
+bool helper_is_blocked(const struct helper *helper);
 /* Blocks until then. Returns false if the deadline came first, or if it was not running. */
 bool helper_wait(struct helper *helper);
 /* Waits briefly while it is runnable, but not while it sleeps in the kernel. Then it closes `fd`. */

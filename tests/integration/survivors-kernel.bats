@@ -127,9 +127,14 @@ writer() {
 	done
 }
 
-@test "a driver is named when it hangs in the exit, where no descriptor is left" {
+@test "a driver is named when it hangs in the exit, also if the first diagnosis runs out of time" {
 	launch leaving --device /dev/nst0 -- sh -c 'exec 3>/dev/nst0; dd if=/dev/zero count=1 >&3; echo ready; exec sleep 600'
 	stall_tape
-	gets_stuck leaving
-	equal "$(survivor leaving sleep reason)" 'in uninterruptible sleep, inside the st driver'
+	mount --bind /dev/urandom /proc/kallsyms
+	background quietus kill --grace=0 leaving
+	reads_symbols() { contains "$(descriptors_of "$(pgrep -nx quietus-watch)")" /proc/kallsyms; }
+	eventually reads_symbols
+	umount --lazy /proc/kallsyms
+	eventually prints 'in uninterruptible sleep, inside the st driver' survivor leaving sleep reason
+	why_is leaving .state stuck
 }
