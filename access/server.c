@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#include "cgroup/cgroup.h"
 #include "peer.h"
 #include "protocol.h"
 #include "report/container_log.h"
@@ -20,6 +21,7 @@
 #include "watcher/process.h"
 
 #define REQUEST_LIMIT_MS (30 * SECOND_MS)
+#define SERVICE_EMPTY_LIMIT_MS (30 * SECOND_MS)
 
 /* One process serves one connection. */
 static struct connection {
@@ -154,9 +156,46 @@ static int redirect_output(void)
 	return 0;
 }
 
+/* The cgroup of this connection's own service, or -ENOENT without systemd. */
+static int open_service_cgroup(void)
+{
+	struct cgroup_id id;
+	int r = cgroup_id_of(getpid(), &id);
+
+	for (unsigned i = 0; r == 0 && i < id.count; i++)
+		if (skip_prefix(base_name(cgroup_dir_path(&id, &id.dirs[i])), "quietus-access@"))
+			return cgroup_dir_open(&id, &id.dirs[i]);
+	return -ENOENT;
+}
+
+static bool has_other_processes(int cgroup)
+{
+	char pids[64];
+
+	return file_read(cgroup, "cgroup.procs", pids, sizeof(pids)) > 0 &&
+	       strchr(pids, '\n') != strrchr(pids, '\n');
+}
+
+/*
+ * systemd can leave the cgroup of a service behind if another process outlives the main one. So this waits
+ * until the launcher has ended and a job's watcher has moved out. It uses no heap, since SIGIO calls it too.
+ */
+static _Noreturn void exit_last(int unused)
+{
+	uint64_t began = now_ms();
+	int cgroup;
+
+	close_other_fds(NULL, 0);
+	cgroup = open_service_cgroup();
+	while (has_other_processes(cgroup) && now_ms() - began < SERVICE_EMPTY_LIMIT_MS)
+		sleep_ms(backoff_ms(now_ms() - began, 100));
+	_exit(EXIT_SUCCESS);
+}
+
 /* SIGIO ends this process when the client hangs up, as `events --follow` needs. */
 static int end_with_client(void)
 {
+	sigaction(SIGIO, &(struct sigaction){ .sa_handler = exit_last }, NULL);
 	if (fcntl(connection.socket, F_SETOWN, getpid()) < 0 ||
 	    fcntl(connection.socket, F_SETFL, O_ASYNC) < 0)
 		return last_error();
@@ -232,6 +271,7 @@ void access_serve(struct host *host, member_command_fn run)
 	detach_stdio();
 	if (serve_member(host, run, &error) < 0)
 		access_reply(connection.socket, ACCESS_REFUSED, error.text);
+	exit_last(0);
 }
 
 static bool sleep_for(void *context, uint64_t ms)

@@ -23,7 +23,7 @@ typedef int (*member_command_fn)(struct host *host, const struct member_command 
 
 /* Whether quietus-access has started this process for a member. */
 bool access_is_serving(void);
-void access_serve(struct host *host, member_command_fn run);
+_Noreturn void access_serve(struct host *host, member_command_fn run);
 
 /* Root needs no socket: this forks root's side for the job `pid`, which has the other end of `socket`. */
 int access_serve_root(struct host *host, int socket, pid_t pid);

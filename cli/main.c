@@ -103,10 +103,8 @@ int main(int argc, char **argv)
 	int status;
 
 	ensure_stdio();
-	if (access_is_serving()) {
+	if (access_is_serving())
 		access_serve(&host, run_for_member);
-		return EXIT_OK;
-	}
 	status = dispatch(argc - 1, argv + 1);
 	if ((fflush(stdout) == 0 && !ferror(stdout)) || status != EXIT_OK)
 		return status;

@@ -131,13 +131,17 @@ teardown() { unplug && clean_up; }
 	equal "$status $output" "125 quietus: cannot run a job: this login is not in the group '4301'; try it with sudo"
 }
 
-@test "refused jobs leave no cgroup behind" {
+@test "refused jobs, brief jobs and listings leave no cgroup behind" {
 	for _ in {1..30}; do
 		for gpus in 3 device=nope; do
 			run as games quietus run --gpus=$gpus true
 			equal "$status" 125
 		done
 		eventually nothing_is_left
+	done
+	for _ in {1..5}; do
+		as games quietus run true
+		as games quietus gpu list
 	done
 }
 
