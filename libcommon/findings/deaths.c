@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "cgroup/members.h"
+#include "sys/clock.h"
 #include "sys/kernel_log.h"
 
 #define TASKS_MAX 4096
@@ -294,6 +295,9 @@ static void list_tasks(struct death_watch *watch)
 	watch->listed_ms = watch->run->now_ms;
 	forget_tasks(watch);
 	cgroup_each_task(cgroup, keep_task, watch);
+	/* Following reads a new process's status, which must wait while it may be an OOM victim. */
+	if (wall_age_ms(watch->run->record.autopsy.at_ms) < SECOND_MS)
+		watch->tasks_hash = before;
 	if (watch->known && watch->known->count > 0 && watch->tasks_hash != before)
 		cgroup_each_pid(cgroup, follow, watch);
 	/* The runtime's own threads come first, so every run has needed the page once. */

@@ -117,16 +117,13 @@ static bool trace_victim(struct oom_monitor *monitor)
 {
 	struct watched_run *run = monitor->run;
 	pid_t pid = monitor->untraced_victim;
-	cleanup_close int dir = proc_open(pid);
-	struct process_use victim;
-	int r = process_use_read(dir, pid, &victim);
 
-	if (r == 0 && victim.rss_bytes > 0) {
+	if (process_has_memory(pid)) {
 		watched_wake_by(run, run->now_ms + backoff_ms(run->now_ms - monitor->killed_ms, 100));
 		return false;
 	}
 	monitor->untraced_victim = 0;
-	return r == 0 && descends_from_exec(pid, &run->termination.processes.init);
+	return descends_from_exec(pid, &run->termination.processes.init);
 }
 
 /* Where the victim's pid is unknown, an exec that dies of a SIGKILL that was not ours is taken for it. */
@@ -164,7 +161,7 @@ static void check_kills(struct oom_monitor *monitor, struct oom_news *news)
 		if (fresh.at_own_limit && !oom_monitor_kill_is_recent(monitor) &&
 		    wall_age_ms(record->autopsy.at_ms) >= SECOND_MS) {
 			halt_init_at_limit(monitor);
-			sampler_take_autopsy(&monitor->sampler);
+			sampler_expect_kill(&monitor->sampler);
 			news->at_limit = true;
 		}
 		return;

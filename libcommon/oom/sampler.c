@@ -18,8 +18,10 @@
 #define UNLIMITED_SCALE_MIN (1024 * MIB)
 #define FIRST_SAMPLE_MS 100
 #define SAMPLE_GAP_MIN_MS 50
-/* A victim that is free to run has freed its memory by then. */
-#define VICTIM_EXIT_MS 1
+/* A victim that is free to run has let go of its memory by then, even behind a serial console. */
+#define VICTIM_EXIT_MS 50
+/* From reaching the limit, the kernel has chosen its victim by then. */
+#define VICTIM_CHOICE_MS 250
 
 static const struct largest_processes nothing_seen;
 
@@ -200,6 +202,8 @@ void sampler_poll(struct memory_sampler *sampler, bool periodic)
 	/* The first poll comes before the workload, when all that there is to see is the runtime. */
 	if (age_of(sampler) == 0)
 		sampler->next_ms = sampler->watch->own_limit_bytes ? run->now_ms + FIRST_SAMPLE_MS : NEVER;
+	else if (run->now_ms < sampler->kill_expected_until_ms)
+		sampler->next_ms = sampler->kill_expected_until_ms;
 	else if (periodic || run->now_ms >= sampler->next_ms)
 		sample(sampler);
 	watched_wake_by(run, sampler->next_ms);
@@ -252,6 +256,12 @@ void sampler_take_autopsy(struct memory_sampler *sampler)
 	add_history(sampler);
 }
 
+void sampler_expect_kill(struct memory_sampler *sampler)
+{
+	sampler_take_autopsy(sampler);
+	sampler->kill_expected_until_ms = sampler->run->now_ms + VICTIM_CHOICE_MS;
+}
+
 static void remember(struct largest_processes *seen, const struct process_use *process)
 {
 	const struct process_use *older = largest_find(seen, process->host_pid);
@@ -282,10 +292,34 @@ static void recall(struct memory_sampler *sampler, struct largest_processes *see
 		remember(seen, &last->processes.list[i]);
 }
 
-/* Where the log gives no pid, a pending SIGKILL shows the victim. See oom/usage.h for the pause. */
+static bool victim_has_let_go(const struct memory_sampler *sampler)
+{
+	const struct record *record = &sampler->run->record;
+	const struct largest_processes *present = &record->autopsy.processes;
+
+	/* Init's death ends the others anyway, and its log's reader may leave with it. */
+	if (record->oom.victim_pid)
+		return record->oom.victim_pid == record->init.pid ||
+		       !process_has_memory(record->oom.victim_pid);
+	for (unsigned i = 0; i < present->count; i++)
+		if (!process_has_memory(present->list[i].host_pid))
+			return true;
+	return present->count == 0 ||
+	       (record->oom.limit == OOM_LIMIT_CONTAINER &&
+	        cgroup_memory_used(cgroup_of(sampler)) + MIB < record->oom.limit_bytes);
+}
+
+/* Until then, as little as possible may be read of it; see oom/usage.h. */
+static void await_victim(struct memory_sampler *sampler)
+{
+	for (uint64_t began = now_ms(); !victim_has_let_go(sampler) && now_ms() - began < VICTIM_EXIT_MS;)
+		sleep_ms(1);
+	sampler->kill_expected_until_ms = 0;
+}
+
+/* Where the log gives no pid, a pending SIGKILL shows the victim. */
 static void find_killed(struct largest_processes *present, struct largest_processes *seen)
 {
-	sleep_ms(VICTIM_EXIT_MS);
 	for (unsigned i = present->count; i-- > 0;) {
 		struct process_use *process = &present->list[i];
 		cleanup_close int dir = proc_open(process->host_pid);
@@ -314,7 +348,12 @@ void sampler_take_oom_autopsy(struct memory_sampler *sampler, uint64_t kills)
 	};
 
 	recall(sampler, &seen, &evidence.sampled);
-	read_present(sampler);
+	/* A victim that the log does not name has to be seen before it is gone. */
+	if (!record->oom.victim_pid)
+		read_present(sampler);
+	await_victim(sampler);
+	if (record->oom.victim_pid)
+		read_present(sampler);
 	if (!autopsy_knows_victim(&record->autopsy, &evidence))
 		find_killed(&record->autopsy.processes, &seen);
 	init = largest_find(&record->autopsy.processes, record->init.pid);

@@ -24,6 +24,7 @@ struct memory_sampler {
 	struct largest_processes *survey;      /* the running one, shared with the helper */
 	struct process_histories *processes;   /* NULL before the first survey */
 	uint64_t surveyed_bytes, reread_bytes; /* the container's use when processes were last read */
+	uint64_t kill_expected_until_ms;
 };
 
 /* Takes a sample if one is due. */
@@ -34,5 +35,7 @@ void sampler_close(struct memory_sampler *sampler);
 
 /* Puts the present use of memory into the record. */
 void sampler_take_autopsy(struct memory_sampler *sampler);
-/* The same for the moment before kills that have just been counted. It may sleep for a millisecond. */
+/* The same at the limit. No survey then starts before the kill, since it reads command lines. */
+void sampler_expect_kill(struct memory_sampler *sampler);
+/* The same for the moment before kills that have just been counted. It waits up to 50 ms for the victim. */
 void sampler_take_oom_autopsy(struct memory_sampler *sampler, uint64_t kills);

@@ -107,6 +107,14 @@ struct memory_use memory_use_read(const struct cgroup *cgroup)
 	return memory_stat_divide(&stat);
 }
 
+bool process_has_memory(pid_t pid)
+{
+	cleanup_close int dir = proc_open(pid);
+	char first;
+
+	return dir >= 0 && (readlinkat(dir, "exe", &first, 1) >= 0 || errno == EACCES);
+}
+
 int process_use_check_killed(int proc_dir, struct process_use *process)
 {
 	struct task_status status;

@@ -34,11 +34,13 @@ struct memory_use memory_use_read(const struct cgroup *cgroup);
 /*
  * Which of a container's processes use most memory.
  *
- * The kernel keeps a process's memory while it prints its status. An OOM victim that exits meanwhile leaves
- * the cgroup still full, and the next allocation there kills another process. So sizes come from statm,
- * which keeps the memory for a few instructions.
+ * The kernel keeps a process's memory while it prints its status or command line. An OOM victim that exits
+ * meanwhile leaves the cgroup still full, and the next allocation there kills another process. So sizes come
+ * from statm, which keeps the memory for a few instructions.
  */
 
+/* False once it is exiting, or gone. This alone does not keep its memory at all. */
+bool process_has_memory(pid_t pid);
 /* All but the command line, and `killed` only if it has no memory left. It does not block. */
 int process_use_read(int proc_dir, pid_t host_pid, struct process_use *ret);
 /* The same for a process that was read before. False if it is gone, or has become another program. */
