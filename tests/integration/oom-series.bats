@@ -47,3 +47,11 @@ tally() {
 	eventually nothing_is_left
 	equal "$(tally kill- | awk '$2 != "oom" && $3 == "false" { sum += $1 } END { print sum }')" "$count"
 }
+
+@test "a script outlives every OOM kill of its children, as it does unwatched" {
+	[[ $THROWAWAY_HOST != vm ]] || skip 'a known limit: under emulation, any reader of /proc can cause a second kill'
+	# shellcheck disable=SC2016
+	start script --memory 16 -- sh -c 'for i in $(seq 2000); do workload hog; usleep 10000; done; exit 0'
+	WAIT=300 has_ended script
+	why_is script '[.cause, .exit_code] | join(" ")' 'exit 0'
+}

@@ -138,7 +138,9 @@ oom_in_removed_cgroup() {
 	mkdir "$group" && echo "$worker" >"$group/cgroup.procs"
 	kill -STOP "$watcher"
 	proceed "$1"
-	eventually rmdir "$group"
+	# On v2 the kernel kills the whole container, and runc may then be the first to remove it.
+	is_removed() { rmdir "$group" || [[ ! -e $group ]]; }
+	eventually is_removed
 	kill -CONT "$watcher"
 }
 
