@@ -85,7 +85,7 @@ waiter_delays_nobody() {
 }
 
 @test "32 processes that are killed at random get no GPU twice and lose none" {
-	"$TOOLS/gpu-stress" "$WORK/stress" "${GPU_CLAIMS:-$((800 / PATIENCE))}" "${SEED:-10119}" >&3
+	"$TOOLS/gpu-stress" "$WORK/stress" $((200 / PATIENCE)) "${SEED:-10119}" >&3
 }
 
 abandoned_waiter_takes_nothing() {

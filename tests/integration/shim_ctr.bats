@@ -42,7 +42,6 @@ exec_in() { ctr task exec --exec-id e "$@"; }
 	equal "$output $status" '/dev/pts/0 3'
 }
 
-# bats test_tags=short-vm
 @test "signals reach init, an exec or every process" {
 	signals() {
 		launch c -- sh -c 'trap "echo usr1" USR1; trap "exit 9" TERM; sleep 600 & echo ready; while :; do sleep 0.05; done'
