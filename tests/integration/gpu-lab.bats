@@ -213,7 +213,8 @@ seconds_of() { query_json quietus gpu usage --json "${@:2}" -- "map(select(.user
 is_tidy_after_recovery() {
 	pkill -KILL -f '^runc init' || true
 	quietus recover &&
-		find /sys/fs/cgroup -depth -type d \( -name 'quietus-job-*' -o -path '*/tests/*' \) -delete && nothing_is_left
+		find /sys/fs/cgroup -depth -type d \( -name 'quietus-job-*' -o -name 'quietus-access@*' -o -path '*/tests/*' \) -delete &&
+		nothing_is_left
 }
 
 # For the long run, set GRANTS=5000.
@@ -225,7 +226,7 @@ is_tidy_after_recovery() {
 	# shellcheck disable=SC2317 # start calls it
 	(start_bare() { make_bundle "$@"; } && start template --mount "$WORK/witness" -- workload witness "$WORK/witness" 10)
 	: >"$WORK/bundles/template/status"
-	result=$(python3 "$BATS_TEST_DIRNAME/lib/lab_stress.py" "$WORK" "${GRANTS:-60}" 3>&-)
+	result=$(python3 "$BATS_TEST_DIRNAME/lib/lab_stress.py" "$WORK" "${GRANTS:-60}" "$PATIENCE" 3>&-)
 	echo "# note: $result" >&3
 	quietus recover
 	eventually prints 'free' query_json quietus gpu list --json -- 'map(.state) | unique | join(" ")'

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""lab_stress.py WORK GRANTS: five people's jobs, tickets and containers share the GPUs, and are killed at random.
+"""lab_stress.py WORK GRANTS PATIENCE: five people's jobs, tickets and containers share GPUs, and are killed at random.
 
 WORK has a bundle "template", and in "witness" a file for each GPU, which whoever is granted that GPU locks.
 """
@@ -17,7 +17,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-WORK, GRANTS = Path(sys.argv[1]), int(sys.argv[2])
+WORK, GRANTS, PATIENCE = Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])
 WITNESS = WORK / "witness"
 TEMPLATE = (WORK / "bundles/template/config.json").read_text()
 KINDS = ("jobs", "tickets", "containers")
@@ -69,9 +69,11 @@ def ticket():
     process = start_job("sh", "-c", "echo $QUIETUS_TICKET; read -r _")
     secret = process.stdout.readline().strip()
     # The job ends before, while or after its container starts.
-    threading.Timer(random.random() / 2, process.kill).start()
+    killer = threading.Timer(random.random() * PATIENCE**2 / 2, process.kill)
+    killer.start()
     if secret:
         run_container("tickets", f"QUIETUS_TICKET={secret}")
+    killer.cancel()
     process.kill()
     process.communicate()
 
