@@ -76,7 +76,11 @@ cgroup_of_job() { cgroup_of "$(why "$1" .pid)" memory; }
 }
 
 @test "detached jobs outlive the logout, running or waiting, and keep their limit over a reload" {
-	over_ssh user1 'quietus run --detach --name=first --gpus=2 sleep 600 && quietus run --detach --name=second --memory=64M sleep 600'
+	session=$(over_ssh user1 '{ quietus run --detach --name=first --gpus=2 sleep 600 &&
+		quietus run --detach --name=second --memory=64M sleep 600; } >&2 && echo "session-$XDG_SESSION_ID.scope"')
+	# Their parents stay in the session and ignore its SIGTERM. This is what systemd does to them 90 s later.
+	eventually prints deactivating systemctl show --property=ActiveState --value "$session"
+	systemctl kill --signal=KILL "$session"
 	eventually has_no_session 4401
 	state_is first running
 	state_is second waiting
