@@ -235,7 +235,8 @@ static void print_memory(const struct oom_facts *oom, const struct good_runs *go
 		text_addf(&line, "; limit %s", FORMAT_SIZE(oom->limit_bytes));
 	if (oom->peak_bytes > 0) {
 		text_separate(&line, "; ");
-		text_addf(&line, "peak %s, with page cache", FORMAT_SIZE(oom->peak_bytes));
+		text_addf(&line, "peak %s%s, with page cache", FORMAT_SIZE(oom->peak_bytes),
+		          oom->peak_is_lower_bound ? " or more" : "");
 	}
 	if (line.length > 0)
 		print_row("Memory", buffer);

@@ -163,11 +163,16 @@ static uint64_t next_gap_ms(struct memory_sampler *sampler, uint64_t limit, uint
 void sampler_read_peak(struct memory_sampler *sampler)
 {
 	const struct cgroup *cgroup = cgroup_of(sampler);
-	uint64_t *peak = &sampler->run->record.oom.peak_bytes;
+	struct oom_facts *oom = &sampler->run->record.oom;
 	/* v2 keeps a peak only from Linux 5.19. */
 	uint64_t read = memory_dir_peak(cgroup->dirs[CGROUP_MEMORY], cgroup->v2[CGROUP_MEMORY]);
 
-	*peak = MAX(*peak, read ?: sampler->charged_bytes);
+	oom->peak_bytes = MAX(oom->peak_bytes, read ?: sampler->charged_bytes);
+	if (!sampler->run->termination.init_dead)
+		return;
+	/* Without the shim, the runtime may have removed the cgroup already. */
+	sampler->has_last_peak |= read > 0;
+	oom->peak_is_lower_bound = !sampler->has_last_peak && oom->limit != OOM_LIMIT_CONTAINER;
 }
 
 static void sample(struct memory_sampler *sampler)

@@ -25,6 +25,7 @@ struct memory_sampler {
 	struct process_histories *processes;   /* NULL before the first survey */
 	uint64_t surveyed_bytes, reread_bytes; /* the container's use when processes were last read */
 	uint64_t kill_expected_until_ms;
+	bool has_last_peak; /* read since init's death */
 };
 
 /* Takes a sample if one is due. */

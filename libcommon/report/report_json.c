@@ -62,6 +62,7 @@ static void add_oom(struct json *object, const struct record *record)
 	add_choice(object, "limit", CHOICE_NAME(OOM_LIMIT_NAMES, record->oom.limit));
 	json_add_integer_if(object, "limit_bytes", (int64_t)oom->limit_bytes, oom->limit_bytes > 0);
 	json_add_integer_if(object, "peak_bytes", (int64_t)oom->peak_bytes, oom->peak_bytes > 0);
+	json_add_bool(object, "peak_is_lower_bound", oom->peak_is_lower_bound);
 	json_add_nonempty(object, "victim", oom->victim);
 	json_add_integer_if(object, "victim_pid", oom->victim_pid, oom->victim_pid > 0);
 	json_add_bool(object, "victim_from_exec", oom->victim_from_exec);

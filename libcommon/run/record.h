@@ -318,6 +318,7 @@ struct oom_facts {
 	uint64_t kills, events;
 	enum oom_limit limit;
 	uint64_t limit_bytes, peak_bytes; /* 0 if unknown */
+	uint64_t peak_is_lower_bound;     /* 1 if the kernel's own could not be read at the end */
 	int32_t victim_pid;               /* 0 if unknown */
 	char victim[COMM_SIZE];
 	uint64_t victim_from_exec; /* 1 if that is known; a number, so that 0 need not be stored */

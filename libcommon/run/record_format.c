@@ -96,6 +96,7 @@ static const struct field oom_fields[] = {
 	CHOICE_FIELD("limit", struct oom_facts, limit, OOM_LIMIT_NAMES),
 	FIELD("limit_bytes", FIELD_U64, struct oom_facts, limit_bytes),
 	FIELD("peak_bytes", FIELD_U64, struct oom_facts, peak_bytes),
+	FIELD("peak_is_lower_bound", FIELD_OPTIONAL_U64, struct oom_facts, peak_is_lower_bound),
 	FIELD("victim_pid", FIELD_I32, struct oom_facts, victim_pid),
 	FIELD("victim", FIELD_STRING, struct oom_facts, victim),
 	FIELD("from_exec", FIELD_OPTIONAL_U64, struct oom_facts, victim_from_exec),

@@ -71,7 +71,7 @@ inheritance_of() {
 }
 
 @test "one process gets one job, however many connections it opens" {
-	prints '1; this process has 4 connections already; this process is a job already' as games "${CLIENT[@]}" hold 40
+	prints '1; this process has 4 connections already; this process is a job already' as games "${CLIENT[@]}" hold $((40 / PATIENCE))
 }
 
 @test "a person's jobs are bounded, under their subordinate uids too, and they can still look" {

@@ -3,6 +3,7 @@
 # shellcheck disable=SC2016
 
 load lib/common
+load lib/cgroups
 load lib/jobs
 
 setup() {
@@ -35,6 +36,7 @@ worker_of() {
 }
 
 @test "a crash behind a shell names the process, in why, the events, the metrics and the log" {
+	printf '%s\n' 6.15 "$(uname -r)" | sort -VC || skip 'before Linux 6.15, a reaped worker is known only by the exit code'
 	before=$(crashes)
 	for engine in ctr runc; do
 		use_integration "$engine"
@@ -134,9 +136,13 @@ worker_of() {
 
 @test "why gives the peak of every run, after an OOM that of the runs that ended well, and steps on request" {
 	use_integration runc
-	fill() { start sized --memory "$1" -- dd if=/dev/zero of=/dev/null bs="$2" count=1 && exit_code_of sized && has_ended sized; }
+	fill() {
+		launch sized --memory "$1" -- sh -c "$ON_CUE; exec dd if=/dev/zero of=/dev/null bs=$2 count=1" &&
+			proceed_to_end sized && exit_code_of sized
+	}
 	prints 0 fill 128 40M
 	why_is sized '.oom.peak_bytes | . > 40 * 1048576 and . < 64 * 1048576' true
+	why_is sized .oom.peak_is_lower_bound false
 	peak=$(why sized .oom.peak_bytes)
 	why_is sized .earlier_peak_bytes null
 	contains "$(quietus why sized)" 'Memory     peak 4'
@@ -149,4 +155,17 @@ worker_of() {
 
 	launch live -- workload hold 20
 	why_is live '.oom.peak_bytes > 20 * 1048576' true
+}
+
+@test "a peak is called a lower bound if the cgroup was removed before it could be read" {
+	use_integration runc
+	launch unread --memory 128 -- sh -c "$ON_CUE; exec dd if=/dev/zero of=/dev/null bs=40M count=1"
+	group=$(cgroup_of "$(pid_of unread)" memory) watcher=$(watcher_of unread)
+	kill -STOP "$watcher"
+	proceed unread
+	eventually test ! -e "$group"
+	kill -CONT "$watcher"
+	has_ended unread
+	why_is unread '.oom | .peak_is_lower_bound and .peak_bytes < 40 * 1048576' true
+	[[ $(why unread .oom.peak_bytes) == null ]] || contains "$(quietus why unread)" ' or more, with page cache'
 }

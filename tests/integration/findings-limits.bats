@@ -33,16 +33,6 @@ words_of() { why "$1" ".findings[] | select(.kind == \"$2\") | \"\(.message). \(
 has_event() { contains "$(quietus events "$(id_of "$1")")" "$2"; }
 pids_limit() { echo ".linux.resources.pids.limit = $1"; }
 
-# runc removes the cgroup as soon as init has ended, so it is stopped until the watcher has read the counters.
-proceed_to_end() {
-	local runtime status=0
-	runtime=$(parent_of "$(pid_of "$1")")
-	kill -STOP "$runtime"
-	{ proceed "$1" && has_ended "$1"; } || status=$?
-	kill -CONT "$runtime"
-	return "$status"
-}
-
 @test "a full /dev/shm and a pids limit are named, though the container ends at once" {
 	configure
 	SPEC_EDIT="$SMALL_SHM | $(pids_limit 8)" launch both --memory 64 -- sh -c "$ON_CUE; $FILL=/dev/shm/batch; $FORK_ON; exit 1"
@@ -176,6 +166,10 @@ proceed_to_end() {
 
 @test "a job is told of its caller's pids limit" {
 	login=$(cgroup_of $$ pids)/tests/login
+	if is_v2; then
+		login=/sys/fs/cgroup/tests/login
+		mkdir -p "$login" && echo +pids +memory >"$login/../cgroup.subtree_control"
+	fi
 	mkdir -p "$login" && echo 24 >"$login/pids.max"
 	run sh -c 'echo 0 >"$0/cgroup.procs" && exec "$@"' "$login" quietus run --name=forks --gpus=none -- python3 -c '
 import threading, time
