@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "cgroup/cgroup.h"
+#include "cgroup/members.h"
 #include "peer.h"
 #include "protocol.h"
 #include "report/container_log.h"
@@ -168,12 +168,9 @@ static int open_service_cgroup(void)
 	return -ENOENT;
 }
 
-static bool has_other_processes(int cgroup)
+static int is_another(pid_t pid, void *unused)
 {
-	char pids[64];
-
-	return file_read(cgroup, "cgroup.procs", pids, sizeof(pids)) > 0 &&
-	       strchr(pids, '\n') != strrchr(pids, '\n');
+	return pid != getpid();
 }
 
 /*
@@ -187,7 +184,8 @@ static _Noreturn void exit_last(int unused)
 
 	close_other_fds(NULL, 0);
 	cgroup = open_service_cgroup();
-	while (has_other_processes(cgroup) && now_ms() - began < SERVICE_EMPTY_LIMIT_MS)
+	while (cgroup >= 0 && cgroup_dir_each_pid(cgroup, is_another, NULL) > 0 &&
+	       now_ms() - began < SERVICE_EMPTY_LIMIT_MS)
 		sleep_ms(backoff_ms(now_ms() - began, 100));
 	_exit(EXIT_SUCCESS);
 }
