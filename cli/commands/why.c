@@ -242,8 +242,9 @@ static void print_memory(const struct oom_facts *oom, const struct good_runs *go
 		print_row("Memory", buffer);
 	if (good->count == 0)
 		return;
-	FORMAT(buffer, "%u earlier run%s that ended well had a peak of %s", good->count, plural(good->count),
-	       FORMAT_SIZE(good->peak_bytes));
+	FORMAT(buffer, "%u earlier run%s that ended well had a peak of %s%s", good->count,
+	       plural(good->count), FORMAT_SIZE(good->peak_bytes),
+	       good->peak_is_lower_bound ? " or more" : "");
 	print_row("", buffer);
 }
 
@@ -429,6 +430,7 @@ static int print_as_json(const struct record *record, const struct earlier_runs 
 		report_add_task(json_add(list, NULL, JSON_OBJECT), &waiting->tasks.list[i]);
 	json_add_integer_if(object, "earlier_peak_bytes", (int64_t)extras->good_runs.peak_bytes,
 	                    extras->good_runs.count > 0);
+	json_add_bool(object, "earlier_peak_is_lower_bound", extras->good_runs.peak_is_lower_bound);
 	json_add_integer(object, "earlier_total", (int64_t)earlier->total);
 	list = json_add(object, "earlier", JSON_ARRAY);
 	for (unsigned i = 0; i < earlier->count; i++)

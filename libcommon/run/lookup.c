@@ -356,10 +356,10 @@ struct good_runs good_runs_before_oom(const struct store *store, const struct re
 
 	while (had_oom && other && good.count < GOOD_RUNS_MAX && runs_next_record(&finished, other))
 		if (is_same_workload(record, other) && ended_well(other) && other->oom.peak_bytes > 0 &&
-		    !other->oom.peak_is_lower_bound &&
 		    record_end_ms(other) <= (record_end_ms(record) ?: NEVER)) {
 			good.count++;
 			good.peak_bytes = MAX(good.peak_bytes, other->oom.peak_bytes);
+			good.peak_is_lower_bound |= other->oom.peak_is_lower_bound;
 		}
 	return good;
 }

@@ -59,6 +59,7 @@ void earlier_runs_free(struct earlier_runs *earlier);
 struct good_runs {
 	unsigned count;
 	uint64_t peak_bytes; /* the highest of theirs */
+	bool peak_is_lower_bound;
 };
 
 /* For a run that had an OOM: the latest runs before it, of its container or its name, that ended well. */

@@ -161,11 +161,17 @@ worker_of() {
 	use_integration runc
 	launch unread --memory 128 -- sh -c "$ON_CUE; exec dd if=/dev/zero of=/dev/null bs=40M count=1"
 	group=$(cgroup_of "$(pid_of unread)" memory) watcher=$(watcher_of unread)
+	sleep 1 # the first sample is due by now
+	eventually is_asleep "$watcher"
 	kill -STOP "$watcher"
 	proceed unread
 	eventually test ! -e "$group"
 	kill -CONT "$watcher"
 	has_ended unread
 	why_is unread '.oom | .peak_is_lower_bound and .peak_bytes < 40 * 1048576' true
-	[[ $(why unread .oom.peak_bytes) == null ]] || contains "$(quietus why unread)" ' or more, with page cache'
+	contains "$(quietus why unread)" ' or more, with page cache'
+
+	start unread --memory 16 -- workload hog
+	eventually why_is unread '[.cause, .earlier_peak_is_lower_bound] | join(" ")' 'oom true'
+	[[ $(quietus why unread) =~ '1 earlier run that ended well had a peak of '[0-9.]+' '.iB' or more' ]]
 }

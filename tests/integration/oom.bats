@@ -68,8 +68,6 @@ teardown() {
 	eventually why_is late '[.cause, .oom.kills] | join(" ")' 'oom 1'
 }
 
-is_asleep() { grep -q '^State:.S' "/proc/$1/status"; }
-
 # end_unseen NAME COMMAND...: the command ends the container, whose watcher wakes just as the cgroup has gone.
 end_unseen() {
 	local group watcher

@@ -150,6 +150,8 @@ is_alive() {
 	[[ -n $stat && ${stat##*) } != [ZX]* ]]
 }
 
+is_asleep() { grep -q '^State:.S' "/proc/$1/status"; }
+
 # descriptors_of PID: what each one leads to.
 descriptors_of() { find "/proc/$1/fd" -type l -printf '%l\n'; }
 
@@ -181,7 +183,7 @@ dead_filesystem() {
 }
 
 # request_was_taken WORKER SERVER: until the server has read it and sleeps again, the worker can still be killed.
-request_was_taken() { grep -q 'request_wait\|fuse_' "/proc/$1/wchan" && grep -q '^State:.S' "/proc/$2/status"; }
+request_was_taken() { grep -q 'request_wait\|fuse_' "/proc/$1/wchan" && is_asleep "$2"; }
 
 revive_filesystem() {
 	[[ -n ${DEAD_SERVER:-} ]] || return 0
