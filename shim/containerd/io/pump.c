@@ -17,6 +17,7 @@
 /* What the stock shim buffers when both of its pipes are full. */
 #define CHUNK_MIN ((int)(4 * KIB))
 #define CHUNK_MAX ((int)(64 * KIB))
+#define ROOM_WAIT_MS 10
 #define IDLE_MS (5 * SECOND_MS)
 /*
  * Limits on finishing, since the writer and the reader may both still be active, or the source may be locked.
@@ -79,6 +80,9 @@ static int deliver(struct pump *pump, const char *bytes, size_t length, int sink
 		if (done < length)
 			await(sink, POLLOUT, wake, -1);
 	}
+	/* A reader that keeps up makes room at once, and a large chunk costs little more than a small one. */
+	if (room_in(sink) == CHUNK_MIN)
+		await(sink, POLLOUT, wake, ROOM_WAIT_MS);
 	return room_in(sink);
 }
 
