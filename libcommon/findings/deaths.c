@@ -5,7 +5,6 @@
 #include <sys/wait.h>
 
 #include "cgroup/members.h"
-#include "sys/clock.h"
 #include "sys/kernel_log.h"
 
 #define TASKS_MAX 4096
@@ -251,12 +250,16 @@ static int keep_task(pid_t pid, void *context)
 /* An exec's status goes to its client. Following it would also keep a descriptor after its end. */
 static bool is_exec(const struct death_watch *watch, const struct process *process)
 {
+	pid_t init = watch->run->record.init.pid, session = getsid(process->pid);
 	struct task_status status;
 
-	if (!watch->run->record.own_pid_namespace || task_status_read(process->proc_dir, ".", &status) < 0 ||
-	    status.parent == watch->run->record.init.pid)
+	/* An exec leads a session of its own, which spares most others a read of their status; see
+	 * oom/usage.h. */
+	if (session != process->pid && (session == init || is_listed(watch, session)))
 		return false;
-	return !is_listed(watch, status.parent);
+	if (!watch->run->record.own_pid_namespace || task_status_read(process->proc_dir, ".", &status) < 0)
+		return false;
+	return status.parent != init && !is_listed(watch, status.parent);
 }
 
 static int follow(pid_t pid, void *context)
@@ -295,8 +298,8 @@ static void list_tasks(struct death_watch *watch)
 	watch->listed_ms = watch->run->now_ms;
 	forget_tasks(watch);
 	cgroup_each_task(cgroup, keep_task, watch);
-	/* Following reads a new process's status, which must wait while it may be an OOM victim. */
-	if (wall_age_ms(watch->run->record.autopsy.at_ms) < SECOND_MS)
+	/* Following may read a new process's status, so it is left to the next listing. */
+	if (watched_expects_oom_kill(watch->run))
 		watch->tasks_hash = before;
 	if (watch->known && watch->known->count > 0 && watch->tasks_hash != before)
 		cgroup_each_pid(cgroup, follow, watch);

@@ -23,6 +23,8 @@ struct watched_run {
 	bool engine_killed;      /* the engine has asked for SIGKILL */
 	uint64_t engine_signals; /* a signal_bit() for each other signal that it has sent init */
 
+	uint64_t oom_kill_due_ms; /* until then, an OOM victim may be exiting */
+
 	uint64_t now_ms; /* when this poll began */
 	uint64_t wake_ms;
 	uint64_t new_steps; /* a step_bit() for each step that is not in the record yet */
@@ -43,6 +45,12 @@ static inline void watched_note(struct watched_run *run, enum step_kind kind)
 static inline bool watched_has_noted(const struct watched_run *run, enum step_kind kind)
 {
 	return (run->new_steps & step_bit(kind)) || record_step(&run->record, kind);
+}
+
+/* Meanwhile the run's processes are not read in /proc, which can cause a second kill; see oom/usage.h. */
+static inline bool watched_expects_oom_kill(const struct watched_run *run)
+{
+	return run->now_ms < run->oom_kill_due_ms;
 }
 
 /* Asks for the next poll by that time. Each poll must ask again. */

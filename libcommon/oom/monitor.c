@@ -9,7 +9,8 @@
 
 /* An exit this soon after an OOM kill is attributed to it. */
 #define RECENT_MS (2 * SECOND_MS)
-#define HALT_AT_LIMIT_MS 250
+/* From reaching the limit, the kernel has chosen its victim by then. */
+#define VICTIM_CHOICE_MS 250
 #define ANCESTORS_MAX 32
 /* Each change rewrites the record, so a shorter idle time is not noted. */
 #define IDLE_NOTED_MS (2 * SECOND_MS)
@@ -55,7 +56,7 @@ static void halt_init_at_limit(struct oom_monitor *monitor)
 	    run->record.integration == INTEGRATION_JOB || run->integration->reports_exit)
 		return;
 	halt_init(monitor);
-	monitor->resume_ms = run->now_ms + HALT_AT_LIMIT_MS;
+	monitor->resume_ms = run->oom_kill_due_ms;
 }
 
 /* Undoes halt_init_at_limit(), since the OOM killer may find no victim. */
@@ -160,8 +161,9 @@ static void check_kills(struct oom_monitor *monitor, struct oom_news *news)
 		/* The kernel is choosing a victim, or only failing allocations, perhaps in a storm. */
 		if (fresh.at_own_limit && !oom_monitor_kill_is_recent(monitor) &&
 		    wall_age_ms(record->autopsy.at_ms) >= SECOND_MS) {
+			run->oom_kill_due_ms = run->now_ms + VICTIM_CHOICE_MS;
 			halt_init_at_limit(monitor);
-			sampler_expect_kill(&monitor->sampler);
+			sampler_take_autopsy(&monitor->sampler);
 			news->at_limit = true;
 		}
 		return;
@@ -169,6 +171,11 @@ static void check_kills(struct oom_monitor *monitor, struct oom_news *news)
 	if (!fresh.only_nested && oom_policy_kills(record))
 		halt_init(monitor);
 	sampler_take_oom_autopsy(&monitor->sampler, fresh.kills);
+	/* Two kills close together are likely to be followed by a third, and a victim can be slow to exit. */
+	run->oom_kill_due_ms =
+		oom_monitor_kill_is_recent(monitor) || process_has_memory(victim_host_pid(record))
+			? run->now_ms + VICTIM_CHOICE_MS
+			: 0;
 	monitor->killed_ms = run->now_ms;
 	monitor->untraced_victim = record->own_pid_namespace ? victim_host_pid(record) : 0;
 	record->oom.killed_at_ms = wall_ms();

@@ -16,12 +16,12 @@
 /* Between surveys, the sizes of the listed processes are read again after a change by this share. */
 #define REREAD_SHARES 128
 #define UNLIMITED_SCALE_MIN (1024 * MIB)
+/* What a process can take, and be killed for, while a reader of its command line is preempted. */
+#define TIME_SLICE_BYTES (8 * MIB)
 #define FIRST_SAMPLE_MS 100
 #define SAMPLE_GAP_MIN_MS 50
 /* A victim that is free to run has let go of its memory by then, even behind a serial console. */
 #define VICTIM_EXIT_MS 50
-/* From reaching the limit, the kernel has chosen its victim by then. */
-#define VICTIM_CHOICE_MS 250
 
 static const struct largest_processes nothing_seen;
 
@@ -67,13 +67,15 @@ static void survey(void *context)
 
 	largest_read(cgroup_of(sampler), SURVEY_MAX, &largest);
 	*shared = largest;
-	largest_read_commands(cgroup_of(sampler), shared);
+	if (!sampler->skipped_commands)
+		largest_read_commands(cgroup_of(sampler), shared);
 }
 
-static void start_survey(struct memory_sampler *sampler)
+static void start_survey(struct memory_sampler *sampler, bool skip_commands)
 {
 	if (sampler->survey)
 		return;
+	sampler->skipped_commands = skip_commands;
 	sampler->surveyed_bytes = memory_use_held(&sampler->use);
 	sampler->survey = pages_new_shared(sizeof(struct largest_processes));
 	if (sampler->survey && watched_start_helper(sampler->run, &sampler->helper, SURVEY_LIMIT_MS, survey,
@@ -121,14 +123,30 @@ static uint64_t distance(uint64_t a, uint64_t b)
 	return MAX(a, b) - MIN(a, b);
 }
 
-static void sample_processes(struct memory_sampler *sampler, uint64_t limit)
+static uint64_t all_but_cache(const struct memory_use *use)
+{
+	return use->anon_bytes + use->shmem_bytes + use->kernel_bytes;
+}
+
+/* Near the limit, command lines are read only once the use has settled; see oom/usage.h. */
+static bool kill_may_be_near(const struct memory_sampler *sampler, uint64_t limit, uint64_t held_before)
+{
+	uint64_t held = all_but_cache(&sampler->use);
+
+	return limit > 0 && held + TIME_SLICE_BYTES > limit &&
+	       (distance(held, held_before) >= MIB ||
+	        wall_age_ms(sampler->run->record.autopsy.at_ms) < SURVEY_LIMIT_MS);
+}
+
+static void sample_processes(struct memory_sampler *sampler, uint64_t limit, bool kill_is_near)
 {
 	struct process_histories *histories = sampler->processes;
 	uint64_t held = memory_use_held(&sampler->use), scale = limit ?: MAX(held, UNLIMITED_SCALE_MIN);
 	struct process_use process;
 
-	if (distance(held, sampler->surveyed_bytes) >= MAX(scale / SURVEY_SHARES, 4 * MIB))
-		start_survey(sampler);
+	if (distance(held, sampler->surveyed_bytes) >= MAX(scale / SURVEY_SHARES, 4 * MIB) ||
+	    (sampler->skipped_commands && !kill_is_near))
+		start_survey(sampler, kill_is_near);
 	if (!histories)
 		return;
 	if (distance(held, sampler->reread_bytes) >= MAX(scale / REREAD_SHARES, MIB)) {
@@ -141,12 +159,7 @@ static void sample_processes(struct memory_sampler *sampler, uint64_t limit)
 	process_histories_add(histories, age_of(sampler));
 }
 
-static uint64_t all_but_cache(const struct memory_use *use)
-{
-	return use->anon_bytes + use->shmem_bytes + use->kernel_bytes;
-}
-
-/* Between checks, only a container with a limit is sampled: soon after its start, or while it grows. */
+/* Between checks, only a container with a limit is sampled: soon after its start, and until it settles. */
 static uint64_t next_gap_ms(struct memory_sampler *sampler, uint64_t limit, uint64_t held_before)
 {
 	uint64_t held = all_but_cache(&sampler->use), gap_ms = MAX(age_of(sampler) / 2, FIRST_SAMPLE_MS);
@@ -154,6 +167,8 @@ static uint64_t next_gap_ms(struct memory_sampler *sampler, uint64_t limit, uint
 
 	if (limit == 0)
 		return NEVER;
+	if (sampler->skipped_commands)
+		gap_ms = MIN(gap_ms, SECOND_MS);
 	if (held > held_before + MIB && held < limit)
 		gap_ms = MIN(gap_ms, (limit - held) / KIB * since_ms / ((held - held_before) / KIB) / 2);
 	return gap_ms < sampler->run->record.settings.check_interval_ms ? MAX(gap_ms, SAMPLE_GAP_MIN_MS)
@@ -186,7 +201,7 @@ static void sample(struct memory_sampler *sampler)
 		limit = sampler->watch->own_limit_bytes = read_limit(sampler);
 	}
 	memory_histories_add(&sampler->histories, age_of(sampler), &sampler->use);
-	sample_processes(sampler, limit);
+	sample_processes(sampler, limit, kill_may_be_near(sampler, limit, before));
 	gap_ms = next_gap_ms(sampler, limit, before);
 	sampler->next_ms = gap_ms == NEVER ? NEVER : sampler->run->now_ms + gap_ms;
 	sampler->sampled_ms = sampler->run->now_ms;
@@ -207,8 +222,8 @@ void sampler_poll(struct memory_sampler *sampler, bool periodic)
 	/* The first poll comes before the workload, when all that there is to see is the runtime. */
 	if (age_of(sampler) == 0)
 		sampler->next_ms = sampler->watch->own_limit_bytes ? run->now_ms + FIRST_SAMPLE_MS : NEVER;
-	else if (run->now_ms < sampler->kill_expected_until_ms)
-		sampler->next_ms = sampler->kill_expected_until_ms;
+	else if (watched_expects_oom_kill(run))
+		sampler->next_ms = run->oom_kill_due_ms;
 	else if (periodic || run->now_ms >= sampler->next_ms)
 		sample(sampler);
 	watched_wake_by(run, sampler->next_ms);
@@ -261,12 +276,6 @@ void sampler_take_autopsy(struct memory_sampler *sampler)
 	add_history(sampler);
 }
 
-void sampler_expect_kill(struct memory_sampler *sampler)
-{
-	sampler_take_autopsy(sampler);
-	sampler->kill_expected_until_ms = sampler->run->now_ms + VICTIM_CHOICE_MS;
-}
-
 static void remember(struct largest_processes *seen, const struct process_use *process)
 {
 	const struct process_use *older = largest_find(seen, process->host_pid);
@@ -315,20 +324,26 @@ static bool victim_has_let_go(const struct memory_sampler *sampler)
 }
 
 /* Until then, as little as possible may be read of it; see oom/usage.h. */
-static void await_victim(struct memory_sampler *sampler)
+static bool await_victim(struct memory_sampler *sampler)
 {
-	for (uint64_t began = now_ms(); !victim_has_let_go(sampler) && now_ms() - began < VICTIM_EXIT_MS;)
-		sleep_ms(1);
-	sampler->kill_expected_until_ms = 0;
+	for (uint64_t began = now_ms(); !victim_has_let_go(sampler); sleep_ms(1))
+		if (now_ms() - began >= VICTIM_EXIT_MS)
+			return false;
+	return true;
 }
 
-/* Where the log gives no pid, a pending SIGKILL shows the victim. */
-static void find_killed(struct largest_processes *present, struct largest_processes *seen)
+/*
+ * Where the log gives no pid, a pending SIGKILL shows the victim. Once a lone victim has let go, a process
+ * that still has memory can only be the next one, so its status is not read.
+ */
+static void find_killed(struct largest_processes *present, struct largest_processes *seen, bool others_live)
 {
 	for (unsigned i = present->count; i-- > 0;) {
 		struct process_use *process = &present->list[i];
 		cleanup_close int dir = proc_open(process->host_pid);
 
+		if (others_live && process_has_memory(process->host_pid))
+			continue;
 		if (process_use_check_killed(dir, process) < 0) {
 			remember(seen, process);
 			largest_remove(present, process);
@@ -342,6 +357,7 @@ void sampler_take_oom_autopsy(struct memory_sampler *sampler, uint64_t kills)
 	struct oom_log *log = &sampler->watch->log;
 	const struct process_use *init, *victim;
 	struct largest_processes seen;
+	bool has_let_go;
 	struct oom_evidence evidence = {
 		.report = &log->report,
 		.same_pids = log->init != 0,
@@ -356,13 +372,13 @@ void sampler_take_oom_autopsy(struct memory_sampler *sampler, uint64_t kills)
 	/* A victim that the log does not name has to be seen before it is gone. */
 	if (!record->oom.victim_pid)
 		read_present(sampler);
-	await_victim(sampler);
+	has_let_go = await_victim(sampler);
 	if (record->oom.victim_pid)
 		read_present(sampler);
-	if (!autopsy_knows_victim(&record->autopsy, &evidence))
-		find_killed(&record->autopsy.processes, &seen);
-	init = largest_find(&record->autopsy.processes, record->init.pid);
 	evidence.init_ending = process_is_dying(&sampler->run->termination.processes.init);
+	if (!autopsy_knows_victim(&record->autopsy, &evidence))
+		find_killed(&record->autopsy.processes, &seen, has_let_go && !evidence.init_ending);
+	init = largest_find(&record->autopsy.processes, record->init.pid);
 	evidence.init_killed = record->initiator == INITIATOR_NONE && !log->group_killed &&
 	                       (record->wait_status == SIGKILL || (init && init->killed));
 	autopsy_reconstruct(&record->autopsy, &evidence);

@@ -3,7 +3,7 @@
 
 /*
  * Samples a container's memory while it runs, and takes the autopsy when memory runs out. A process that
- * grows from nothing between two samples has no command line, and without the kernel's log may have no name.
+ * grows to the limit between two samples has no command line, and without the kernel's log may have no name.
  */
 
 #include "kill/watched_run.h"
@@ -24,8 +24,8 @@ struct memory_sampler {
 	struct largest_processes *survey;      /* the running one, shared with the helper */
 	struct process_histories *processes;   /* NULL before the first survey */
 	uint64_t surveyed_bytes, reread_bytes; /* the container's use when processes were last read */
-	uint64_t kill_expected_until_ms;
-	bool has_last_peak; /* read since init's death */
+	bool skipped_commands;                 /* in the latest survey */
+	bool has_last_peak;                    /* read since init's death */
 };
 
 /* Takes a sample if one is due. */
@@ -36,7 +36,5 @@ void sampler_close(struct memory_sampler *sampler);
 
 /* Puts the present use of memory into the record. */
 void sampler_take_autopsy(struct memory_sampler *sampler);
-/* The same at the limit. No survey then starts before the kill, since it reads command lines. */
-void sampler_expect_kill(struct memory_sampler *sampler);
 /* The same for the moment before kills that have just been counted. It waits up to 50 ms for the victim. */
 void sampler_take_oom_autopsy(struct memory_sampler *sampler, uint64_t kills);

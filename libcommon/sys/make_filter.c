@@ -33,7 +33,8 @@ static char allowed_calls[] =
 	"rt_sigaction rt_sigprocmask rt_sigreturn kill tgkill pidfd_open pidfd_getfd pidfd_send_signal "
 	"process_mrelease kcmp set_robust_list wait4 waitid setsid exit exit_group clone sched_getattr "
 	"sched_setattr "
-	"getpid getppid gettid getuid getuid32 geteuid geteuid32 getegid getegid32 capget capset prctl";
+	"getpid getppid getsid gettid getuid getuid32 geteuid geteuid32 getegid getegid32 capget capset "
+	"prctl";
 
 static void check(int r)
 {

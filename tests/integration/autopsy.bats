@@ -44,6 +44,14 @@ report_on() {
 	lacks "$report" leak
 }
 
+@test "a process that has settled just under the limit keeps its command line" {
+	launch full --memory 32 -- sh -c "workload hold 27 & { $ON_CUE; } >/dev/null; workload hog"
+	sleep $((2 + PATIENCE))
+	proceed full
+	report_on full
+	contains "$(why full '.oom.processes[] | select(.killed) | .command')" 'workload hold 27'
+}
+
 @test "growth in kernel memory is reported" {
 	# shellcheck disable=SC2016
 	start files --memory 24 -- sh -c 'while :; do : >/dev/shm/$((i += 1)); [ $((i % 500)) != 0 ] || usleep 30000; done'
