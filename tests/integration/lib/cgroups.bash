@@ -29,16 +29,7 @@ remove_test_cgroups() {
 # shellcheck disable=SC2034
 ON_CUE='echo ready; until [ -e /dev/shm/go ]; do usleep 20000; done'
 proceed() { touch "/proc/$(pid_of "$1")/root/dev/shm/go"; }
-
-# runc removes the cgroup as soon as init has ended, so it is stopped until the watcher has read the counters.
-proceed_to_end() {
-	local runtime status=0
-	runtime=$(parent_of "$(pid_of "$1")")
-	kill -STOP "$runtime"
-	{ proceed "$1" && has_ended "$1"; } || status=$?
-	kill -CONT "$runtime"
-	return "$status"
-}
+proceed_to_end() { end_on_record "$1" proceed "$1"; }
 
 steps_of() { why "$1" '[.steps[].step] | join(" ")'; }
 has_step() {

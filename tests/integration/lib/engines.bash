@@ -189,17 +189,19 @@ pid_of() {
 parent_of() { awk '$1 == "PPid:" { print $2 }' "/proc/$1/status"; }
 first_child_of() { pgrep --oldest --parent "$1"; }
 
-# let_exit NAME: kills the child that init waits for. Before Linux 6.15 only the shim can learn the exit code of
-# an init that has been reaped, so any other parent is stopped until the exit is on record.
-let_exit() {
-	local init parent status=0
-	init=$(pid_of "$1")
-	parent=$(parent_of "$init")
+# end_on_record NAME COMMAND...: the command makes init end. Any parent but the shim is stopped until that is on record,
+# since it would remove the cgroup with its counters, and before Linux 6.15 the exit code too.
+end_on_record() {
+	local parent status=0
+	parent=$(parent_of "$(pid_of "$1")")
 	[[ $INTEGRATION == @(ctr|docker-shim) ]] || kill -STOP "$parent"
-	{ kill -KILL "$(first_child_of "$init")" && eventually why_is "$1" .state exited; } || status=$?
+	{ "${@:2}" && has_ended "$1"; } || status=$?
 	[[ $INTEGRATION == @(ctr|docker-shim) ]] || kill -CONT "$parent"
 	return "$status"
 }
+
+# let_exit NAME: kills the child that init waits for.
+let_exit() { end_on_record "$1" kill -KILL "$(first_child_of "$(pid_of "$1")")"; }
 
 # As the engine sees it.
 is_running() {
