@@ -18,6 +18,7 @@ teardown() { tear_down_lab; }
 }
 
 @test "the manual's Jupyter kernel is a job, survives an interrupt, and gives its GPU back" {
+	/usr/bin/python3 -c 'import jupyter_client' || skip 'it needs Jupyter'
 	as_member "$(recipe 'Use Jupyter' 1)"
 	said=$(
 		as_member /usr/bin/python3 <<-'PYTHON'
