@@ -20,7 +20,7 @@ struct search {
 	struct watched_run *run;
 	uint64_t deadline_ms;
 	unsigned depth;
-	bool moved;
+	bool ending, moved, put_off;
 };
 
 typedef void (*child_fn)(struct search *search, const struct process *child);
@@ -123,11 +123,22 @@ static bool move_back(struct search *search, const struct process *process, unsi
 	return true;
 }
 
+/* These fail unless they find themselves in the new scope. They then execute the program. */
+static bool is_setting_up_scope(const struct process *process)
+{
+	char comm[COMM_SIZE];
+
+	proc_read_comm(process->pid, comm);
+	return parse_choice("systemd-run|snap|snap-confine", comm) >= 0;
+}
+
 static void bring_back(struct search *search, const struct process *process)
 {
 	unsigned left = has_left(search->run, process);
 
-	if (left && move_back(search, process, left))
+	if (left && !search->ending && is_setting_up_scope(process))
+		search->put_off = true;
+	else if (left && move_back(search, process, left))
 		each_child(search, process, bring_back);
 }
 
@@ -187,24 +198,23 @@ void escape_monitor_poll(struct escape_monitor *monitor, bool periodic)
 {
 	struct watched_run *run = monitor->run;
 	struct search search = { run, NEVER };
-	bool ending;
 
 	if (!run)
 		return;
 	check_command(&search);
-	ending = run->init_ended || run->termination.escalation.phase != ESCALATION_IDLE;
-	if (periodic || search.moved || run->now_ms >= monitor->next_ms || ending != monitor->ending) {
+	search.ending = run->init_ended || run->termination.escalation.phase != ESCALATION_IDLE;
+	if (periodic || search.moved || run->now_ms >= monitor->next_ms || search.ending != monitor->ending) {
 		uint64_t age_ms = run->now_ms - MIN(run->now_ms, monitor->opened_ms);
 
 		search.deadline_ms = now_ms() + SEARCH_LIMIT_MS;
 		cgroup_each_pid(&run->termination.processes.cgroup, search_from_member, &search);
-		monitor->ending = ending;
+		monitor->ending = search.ending;
 		monitor->next_ms = age_ms < YOUNG_MS ? run->now_ms + YOUNG_INTERVAL_MS + age_ms / 4 : NEVER;
 	}
-	if (search.moved) {
+	if (search.moved)
 		watched_note(run, STEP_MOVE_BACK);
-		/* A move is slow, and may have used up the search's time. */
+	/* A move is slow, and may have used up the search's time. */
+	if (search.moved || search.put_off)
 		monitor->next_ms = run->now_ms + YOUNG_INTERVAL_MS;
-	}
 	watched_wake_by(run, monitor->next_ms);
 }

@@ -141,3 +141,21 @@ cause_is() { eventually why_is "$1" '[.cause, .oom.limit, .oom.kills] | join(" "
 	quietus kill mover
 	not is_alive "$(sed -n 's/^back //p' "$WORK/mover.log")"
 }
+
+@test "systemd-run is moved back only once it has executed its program, or when the job ends" {
+	new_login devices
+	cp /bin/bash "$WORK/systemd-run"
+	for name in executes lingers; do
+		rest='exec sleep 600'
+		[[ $name == executes ]] || rest='sleep 600; exit'
+		background quietus run --name=$name --gpus=none bash -c '"$@"; exit' - "$WORK/systemd-run" -c \
+			'echo $$ >"$0/cgroup.procs"; sleep 3; grep -q login /proc/$$/cgroup && echo stayed $$; '"$rest" "$LOGIN" >"$WORK/$name.log" 2>&1
+	done
+	eventually has_said executes stayed
+	eventually has_step executes move-back
+	eventually has_said lingers stayed
+	for name in executes lingers; do
+		quietus kill $name
+		not is_alive "$(sed -n 's/^stayed //p' "$WORK/$name.log")"
+	done
+}
