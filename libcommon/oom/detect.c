@@ -286,6 +286,7 @@ static void note_kills(struct oom_watch *watch, struct oom_facts *facts, struct 
 	    (log->kills + log->kill_follows >= fresh->kills || log->limit != OOM_LIMIT_NESTED))
 		limit = log->limit;
 	fresh->only_nested = limit == OOM_LIMIT_NESTED;
+	watch->has_own_kill |= !fresh->only_nested;
 	facts->kills += fresh->kills;
 	facts->victim_pid = log->victim_pid;
 	COPY(facts->victim, log->victim);
@@ -334,7 +335,7 @@ struct oom_events oom_watch_read(struct oom_watch *watch, struct oom_facts *fact
 		fresh.kills = unplaced_kill_is_ours(watch, facts, removed);
 	/* The counter includes the rest of the group, which died of oom_policy. */
 	if (watch->log.group_killed)
-		fresh.kills = fresh.kills > 0 && (facts->kills == 0 || facts->limit == OOM_LIMIT_NESTED);
+		fresh.kills = fresh.kills > 0 && !watch->has_own_kill;
 	if (fresh.kills > 0)
 		note_kills(watch, facts, &fresh, counted > 0);
 

@@ -17,7 +17,8 @@ struct oom_watch {
 	int counters; /* memory.events, which raises POLLPRI; or memory.oom_control */
 	int notifier; /* v1: an eventfd, raised at the limit of the cgroup or a parent, and at its removal */
 	struct oom_log log;
-	bool hanging; /* at a limit with the v1 OOM killer disabled */
+	bool hanging;      /* at a limit with the v1 OOM killer disabled */
+	bool has_own_kill; /* one that was not nested, and not from before this watch */
 	uint64_t kills_read, own_limit_bytes;
 	uint64_t removal_signal_ms; /* when the notifier's signal for the removal was discounted, or 0 */
 

@@ -97,6 +97,7 @@ run_plugin_pod() {
 	prints 0 runs_of guest
 }
 
+# bats test_tags=short-vm
 @test "what runs is adopted, and so is what was created and starts later" {
 	cri run old "${KILLS[@]}" -- "${ON_DEMAND[@]}"
 	lose_worker old
