@@ -86,8 +86,9 @@ worker_of() {
 	for how in segv seccomp exit; do has_ended "$how"; done
 	if [[ $THROWAWAY_HOST == vm ]]; then
 		has_found segv "crash: 'failer' (host pid ${workers[0]}) crashed with SIGSEGV (a bad memory access) in workload, accessing address 0x8"
-		# The VM boots with audit=0, so its kernel logs no seccomp kill, and forgets a reaped worker's status.
-		has_found seccomp 'seccomp: Exit code 159 means a probable kill of a child process by seccomp'
+		# The VM boots with audit=0, so its kernel logs no seccomp kill, and forgets a worker's status once it is reaped.
+		has_found seccomp "seccomp: Host pid ${workers[1]}, " ||
+			has_found seccomp 'seccomp: Exit code 159 means a probable kill of a child process by seccomp'
 	else
 		has_found segv "crash: Host pid ${workers[0]}, "
 		has_found seccomp "seccomp: Host pid ${workers[1]}, "
