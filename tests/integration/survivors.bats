@@ -127,7 +127,13 @@ teardown() {
 	parent=$(realpath "$(cgroup_of "$(pid_of large)" cpu)/../..")
 	echo '200000 100000' >"$parent/ample/cpu.max"
 	throttle "$parent"
-	kill -KILL "$(pid_of large)"
+	# Until the exit has begun, the watcher could free the memory itself, and leave nothing slow.
+	init=$(pid_of large) watcher=$(watcher_of large)
+	kill -STOP "$watcher"
+	kill -KILL "$init"
+	eventually test ! -e "/proc/$init/exe" || init=''
+	kill -CONT "$watcher"
+	[[ -n $init ]]
 	eventually why_is large '.survivors | length' 1
 	contains "$(why large '.survivors[0].reason')" 'CPU quota of the parent cgroup /tests/slow,'
 	contains "$(cat "$parent/cpu.max")" '1000 '
