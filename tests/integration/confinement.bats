@@ -31,7 +31,6 @@ DAC_OVERRIDE=1 KILL=5 SYS_PTRACE=19 SYS_NICE=23 SYS_RESOURCE=24 SYSLOG=34 CHECKP
 WATCHING=("$DAC_OVERRIDE" "$KILL" "$SYS_PTRACE")
 ADMITTING=("${WATCHING[@]}" "$SYS_NICE" "$SYS_RESOURCE" "$SYSLOG" "$CHECKPOINT_RESTORE")
 
-# bats test_tags=short-vm
 @test "the hook is confined before it has read a byte" {
 	mkfifo "$BATS_TEST_TMPDIR/state"
 	exec {state}<>"$BATS_TEST_TMPDIR/state"

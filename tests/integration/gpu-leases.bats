@@ -35,7 +35,6 @@ quarantines_and_returns() {
 }
 
 @test "MESOS-10119: the same under Podman's hooks" { quarantines_and_returns podman; }
-# bats test_tags=short-vm
 @test "MESOS-10119: the same under the shim" { quarantines_and_returns ctr; }
 
 # bats test_tags=short-vm

@@ -140,7 +140,6 @@ start_orphan() {
 	gpu_is gpu0 free
 }
 
-# bats test_tags=short-vm
 @test "orphans are worked on side by side, and those that resist are counted once and stay watched" {
 	before=$(metric 'quietus_destroy_failures_total{kind="orphan"}')
 	configure 'stuck_timeout = 3s'

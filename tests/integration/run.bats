@@ -11,7 +11,6 @@ HOLD=(sh -c 'echo ready; exec sleep 600')
 setup() { use_integration runc && two_gpus "$LAB_GROUP" && cd /; }
 teardown() { unplug && clean_up; }
 
-# bats test_tags=short-vm
 @test "the command is the caller's process, with their environment, limits, descriptors and exit status" {
 	probe='id -u; id -G; echo "$LD_LIBRARY_PATH $PWD"; ulimit -n; ulimit -v; umask; nice; cat; cat <&7
 		grep -E "^(Sig(Blk|Ign)|CapEff|NoNewPrivs|Seccomp):" /proc/self/status; ls /proc/$$/fd; exit 7'
