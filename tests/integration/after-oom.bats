@@ -108,3 +108,22 @@ multiprocessing.get_context("fork").Pool(2).map(work, [1, 200, 1], 1)'
 	equal "$(exit_code_of late)" 137
 	eventually why_is late '[.state, .cause, .exit_code, .oom.kills, .oom.victim] | join(" ")' 'exited oom 137 1 hog'
 }
+
+@test "an OOM's lines do not hold up its kill, though a sendfile() keeps the lock of the log" {
+	configure 'stuck_timeout = 1s' 'check_interval = 100ms'
+	dead_filesystem
+	# shellcheck disable=SC2034 # make_bundle reads them
+	memory=16 host_pid='' variables=(QUIETUS_OOM_POLICY=kill) devices=() mounts=("$DEAD")
+	make_bundle locker sh -c "cat $DEAD/file >&2 & exec 2>/dev/null; $ON_CUE; workload hog; sleep 600"
+	echo 'runc locker' >>"$WORK/containers"
+	mkfifo "$WORK/oom.fifo"
+	exec {fifo}<>"$WORK/oom.fifo"
+	runc run -d -b "$WORK/bundles/locker" --pid-file "$WORK/bundles/locker/pid" locker </dev/null >/dev/null 2>&"$fifo" 3>&-
+	eventually pgrep -x -P "$(pid_of locker)" cat
+	eventually grep -q request_wait "/proc/$(pgrep -x -P "$(pid_of locker)" cat)/wchan"
+	proceed locker
+	eventually why_is locker '[.state, .cause] | join(" ")' 'stuck oom'
+	revive_filesystem
+	eventually why_is locker .state exited
+	touch "$WORK/bundles/locker/status"
+}

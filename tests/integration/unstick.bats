@@ -230,23 +230,6 @@ sends() {
 	touch "$WORK/bundles/locker/status"
 }
 
-@test "an OOM's lines do not hold up its kill, though a sendfile() keeps the lock of the log" {
-	dead_filesystem
-	memory=16 host_pid='' variables=(QUIETUS_OOM_POLICY=kill) devices=() mounts=("$DEAD")
-	make_bundle locker sh -c "cat $DEAD/file >&2 & exec 2>/dev/null; $ON_CUE; workload hog; sleep 600"
-	echo 'runc locker' >>"$WORK/containers"
-	mkfifo "$WORK/oom.fifo"
-	exec {fifo}<>"$WORK/oom.fifo"
-	runc run -d -b "$WORK/bundles/locker" --pid-file "$WORK/bundles/locker/pid" locker </dev/null >/dev/null 2>&"$fifo" 3>&-
-	eventually pgrep -x -P "$(pid_of locker)" cat
-	eventually grep -q request_wait "/proc/$(pgrep -x -P "$(pid_of locker)" cat)/wchan"
-	proceed locker
-	eventually why_is locker '[.state, .cause] | join(" ")' 'stuck oom'
-	revive_filesystem
-	eventually why_is locker .state exited
-	touch "$WORK/bundles/locker/status"
-}
-
 @test "a running container and a wrong command line are refused" {
 	dead_filesystem
 	launch alive --mount "$DEAD" -- sh -c "workload hang $DEAD/x & wait"
