@@ -59,6 +59,17 @@ static int room_in(int sink)
 	return MIN(MAX(room, CHUNK_MIN), CHUNK_MAX);
 }
 
+/* A reader that keeps up makes room at once, and a large chunk costs little more than a small one. */
+static int await_room(int sink, int wake)
+{
+	int room = room_in(sink);
+
+	if (room > CHUNK_MIN)
+		return room;
+	await(sink, POLLOUT, wake, ROOM_WAIT_MS);
+	return room_in(sink);
+}
+
 /*
  * Returns how much to take next, or an error. The sink is open only for this long, or a child that hangs on
  * the source would keep it from ending.
@@ -80,10 +91,7 @@ static int deliver(struct pump *pump, const char *bytes, size_t length, int sink
 		if (done < length)
 			await(sink, POLLOUT, wake, -1);
 	}
-	/* A reader that keeps up makes room at once, and a large chunk costs little more than a small one. */
-	if (room_in(sink) == CHUNK_MIN)
-		await(sink, POLLOUT, wake, ROOM_WAIT_MS);
-	return room_in(sink);
+	return await_room(sink, wake);
 }
 
 /*
