@@ -23,7 +23,7 @@ start_namesake() {
 }
 
 # The watcher has then dealt with every request that was sent before.
-has_caught_up() { quietus recover >/dev/null && eventually grep -q '^State:.S' "/proc/$1/status"; }
+has_caught_up() { quietus recover >/dev/null && eventually is_asleep "$1"; }
 
 @test "a process whose threads each start the next and exit is healthy at every check" {
 	launch relay -- workload relay
