@@ -72,6 +72,23 @@ static unsigned dirs_left(const struct cgroup_id *own, const struct cgroup_id *i
 	return left;
 }
 
+static bool is_named(pid_t pid, const char *names)
+{
+	char comm[COMM_SIZE];
+
+	proc_read_comm(pid, comm);
+	return parse_choice(names, comm) >= 0;
+}
+
+/*
+ * Podman moves conmon before that daemonizes. A runtime moves its child before the container has a PID
+ * namespace, and may give it none. Moved back, they would run within the job and end with it.
+ */
+static bool is_placed_by_engine(const struct process *process, pid_t parent)
+{
+	return is_named(process->pid, "conmon") || is_named(parent, "runc|crun|conmon|containerd-shim");
+}
+
 /* A container that the job has started, or another job, or a watcher. */
 static bool belongs_elsewhere(const struct watched_run *run, const struct process *process,
                               const struct cgroup_id *its)
@@ -103,7 +120,10 @@ static unsigned has_left(const struct watched_run *run, const struct process *pr
 	left = dirs_left(&run->record.cgroup, &its);
 	if (!left || task_status_read(process->proc_dir, ".", &status) < 0 || task_is_dying(&status))
 		return 0;
-	return process->pid != run->record.init.pid && belongs_elsewhere(run, process, &its) ? 0 : left;
+	if (process->pid == run->record.init.pid)
+		return left;
+	return is_placed_by_engine(process, status.parent) || belongs_elsewhere(run, process, &its) ? 0
+	                                                                                            : left;
 }
 
 static bool move_back(struct search *search, const struct process *process, unsigned left)
@@ -126,10 +146,7 @@ static bool move_back(struct search *search, const struct process *process, unsi
 /* These fail unless they find themselves in the new scope. They then execute the program. */
 static bool is_setting_up_scope(const struct process *process)
 {
-	char comm[COMM_SIZE];
-
-	proc_read_comm(process->pid, comm);
-	return parse_choice("systemd-run|snap|snap-confine", comm) >= 0;
+	return is_named(process->pid, "systemd-run|snap|snap-confine");
 }
 
 static void bring_back(struct search *search, const struct process *process)

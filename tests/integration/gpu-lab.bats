@@ -127,8 +127,10 @@ seconds_of() { query_json quietus gpu usage --json "${@:2}" -- "map(select(.user
 	use_integration podman
 	export PODMAN_RUNTIME=/usr/bin/quietus-runc WORK IMAGE && export -f podman has_systemd
 	echo 'podman heir' >>"$WORK/containers"
-	INVOCATION_ID=of-a-service quietus run --name=starter -- bash -c 'podman run -d --name heir --network=none --ulimit=nofile=1024:1024 \
-		--ulimit=nproc=1024:1024 --stop-timeout=0 -e QUIETUS_TICKET "$IMAGE" sleep 600' >"$WORK/heir.id" 3>&-
+	# Podman moves conmon out of the job before it daemonizes. This one is slow to, so that the watcher sees it there.
+	printf '#!/bin/bash\n[[ $1 == --version ]] || read -t 2 <> <(:)\nexec /usr/bin/conmon "$@"\n' >"$WORK/conmon" && chmod +x "$WORK/conmon"
+	INVOCATION_ID=of-a-service quietus run --name=starter -- bash -c 'podman --conmon "$WORK/conmon" run -d --name heir --network=none \
+		--ulimit=nofile=1024:1024 --ulimit=nproc=1024:1024 --stop-timeout=0 -e QUIETUS_TICKET "$IMAGE" sleep 600' >"$WORK/heir.id" 3>&-
 	eventually state_is starter exited
 	why_is starter '[.steps[].step] | join(" ")' 'start exit release'
 	prints true query_json quietus ps --json -- 'map(select(.name == "heir").watched) | all and length == 1'
