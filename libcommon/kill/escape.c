@@ -81,12 +81,14 @@ static bool is_named(pid_t pid, const char *names)
 }
 
 /*
- * Podman moves conmon before that daemonizes. A runtime moves its child before the container has a PID
- * namespace, and may give it none. Moved back, they would run within the job and end with it.
+ * Podman gives conmon and its shared network helpers cgroups of their own while they are still its
+ * descendants. A runtime moves its child before the container has a PID namespace, and may give it none.
+ * Moved back, they would run within the job and end with it.
  */
 static bool is_placed_by_engine(const struct process *process, pid_t parent)
 {
-	return is_named(process->pid, "conmon") || is_named(parent, "runc|crun|conmon|containerd-shim");
+	return is_named(process->pid, "conmon|aardvark-dns|slirp4netns") ||
+	       is_named(parent, "runc|crun|conmon|containerd-shim");
 }
 
 /* A container that the job has started, or another job, or a watcher. */
@@ -120,10 +122,10 @@ static unsigned has_left(const struct watched_run *run, const struct process *pr
 	left = dirs_left(&run->record.cgroup, &its);
 	if (!left || task_status_read(process->proc_dir, ".", &status) < 0 || task_is_dying(&status))
 		return 0;
-	if (process->pid == run->record.init.pid)
-		return left;
-	return is_placed_by_engine(process, status.parent) || belongs_elsewhere(run, process, &its) ? 0
-	                                                                                            : left;
+	if (process->pid != run->record.init.pid &&
+	    (is_placed_by_engine(process, status.parent) || belongs_elsewhere(run, process, &its)))
+		return 0;
+	return left;
 }
 
 static bool move_back(struct search *search, const struct process *process, unsigned left)

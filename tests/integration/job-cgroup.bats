@@ -173,3 +173,15 @@ cause_is() { eventually why_is "$1" '[.cause, .oom.limit, .oom.kills] | join(" "
 		why_is $runtime '[.steps[].step] | join(" ")' 'start exit'
 	done
 }
+
+@test "the network helpers that Podman's containers share are not moved back" {
+	new_login devices
+	for name in aardvark-dns slirp4netns; do
+		cp /bin/bash "$WORK/$name"
+		background quietus run --name=$name --gpus=none bash -c '"$@"; exit' - "$WORK/$name" -c \
+			'echo $$ >"$0/cgroup.procs"; sleep 3; echo "$(</proc/$$/cgroup)"' "$LOGIN" >"$WORK/$name.log" 2>&1
+	done
+	for name in aardvark-dns slirp4netns; do
+		eventually has_said $name /login
+	done
+}
