@@ -163,7 +163,8 @@ cause_is() { eventually why_is "$1" '[.cause, .oom.limit, .oom.kills] | join(" "
 @test "a container that the job runs keeps its own cgroup, even in the host's PID namespace" {
 	export -f bare_runtime
 	for runtime in runc crun; do
-		STOCK=1 host_pid=true make_bundle "in-$runtime" sh -c 'sleep 3; cat /proc/self/cgroup'
+		STOCK=1 SPEC_EDIT='.linux.namespaces -= [{type: "pid"}, {type: "cgroup"}]' \
+			make_bundle "in-$runtime" sh -c 'sleep 3; cat /proc/self/cgroup'
 		INTEGRATION=$runtime background quietus run --name=$runtime --gpus=none \
 			bash -c 'bare_runtime "$@"; exit' - run --bundle "$WORK/bundles/in-$runtime" "in-$runtime" >"$WORK/$runtime.log" 2>&1 </dev/null
 	done
